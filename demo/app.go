@@ -1,0 +1,53 @@
+package demo
+
+import (
+	"context"
+	"math/rand/v2"
+	"net"
+	"runtime"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+const (
+	appInstances = 4
+	// ordinaryVisits is the rate of all instances together.
+	ordinaryVisits = 24_000
+	// Visits go out in pipelines, which keeps the demo light on a small machine.
+	pipelineEvery = 4 * time.Millisecond
+	// An instance that falls further behind than this does not try to catch up.
+	longestCatchUp = 50 * time.Millisecond
+)
+
+// runApp is one instance of the shop's application, until ctx ends.
+func runApp(ctx context.Context, addr string, number int, scenario Scenario) {
+	dialer := net.Dialer{Timeout: time.Second}
+	if runtime.GOOS == "linux" {
+		// Linux has all of 127/8, so each instance can be a host of its own.
+		dialer.LocalAddr = &net.TCPAddr{IP: net.IPv4(127, 0, 0, byte(11+number))}
+	}
+	rdb := redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{addr}, Dialer: dialer.DialContext, PoolSize: 2})
+	defer rdb.Close()
+
+	v := newVisit(ctx, rdb.Pipeline(), uint64(number))
+	began := time.Now()
+	for last := began; ctx.Err() == nil; {
+		time.Sleep(time.Until(last.Add(pipelineEvery/2 + rand.N(pipelineEvery))))
+		now := time.Now()
+		share := min(now.Sub(last), longestCatchUp).Seconds() / appInstances
+		last = now
+
+		extra := scenario.extra(now.Sub(began))
+		total := ordinaryVisits + extra
+		for range int(total*share + rand.Float64()) {
+			if rand.Float64()*total < extra {
+				scenario.visit(v)
+			} else {
+				v.browse()
+			}
+		}
+		// Someone may well kill a node to see what keyheat shows. The shop carries on.
+		_, _ = v.pipe.Exec(ctx)
+	}
+}

@@ -1,0 +1,78 @@
+package demo
+
+import (
+	"context"
+	"math/rand/v2"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+const (
+	products = 10_000
+	users    = 2_000
+	saleItem = 1001
+)
+
+func productKey(id int) string { return "product:" + strconv.Itoa(id) }
+func viewsKey(id int) string   { return "views:" + strconv.Itoa(id) }
+func sessionKey(id int) string { return "session:" + strconv.Itoa(id) }
+
+func productPage(id int) string { return strings.Repeat("lorem ipsum ", 20+id%50) }
+
+// productTTL varies by product, so that they do not all expire at once.
+func productTTL(id int) time.Duration { return 12*time.Hour + time.Duration(id%720)*time.Minute }
+
+func stockShop(ctx context.Context, addr string) error {
+	rdb := redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{addr}})
+	defer rdb.Close()
+	_, err := rdb.Pipelined(ctx, func(pipe redis.Pipeliner) error {
+		for id := range products {
+			pipe.Set(ctx, productKey(id), productPage(id), productTTL(id))
+		}
+		for id := range users {
+			pipe.HSet(ctx, sessionKey(id), "user", id, "locale", "en", "currency", "EUR")
+		}
+		return nil
+	})
+	return err
+}
+
+// visit queues the commands of one request to the shop.
+type visit struct {
+	ctx     context.Context
+	pipe    redis.Pipeliner
+	random  *rand.Rand
+	product *rand.Zipf
+	user    *rand.Zipf
+}
+
+func newVisit(ctx context.Context, pipe redis.Pipeliner, seed uint64) *visit {
+	random := rand.New(rand.NewPCG(seed, 0))
+	// The offsets flatten the head: on a calm day no key is hot.
+	return &visit{ctx, pipe, random, rand.NewZipf(random, 1.2, 8, products-1), rand.NewZipf(random, 1.2, 4, users-1)}
+}
+
+func (v *visit) browse() {
+	// Multiplying by a prime scatters the popular products over the ids.
+	product := (int(v.product.Uint64()) + 1) * 7919 % products
+	switch dice := v.random.IntN(100); {
+	case dice < 62:
+		v.pipe.Get(v.ctx, productKey(product))
+	case dice < 63:
+		v.pipe.Set(v.ctx, productKey(product), productPage(product), productTTL(product))
+	case dice < 80:
+		v.pipe.Incr(v.ctx, viewsKey(product))
+	default:
+		v.pipe.HGetAll(v.ctx, sessionKey(int(v.user.Uint64())))
+	}
+}
+
+func (v *visit) viewSaleItem() {
+	v.pipe.Get(v.ctx, productKey(saleItem))
+	if v.random.IntN(60) == 0 {
+		v.pipe.Incr(v.ctx, viewsKey(saleItem))
+	}
+}

@@ -1,0 +1,82 @@
+// Package cli is keyheat's command line.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/keyheat/keyheat/internal/escape"
+)
+
+// The exit statuses are a public interface.
+const (
+	exitFailed = 1
+	exitUsage  = 2
+	exitHot    = 3
+	exitBlind  = 4
+)
+
+// exit is an error with an exit status of its own. One without a cause is silent.
+type exit struct {
+	status int
+	cause  error
+}
+
+func (e *exit) Error() string { return fmt.Sprint(e.cause) }
+
+func usage(cause error) error { return &exit{exitUsage, cause} }
+
+// Run runs a command line, and returns its exit status.
+func Run(args []string) int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+
+	// -h names the host, as in redis-cli. With nothing after it, it asks for help.
+	if len(args) > 0 && args[len(args)-1] == "-h" {
+		args = append(slices.Clone(args[:len(args)-1]), "--help")
+	}
+	root := screenCommand()
+	root.AddCommand(reportCommand(), demoCommand())
+	root.PersistentFlags().Bool("help", false, "print this help")
+	root.SilenceErrors, root.SilenceUsage = true, true
+	root.CompletionOptions.HiddenDefaultCmd = true
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return usage(fmt.Errorf("%s: see %s --help", withoutRest(err), cmd.CommandPath()))
+	})
+	root.SetArgs(args)
+
+	err := root.ExecuteContext(ctx)
+	if err == nil {
+		return 0
+	}
+	failure, ok := errors.AsType[*exit](err)
+	if !ok {
+		failure = &exit{exitFailed, err}
+	}
+	if failure.cause != nil {
+		fmt.Fprintln(os.Stderr, "keyheat:", escape.Text(failure.cause.Error()))
+	}
+	return failure.status
+}
+
+// withoutRest drops the echo of a bad run of short flags, which may hold a password.
+func withoutRest(err error) string {
+	text, _, _ := strings.Cut(err.Error(), " in -")
+	return text
+}
+
+// atMostOneTarget does not echo the extra words, which may be part of a password.
+func atMostOneTarget(cmd *cobra.Command, args []string) error {
+	if len(args) > 1 {
+		return usage(fmt.Errorf("there are %d words where one address should be: see %s --help", len(args), cmd.CommandPath()))
+	}
+	return nil
+}

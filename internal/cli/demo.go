@@ -1,0 +1,63 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/keyheat/keyheat/demo"
+	"github.com/keyheat/keyheat/internal/target"
+)
+
+func demoCommand() *cobra.Command {
+	var (
+		screen   screenFlags
+		name     string
+		headless bool
+	)
+	cmd := &cobra.Command{
+		Use:   "demo",
+		Short: "Watch a local cluster in which a flash sale breaks out",
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				return usage(errors.New("demo starts its own servers, so it takes no address"))
+			}
+			return nil
+		},
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := screen.check(); err != nil {
+				return err
+			}
+			scenario, err := demo.FindScenario(name)
+			if err != nil {
+				return usage(err)
+			}
+			ctx := cmd.Context()
+			fmt.Fprintln(os.Stderr, "keyheat: starting a local cluster of three primaries and three replicas")
+			running, err := demo.Start(ctx, scenario)
+			if ctx.Err() != nil && err != nil {
+				return nil
+			} else if err != nil {
+				return err
+			}
+			defer running.Stop()
+
+			if !headless {
+				return screen.show(ctx, &target.Target{Addr: running.Addr, DB: target.AllDatabases})
+			}
+			fmt.Println(running.Addr)
+			fmt.Fprintf(os.Stderr, "keyheat: serving until Ctrl-C; watch it with: keyheat %s\n", running.Addr)
+			<-ctx.Done()
+			return nil
+		},
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.StringVar(&name, "scenario", demo.ScenarioNames()[0], "`NAME`: "+strings.Join(demo.ScenarioNames(), ", "))
+	flags.BoolVar(&headless, "headless", false, "print the cluster's address and keep serving, with no screen")
+	screen.register(flags)
+	return cmd
+}

@@ -1,0 +1,180 @@
+// Package keyspec finds the keys among a command's arguments, by the rules
+// that the server publishes in COMMAND INFO.
+package keyspec
+
+import (
+	"bytes"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Command says what a command does and where its keys are.
+type Command struct {
+	Name        string     `json:"name"` // in upper case; a subcommand is "OBJECT FREQ"
+	Write       bool       `json:"write,omitempty"`
+	Specs       []spec     `json:"specs,omitempty"`
+	Subcommands []*Command `json:"subcommands,omitempty"`
+}
+
+// spec locates one run of keys: where it begins, then how far it goes.
+type spec struct {
+	Write bool `json:"write,omitempty"`
+
+	// The run begins at Index, or after the first Keyword from there on.
+	Index   int    `json:"index"`
+	Keyword string `json:"keyword,omitempty"`
+
+	// A counted run has its length at CountAt and its first key at First, both
+	// relative to the beginning.
+	Counted bool `json:"counted,omitempty"`
+	CountAt int  `json:"count_at,omitempty"`
+	First   int  `json:"first,omitempty"`
+
+	// Any other run ends at Last: relative to the beginning, or if negative to
+	// the end. Limit 2 takes half of what remains.
+	Last  int `json:"last,omitempty"`
+	Limit int `json:"limit,omitempty"`
+	Step  int `json:"step"`
+}
+
+// Key is the position of a key among a command's arguments.
+type Key struct {
+	Index int
+	Write bool
+}
+
+// RunsScript reports whether the command only wraps the calls of a script.
+func (c *Command) RunsScript() bool {
+	switch c.Name {
+	case "EVAL", "EVALSHA", "EVAL_RO", "EVALSHA_RO", "FCALL", "FCALL_RO":
+		return true
+	}
+	return false
+}
+
+// IsOp reports whether the command counts as a client's. The calls in a script
+// do, so its wrapper does not; nor does what a primary sends to its replicas.
+// INFO's totals and the samples must agree on this, as one scales the other.
+func (c *Command) IsOp(onReadOnlyReplica bool) bool {
+	if c.RunsScript() || c.Name == "REPLCONF" {
+		return false
+	}
+	return !onReadOnlyReplica || !c.Write && c.Name != "MULTI" && c.Name != "EXEC" && c.Name != "SELECT"
+}
+
+// ReturnsWholeValue reports whether the reply is as large as the key.
+func (c *Command) ReturnsWholeValue(args [][]byte) bool {
+	switch c.Name {
+	case "GET", "GETEX", "GETDEL", "GETSET", "MGET", "HGETALL", "HVALS", "SMEMBERS", "DUMP":
+		return true
+	case "LRANGE", "ZRANGE", "ZREVRANGE", "GETRANGE":
+		return len(args) > 3 && string(args[2]) == "0" && string(args[3]) == "-1"
+	}
+	return false
+}
+
+// Subcommand returns the subcommand of that name, or c if there is none.
+func (c *Command) Subcommand(name []byte) *Command {
+	for _, sub := range c.Subcommands {
+		if _, own, _ := strings.Cut(sub.Name, " "); isWord(name, own) {
+			return sub
+		}
+	}
+	return c
+}
+
+// AppendKeys appends the keys among args, whose first is the command's name.
+func (c *Command) AppendKeys(keys []Key, args [][]byte) []Key {
+	switch c.Name {
+	case "SORT":
+		return appendSortKeys(keys, args)
+	case "MIGRATE":
+		return appendMigrateKeys(keys, args)
+	}
+	for i := range c.Specs {
+		s := &c.Specs[i]
+		first, last := s.locate(args)
+		for at := first; at <= last && at < len(args); at += max(s.Step, 1) {
+			keys = append(keys, Key{at, s.Write})
+		}
+	}
+	return keys
+}
+
+// locate returns last < first when the arguments hold no such run.
+func (s *spec) locate(args [][]byte) (first, last int) {
+	first = s.begin(args)
+	switch {
+	case first <= 0:
+		return 0, -1
+	case s.Counted:
+		if s.CountAt < 0 || s.First < 0 || first+s.CountAt >= len(args) {
+			return 0, -1
+		}
+		count, err := strconv.Atoi(string(args[first+s.CountAt]))
+		if err != nil || count < 0 {
+			return 0, -1
+		}
+		first += s.First
+		return first, first + (min(count, len(args))-1)*max(s.Step, 1)
+	case s.Last >= 0:
+		return first, first + s.Last
+	case s.Limit > 1:
+		return first, first + (len(args)-first)/s.Limit + s.Last
+	}
+	return first, len(args) + s.Last
+}
+
+func (s *spec) begin(args [][]byte) int {
+	if s.Keyword == "" {
+		return s.Index
+	}
+	at, step := s.Index, 1
+	if at < 0 {
+		at, step = len(args)+at, -1
+	}
+	for ; at > 0 && at < len(args); at += step {
+		if isWord(args[at], s.Keyword) {
+			return at + 1
+		}
+	}
+	return 0
+}
+
+// The server's own specs for SORT and MIGRATE are marked as incomplete.
+
+func appendSortKeys(keys []Key, args [][]byte) []Key {
+	if len(args) < 2 {
+		return keys
+	}
+	keys = append(keys, Key{Index: 1})
+	for at := 2; at+1 < len(args); at++ {
+		if isWord(args[at], "STORE") {
+			keys = append(keys, Key{at + 1, true})
+		}
+		if isWord(args[at], "STORE") || isWord(args[at], "BY") || isWord(args[at], "GET") {
+			at++
+		}
+	}
+	return keys
+}
+
+func appendMigrateKeys(keys []Key, args [][]byte) []Key {
+	const keyAt, optionsAt = 3, 6
+	if len(args) < optionsAt {
+		return keys
+	}
+	list := slices.IndexFunc(args[optionsAt:], func(arg []byte) bool { return isWord(arg, "KEYS") })
+	if len(args[keyAt]) > 0 || list < 0 {
+		return append(keys, Key{keyAt, true})
+	}
+	for at := optionsAt + list + 1; at < len(args); at++ {
+		keys = append(keys, Key{at, true})
+	}
+	return keys
+}
+
+func isWord(arg []byte, word string) bool {
+	return len(arg) == len(word) && bytes.EqualFold(arg, []byte(word))
+}

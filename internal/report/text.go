@@ -1,0 +1,78 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/keyheat/keyheat/internal/units"
+	"github.com/keyheat/keyheat/model"
+)
+
+// longestName keeps a huge key from burying the report. The JSON has it whole.
+const longestName = 200
+
+// Text is the snapshot for people.
+func Text(s *model.Snapshot) string {
+	var out strings.Builder
+	cost := units.Percent(s.Cost)
+	if s.Overrun {
+		cost += " (over budget, being repaid)"
+	}
+	fmt.Fprintf(&out, "keyheat  %s  %s  %s\n", s.Target, s.TopologyText(), s.Time.Format(time.RFC3339))
+	fmt.Fprintf(&out, "%s over %s, cost %s, age %s\n\n", s.SourcesText(), units.Millis(1000*s.Seconds), cost, units.Millis(s.AgeMs))
+
+	fmt.Fprintf(&out, "%s  %s\n", s.Headline(), s.Verdict)
+	for _, f := range s.Findings[min(len(s.Findings), 1):] {
+		fmt.Fprintf(&out, "%s: %s\n", f.Severity, f.Text)
+	}
+	for _, limit := range s.Limits {
+		fmt.Fprintf(&out, "limit: %s\n", limit.Text())
+	}
+
+	writeTable(&out, "NODE,ROLE,STATE,OPS/S,CPU,NET IN,NET OUT,CLIENTS,MEMORY,HITS,LATENCY,LAG,SKEW", s.Nodes, nodeCells)
+	// The name comes last, where neither its length nor its script can upset the columns.
+	writeTable(&out, "OPS/S,+-,SHARE,WRITE,TYPE,SIZE,TTL,NODE,DB,,KEY", s.Keys, keyCells)
+	return out.String()
+}
+
+func writeTable[T any](out *strings.Builder, titles string, items []T, cells func(*T) []string) {
+	if len(items) == 0 {
+		return
+	}
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprintf(table, "\n%s\n", strings.ReplaceAll(titles, ",", "\t"))
+	for i := range items {
+		fmt.Fprintln(table, strings.Join(cells(&items[i]), "\t"))
+	}
+	_ = table.Flush() // a strings.Builder never fails
+}
+
+func nodeCells(n *model.Node) []string {
+	skew := "-"
+	if n.Skew.Worst.Known() {
+		skew = units.Times(n.Skew.Worst)
+	}
+	if n.Skewed {
+		skew += " SKEWED"
+	}
+	return []string{
+		n.Addr, cmp.Or(string(n.Role), units.Unknown), string(n.State), units.Count(n.Ops), units.Percent(n.CPU),
+		units.Bandwidth(n.NetIn), units.Bandwidth(n.NetOut), units.Count(n.Clients), units.Bytes(n.Memory),
+		units.Percent(n.HitRate), units.Millis(n.LatencyMs), cmp.Or(n.LagText(), "-"), skew,
+	}
+}
+
+func keyCells(r *model.Row) []string {
+	hot := ""
+	if r.Hot {
+		hot = "HOT"
+	}
+	return []string{
+		units.Count(r.Ops), units.Margin(r.Margin()), units.Percent(r.Share), units.Percent(r.WriteFraction),
+		cmp.Or(string(r.Type), units.Unknown), r.SizeText(), r.TTLText(), r.Node, strconv.Itoa(r.DB), hot, r.Brief(longestName),
+	}
+}

@@ -1,0 +1,103 @@
+// Package target says how to reach the servers that the user named, and
+// explains why one cannot be reached.
+package target
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"net"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/logging"
+	"github.com/redis/go-redis/v9/maintnotifications"
+)
+
+const (
+	// AllDatabases is Target.DB when the user chose none.
+	AllDatabases = -1
+
+	// ReplyTimeout outlasts the five seconds after which a server that is stuck
+	// in a script starts to answer BUSY. Giving up sooner would only add
+	// reconnections to its troubles.
+	ReplyTimeout = 6 * time.Second
+
+	dialTimeout = 2 * time.Second
+)
+
+// go-redis logs to stderr, which would corrupt the screen.
+func init() { logging.Disable() }
+
+// Login is an ACL user, or the default user when User is empty.
+type Login struct {
+	User     string
+	Password string
+}
+
+// Target is one address, and what it takes to reach the nodes behind it.
+type Target struct {
+	Addr           string // host:port, or the absolute path of a unix socket
+	DB             int
+	Login          Login
+	TLS            *tls.Config // nil for plain connections
+	Map            AddressMap
+	SentinelMaster string
+	SentinelLogin  Login
+}
+
+// IsSocket reports whether addr is the path of a unix socket.
+func IsSocket(addr string) bool { return strings.HasPrefix(addr, "/") }
+
+// Dial connects to the node that announces addr.
+func (t *Target) Dial(ctx context.Context, addr string) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+
+	network, mapped := "tcp", t.Map.Apply(addr)
+	if IsSocket(mapped) {
+		network = "unix"
+	}
+	var dialer net.Dialer
+	conn, err := dialer.DialContext(ctx, network, mapped)
+	if err != nil || t.TLS == nil || network == "unix" {
+		return conn, err
+	}
+
+	config := t.TLS.Clone()
+	if config.ServerName == "" {
+		// A certificate names the node, not the tunnel that leads to it.
+		config.ServerName, _, _ = net.SplitHostPort(addr)
+	}
+	secure := tls.Client(conn, config)
+	if err := secure.HandshakeContext(ctx); err != nil {
+		_ = conn.Close()
+		return nil, fmt.Errorf("%w: %w", errHandshake, err)
+	}
+	return secure, nil
+}
+
+// ClientOptions sets up go-redis for one node in an incident: a single
+// connection, no retries, and nothing sent that is not needed.
+func (t *Target) ClientOptions(addr string, login Login) *redis.Options {
+	return &redis.Options{
+		Addr:                     addr,
+		Dialer:                   func(ctx context.Context, _, _ string) (net.Conn, error) { return t.Dial(ctx, addr) },
+		Username:                 login.User,
+		Password:                 login.Password,
+		AuthEmptyPassword:        login.User != "",
+		Protocol:                 2,
+		MaxRetries:               -1,
+		DialerRetries:            1,
+		DialTimeout:              dialTimeout + time.Second, // Dial gives up first, and knows why
+		ReadTimeout:              ReplyTimeout,
+		ContextTimeoutEnabled:    true,
+		PoolSize:                 1,
+		PipelinePoolSize:         -1,
+		ReadBufferSize:           16 << 10,
+		WriteBufferSize:          4 << 10,
+		DisableIdentity:          true,
+		MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
+	}
+}

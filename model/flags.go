@@ -1,0 +1,93 @@
+package model
+
+import (
+	"maps"
+	"time"
+)
+
+// Thresholds say when a key is hot and a node skewed.
+type Thresholds struct {
+	// A key is hot with Share of its node and MinOps, or with Ops, or with Bandwidth.
+	Share, MinOps, Ops, Bandwidth float64
+	Skew                          float64
+}
+
+// DefaultThresholds returns those that apply when the user sets none.
+func DefaultThresholds() Thresholds {
+	return Thresholds{Share: 0.1, MinOps: 1000, Ops: 10_000, Bandwidth: 10e6, Skew: 2}
+}
+
+const (
+	saturatedCPU = 0.9
+	// A raised flag stays up until its figure has been under this much of the
+	// threshold for flagHold.
+	flagSlack = 0.75
+	flagHold  = 2 * time.Second
+	// A single pipelined run can fill a burst, so fewer sightings prove nothing.
+	hotBatches = 3
+	// Where bursts are rare, one will do if it shows the key in this many runs,
+	// and this many times over the threshold.
+	plainRuns, plainExcess = 10, 4
+)
+
+// isHot reports whether the row would be hot at the given rate.
+func (t Thresholds) isHot(row *Row, ops Figure) bool {
+	scale := ops / row.Ops
+	return row.Share*scale >= Figure(t.Share) && ops >= Figure(t.MinOps) ||
+		ops >= Figure(t.Ops) || row.Bandwidth*scale >= Figure(t.Bandwidth)
+}
+
+func (t Thresholds) staysHot(row *Row) bool { return t.isHot(row, row.Ops/flagSlack) }
+
+func (t Thresholds) flagKey(row *Row, count *keyCount, l latches, now time.Time, window Window) bool {
+	hot := count.batches >= hotBatches && t.isHot(row, row.Ops) && t.isHot(row, 2*row.OpsLow)
+	// A rolling window is judged again and again, so sooner or later noise would
+	// lift a warm key over the line. It must clear it by half its margin.
+	if window != Whole {
+		hot = hot && t.isHot(row, (row.Ops+row.OpsLow)/2)
+	}
+	hot = hot || count.runs >= plainRuns && t.isHot(row, row.Ops/plainExcess)
+	return l.hold(latch{hotFlag, window, count.id}, hot, t.staysHot(row), now)
+}
+
+func (t Thresholds) flagNode(n *Node, l latches, now time.Time, window Window) {
+	// With a threshold near 1, slack in the ratio itself would never run out.
+	skew, stays := Figure(t.Skew), Figure(1+(t.Skew-1)*flagSlack)
+	n.Skewed = l.hold(latch{flag: skewedFlag, window: window}, n.Skew.Worst >= skew, n.Skew.Worst >= stays, now) && n.Up
+	n.Saturated = l.hold(latch{flag: saturatedFlag, window: window}, n.CPU >= saturatedCPU, n.CPU >= saturatedCPU*flagSlack, now) && n.Up
+}
+
+type flag int
+
+const (
+	hotFlag flag = iota
+	skewedFlag
+	saturatedFlag
+	slowFlag
+)
+
+type latch struct {
+	flag   flag
+	window Window
+	key    uint64
+}
+
+// latches keeps flags from flickering. It holds when each was last warranted.
+type latches map[latch]time.Time
+
+// hold returns whether the flag is up. Whole is judged once, so it has no memory.
+func (l latches) hold(which latch, raise, stay bool, now time.Time) bool {
+	if which.window == Whole {
+		return raise
+	}
+	last, up := l[which]
+	up = up && now.Sub(last) < flagHold
+	if raise || up && stay {
+		l[which] = now
+	}
+	return raise || up
+}
+
+func (l latches) expire(now time.Time) {
+	maps.DeleteFunc(l, func(_ latch, last time.Time) bool { return now.Sub(last) >= flagHold })
+}

@@ -1,0 +1,207 @@
+// Package model turns observations into immutable snapshots: rates, the
+// leading keys, heat and findings. It knows neither Redis nor the terminal.
+package model
+
+import (
+	"cmp"
+	"hash/maphash"
+	"maps"
+	"net"
+	"slices"
+	"sync"
+	"time"
+)
+
+// Tick is how often nodes are polled and snapshots are worth taking.
+const Tick = 250 * time.Millisecond
+
+// MaxKeyBytes is how much of a key's name is kept. A longer key is still counted.
+const MaxKeyBytes = 64 << 10
+
+// Config is fixed for the life of a model.
+type Config struct {
+	Target     string
+	Thresholds Thresholds
+	// Budget is the share of a core that watching may cost a node.
+	Budget float64
+	// Start is when the first tick falls.
+	Start time.Time
+}
+
+// Model is safe for concurrent use. Observations of a node that is not a
+// member are dropped.
+type Model struct {
+	config Config
+	seed   maphash.Seed
+
+	mu       sync.Mutex
+	topology Word
+	limits   []Limit
+	nodes    map[string]*node
+	merger   merger
+}
+
+// New returns a model with no nodes.
+func New(config Config) *Model {
+	return &Model{config: config, seed: maphash.MakeSeed(), nodes: map[string]*node{}}
+}
+
+// NextTick returns the first tick after now. Every node is polled on the same
+// ticks, so their figures cover the same time.
+func (m *Model) NextTick(now time.Time) time.Time {
+	return m.config.Start.Add(now.Sub(m.config.Start).Truncate(Tick) + Tick)
+}
+
+// NextSnapshot returns when, after now, a snapshot will next be freshest: a
+// little after a tick, when the polls are in.
+func (m *Model) NextSnapshot(now time.Time) time.Time {
+	const pollsTake = 35 * time.Millisecond
+	return m.NextTick(now.Add(-pollsTake)).Add(pollsTake)
+}
+
+// SetMembers says which nodes there are, and what limits apply to them all.
+func (m *Model) SetMembers(topology Word, members []Member, limits []Limit, now time.Time) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.topology, m.limits = topology, limits
+	nodes := make(map[string]*node, len(members))
+	for _, member := range members {
+		n := m.nodes[member.Addr]
+		if n == nil {
+			n = newNode(member.Addr, now)
+		}
+		n.listedRole = member.Role
+		nodes[member.Addr] = n
+	}
+	m.nodes = nodes
+}
+
+func (m *Model) update(addr string, change func(*node)) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if n := m.nodes[addr]; n != nil {
+		change(n)
+	}
+}
+
+// AddBatch counts a batch of commands.
+func (m *Model) AddBatch(addr string, batch *Batch) {
+	m.update(addr, func(n *node) { n.tally.add(batch, m.seed, n.profiles) })
+}
+
+// AddReading records a poll of the node's statistics.
+func (m *Model) AddReading(addr string, reading Reading) {
+	m.update(addr, func(n *node) {
+		n.record(reading)
+		if reading.Usage.Seconds > 0 {
+			n.history = append(n.history, n.tally.seal(reading, m.keysPerSlice()))
+			n.history = n.history.compact(m.config.Start, &m.merger, m.keysPerSlice())
+		}
+	})
+}
+
+// AddFault records that the node gave no useful answer. The next reading ends it.
+func (m *Model) AddFault(addr string, state State, problem string) {
+	m.update(addr, func(n *node) { n.fault, n.problem = state, problem })
+}
+
+// AddFacts records a probe of a key that KeysToProbe named.
+func (m *Model) AddFacts(key Key, facts Facts) {
+	m.update(key.Node, func(n *node) {
+		if p := n.profiles[keyID(m.seed, []byte(key.Raw), key.DB)]; p != nil {
+			p.facts = facts
+		}
+	})
+}
+
+// KeysToProbe returns up to limit of the node's leading keys whose facts are
+// missing or old. The leaders are those of the latest snapshot.
+func (m *Model) KeysToProbe(addr string, now time.Time, limit int) (keys []Key) {
+	m.update(addr, func(n *node) { keys = n.keysToProbe(now, limit) })
+	return keys
+}
+
+// The nodes share one allowance of memory, so each keeps less in a large cluster.
+func (m *Model) keysPerSlice() int { return min(max(1500/len(m.nodes), 32), 250) }
+func (m *Model) rowsPerNode() int  { return min(max(600/len(m.nodes), 10), 200) }
+
+// Snapshot returns the state of the window that ends now. Taking it also moves
+// the window's flags on, and chooses the keys whose clients and facts to follow.
+func (m *Model) Snapshot(now time.Time, window Window) *Snapshot {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+
+	s := &Snapshot{
+		Version: snapshotVersion, Time: now.UTC().Truncate(time.Millisecond), Window: window,
+		Target: m.config.Target, Topology: m.topology,
+		Budget: Figure(m.config.Budget), Cost: Unknown(), AgeMs: Unknown(),
+		Sources: []Source{}, Nodes: []Node{}, Keys: []Row{}, Limits: []SharedLimit{},
+	}
+	nodes := slices.SortedFunc(maps.Values(m.nodes), func(a, b *node) int {
+		// Comparing lengths first puts 10.0.0.9 before 10.0.0.10.
+		return cmp.Or(cmp.Compare(a.role(), b.role()), len(a.addr)-len(b.addr), cmp.Compare(a.addr, b.addr))
+	})
+	s.addLimits(m.limits, "")
+	for _, n := range nodes {
+		view := n.view(now, window, m.config.Start)
+		view.Replication = n.replication(nodes, &view, window)
+		s.Keys = append(s.Keys, m.rows(n, &view, now, window)...)
+		s.addNode(view, n.reading)
+		s.Seconds = max(s.Seconds, Figure(n.history.last(window.length()).usage().Seconds))
+	}
+	label(s.Nodes)
+	measureHeat(s.Nodes)
+	for i, n := range nodes {
+		m.config.Thresholds.flagNode(&s.Nodes[i], n.latches, now, window)
+		n.latches.expire(now)
+	}
+	slices.SortStableFunc(s.Keys, func(a, b Row) int { return cmp.Compare(b.Ops, a.Ops) })
+	s.Settled = window == Whole || now.Sub(m.config.Start) >= time.Second
+	m.config.Thresholds.judge(s)
+	return s
+}
+
+// addNode appends a node, and keeps the figures that stand for all nodes.
+func (s *Snapshot) addNode(view Node, reading Reading) {
+	s.Nodes = append(s.Nodes, view)
+	s.addLimits(reading.Limits, view.Addr)
+	for _, source := range view.Sources {
+		if !slices.Contains(s.Sources, source) {
+			s.Sources = append(s.Sources, source)
+		}
+	}
+	if view.Cost.Known() {
+		s.Cost = max(view.Cost, s.Cost.Or(0))
+	}
+	if view.AgeMs.Known() {
+		s.AgeMs = min(view.AgeMs, s.AgeMs.Or(view.AgeMs))
+	}
+	s.Overrun = s.Overrun || view.Cost > s.Budget || view.Up && reading.Throttled
+}
+
+func (s *Snapshot) addLimits(limits []Limit, addr string) {
+	for _, limit := range limits {
+		at := slices.IndexFunc(s.Limits, func(shared SharedLimit) bool { return shared.Limit == limit })
+		if at < 0 {
+			at, s.Limits = len(s.Limits), append(s.Limits, SharedLimit{limit, []string{}})
+		}
+		if addr != "" {
+			s.Limits[at].Nodes = append(s.Limits[at].Nodes, addr)
+		}
+	}
+}
+
+// label shortens the addresses to their ports when several nodes share one host.
+func label(nodes []Node) {
+	hosts := map[string]bool{}
+	for _, n := range nodes {
+		host, _, _ := net.SplitHostPort(n.Addr)
+		hosts[host] = true
+	}
+	for i := range nodes {
+		nodes[i].Label = nodes[i].Addr
+		if _, port, err := net.SplitHostPort(nodes[i].Addr); err == nil && len(hosts) == 1 && len(nodes) > 1 {
+			nodes[i].Label = ":" + port
+		}
+	}
+}

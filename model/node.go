@@ -1,0 +1,120 @@
+package model
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/keyheat/keyheat/internal/units"
+)
+
+// slowLatency is the round trip from which a node is called slow.
+const slowLatency = 150 * time.Millisecond
+
+// node is all that the model holds about one server.
+type node struct {
+	addr       string
+	listedRole Role
+	joined     time.Time
+
+	reading Reading
+	fault   State
+	problem string
+	offsets []offset
+
+	tally    *tally
+	history  history
+	profiles profiles
+	leaders  []*profile
+	latches  latches
+}
+
+func newNode(addr string, now time.Time) *node {
+	return &node{addr: addr, joined: now, tally: newTally(), profiles: profiles{}, latches: latches{}}
+}
+
+func (n *node) record(reading Reading) {
+	if reading.Usage.Seconds == 0 {
+		// No total covers these batches, so they cannot be scaled.
+		n.tally.reset()
+	}
+	n.recordOffset(reading)
+	n.reading, n.fault, n.problem = reading, "", ""
+}
+
+// role prefers the node's own word, which is first to change in a failover.
+func (n *node) role() Role {
+	if n.fault != "" {
+		return cmp.Or(n.listedRole, n.reading.Role)
+	}
+	return cmp.Or(n.reading.Role, n.listedRole)
+}
+
+// state needs no word from the source to notice silence, since the source is
+// stuck waiting just then.
+func (n *node) state(now time.Time) (State, string) {
+	r := &n.reading
+	heard := r.Time
+	if heard.IsZero() {
+		heard = n.joined
+	}
+	// A poll can queue behind a burst and a probe, each as slow as itself.
+	overdue := now.Sub(heard) > time.Second+r.Interval+4*r.Latency
+	switch {
+	case n.fault != "":
+		return n.fault, n.problem
+	case overdue:
+		return Stalled, fmt.Sprintf("%s has not answered for %s", n.addr, units.Duration(now.Sub(heard)))
+	case r.Time.IsZero():
+		return Connecting, n.addr + " has not answered yet"
+	}
+	slow := r.Latency >= slowLatency
+	if n.latches.hold(latch{flag: slowFlag}, slow, slow, now) {
+		return Slow, fmt.Sprintf("%s is slow: it took %s to answer", n.addr, units.Duration(n.history.slowest(r.Latency)))
+	}
+	return Up, ""
+}
+
+// view fills in what needs no other node. A node that does not answer has
+// unknown figures: its last ones could pass for calm.
+func (n *node) view(now time.Time, window Window, start time.Time) Node {
+	unknown, r := Unknown(), &n.reading
+	v := Node{
+		Addr: n.addr, Role: n.role(), Server: Word(r.Server), Sources: []Source{}, AgeMs: unknown,
+		LatencyMs: unknown, Clients: unknown, MaxClients: unknown, BlockedClients: unknown,
+		Memory: unknown, MaxMemory: unknown, DistinctKeys: unknown, SampledPerSec: unknown,
+	}
+	v.State, v.Problem = n.state(now)
+	v.Up = v.State == Up || v.State == Slow
+	if !r.Time.IsZero() {
+		v.AgeMs = millis(now.Sub(r.Time))
+	}
+
+	var usage Usage
+	if v.Up {
+		// After a restart or an outage, the newest slices are not live.
+		if window != Live || r.Usage.Seconds > 0 {
+			usage = n.history.last(window.length()).usage()
+		}
+		v.Sources, v.Blind = append(v.Sources, r.Sources...), r.Blind
+		v.LatencyMs = millis(r.Latency)
+		v.Clients, v.BlockedClients = Figure(r.Clients), Figure(r.BlockedClients)
+		v.Memory, v.MaxMemory = Figure(r.Memory), Figure(r.MaxMemory)
+		if r.MaxClients > 0 {
+			v.MaxClients = Figure(r.MaxClients)
+		}
+	}
+	v.Ops = ratio(usage.Ops, usage.Seconds)
+	v.CPU = min(ratio(usage.CPU, usage.Seconds), 1)
+	v.NetIn, v.NetOut = ratio(usage.NetIn, usage.Seconds), ratio(usage.NetOut, usage.Seconds)
+	v.HitRate = ratio(usage.Hits, usage.Hits+usage.Misses)
+
+	// The floor keeps the one-off cost of connecting from reading as a rate.
+	if minute := n.history.last(time.Minute).usage(); minute.Seconds > 0 {
+		v.Cost = ratio(minute.Cost, max(minute.Seconds, 3))
+	} else {
+		v.Cost = unknown
+	}
+	v.Trend = n.history.trendCells(now, start, window).nodeTrend()
+	return v
+}

@@ -1,0 +1,136 @@
+package model
+
+import "time"
+
+// Source names a way of seeing traffic.
+type Source string
+
+// Sample is short bursts of MONITOR.
+const Sample Source = "sample"
+
+// Role is a node's part in replication.
+type Role = Word
+
+const (
+	Primary Role = "primary"
+	Replica Role = "replica"
+)
+
+// State is how a node answers.
+type State string
+
+const (
+	Up          State = "up"
+	Slow        State = "slow"
+	Connecting  State = "connecting"
+	Stalled     State = "stalled"
+	Busy        State = "busy"
+	Loading     State = "loading"
+	Full        State = "full"
+	Rejected    State = "rejected"
+	Down        State = "down"
+	Unreachable State = "unreachable"
+)
+
+// Member is a node as the topology lists it.
+type Member struct {
+	Addr string
+	Role Role
+}
+
+// Reading is one poll of a node's statistics. It closes a slice of time: the
+// batches since the reading before are a sample of its Usage.
+type Reading struct {
+	Time time.Time
+	// Interval is when the next reading is due.
+	Interval time.Duration
+	// Usage is zero when there is no earlier reading to subtract.
+	Usage Usage
+
+	Role    Role
+	Server  string
+	Latency time.Duration
+
+	Clients, MaxClients, BlockedClients int64
+	Memory, MaxMemory                   int64
+
+	// History and Offset place the node in its replication stream.
+	History string
+	Offset  int64
+	LinkUp  bool
+
+	// Sources lists the sources at work. Blind says why there is none.
+	Sources []Source
+	Blind   string
+	// Throttled is set while sampling pauses to repay an overrun.
+	Throttled bool
+	Limits    []Limit
+}
+
+// Usage is what a node did in some span of time, keyheat's own traffic aside.
+type Usage struct {
+	Seconds       float64
+	Ops           float64 // clients' commands
+	Replicated    float64 // writes from the node's primary
+	CPU           float64 // seconds of the main thread; NaN if unknown
+	NetIn, NetOut float64
+	Hits, Misses  float64
+	Cost          float64 // seconds of CPU that keyheat caused
+}
+
+func (u *Usage) add(other Usage, part float64) {
+	u.Seconds += part * other.Seconds
+	u.Ops += part * other.Ops
+	u.Replicated += part * other.Replicated
+	u.CPU += part * other.CPU
+	u.NetIn += part * other.NetIn
+	u.NetOut += part * other.NetOut
+	u.Hits += part * other.Hits
+	u.Misses += part * other.Misses
+	u.Cost += part * other.Cost
+}
+
+// Limit is something that keyheat cannot do on a node, and how to mend that.
+type Limit struct {
+	Lost string `json:"lost"`
+	Mend string `json:"mend"`
+}
+
+// Batch is a run of consecutive commands on one node. The model keeps none of
+// its slices, so a source may reuse them.
+type Batch struct {
+	// Weight is how many commands each of these stands for.
+	Weight float64
+	// Ops counts the commands, those without a key too.
+	Ops      int
+	Accesses []Access
+}
+
+// Access is one command's use of one key.
+type Access struct {
+	Key     []byte
+	DB      int
+	Command string
+	// Client is the connection, and Caller who it belongs to.
+	Client, Caller []byte
+	// Run numbers the batch's stretches of commands from one connection.
+	Run int
+	// RequestBytes is the key's part of the request.
+	RequestBytes int
+	Write        bool
+	InScript     bool
+	// WholeValue is set when the reply is as large as the key.
+	WholeValue bool
+}
+
+// Facts is what a probe learnt about a key.
+type Facts struct {
+	Time   time.Time
+	Type   Word // "none" if the key does not exist
+	Memory Figure
+	Length Figure // bytes of a string, members of anything else
+	TTL    Figure // milliseconds, or NoExpiry
+}
+
+// NoExpiry is the TTL of a key that has none.
+const NoExpiry Figure = -1

@@ -1,0 +1,193 @@
+package model
+
+import (
+	"time"
+
+	"github.com/keyheat/keyheat/internal/escape"
+)
+
+const snapshotVersion = 1
+
+// Snapshot is everything that keyheat knows about one window of time. Nothing
+// changes it once it is made. Its JSON form is a public interface: add fields,
+// but never rename or remove one.
+type Snapshot struct {
+	Version  int       `json:"version"`
+	Time     time.Time `json:"time"`
+	Target   string    `json:"target"`
+	Topology Word      `json:"topology"`
+	Window   Window    `json:"window"`
+	// Seconds is how much of the window has been watched.
+	Seconds Figure `json:"seconds"`
+	// Verdict is the first finding's text, or says that there is none.
+	Verdict string `json:"verdict"`
+	// Settled is false in the first moments, before there is anything to judge.
+	Settled bool `json:"settled"`
+	// Cost is the share of a core that keyheat takes from the node that pays most.
+	Cost   Figure `json:"cost"`
+	Budget Figure `json:"budget"`
+	// Overrun is set while a node pays more than the budget, or is being repaid.
+	Overrun  bool          `json:"overrun"`
+	AgeMs    Figure        `json:"age_ms"`
+	Sources  []Source      `json:"sources"`
+	Nodes    []Node        `json:"nodes"`
+	Keys     []Row         `json:"keys"`
+	Findings []Finding     `json:"findings"`
+	Limits   []SharedLimit `json:"limits"`
+}
+
+// Node is one server. Nodes are ordered by role, then address.
+type Node struct {
+	Addr   string `json:"addr"`
+	Label  string `json:"label"`
+	Role   Role   `json:"role"`
+	Server Word   `json:"server"`
+	Up     bool   `json:"up"`
+	State  State  `json:"state"`
+	// Problem explains a state other than Up.
+	Problem string `json:"problem,omitempty"`
+	AgeMs   Figure `json:"age_ms"`
+
+	Ops            Figure `json:"ops_per_sec"`
+	CPU            Figure `json:"cpu"`
+	NetIn          Figure `json:"net_in_bytes_per_sec"`
+	NetOut         Figure `json:"net_out_bytes_per_sec"`
+	HitRate        Figure `json:"hit_rate"`
+	LatencyMs      Figure `json:"latency_ms"`
+	Clients        Figure `json:"clients"`
+	MaxClients     Figure `json:"max_clients"`
+	BlockedClients Figure `json:"blocked_clients"`
+	Memory         Figure `json:"memory_bytes"`
+	MaxMemory      Figure `json:"max_memory_bytes"`
+	DistinctKeys   Figure `json:"distinct_keys"`
+
+	Replication *Replication `json:"replication,omitempty"`
+
+	// Heat runs from 0 to 1: the node's CPU or its load beside its peers',
+	// whichever is more.
+	Heat      Figure `json:"heat"`
+	Skew      Skew   `json:"skew"`
+	Skewed    bool   `json:"skewed"`
+	Saturated bool   `json:"saturated"`
+
+	Sources []Source `json:"sources"`
+	// Blind says why the node's keys cannot be seen.
+	Blind         string `json:"blind,omitempty"`
+	SampledPerSec Figure `json:"sampled_per_sec"`
+	Cost          Figure `json:"cost"`
+	Trend         Trend  `json:"trend"`
+}
+
+// Replication is how a replica keeps up.
+type Replication struct {
+	Primary  Word   `json:"primary"`
+	LinkUp   bool   `json:"link_up"`
+	Ops      Figure `json:"ops_per_sec"`
+	LagMs    Figure `json:"lag_ms"`
+	LagBytes Figure `json:"lag_bytes"`
+}
+
+// Skew is a node's load over the median of the other nodes of its role.
+type Skew struct {
+	Ops       Figure `json:"ops"`
+	CPU       Figure `json:"cpu"`
+	Bandwidth Figure `json:"bandwidth"`
+	// Worst is the largest of those whose load is above the idle floor.
+	Worst   Figure `json:"worst"`
+	WorstOf Word   `json:"worst_of"`
+}
+
+// Key is one key in one database on one node.
+type Key struct {
+	Text string  `json:"key"`
+	Raw  RawName `json:"key_base64"`
+	DB   int     `json:"db"`
+	Node string  `json:"node"`
+}
+
+func newKey(name string, db int, node string) Key {
+	return Key{Text: escape.Key(name), Raw: RawName(name), DB: db, Node: node}
+}
+
+// Shown is the name for people, to whom the empty name would be invisible.
+func (k Key) Shown() string {
+	if k.Text == "" {
+		return `""`
+	}
+	return k.Text
+}
+
+// Row is a key's load. Rows are ordered by rate.
+type Row struct {
+	Key
+	// Truncated is set when the name is only the first MaxKeyBytes of the key.
+	Truncated bool `json:"truncated,omitempty"`
+
+	Ops     Figure `json:"ops_per_sec"`
+	OpsLow  Figure `json:"ops_per_sec_low"`
+	OpsHigh Figure `json:"ops_per_sec_high"`
+	Source  Source `json:"source"`
+	AgeMs   Figure `json:"age_ms"`
+	Share   Figure `json:"share"`
+	Hot     bool   `json:"hot"`
+
+	WriteFraction  Figure `json:"write_fraction"`
+	ScriptFraction Figure `json:"script_fraction"`
+	Reads          Figure `json:"reads_per_sec"`
+	Writes         Figure `json:"writes_per_sec"`
+	Bandwidth      Figure `json:"bytes_per_sec"`
+
+	Commands        []Part `json:"commands"`
+	Callers         []Part `json:"top_clients"`
+	DistinctClients Figure `json:"distinct_clients"`
+
+	Type   Word   `json:"type"`
+	Size   Figure `json:"size_bytes"`
+	Memory Figure `json:"memory_bytes"`
+	Length Figure `json:"length"`
+	TTLMs  Figure `json:"ttl_ms"`
+
+	Trend Trend `json:"trend"`
+}
+
+// UnseenRow is the row of a key that a snapshot does not list: all is unknown.
+func UnseenRow(key Key) *Row {
+	u := Unknown()
+	row := &Row{
+		Key: key, Ops: u, OpsLow: u, OpsHigh: u, AgeMs: u, Share: u,
+		WriteFraction: u, ScriptFraction: u, Reads: u, Writes: u, Bandwidth: u,
+		Callers: []Part{}, DistinctClients: u, Size: u, Memory: u, Length: u, TTLMs: u,
+	}
+	for at := range row.Trend {
+		row.Trend[at] = u
+	}
+	return row
+}
+
+// Margin is half the width of the rate's interval, as a fraction of the rate.
+func (r *Row) Margin() Figure { return (r.OpsHigh - r.OpsLow) / 2 / r.Ops }
+
+// Missing reports whether a probe found that the key does not exist.
+func (r *Row) Missing() bool { return r.Type == "none" }
+
+// Part is a command's or a caller's share of a key's traffic.
+type Part struct {
+	Name  string `json:"name"`
+	Share Figure `json:"share"`
+}
+
+// SharedLimit is a limit, named once for all the nodes that have it.
+type SharedLimit struct {
+	Limit
+	Nodes []string `json:"nodes"`
+}
+
+// Node returns the node at addr, or nil.
+func (s *Snapshot) Node(addr string) *Node {
+	for i := range s.Nodes {
+		if s.Nodes[i].Addr == addr {
+			return &s.Nodes[i]
+		}
+	}
+	return nil
+}

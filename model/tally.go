@@ -1,0 +1,134 @@
+package model
+
+import (
+	"cmp"
+	"hash/maphash"
+	"slices"
+	"time"
+
+	"github.com/axiomhq/hyperloglog"
+
+	"github.com/keyheat/keyheat/model/topk"
+)
+
+const (
+	// tallyCapacity is how many keys a node tracks between two readings.
+	tallyCapacity = 1024
+	// usualKeyBytes is the largest name whose buffer is kept for the next key.
+	usualKeyBytes = 256
+)
+
+// tally counts a node's batches until the next reading seals them into a slice.
+type tally struct {
+	keys     *topk.Summary[tallied]
+	total    sampleTotal
+	distinct *hyperloglog.Sketch
+}
+
+type tallied struct {
+	name []byte
+	keyDetail
+	// inBatch is the key's weight in the batch with that number.
+	batch, inBatch float64
+	run            int
+}
+
+func newTally() *tally { return &tally{keys: topk.New[tallied](tallyCapacity)} }
+
+// newSketch returns a counter of distinct items that takes 1 KiB and errs by about 3%.
+func newSketch() *hyperloglog.Sketch {
+	sketch, _ := hyperloglog.NewSketch(10, false) // fails only for a precision out of range
+	return sketch
+}
+
+func mergeSketch(into, from *hyperloglog.Sketch) {
+	_ = into.Merge(from) // fails only for unequal precisions
+}
+
+func (t *tally) add(batch *Batch, seed maphash.Seed, followed profiles) {
+	if batch.Ops == 0 {
+		return
+	}
+	weight := batch.Weight
+	batchWeight := weight * float64(batch.Ops)
+	t.total.add(sampleTotal{
+		ops: batchWeight, lines: float64(batch.Ops), batches: 1,
+		batchSquares: batchWeight * batchWeight, lineSquares: weight * batchWeight,
+	}, 1)
+	if t.distinct == nil {
+		t.distinct = newSketch()
+	}
+
+	for i := range batch.Accesses {
+		access := &batch.Accesses[i]
+		id := keyID(seed, access.Key, access.DB)
+		entry, fresh := t.keys.Add(id, weight)
+		key := &entry.Value
+		if fresh {
+			key.begin(access)
+			t.distinct.InsertHash(id)
+		}
+		if key.batch != t.total.batches {
+			key.batch, key.inBatch, key.run = t.total.batches, 0, -1
+			key.batches++
+		}
+		if key.run != access.Run {
+			key.run = access.Run
+			key.runs++
+		}
+		key.count(access, weight, batchWeight)
+		if p := followed[id]; p != nil {
+			p.count(access, weight, seed)
+		}
+	}
+}
+
+func (k *tallied) begin(access *Access) {
+	if cap(k.name) > usualKeyBytes {
+		k.name = nil
+	}
+	k.name = append(k.name[:0], access.Key[:min(len(access.Key), MaxKeyBytes)]...)
+	k.keyDetail = keyDetail{db: access.DB, truncated: len(access.Key) > MaxKeyBytes}
+	k.batch = 0
+}
+
+func (k *tallied) count(access *Access, weight, batchWeight float64) {
+	// (y+w)² - y², so that no pass over the keys is needed when the batch ends.
+	k.squares += weight * (2*k.inBatch + weight)
+	k.inBatch += weight
+	k.products += weight * batchWeight
+	k.requestBytes += weight * float64(access.RequestBytes)
+	k.commands.add(access.Command, float32(weight))
+	if access.Write {
+		k.writes += weight
+	}
+	if access.InScript {
+		k.inScript += weight
+	}
+	if access.WholeValue {
+		k.wholeValues += weight
+	}
+}
+
+// seal moves the tally's heaviest keys into a slice that ends with the reading.
+func (t *tally) seal(reading Reading, keep int) *slice {
+	s := &slice{
+		start: reading.Time.Add(-time.Duration(reading.Usage.Seconds * float64(time.Second))), end: reading.Time,
+		usage: reading.Usage, slowest: reading.Latency, sample: t.total, distinct: t.distinct,
+	}
+	s.sample.floor = t.keys.Floor()
+	entries := slices.SortedFunc(t.keys.All(), func(a, b *topk.Entry[tallied]) int { return cmp.Compare(b.Weight, a.Weight) })
+	room := s.makeRoom(keep, len(entries))
+	for _, e := range entries {
+		if room.take(len(e.Value.name), e.Weight+e.Error) {
+			s.keys = append(s.keys, keyCount{e.ID, string(e.Value.name), e.Weight, e.Error, e.Value.keyDetail})
+		}
+	}
+	t.reset()
+	return s
+}
+
+func (t *tally) reset() {
+	t.keys.Reset()
+	t.total, t.distinct = sampleTotal{}, nil
+}

@@ -1,0 +1,105 @@
+package model
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/keyheat/keyheat/internal/units"
+)
+
+// The wording that the screen and the text report share.
+
+// Headline is the verdict in one word.
+func (s *Snapshot) Headline() string {
+	switch {
+	case len(s.Findings) == 0 && s.Settled:
+		return "OK"
+	case len(s.Findings) == 0:
+		return "WAIT"
+	}
+	switch f := s.Findings[0]; {
+	case f.Key != nil:
+		return "HOT"
+	case f.Kind == Blind && s.Node(f.Node).Up:
+		return "BLIND"
+	case f.Kind == Blind:
+		return strings.ToUpper(string(s.Node(f.Node).State))
+	case f.Kind == SkewedNode:
+		return "SKEW"
+	}
+	return "STRAIN"
+}
+
+// TopologyText is such as "cluster 3+3": the primaries, then the replicas.
+func (s *Snapshot) TopologyText() string {
+	replicas := 0
+	for i := range s.Nodes {
+		if s.Nodes[i].Role == Replica {
+			replicas++
+		}
+	}
+	if len(s.Nodes) < 2 {
+		return string(s.Topology)
+	}
+	return fmt.Sprintf("%s %d+%d", s.Topology, len(s.Nodes)-replicas, replicas)
+}
+
+// SourcesText lists the sources at work.
+func (s *Snapshot) SourcesText() string {
+	names := make([]string, len(s.Sources))
+	for i, source := range s.Sources {
+		names[i] = string(source)
+	}
+	return cmp.Or(strings.Join(names, "+"), "stats only")
+}
+
+// Text is the limit as a sentence.
+func (l SharedLimit) Text() string {
+	switch len(l.Nodes) {
+	case 0:
+		return fmt.Sprintf("%s: %s.", l.Lost, l.Mend)
+	case 1:
+		return fmt.Sprintf("%s: %s (%s).", l.Lost, l.Mend, l.Nodes[0])
+	}
+	return fmt.Sprintf("%s: %s (%d nodes).", l.Lost, l.Mend, len(l.Nodes))
+}
+
+// LagText is a replica's lag, or "down" if its link is. It is empty for a primary.
+func (n *Node) LagText() string {
+	switch {
+	case n.Role != Replica:
+		return ""
+	case n.Replication == nil:
+		return units.Unknown
+	case !n.Replication.LinkUp:
+		return "down"
+	}
+	return units.Millis(n.Replication.LagMs)
+}
+
+// Brief is the name as shown, cut in the middle if it has more characters than most.
+func (k Key) Brief(most int) string {
+	name := []rune(k.Shown())
+	if len(name) <= most {
+		return k.Shown()
+	}
+	tail := most / 3
+	return string(name[:most-tail-3]) + "..." + string(name[len(name)-tail:])
+}
+
+// SizeText is the key's size, or "none" if it does not exist.
+func (r *Row) SizeText() string {
+	if r.Missing() {
+		return "none"
+	}
+	return units.Bytes(r.Size)
+}
+
+// TTLText is the key's time to live, or "-" if it has none.
+func (r *Row) TTLText() string {
+	if r.Missing() || r.TTLMs == NoExpiry {
+		return "-"
+	}
+	return units.Millis(r.TTLMs)
+}

@@ -1,0 +1,73 @@
+package link
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/keyheat/keyheat/internal/target"
+	"github.com/keyheat/keyheat/model"
+)
+
+// retryDenied is rare enough not to flood the ACL log, and often enough to
+// notice a permission that was granted.
+const retryDenied = time.Minute
+
+// Feature is a command that keyheat can do without.
+type Feature struct {
+	Command string
+	// Lost is what goes without it.
+	Lost string
+	// ACL is the rule that grants it.
+	ACL string
+}
+
+// Limit describes the feature's loss, given the server's refusal.
+func (f Feature) Limit(refusal error) model.Limit {
+	words, _ := target.Refusal(refusal)
+	if strings.HasPrefix(words, "NOPERM") {
+		return model.Limit{Lost: f.Command + " is denied, so " + f.Lost, Mend: "grant " + f.ACL}
+	}
+	return model.Limit{Lost: f.Command + " is disabled, so " + f.Lost, Mend: "enable it on the server, and grant " + f.ACL}
+}
+
+type denial struct {
+	limit model.Limit
+	retry time.Time
+}
+
+// Allowed reports whether the feature is worth trying.
+func (l *Link) Allowed(f Feature) bool { return !time.Now().Before(l.denials[f].retry) }
+
+// Denied returns the limit if the feature's last use was refused.
+func (l *Link) Denied(f Feature) (limit model.Limit, denied bool) {
+	d, denied := l.denials[f]
+	return d.limit, denied
+}
+
+// Note takes the outcome of using a feature, and reports whether it worked.
+func (l *Link) Note(f Feature, err error) bool {
+	switch {
+	case err == nil:
+		delete(l.denials, f)
+	case target.Forbidden(err):
+		l.denials[f] = denial{f.Limit(err), time.Now().Add(retryDenied)}
+	}
+	return err == nil
+}
+
+// Forget drops what was learnt about a server that has been replaced.
+func (l *Link) Forget() {
+	clear(l.denials)
+	l.Commands.Forget()
+}
+
+// Limits lists the features that are lost.
+func (l *Link) Limits() (limits []model.Limit) {
+	for _, d := range l.denials {
+		limits = append(limits, d.limit)
+	}
+	slices.SortFunc(limits, func(a, b model.Limit) int { return cmp.Compare(a.Lost, b.Lost) })
+	return limits
+}

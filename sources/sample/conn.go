@@ -1,0 +1,143 @@
+package sample
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"io"
+	"net"
+	"strconv"
+	"time"
+
+	"github.com/keyheat/keyheat/internal/target"
+)
+
+// maxLine is how much of a line is kept. The rest is read and dropped.
+const maxLine = 1 << 20
+
+var errProtocol = errors.New("a reply is not RESP")
+
+// refusal is an error reply. It passes for one of go-redis's.
+type refusal string
+
+func (r refusal) Error() string { return string(r) }
+func (refusal) RedisError()     {}
+
+// command is a command's arguments.
+type command []string
+
+// conn is a connection that can tell MONITOR's feed from replies. go-redis's
+// own Monitor loses lines.
+type conn struct {
+	socket net.Conn
+	reader *bufio.Reader
+	out    []byte
+	long   []byte
+	// onLine gets each line of the feed, and the bytes that were cut from its end.
+	onLine func(text []byte, cut int)
+	// accepted counts the replies that were not refusals.
+	accepted int
+}
+
+func newConn(socket net.Conn) *conn {
+	return &conn{socket: socket, reader: bufio.NewReaderSize(socket, 32<<10)}
+}
+
+// send writes the commands at once, so that the server gets all or none.
+func (c *conn) send(cmds ...command) error {
+	c.out = c.out[:0]
+	header := func(kind byte, n int) {
+		c.out = append(strconv.AppendInt(append(c.out, kind), int64(n), 10), "\r\n"...)
+	}
+	for _, cmd := range cmds {
+		header('*', len(cmd))
+		for _, arg := range cmd {
+			header('$', len(arg))
+			c.out = append(append(c.out, arg...), "\r\n"...)
+		}
+	}
+	if err := c.socket.SetDeadline(time.Now().Add(target.ReplyTimeout)); err != nil {
+		return err
+	}
+	_, err := c.socket.Write(c.out)
+	return err
+}
+
+// reply reads up to the next reply, and returns it if it is a refusal.
+// Nothing that keyheat asks on this connection needs more of an answer.
+func (c *conn) reply() error {
+	for {
+		text, cut, err := c.readLine()
+		if err != nil {
+			return err
+		}
+		switch kind, body := text[0], text[1:]; {
+		case kind == '+' && len(body) > 0 && '0' <= body[0] && body[0] <= '9':
+			if c.onLine != nil {
+				c.onLine(body, cut)
+			}
+			continue
+		case kind == '-':
+			return refusal(body)
+		case kind == '>' && c.nextIs("$7\r\nmessage"):
+			// Somebody published to the channel.
+			if err := c.skipRest(text); err != nil {
+				return err
+			}
+			continue
+		}
+		c.accepted++
+		return c.skipRest(text)
+	}
+}
+
+func (c *conn) nextIs(prefix string) bool {
+	next, _ := c.reader.Peek(len(prefix)) // the next read meets any error
+	return string(next) == prefix
+}
+
+// skipRest reads past the rest of the value that begins with the given line.
+func (c *conn) skipRest(first []byte) (err error) {
+	for text, left := first, 0; ; left-- {
+		size, _ := strconv.Atoi(string(text[1:]))
+		switch text[0] {
+		case '*', '>', '~':
+			left += max(size, 0)
+		case '%':
+			left += 2 * max(size, 0)
+		case '$', '=', '!':
+			if size >= 0 {
+				_, err = io.CopyN(io.Discard, c.reader, int64(size)+2)
+			}
+		case '+', '-', ':', '_', ',', '#', '(':
+		default:
+			err = errProtocol
+		}
+		if err != nil || left <= 0 {
+			return err
+		}
+		if text, _, err = c.readLine(); err != nil {
+			return err
+		}
+	}
+}
+
+// readLine returns a line that is not empty, valid until the next read.
+func (c *conn) readLine() (text []byte, cut int, err error) {
+	text, err = c.reader.ReadSlice('\n')
+	if errors.Is(err, bufio.ErrBufferFull) {
+		c.long = append(c.long[:0], text...)
+		for errors.Is(err, bufio.ErrBufferFull) {
+			text, err = c.reader.ReadSlice('\n')
+			kept := min(len(text), maxLine-len(c.long))
+			c.long = append(c.long, text[:kept]...)
+			cut += len(text) - kept
+		}
+		text = c.long
+	}
+	text = bytes.TrimRight(text, "\r\n")
+	if err == nil && len(text) == 0 {
+		err = errProtocol
+	}
+	return text, cut, err
+}

@@ -1,0 +1,43 @@
+package sample
+
+import (
+	"time"
+
+	"github.com/keyheat/keyheat/internal/info"
+)
+
+// prices is what it costs a server to mirror commands. The benchmarks measure
+// each figure, and docs/figures.md has the method.
+type prices struct {
+	line, argument, plainByte, escapedByte time.Duration
+}
+
+const (
+	// flushCost is paid once for each turn of the server's event loop that
+	// mirrors anything, for the write to keyheat's socket.
+	flushCost = 20 * time.Microsecond
+	// flushGap is the pause between two lines that marks a new turn.
+	flushGap = 15 * time.Microsecond
+)
+
+// pricesOf takes a version that was not measured to be as slow as the old ones.
+func pricesOf(server *info.Info) prices {
+	p := prices{line: 900, argument: 120, plainByte: 110, escapedByte: 150}
+	switch {
+	case server.Valkey && server.Version.AtLeast(9, 0):
+		p.plainByte = 10
+	case !server.Valkey && server.Version.AtLeast(8, 8):
+		p.plainByte = 28
+	}
+	return p
+}
+
+func (p prices) ofLine(l *line) time.Duration {
+	return p.line + time.Duration(len(l.args))*p.argument +
+		time.Duration(l.plain)*p.plainByte + time.Duration(l.escaped)*p.escapedByte
+}
+
+// ofTraffic guesses, from INFO alone, the seconds of CPU that it takes to mirror one second.
+func (p prices) ofTraffic(commands, requestBytes float64) float64 {
+	return commands*(p.line+2*p.argument).Seconds() + requestBytes*p.plainByte.Seconds()
+}

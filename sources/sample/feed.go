@@ -1,0 +1,139 @@
+package sample
+
+import (
+	"bytes"
+	"slices"
+	"time"
+
+	"github.com/keyheat/keyheat/internal/info"
+	"github.com/keyheat/keyheat/internal/keyspec"
+	"github.com/keyheat/keyheat/internal/target"
+	"github.com/keyheat/keyheat/model"
+)
+
+// A burst that runs past these is charged in full, but counted only so far.
+const (
+	maxAccesses  = 20_000
+	maxNameBytes = 4 << 20
+)
+
+// feed turns the lines of one burst into a batch, and adds up their cost.
+type feed struct {
+	commands *keyspec.Table
+	db       int
+
+	server *info.Info
+	prices prices
+	// ownWait is set until keyheat's WAIT has passed, which comes first.
+	ownWait bool
+
+	batch           model.Batch
+	cost, worstLine time.Duration
+	// incomplete is set if a command's keys could not be found yet.
+	incomplete bool
+
+	line       line
+	lastMicros int64
+	client     []byte // of the latest line outside a script
+	run        int
+	keys       []keyspec.Key
+	names      []byte // holds the batch's keys and clients
+}
+
+func (f *feed) begin(server *info.Info, ownWait bool) {
+	*f = feed{
+		commands: f.commands, db: f.db, server: server, prices: pricesOf(server), ownWait: ownWait,
+		batch: model.Batch{Accesses: f.batch.Accesses[:0]}, line: f.line, keys: f.keys, names: f.names[:0],
+	}
+}
+
+func (f *feed) add(text []byte, cut int) {
+	l := &f.line
+	if !l.parse(text) {
+		return
+	}
+	f.charge(len(text), cut)
+	if own := f.ownWait && string(l.args[0]) == "WAIT"; own || len(f.batch.Accesses) >= maxAccesses || len(f.names) >= maxNameBytes {
+		f.ownWait = false
+		return
+	}
+
+	// A script's calls follow the line of the client that ran it.
+	inScript := string(l.client) == "lua"
+	if !inScript && !bytes.Equal(l.client, f.client) {
+		f.client = f.keep(append(f.names, l.client...))
+		f.run++
+	}
+	command, known := f.commands.Lookup(l.args[0])
+	f.incomplete = f.incomplete || !known
+	if len(l.args) > 1 {
+		command = command.Subcommand(l.args[1])
+	}
+	isOp := command.IsOp(f.server.IsReplica && !f.server.Writable)
+	// Without commandstats, the total that scales the sample holds everything.
+	if isOp || f.server.Calls == nil {
+		f.batch.Ops++
+	}
+	if isOp && !f.fromPrimary() && (f.db == target.AllDatabases || f.db == l.db) {
+		f.addAccesses(command, inScript, cut)
+	}
+}
+
+func (f *feed) charge(kept, cut int) {
+	cost := time.Duration(float64(f.prices.ofLine(&f.line)) * float64(kept+cut) / float64(kept))
+	f.worstLine = max(f.worstLine, cost)
+	// A line's own cost falls after its time stamp.
+	if gap := time.Duration(f.line.micros-f.lastMicros) * time.Microsecond; gap >= flushGap {
+		f.cost += flushCost
+	}
+	f.cost += cost
+	f.lastMicros = f.line.micros
+}
+
+// fromPrimary goes by the port, since the replica may know its primary by name.
+// No client's connection comes from the port that a server listens on.
+func (f *feed) fromPrimary() bool {
+	_, port := splitClient(f.client)
+	return f.server.IsReplica && string(port) == f.server.PrimaryPort
+}
+
+func splitClient(client []byte) (host, port []byte) {
+	colon := bytes.LastIndexByte(client, ':')
+	if colon < 0 || bytes.HasPrefix(client, []byte("unix:")) {
+		return client, nil
+	}
+	return bytes.Trim(client[:colon], "[]"), client[colon+1:]
+}
+
+func (f *feed) addAccesses(command *keyspec.Command, inScript bool, cut int) {
+	l := &f.line
+	f.keys = command.AppendKeys(f.keys[:0], l.args)
+	if len(f.keys) > 1 {
+		// A command touches a key once, however often it names it. A write sorts first.
+		slices.SortFunc(f.keys, func(a, b keyspec.Key) int {
+			if order := bytes.Compare(l.args[a.Index], l.args[b.Index]); order != 0 || a.Write == b.Write {
+				return order
+			} else if a.Write {
+				return -1
+			}
+			return 1
+		})
+		f.keys = slices.CompactFunc(f.keys, func(a, b keyspec.Key) bool { return bytes.Equal(l.args[a.Index], l.args[b.Index]) })
+	}
+	host, _ := splitClient(f.client)
+	for _, key := range f.keys {
+		f.batch.Accesses = append(f.batch.Accesses, model.Access{
+			Key: f.keep(appendUnescaped(f.names, l.args[key.Index])), DB: l.db,
+			Command: command.Name, Client: f.client, Caller: host, Run: f.run,
+			RequestBytes: (l.plain + l.escaped + cut) / len(f.keys),
+			Write:        key.Write, InScript: inScript, WholeValue: command.ReturnsWholeValue(l.args),
+		})
+	}
+}
+
+// keep takes names with something appended, and returns that addition.
+func (f *feed) keep(names []byte) []byte {
+	added := names[len(f.names):]
+	f.names = names
+	return added
+}

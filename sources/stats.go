@@ -1,0 +1,144 @@
+package sources
+
+import (
+	"context"
+	"math"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/keyheat/keyheat/internal/info"
+	"github.com/keyheat/keyheat/internal/keyspec"
+	"github.com/keyheat/keyheat/internal/target"
+	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/sources/link"
+	"github.com/keyheat/keyheat/sources/sample"
+)
+
+// stats turns one node's cumulative INFO counters into readings.
+type stats struct {
+	link *link.Link
+	last counters
+	// broken is set after a failed poll. An average across an outage would hide it.
+	broken bool
+	spent  time.Duration
+}
+
+// counters is one poll.
+type counters struct {
+	server  *info.Info
+	own     link.Own
+	time    time.Time
+	latency time.Duration
+	session int
+}
+
+func (s *stats) poll(ctx context.Context) (model.Reading, sample.Load, error) {
+	now, err := s.ask(ctx)
+	if err != nil {
+		s.broken = true
+		return model.Reading{}, sample.Load{}, err
+	}
+	server, before := now.server, s.last
+	if before.server != nil && before.server.RunID != server.RunID {
+		s.link.Forget()
+	}
+	reading := model.Reading{
+		Time: now.time, Latency: now.latency, Role: role(server.IsReplica), Server: server.Server(),
+		Clients: server.Clients, MaxClients: server.MaxClients, BlockedClients: server.BlockedClients,
+		Memory: server.Memory, MaxMemory: server.MaxMemory,
+		History: server.History, Offset: server.Offset, LinkUp: server.LinkUp,
+	}
+	// With nothing to subtract, the server's own rates serve to pace the first bursts.
+	load := sample.Load{
+		Server: server, Latency: now.latency, CommandsPerSec: server.RecentOps, OpsPerSec: server.RecentOps,
+		InputPerSec: server.RecentInput, InputSincePoll: server.RecentInput,
+	}
+	if !s.broken && now.follows(before) {
+		usage, commands := now.since(before)
+		usage.Cost, s.spent = (s.link.Budget.Spent() - s.spent).Seconds(), s.link.Budget.Spent()
+		reading.Usage = usage
+		load.CommandsPerSec, load.OpsPerSec = commands/usage.Seconds, usage.Ops/usage.Seconds
+		load.InputPerSec, load.InputSincePoll = usage.NetIn/usage.Seconds, usage.NetIn
+		if server.HasCPU {
+			s.link.CPU = usage.CPU / usage.Seconds
+		}
+	}
+	s.last, s.broken = now, false
+	return reading, load, nil
+}
+
+func (s *stats) ask(ctx context.Context) (counters, error) {
+	// Redis 6.2 takes only one section at a time.
+	general, commands := redis.NewStringCmd(ctx, "INFO"), redis.NewStringCmd(ctx, "INFO", "commandstats")
+	// The reply counts what keyheat sent before, but not itself.
+	c, began, session := counters{own: s.link.Own()}, time.Now(), s.link.Session
+	if err := s.link.Do(ctx, general, commands); err != nil {
+		return c, err
+	}
+	if general.Err() != nil {
+		return c, general.Err()
+	}
+	c.time, c.session = time.Now(), s.link.Session
+	c.latency = c.time.Sub(began)
+	if c.session != session {
+		// Connecting took three more round trips.
+		c.latency /= 4
+	}
+	c.server = info.Parse(general.Val() + commands.Val())
+	if c.server.Loading {
+		return c, &target.Fault{Cause: target.Loading, Text: s.link.Addr + " is loading its data"}
+	}
+	return c, nil
+}
+
+// follows reports whether the counters have only grown since before, with no
+// restart, CONFIG RESETSTAT or change of role between.
+func (c counters) follows(before counters) bool {
+	a, b := before.server, c.server
+	return a != nil && c.session == before.session && a.RunID == b.RunID && a.IsReplica == b.IsReplica &&
+		b.Commands >= a.Commands && b.NetIn >= a.NetIn && b.NetOut >= a.NetOut &&
+		(a.Calls["info"] == 0 || b.Calls["info"] > a.Calls["info"])
+}
+
+// since returns the usage between two polls, and how many commands of any kind ran.
+func (c counters) since(before counters) (usage model.Usage, commands float64) {
+	a, b := before.server, c.server
+	others := func(now, then, ownNow, ownThen int64) float64 { return float64(max(now-then-(ownNow-ownThen), 0)) }
+	commands = others(b.Commands, a.Commands, c.own.Commands, before.own.Commands)
+	usage = model.Usage{
+		Seconds: c.secondsSince(before), Ops: commands, CPU: math.NaN(),
+		NetIn:  others(b.NetIn, a.NetIn, c.own.NetIn, before.own.NetIn),
+		NetOut: others(b.NetOut, a.NetOut, c.own.NetOut, before.own.NetOut),
+		Hits:   others(b.Hits, a.Hits, c.own.Hits, before.own.Hits),
+		Misses: others(b.Misses, a.Misses, c.own.Misses, before.own.Misses),
+	}
+	if b.HasCPU {
+		usage.CPU = max(b.BusySeconds-a.BusySeconds, 0)
+	}
+	readOnly := b.IsReplica && !b.Writable
+	for name, calls := range b.Calls {
+		ran := float64(calls - a.Calls[name])
+		if ran <= 0 {
+			continue
+		}
+		if command := keyspec.Builtin(name); !command.IsOp(readOnly) {
+			usage.Ops = max(usage.Ops-ran, 0)
+			if command.Write {
+				usage.Replicated += ran
+			}
+		}
+	}
+	return usage, commands
+}
+
+// secondsSince prefers the server's clock, which knows when the counters were
+// read, unless it has plainly been set.
+func (c counters) secondsSince(before counters) float64 {
+	local := c.time.Sub(before.time)
+	remote := time.Duration(c.server.Clock-before.server.Clock) * time.Microsecond
+	if remote > 0 && (remote-local).Abs() <= c.latency+before.latency {
+		return remote.Seconds()
+	}
+	return local.Seconds()
+}

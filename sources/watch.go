@@ -1,0 +1,142 @@
+// Package sources watches the nodes of a target, and tells the model what it
+// sees. Each node has a goroutine of its own, so that none can delay another.
+package sources
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/keyheat/keyheat/internal/target"
+	"github.com/keyheat/keyheat/internal/topology"
+	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/sources/link"
+	"github.com/keyheat/keyheat/sources/sample"
+)
+
+const (
+	// firstAnswerWithin leaves time to report a wrong address within three seconds.
+	firstAnswerWithin = 2500 * time.Millisecond
+	retryFaulty       = time.Second
+)
+
+// Options are the user's choices.
+type Options struct {
+	// Sources lists the ways to see traffic. Node statistics are always on.
+	Sources []model.Source
+	// Budget is the share of a core that watching may cost each node.
+	Budget float64
+	Sample sample.Options
+	// Patient waits for an address that takes the connection and says nothing,
+	// instead of calling it wrong.
+	Patient bool
+}
+
+// Watch feeds m until ctx ends, and then returns nil. It returns an error
+// only if the target is wrong from the start. Once it is plain that it is not,
+// Watch calls started.
+func Watch(ctx context.Context, t *target.Target, m *model.Model, options Options, started func()) error {
+	roster, err := discover(ctx, t, m, options.Patient, sync.OnceFunc(started))
+	if roster == nil {
+		return err
+	}
+	var running sync.WaitGroup
+	defer running.Wait()
+	running.Go(func() { roster.FollowSentinels(ctx) })
+
+	var limits []model.Limit
+	if roster.ClusterRefusal != nil {
+		limits = append(limits, clusterFeature.Limit(roster.ClusterRefusal))
+	}
+	shared := &fleet{target: t, model: m, options: options, roster: roster}
+	watched := map[string]context.CancelFunc{}
+	for {
+		kind, members := roster.Members()
+		m.SetMembers(model.Word(kind), modelMembers(members), limits, time.Now())
+
+		previous := watched
+		watched = make(map[string]context.CancelFunc, len(members))
+		for _, member := range members {
+			if watched[member.Addr] = previous[member.Addr]; watched[member.Addr] == nil {
+				nodeCtx, stop := context.WithCancel(ctx)
+				watched[member.Addr] = stop
+				running.Go(func() { shared.watchNode(nodeCtx, member.Addr) })
+			}
+			delete(previous, member.Addr)
+		}
+		for _, stop := range previous {
+			stop()
+		}
+		// Just before a snapshot, so that it shows what the last polls found.
+		if !sleepUntil(ctx, m.NextTick(time.Now()).Add(20*time.Millisecond)) {
+			return nil
+		}
+	}
+}
+
+var clusterFeature = link.Feature{Command: "CLUSTER NODES", Lost: "other shards are not seen", ACL: "+cluster|nodes"}
+
+// discover keeps trying an address whose server is in trouble, and shows it
+// as such meanwhile. It returns neither roster nor error if ctx ends.
+func discover(ctx context.Context, t *target.Target, m *model.Model, patient bool, started func()) (*topology.Roster, error) {
+	m.SetMembers("", []model.Member{{Addr: t.Addr}}, nil, time.Now())
+	troubles := []target.Cause{target.Busy, target.Loading, target.Full}
+	if patient {
+		troubles = append(troubles, target.Silent)
+	}
+	for first, timeout := true, firstAnswerWithin; ; first, timeout = false, 2*target.ReplyTimeout {
+		attempt, cancel := context.WithTimeout(ctx, timeout)
+		roster, err := topology.Discover(attempt, t)
+		cancel()
+		fault, failed := errors.AsType[*target.Fault](err)
+		switch {
+		case ctx.Err() != nil:
+			return nil, nil
+		case failed && first && !slices.Contains(troubles, fault.Cause):
+			return nil, fault
+		case !failed:
+			started()
+			return roster, nil
+		}
+		m.AddFault(t.Addr, states[fault.Cause], fault.Text)
+		started()
+		if !sleepUntil(ctx, time.Now().Add(retryFaulty)) {
+			return nil, nil
+		}
+	}
+}
+
+var states = map[target.Cause]model.State{
+	target.Down: model.Down, target.Unreachable: model.Unreachable, target.Rejected: model.Rejected,
+	target.Silent: model.Stalled, target.NoHandshake: model.Stalled,
+	target.Busy: model.Busy, target.Loading: model.Loading, target.Full: model.Full,
+}
+
+func modelMembers(members []topology.Member) []model.Member {
+	converted := make([]model.Member, len(members))
+	for i, member := range members {
+		converted[i] = model.Member{Addr: member.Addr, Role: role(member.Replica)}
+	}
+	return converted
+}
+
+func role(replica bool) model.Role {
+	if replica {
+		return model.Replica
+	}
+	return model.Primary
+}
+
+// sleepUntil reports whether the time came before ctx ended.
+func sleepUntil(ctx context.Context, when time.Time) bool {
+	timer := time.NewTimer(time.Until(when))
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+		return ctx.Err() == nil
+	case <-ctx.Done():
+		return false
+	}
+}

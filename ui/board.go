@@ -1,0 +1,195 @@
+package ui
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"charm.land/lipgloss/v2"
+
+	"github.com/keyheat/keyheat/internal/units"
+	"github.com/keyheat/keyheat/model"
+)
+
+// order is a way to sort the leaderboard, named by the column that shows it.
+type order struct {
+	column  string
+	compare func(a, b *model.Row) int
+}
+
+func largest(figure func(*model.Row) model.Figure) func(a, b *model.Row) int {
+	return func(a, b *model.Row) int { return cmp.Compare(figure(b), figure(a)) }
+}
+
+var orders = []order{
+	{"OPS/S", largest(func(r *model.Row) model.Figure { return r.Ops })},
+	{"SHARE", largest(func(r *model.Row) model.Figure { return r.Share })},
+	{"WRITE", largest(func(r *model.Row) model.Figure { return r.Writes })},
+	{"BYTES", largest(func(r *model.Row) model.Figure { return r.Bandwidth })},
+	{"SIZE", largest(func(r *model.Row) model.Figure { return r.Size })},
+	{"KEY", func(a, b *model.Row) int { return cmp.Compare(a.Text, b.Text) }},
+}
+
+// board is the leaderboard of keys.
+type board struct {
+	order        int
+	filter, node string
+
+	rows          []*model.Row
+	cursor, first int
+	// pinned is the key that the cursor follows. Until the user chooses one,
+	// the cursor stays on top.
+	pinned *model.Key
+}
+
+func (b *board) admits(key model.Key) bool {
+	return (b.node == "" || key.Node == b.node) &&
+		(b.filter == "" || strings.Contains(strings.ToLower(key.Text), strings.ToLower(b.filter)))
+}
+
+func (b *board) update(snapshot *model.Snapshot) {
+	b.rows = b.rows[:0]
+	for i := range snapshot.Keys {
+		if b.admits(snapshot.Keys[i].Key) {
+			b.rows = append(b.rows, &snapshot.Keys[i])
+		}
+	}
+	slices.SortStableFunc(b.rows, orders[b.order].compare)
+
+	if b.pinned == nil || !b.admits(*b.pinned) {
+		b.pinned, b.cursor = nil, 0
+		return
+	}
+	if at := slices.IndexFunc(b.rows, func(r *model.Row) bool { return r.Key == *b.pinned }); at >= 0 {
+		b.cursor = at
+		return
+	}
+	// The cursor must not slip onto another key just because its own was not seen.
+	b.cursor = min(b.cursor, len(b.rows))
+	b.rows = slices.Insert(b.rows, b.cursor, model.UnseenRow(*b.pinned))
+}
+
+func (b *board) selected() *model.Row {
+	if len(b.rows) == 0 {
+		return nil
+	}
+	return b.rows[b.cursor]
+}
+
+func (b *board) move(by int) {
+	if len(b.rows) > 0 {
+		b.cursor = min(max(b.cursor+by, 0), len(b.rows)-1)
+		b.pinned = &b.rows[b.cursor].Key
+	}
+}
+
+func (s *screen) boardView(width, height int) []string {
+	b := &s.board
+	t := newTable(s.theme, width, s.boardColumns())
+	lines := []string{t.header(orders[b.order].column)}
+	if len(b.rows) == 0 {
+		return append(lines, s.theme.Faint.Render("  "+s.whyNoKeys()))
+	}
+	for at := b.first; at < min(len(b.rows), b.first+height-1); at++ {
+		lines = append(lines, t.row(b.rows[at], at == b.cursor && s.focus == onKeys))
+	}
+	return lines
+}
+
+func (s *screen) whyNoKeys() string {
+	switch {
+	case s.board.filter != "" || s.board.node != "":
+		return "None of the leading keys matches. Press esc to see them all."
+	case s.snapshot.Has(model.Blind):
+		return "The keys cannot be seen. Press i for why."
+	case !s.snapshot.Settled:
+		return ""
+	}
+	return "No command with a key was sampled in this window."
+}
+
+func (s *screen) boardColumns() []column[*model.Row] {
+	theme := s.theme
+	figure := func(title string, width, optional int, text func(*model.Row) string) column[*model.Row] {
+		if title == orders[s.board.order].column {
+			width, optional = max(width, len(title)+1), 0
+		}
+		return column[*model.Row]{title: title, width: width, optional: optional, cell: func(r *model.Row, width int) cell {
+			return styled(shortened(theme, text(r), width), s.rowStyle(r))
+		}}
+	}
+	columns := []column[*model.Row]{
+		{title: "KEY", width: 18, grows: 56, left: true, cell: func(r *model.Row, width int) cell {
+			return styled(shortened(theme, r.Shown(), width), s.rowStyle(r))
+		}},
+		{width: 3, cell: func(r *model.Row, _ int) cell {
+			if r.Hot {
+				return styled("HOT", theme.Critical)
+			}
+			return nil
+		}},
+	}
+	if slices.ContainsFunc(s.snapshot.Keys, func(r model.Row) bool { return r.DB != 0 }) {
+		columns = append(columns, figure("DB", 2, 0, func(r *model.Row) string { return strconv.Itoa(r.DB) }))
+	}
+	if len(s.snapshot.Nodes) > 1 {
+		columns = append(columns, figure("NODE", s.labelWidth(), 1, func(r *model.Row) string { return s.label(r.Node) }))
+	}
+	return append(columns,
+		figure("OPS/S", 6, 0, func(r *model.Row) string { return units.Count(r.Ops) }),
+		figure(theme.Glyphs.PlusMinus, 4, 2, func(r *model.Row) string { return units.Margin(r.Margin()) }),
+		figure("SHARE", 5, 0, func(r *model.Row) string { return units.Percent(r.Share) }),
+		figure("WRITE", 5, 3, func(r *model.Row) string { return units.Percent(r.WriteFraction) }),
+		figure("BYTES", 8, 7, func(r *model.Row) string { return units.Bandwidth(r.Bandwidth) }),
+		figure("COMMAND", 8, 8, func(r *model.Row) string {
+			if len(r.Commands) == 0 {
+				return units.Unknown
+			}
+			return r.Commands[0].Name
+		}),
+		figure("TYPE", 6, 9, func(r *model.Row) string { return cmp.Or(string(r.Type), units.Unknown) }),
+		figure("SIZE", 5, 5, (*model.Row).SizeText),
+		figure("TTL", 5, 6, (*model.Row).TTLText),
+		column[*model.Row]{title: "TREND", width: s.trendWidth(), left: true, optional: 4, cell: func(r *model.Row, width int) cell {
+			style := theme.Faint
+			if r.Hot {
+				style = theme.Heat(1)
+			}
+			return styled(sparkline(theme, r.Trend, peak(r.Trend[:])*trendHeadroom(r), width), style)
+		}},
+	)
+}
+
+// trendHeadroom keeps the trend of an ordinary key low, so that a steady
+// trickle does not look like a flood.
+func trendHeadroom(r *model.Row) model.Figure {
+	if r.Hot {
+		return 1
+	}
+	return 2
+}
+
+func (s *screen) rowStyle(r *model.Row) lipgloss.Style {
+	const staleMs = 3000
+	switch {
+	case r.Hot:
+		return s.theme.Strong
+	case !(r.OpsLow > 0) || r.AgeMs > staleMs:
+		return s.theme.Faint
+	}
+	return s.theme.Text
+}
+
+// boardTitle says what the leaderboard leaves out.
+func (s *screen) boardTitle() string {
+	b, title := &s.board, "keys"
+	if b.node != "" {
+		title += " on " + s.label(b.node)
+	}
+	if b.filter != "" {
+		title += fmt.Sprintf(" with %q", b.filter)
+	}
+	return title
+}

@@ -1,0 +1,150 @@
+package ui
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/keyheat/keyheat/internal/units"
+	"github.com/keyheat/keyheat/model"
+)
+
+// field is one labelled line of the details.
+type field struct{ label, text string }
+
+// details describes what is under the cursor.
+func (s *screen) details(width int) []string {
+	if node := s.snapshot.Node(s.nodes.addr); node != nil && s.focus == onNodes {
+		return s.nodeDetails(node, width)
+	}
+	if row := s.board.selected(); row != nil {
+		return s.keyDetails(row, width)
+	}
+	return []string{s.theme.Faint.Render("No key is selected.")}
+}
+
+func (s *screen) keyDetails(r *model.Row, width int) []string {
+	const mostNameLines = 4
+	var lines []string
+	for _, line := range s.wrap(shortened(s.theme, r.Shown(), (mostNameLines-1)*width), width) {
+		lines = append(lines, s.theme.Strong.Render(line))
+	}
+	where := field{"where", fmt.Sprintf("db %d on %s", r.DB, r.Node)}
+	if !r.Ops.Known() {
+		return append(lines, s.fields(width, where, field{"rate", "not among the keys sampled in this window"})...)
+	}
+	mix := fmt.Sprintf("%s reads/s, %s writes/s", units.Count(r.Reads), units.Count(r.Writes))
+	if r.ScriptFraction > 0 {
+		mix += ", " + units.Percent(r.ScriptFraction) + " in scripts"
+	}
+	lines = append(lines, s.fields(width, where,
+		field{"rate", fmt.Sprintf("%s ops/s (%s to %s)", units.Count(r.Ops), units.Count(r.OpsLow), units.Count(r.OpsHigh))},
+		field{"share", units.Percent(r.Share) + " of the node's commands"},
+		field{"mix", mix},
+		field{"bytes", "about " + units.Bandwidth(r.Bandwidth)},
+		field{"value", describeValue(r)},
+		field{"source", fmt.Sprintf("%s, %s old", r.Source, units.Millis(r.AgeMs))},
+	)...)
+
+	clients := "CLIENTS"
+	if r.DistinctClients.Known() {
+		clients += ", " + units.Count(r.DistinctClients) + " connections seen"
+	}
+	chart := s.chart(r.Trend, width)
+	const twoColumnsFrom = 70
+	if width < twoColumnsFrom {
+		return slices.Concat(lines, chart, s.parts("COMMANDS", r.Commands, width), s.parts(clients, r.Callers, width))
+	}
+	half := min(width/2, 50)
+	commands, callers := s.parts("COMMANDS", r.Commands, half-3), s.parts(clients, r.Callers, half)
+	height := max(len(commands), len(callers))
+	commands, callers = filled(commands, height), filled(callers, height)
+	lines = append(lines, chart...)
+	for i := range height {
+		lines = append(lines, padded(commands[i], half)+callers[i])
+	}
+	return lines
+}
+
+func describeValue(r *model.Row) string {
+	switch {
+	case r.Truncated:
+		return "not probed: the name is too long"
+	case r.Missing():
+		return "none: the key does not exist"
+	case r.Type == "":
+		return "not probed"
+	}
+	text := string(r.Type) + ", " + r.SizeText()
+	if r.Type != "string" && r.Length.Known() {
+		text += ", " + units.Count(r.Length) + " members"
+	}
+	if r.TTLMs == model.NoExpiry {
+		return text + ", no expiry"
+	}
+	return text + ", TTL " + r.TTLText()
+}
+
+func (s *screen) nodeDetails(n *model.Node, width int) []string {
+	memory := units.Bytes(n.Memory)
+	if n.MaxMemory > 0 {
+		memory += " of " + units.Bytes(n.MaxMemory)
+	}
+	fields := []field{
+		{"server", cmp.Or(strings.TrimSpace(string(n.Server+" "+n.Role)), units.Unknown)},
+		{"state", cmp.Or(n.Problem, "up, answers in "+units.Millis(n.LatencyMs))},
+		{"load", fmt.Sprintf("%s ops/s, %s CPU", units.Count(n.Ops), units.Percent(n.CPU))},
+		{"net", fmt.Sprintf("%s in, %s out", units.Bandwidth(n.NetIn), units.Bandwidth(n.NetOut))},
+		{"skew", fmt.Sprintf("%s ops, %s CPU, %s net", units.Times(n.Skew.Ops), units.Times(n.Skew.CPU), units.Times(n.Skew.Bandwidth))},
+		{"clients", fmt.Sprintf("%s of %s, %s blocked", units.Count(n.Clients), units.Count(n.MaxClients), units.Count(n.BlockedClients))},
+		{"memory", memory},
+		{"keys", fmt.Sprintf("%s seen, %s hits", units.Count(n.DistinctKeys), units.Percent(n.HitRate))},
+		{"sample", cmp.Or(n.Blind, units.Count(n.SampledPerSec)+" commands/s")},
+		{"cost", units.Percent(n.Cost) + " of a core"},
+	}
+	if r := n.Replication; r != nil {
+		fields = append(fields,
+			field{"follows", fmt.Sprintf("%s, %s writes/s", cmp.Or(string(r.Primary), units.Unknown), units.Count(r.Ops))},
+			field{"lag", n.LagText() + ", " + units.Bytes(r.LagBytes)})
+	}
+	return slices.Concat([]string{s.theme.Strong.Render(shortened(s.theme, n.Addr, width))}, s.fields(width, fields...), s.chart(n.Trend, width))
+}
+
+func (s *screen) fields(width int, fields ...field) (lines []string) {
+	const labelWidth = 8
+	for _, f := range fields {
+		for _, line := range s.wrap(f.text, width-labelWidth) {
+			lines = append(lines, s.theme.Faint.Render(padded(f.label, labelWidth))+line)
+			f.label = ""
+		}
+	}
+	return lines
+}
+
+func (s *screen) chart(trend model.Trend, width int) []string {
+	const height, widestPoint = 3, 5
+	top := peak(trend[:])
+	span := units.Duration(s.snapshot.Window.TrendStep() * model.TrendLength)
+	lines := []string{"", s.theme.Heading.Render("LAST "+span) + s.theme.Faint.Render(", peak "+units.Count(top)+" ops/s")}
+	for row := height - 1; row >= 0; row-- {
+		text := chartRow(s.theme, trend[:], top, row, height, min(width/len(trend), widestPoint))
+		lines = append(lines, s.theme.Heat(float64(row+1)/height).Render(text))
+	}
+	return lines
+}
+
+func (s *screen) parts(title string, parts []model.Part, width int) []string {
+	const shareWidth = 6
+	nameWidth := min(width/2, 24)
+	lines := []string{"", s.theme.Heading.Render(title)}
+	for _, part := range parts {
+		bar := heatBar(s.theme, part.Share, 0, width-nameWidth-shareWidth)
+		lines = append(lines, padded(shortened(s.theme, part.Name, nameWidth-1), nameWidth)+
+			bar.render()+fmt.Sprintf("%*s", shareWidth, units.Percent(part.Share)))
+	}
+	if len(parts) == 0 {
+		lines = append(lines, s.theme.Faint.Render("not known yet"))
+	}
+	return lines
+}

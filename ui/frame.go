@@ -1,0 +1,126 @@
+package ui
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"charm.land/bubbles/v2/help"
+	"charm.land/bubbles/v2/key"
+	"charm.land/lipgloss/v2"
+	"github.com/charmbracelet/x/ansi"
+
+	"github.com/keyheat/keyheat/internal/units"
+	"github.com/keyheat/keyheat/model"
+)
+
+// statusLine always has the sources, the cost and the data's age. The rest
+// gives way when the terminal is narrow.
+func (s *screen) statusLine() string {
+	theme, snapshot := s.theme, s.snapshot
+	cost := cell{{"  cost ", theme.Faint}, {units.Percent(snapshot.Cost), theme.Text}}
+	if snapshot.Overrun {
+		cost[1] = piece{cost[1].text + " OVER", theme.Critical}
+	}
+	age := snapshot.AgeMs + model.Figure(s.now.Sub(snapshot.Time).Milliseconds())
+	ageText := units.Millis(age)
+	if age < 1000 {
+		ageText = fmt.Sprintf("%.1fs", age/1000)
+	}
+	window := styled("  "+string(s.window), theme.Accent)
+	if s.paused {
+		window = append(window, piece{" PAUSED", theme.Warning})
+	}
+	right := slices.Concat(styled(snapshot.SourcesText(), theme.Text), cost, cell{{"  age ", theme.Faint}, {ageText, theme.Text}}, window)
+
+	const leastForTarget = 14
+	left := cell{{" key", theme.Strong}, {"heat", theme.Heat(0.8).Bold(true)}}
+	spare := func() int { return s.width - left.width() - right.width() - 2 }
+	if spare() < 0 {
+		left = nil
+	}
+	if spare() >= leastForTarget {
+		left = append(left, piece{" " + shortened(theme, snapshot.Target, spare()-1), theme.Text})
+	}
+	if topology := "  " + snapshot.TopologyText(); spare() >= len(topology) {
+		left = append(left, piece{topology, theme.Faint})
+	}
+	if clock := "  " + snapshot.Time.Local().Format(time.TimeOnly); spare() >= len(clock) {
+		right = append(right, piece{clock, theme.Faint})
+	}
+	return left.render() + strings.Repeat(" ", max(spare()+1, 0)) + right.render()
+}
+
+// verdictLines is the verdict, then what is left of it or else what else there is to know.
+func (s *screen) verdictLines() []string {
+	theme, snapshot := s.theme, s.snapshot
+	style := theme.Good
+	switch {
+	case len(snapshot.Findings) > 0:
+		style = s.severityStyle(snapshot.Findings[0].Severity)
+	case !snapshot.Settled:
+		style = theme.Faint
+	}
+	badge := " " + snapshot.Headline() + " "
+	indent := strings.Repeat(" ", len(badge)+2)
+	room := s.width - len(indent)
+	text := s.wrap(snapshot.Verdict, room)
+	first := " " + style.Reverse(true).Bold(true).Render(badge) + " " + theme.Strong.Render(text[0])
+
+	var second string
+	switch {
+	case len(text) > 2:
+		second = theme.Strong.Render(s.withMore(text[1]+" "+text[2], room))
+	case len(text) > 1:
+		second = theme.Strong.Render(text[1])
+	case len(snapshot.Findings) > 1:
+		second = theme.Faint.Render(s.withMore(snapshot.Findings[1].Text, room))
+	case len(snapshot.Limits) > 0:
+		second = theme.Warning.Render(s.withMore(snapshot.Limits[0].Text(), room))
+	}
+	return []string{first, indent + second}
+}
+
+// withMore points to the findings page if there is more than the text says, or than fits.
+func (s *screen) withMore(text string, room int) string {
+	const pointer = " (i: more)"
+	text = legible(s.theme, text)
+	if ansi.StringWidth(text) <= room && max(len(s.snapshot.Findings), 1)+len(s.snapshot.Limits) <= 2 {
+		return text
+	}
+	return ansi.Truncate(text, room-len(pointer), s.theme.Glyphs.Ellipsis) + pointer
+}
+
+func (s *screen) severityStyle(severity model.Severity) lipgloss.Style {
+	if severity == model.Critical {
+		return s.theme.Critical
+	}
+	return s.theme.Warning
+}
+
+func (s *screen) footer() string {
+	if s.notice != "" && s.now.Before(s.noticeUntil) {
+		return " " + s.theme.Accent.Render(shortened(s.theme, s.notice, s.width-2))
+	}
+	var shown []key.Binding
+	for _, b := range bindings() {
+		if b.modes&s.mode != 0 && b.brief != "" {
+			b.SetHelp(b.Help().Key, b.brief)
+			shown = append(shown, b.Binding)
+		}
+	}
+	lead := ""
+	if s.mode == filtering {
+		lead = s.filter.View()
+	} else if s.mode == reading && !s.pager.AtBottom() {
+		shown = slices.Insert(shown, 1, key.NewBinding(key.WithKeys("down"), key.WithHelp("down", "more")))
+	}
+	view := help.Model{ShortSeparator: "  ", Styles: help.Styles{ShortKey: s.theme.Accent, ShortDesc: s.theme.Faint}}
+	// Help and quit come last, and stay.
+	const kept = 2
+	for len(shown) > kept && lipgloss.Width(view.ShortHelpView(shown)) >= s.width {
+		shown = slices.Delete(shown, len(shown)-kept-1, len(shown)-kept)
+	}
+	return lead + " " + view.ShortHelpView(shown)
+}

@@ -1,0 +1,184 @@
+package ui
+
+import (
+	"math"
+	"strings"
+	"time"
+
+	"charm.land/bubbles/v2/key"
+	tea "charm.land/bubbletea/v2"
+)
+
+// binding is one entry in the registry of keys, from which help is built too.
+type binding struct {
+	key.Binding
+	modes mode
+	// brief is its label in the footer, if it has a place there.
+	brief string
+	run   func(*screen) tea.Cmd
+}
+
+func bind(keys, shown, brief, help string, modes mode, run func(*screen) tea.Cmd) binding {
+	return binding{key.NewBinding(key.WithKeys(strings.Fields(keys)...), key.WithHelp(shown, help)), modes, brief, run}
+}
+
+// does adapts a handler that has no command to return.
+func does(handle func(*screen)) func(*screen) tea.Cmd {
+	return func(s *screen) tea.Cmd { handle(s); return nil }
+}
+
+func moves(by func(*screen) int) func(*screen) tea.Cmd {
+	return does(func(s *screen) { s.move(by(s)) })
+}
+
+// bindings are in the footer's order. The first match wins.
+func bindings() []binding {
+	const anywhere, notTyping = browsing | reading | filtering, browsing | reading
+	return []binding{
+		bind("enter", "enter", "keep", "", filtering, does((*screen).keepFilter)),
+		bind("esc", "esc", "clear", "", filtering, does((*screen).dropFilter)),
+		bind("esc enter", "esc", "back", "", reading, does((*screen).closePage)),
+
+		bind("enter", "enter", "details", "details of the selected key or node", browsing, does((*screen).openDetails)),
+		bind("tab shift+tab", "tab", "nodes", "move between the keys and the nodes", onKeys, does((*screen).switchPanel)),
+		bind("tab shift+tab", "tab", "keys", "", onNodes, does((*screen).switchPanel)),
+		bind("n", "n", "narrow", "", onNodes, does((*screen).narrow)),
+		bind("/", "/", "filter", "filter the keys by name", browsing, (*screen).startFilter),
+		bind("s", "s", "sort", "sort by ops, share, writes, bytes, size or name", onKeys, does((*screen).nextSort)),
+		bind("w", "w", "window", "window: the last second, 10 s or 60 s", notTyping, (*screen).nextWindow),
+		bind("space", "space", "pause", "pause the screen; sampling goes on", notTyping, (*screen).togglePause),
+		bind("n", "n", "", "narrow the keys to the selected node, or widen again", onKeys, does((*screen).narrow)),
+		bind("y", "y", "copy", "copy the key's name or the node's address", notTyping, (*screen).copySelected),
+		bind("i", "i", "", "all findings, and what keyheat cannot do here", notTyping, does(func(s *screen) { s.openPage(s.findingsPage) })),
+		bind("esc", "esc", "", "go back; drop the filter, the narrowing, the selection", browsing, does((*screen).back)),
+
+		bind("up k", "up, k", "", "move up; the cursor then stays with its key", notTyping, moves(func(*screen) int { return -1 })),
+		bind("down j", "down, j", "", "move down", notTyping, moves(func(*screen) int { return 1 })),
+		bind("pgup", "pgup", "", "move up a page", notTyping, moves(func(s *screen) int { return -s.height / 2 })),
+		bind("pgdown", "pgdown", "", "move down a page", notTyping, moves(func(s *screen) int { return s.height / 2 })),
+		bind("home g", "home, g", "", "go to the top", notTyping, moves(func(*screen) int { return math.MinInt32 })),
+		bind("end G", "end, G", "", "go to the end", notTyping, moves(func(*screen) int { return math.MaxInt32 })),
+
+		bind("?", "?", "help", "this page", notTyping, does(func(s *screen) { s.openPage(s.helpPage) })),
+		bind("q", "q", "quit", "quit", notTyping, func(*screen) tea.Cmd { return tea.Quit }),
+		bind("ctrl+c", "ctrl+c", "", "", anywhere, func(*screen) tea.Cmd { return tea.Quit }),
+		bind("ctrl+z", "ctrl+z", "", "suspend", anywhere, func(*screen) tea.Cmd { return tea.Suspend }),
+	}
+}
+
+func (s *screen) press(msg tea.KeyPressMsg) tea.Cmd {
+	s.notice = ""
+	for _, b := range bindings() {
+		if b.modes&s.mode != 0 && key.Matches(msg, b.Binding) {
+			return b.run(s)
+		}
+	}
+	return s.typeFilter(msg)
+}
+
+func (s *screen) move(by int) {
+	switch {
+	case s.mode == reading:
+		s.pager.SetYOffset(s.pager.YOffset() + by)
+	case s.mode == onNodes:
+		s.nodes.move(by)
+	default:
+		s.board.move(by)
+	}
+}
+
+func (s *screen) switchPanel() {
+	s.focus = browsing &^ s.focus
+	s.mode = s.focus
+	if row := s.board.selected(); row != nil && s.focus == onNodes {
+		s.nodes.addr = row.Node
+	}
+}
+
+func (s *screen) narrow() {
+	addr := s.nodes.addr
+	if row := s.board.selected(); row != nil && s.focus == onKeys {
+		addr = row.Node
+	}
+	if s.board.node == addr || s.board.node != "" && s.focus == onKeys {
+		addr = ""
+	}
+	s.board.node, s.mode, s.focus = addr, onKeys, onKeys
+	s.board.update(s.snapshot)
+}
+
+func (s *screen) nextSort() {
+	s.board.order = (s.board.order + 1) % len(orders)
+	s.board.update(s.snapshot)
+}
+
+func (s *screen) back() {
+	switch {
+	case s.focus == onNodes:
+		s.switchPanel()
+	case s.board.filter != "":
+		s.dropFilter()
+	case s.board.node != "":
+		s.board.node = ""
+	default:
+		s.board.pinned = nil
+	}
+	s.board.update(s.snapshot)
+}
+
+func (s *screen) startFilter() tea.Cmd {
+	s.mode, s.focus = filtering, onKeys
+	return s.filter.Focus()
+}
+
+func (s *screen) typeFilter(msg tea.Msg) (cmd tea.Cmd) {
+	if s.mode == filtering {
+		s.filter, cmd = s.filter.Update(msg)
+		s.board.filter = s.filter.Value()
+		s.board.update(s.snapshot)
+	}
+	return cmd
+}
+
+func (s *screen) keepFilter() {
+	s.filter.Blur()
+	s.mode = onKeys
+}
+
+func (s *screen) dropFilter() {
+	s.keepFilter()
+	s.filter.Reset()
+	s.board.filter = ""
+	s.board.update(s.snapshot)
+}
+
+func (s *screen) openDetails() {
+	if s.focus == onKeys {
+		s.board.move(0)
+	}
+	s.openPage(s.details)
+}
+
+func (s *screen) openPage(page func(width int) []string) {
+	s.mode, s.page = reading, page
+	s.pager.GotoTop()
+}
+
+func (s *screen) closePage() { s.mode, s.page = s.focus, nil }
+
+// copySelected shows what it copied, since tmux and some terminals drop the request.
+func (s *screen) copySelected() tea.Cmd {
+	text := s.nodes.addr
+	if s.focus == onKeys {
+		row := s.board.selected()
+		if row == nil {
+			return nil
+		}
+		// A name that needs escapes is copied as redis-cli reads it.
+		if text = row.Text; text != string(row.Raw) || text == "" {
+			text = `"` + text + `"`
+		}
+	}
+	s.notice, s.noticeUntil = "copied: "+text, s.now.Add(8*time.Second)
+	return tea.SetClipboard(text)
+}

@@ -1,0 +1,201 @@
+// Package ui is the live screen. It draws snapshots, and knows nothing of Redis.
+package ui
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"charm.land/bubbles/v2/textinput"
+	"charm.land/bubbles/v2/viewport"
+	tea "charm.land/bubbletea/v2"
+
+	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/themes"
+)
+
+// Snapshots is where the screen gets what it draws.
+type Snapshots interface {
+	Snapshot(now time.Time, window model.Window) *model.Snapshot
+	NextSnapshot(now time.Time) time.Time
+}
+
+// Run shows the screen until the user quits or ctx ends, and restores the terminal.
+func Run(ctx context.Context, source Snapshots, theme *themes.Theme, window model.Window) error {
+	first := source.Snapshot(time.Now(), window)
+	program := tea.NewProgram(newScreen(source, theme, first), tea.WithFPS(30), tea.WithoutSignalHandler())
+	defer context.AfterFunc(ctx, program.Quit)()
+	_, err := program.Run()
+	if ctx.Err() != nil {
+		// After a hang-up there is no terminal left to restore.
+		return nil
+	}
+	return err
+}
+
+var windows = []model.Window{model.Live, model.TenSeconds, model.Minute}
+
+// mode decides who gets a key press.
+type mode int
+
+const (
+	onKeys mode = 1 << iota
+	onNodes
+	filtering
+	reading // a page: details, findings or help
+
+	browsing = onKeys | onNodes
+)
+
+type screen struct {
+	source        Snapshots
+	theme         *themes.Theme
+	width, height int
+
+	now      time.Time
+	window   model.Window
+	snapshot *model.Snapshot
+	paused   bool
+	// frozen holds every window as it was when the user paused.
+	frozen []*model.Snapshot
+
+	mode mode
+	// focus is the panel with the cursor: onKeys or onNodes.
+	focus  mode
+	board  board
+	nodes  nodePanel
+	filter textinput.Model
+	page   func(width int) []string
+	pager  viewport.Model
+
+	notice      string
+	noticeUntil time.Time
+}
+
+type (
+	tickMsg     struct{ snapshot *model.Snapshot }
+	switchedMsg struct{ snapshot *model.Snapshot }
+	frozenMsg   struct{ snapshots []*model.Snapshot }
+)
+
+func newScreen(source Snapshots, theme *themes.Theme, first *model.Snapshot) *screen {
+	s := &screen{
+		source: source, theme: theme, now: first.Time, window: first.Window,
+		mode: onKeys, focus: onKeys, filter: textinput.New(), pager: viewport.New(),
+	}
+	s.filter.Prompt, s.filter.CharLimit = " filter: ", 200
+	s.filter.SetStyles(textinput.Styles{})
+	s.show(first)
+	return s
+}
+
+func (s *screen) Init() tea.Cmd {
+	if s.theme.FollowsBackground {
+		return tea.Batch(s.tick(), tea.RequestBackgroundColor)
+	}
+	return s.tick()
+}
+
+func (s *screen) tick() tea.Cmd {
+	source, window := s.source, s.window
+	return tea.Tick(time.Until(source.NextSnapshot(time.Now())), func(time.Time) tea.Msg {
+		return tickMsg{source.Snapshot(time.Now(), window)}
+	})
+}
+
+func (s *screen) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
+	var cmd tea.Cmd
+	switch msg := msg.(type) {
+	case tea.WindowSizeMsg:
+		s.width, s.height = msg.Width, msg.Height
+	case tea.BackgroundColorMsg:
+		if s.theme.FollowsBackground && !msg.IsDark() {
+			glyphs := s.theme.Glyphs
+			s.theme = themes.Light()
+			s.theme.Glyphs = glyphs
+		}
+	case tickMsg:
+		s.now, cmd = msg.snapshot.Time, s.tick()
+		if !s.paused && msg.snapshot.Window == s.window && s.worthShowing(msg.snapshot) {
+			s.show(msg.snapshot)
+		}
+	case switchedMsg:
+		if !s.paused && msg.snapshot.Window == s.window {
+			s.show(msg.snapshot)
+		}
+	case frozenMsg:
+		if s.paused {
+			s.frozen = msg.snapshots
+			s.showFrozen()
+		}
+	case tea.KeyPressMsg:
+		cmd = s.press(msg)
+	default:
+		cmd = s.typeFilter(msg)
+	}
+	s.arrange()
+	return s, cmd
+}
+
+// worthShowing lets news through at once. Mere figures change at a pace that
+// can be read, and that a slow link can carry.
+func (s *screen) worthShowing(next *model.Snapshot) bool {
+	const cellsFor2Hz = 120 * 40
+	every := 2 * model.Tick
+	if s.width*s.height > cellsFor2Hz {
+		every = 4 * model.Tick
+	}
+	sameFindings := slices.EqualFunc(next.Findings, s.snapshot.Findings, func(a, b model.Finding) bool {
+		return a.Kind == b.Kind && a.Node == b.Node && a.Severity == b.Severity
+	})
+	return !sameFindings || !s.snapshot.Settled || next.Time.Sub(s.snapshot.Time) > every-model.Tick/2
+}
+
+func (s *screen) show(snapshot *model.Snapshot) {
+	s.snapshot = snapshot
+	if snapshot.Node(s.board.node) == nil {
+		s.board.node = ""
+	}
+	s.board.update(snapshot)
+}
+
+func (s *screen) showFrozen() {
+	// The window that was on the screen stays exactly as the user saw it.
+	for i, snapshot := range s.frozen {
+		if snapshot.Window == s.snapshot.Window {
+			s.frozen[i] = s.snapshot
+		}
+	}
+	if at := slices.Index(windows, s.window); at < len(s.frozen) {
+		s.show(s.frozen[at])
+	}
+}
+
+func (s *screen) togglePause() tea.Cmd {
+	s.paused, s.frozen = !s.paused, nil
+	if !s.paused {
+		return s.fetch()
+	}
+	source := s.source
+	return func() tea.Msg {
+		var msg frozenMsg
+		for _, window := range windows {
+			msg.snapshots = append(msg.snapshots, source.Snapshot(time.Now(), window))
+		}
+		return msg
+	}
+}
+
+func (s *screen) nextWindow() tea.Cmd {
+	s.window = windows[(slices.Index(windows, s.window)+1)%len(windows)]
+	if s.paused {
+		s.showFrozen()
+		return nil
+	}
+	return s.fetch()
+}
+
+func (s *screen) fetch() tea.Cmd {
+	source, window := s.source, s.window
+	return func() tea.Msg { return switchedMsg{source.Snapshot(time.Now(), window)} }
+}
