@@ -20,14 +20,18 @@ const (
 	longestCatchUp = 50 * time.Millisecond
 )
 
-// runApp is one instance of the shop's application, until ctx ends.
-func runApp(ctx context.Context, addr string, number int, scenario Scenario) {
+func connect(addr string, instance int) *redis.ClusterClient {
 	dialer := net.Dialer{Timeout: time.Second}
 	if runtime.GOOS == "linux" {
 		// Linux has all of 127/8, so each instance can be a host of its own.
-		dialer.LocalAddr = &net.TCPAddr{IP: net.IPv4(127, 0, 0, byte(11+number))}
+		dialer.LocalAddr = &net.TCPAddr{IP: net.IPv4(127, 0, 0, byte(11+instance))}
 	}
-	rdb := redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{addr}, Dialer: dialer.DialContext, PoolSize: 2})
+	return redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{addr}, Dialer: dialer.DialContext, PoolSize: 2})
+}
+
+// runApp is one instance of the shop's application, until ctx ends.
+func runApp(ctx context.Context, addr string, number int, scenario Scenario) {
+	rdb := connect(addr, number)
 	defer rdb.Close()
 
 	v := newVisit(ctx, rdb.Pipeline(), uint64(number))

@@ -32,7 +32,10 @@ func Start(ctx context.Context, scenario Scenario) (*Demo, error) {
 		return nil, fmt.Errorf("making the demo's folder: %w", err)
 	}
 	const primaries, replicas = 3, 3
-	if d.cluster, err = localserver.StartCluster(ctx, localserver.Options{Binary: binary, Dir: d.folder.path}, primaries, replicas); err != nil {
+	// The servers listen on 127.0.0.1 only. Protected mode would also turn
+	// away the other loopback addresses, which the application calls from.
+	options := localserver.Options{Binary: binary, Dir: d.folder.path, Config: []string{"protected-mode no"}}
+	if d.cluster, err = localserver.StartCluster(ctx, options, primaries, replicas); err != nil {
 		d.folder.remove()
 		return nil, err
 	}

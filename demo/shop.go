@@ -26,7 +26,7 @@ func productPage(id int) string { return strings.Repeat("lorem ipsum ", 20+id%50
 func productTTL(id int) time.Duration { return 12*time.Hour + time.Duration(id%720)*time.Minute }
 
 func stockShop(ctx context.Context, addr string) error {
-	rdb := redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{addr}})
+	rdb := connect(addr, 0)
 	defer rdb.Close()
 	_, err := rdb.Pipelined(ctx, func(pipe redis.Pipeliner) error {
 		for id := range products {

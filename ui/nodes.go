@@ -106,7 +106,7 @@ func (s *screen) nodeColumns() []column[*model.Node] {
 		}},
 		{width: 3, optional: 2, cell: func(n *model.Node, _ int) cell { return styled(string(n.Role[:min(len(n.Role), 3)]), theme.Faint) }},
 		figure("OPS/S", 6, 0, func(n *model.Node) string { return units.Count(n.Ops) }),
-		{title: "HEAT", width: max(s.width/5, 11), grows: 80, left: true, cell: s.heatCell},
+		{title: "HEAT", width: min(max(s.width/4, 11), 30), grows: 80, left: true, cell: s.heatCell},
 		{width: 5, left: true, cell: s.flagCell},
 		figure("CPU", 5, 1, func(n *model.Node) string { return units.Percent(n.CPU) }),
 		figure("NET IN", 8, 8, func(n *model.Node) string { return units.Bandwidth(n.NetIn) }),

@@ -63,6 +63,23 @@ func (c *conn) send(cmds ...command) error {
 	return err
 }
 
+func (c *conn) roundTrip(cmds ...command) error {
+	if err := c.send(cmds...); err != nil {
+		return err
+	}
+	return c.replies(len(cmds))
+}
+
+// replies stops at the first error.
+func (c *conn) replies(count int) error {
+	for range count {
+		if err := c.reply(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // reply reads up to the next reply, and returns it if it is a refusal.
 // Nothing that keyheat asks on this connection needs more of an answer.
 func (c *conn) reply() error {

@@ -22,12 +22,12 @@ const (
 
 // pricesOf takes a version that was not measured to be as slow as the old ones.
 func pricesOf(server *info.Info) prices {
-	p := prices{line: 900, argument: 120, plainByte: 110, escapedByte: 150}
+	p := prices{line: 1000, argument: 100, plainByte: 118, escapedByte: 150}
 	switch {
 	case server.Valkey && server.Version.AtLeast(9, 0):
-		p.plainByte = 10
+		p.plainByte = 8
 	case !server.Valkey && server.Version.AtLeast(8, 8):
-		p.plainByte = 28
+		p.plainByte = 26
 	}
 	return p
 }

@@ -126,19 +126,7 @@ func (s *session) exchange(cmds ...command) error {
 		return nil
 	}
 	defer s.charge()
-	if err := s.conn.send(cmds...); err != nil {
-		return err
-	}
-	return s.replies(len(cmds))
-}
-
-func (s *session) replies(count int) error {
-	for range count {
-		if err := s.conn.reply(); err != nil {
-			return err
-		}
-	}
-	return nil
+	return s.conn.roundTrip(cmds...)
 }
 
 func (s *session) charge() {
@@ -181,5 +169,5 @@ func (s *session) burst(length time.Duration, onLine func(text []byte, cut int))
 		return monitorErr
 	}
 	// Reading on after a denial keeps the count of keyheat's own commands right.
-	return errors.Join(monitorErr, s.replies(len(begin)+len(after)-1))
+	return errors.Join(monitorErr, s.conn.replies(len(begin)+len(after)-1))
 }

@@ -1,0 +1,76 @@
+package bench
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"regexp"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/keyheat/keyheat/internal/testtool"
+	"github.com/keyheat/keyheat/model"
+)
+
+const million = 1_000_000
+
+// BenchmarkDetection has a cold key jump to 20% of 100,000 ops/s, among a
+// million keys under a Zipf load.
+func BenchmarkDetection(b *testing.B) {
+	onEachServer(b, func(b *testing.B, binary string) {
+		s := start(b, binary, "maxmemory 2gb", "maxmemory-policy allkeys-lfu")
+		if err := s.Admin.Eval(b.Context(), "for id = 0, 999999 do redis.call('SET', 'key:' .. id, 'v') end return 1", nil).Err(); err != nil {
+			b.Fatal(err)
+		}
+		var jumped atomic.Int64 // the key's id, or 0
+		background := newZipf(1, million)
+		(&load{clients: 8, rate: 100_000, pipeline: 25, next: func(out []byte) []byte {
+			id := int(jumped.Load())
+			if id == 0 || rand.Float64() >= 0.2 {
+				id = background.draw()
+			}
+			return appendCommand(out, "GET", keyName(id))
+		}}).start(b, s.Addr)
+
+		keyheat := testtool.Follow(b, s.Addr, "--top", "200")
+		var flagged, unflagged []float64
+		for run := range *runs {
+			keyheat.Until("the start is over", func(s *model.Snapshot) bool { return s.Settled })
+			// The jump falls anywhere between two polls.
+			time.Sleep(time.Second + rand.N(model.Tick))
+			id := million - 1 - run
+			jumped.Store(int64(id))
+			began := time.Now()
+			keyheat.Until("it is first and hot", func(s *model.Snapshot) bool {
+				return len(s.Keys) > 0 && s.Keys[0].Text == keyName(id) && s.Keys[0].Hot
+			})
+			flagged = append(flagged, time.Since(began).Seconds())
+
+			time.Sleep(time.Second + rand.N(model.Tick))
+			jumped.Store(0)
+			began = time.Now()
+			keyheat.Until("it is not hot", func(s *model.Snapshot) bool {
+				row := testtool.Row(s, keyName(id))
+				return row == nil || !row.Hot
+			})
+			unflagged = append(unflagged, time.Since(began).Seconds())
+		}
+		keyheat.Stop()
+		report(b, median(flagged), "flagged-s")
+		report(b, slices.Max(flagged), "flagged-worst-s")
+		report(b, slices.Max(unflagged), "unflagged-worst-s")
+
+		const peerID = million / 2
+		jumped.Store(peerID)
+		began := time.Now()
+		out, err := s.tool(b, "cli", "--hotkeys").Output()
+		if err != nil {
+			b.Fatal(err)
+		}
+		report(b, time.Since(began).Seconds(), "cli-hotkeys-s")
+		ranking := regexp.MustCompile(`keyname: "?(key:\d+)`).FindAllSubmatch(out, -1)
+		rank := slices.IndexFunc(ranking, func(match [][]byte) bool { return string(match[1]) == keyName(peerID) })
+		report(b, float64(rank+1), fmt.Sprintf("cli-hotkeys-rank-of-%d", len(ranking)))
+	})
+}

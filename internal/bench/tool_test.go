@@ -1,0 +1,37 @@
+package bench
+
+import (
+	"fmt"
+	"runtime"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/keyheat/keyheat/internal/testtool"
+)
+
+// BenchmarkScreen runs the screen on the demo's six nodes, in true colour.
+func BenchmarkScreen(b *testing.B) {
+	const watchFor = 30 * time.Second
+	addr := testtool.Start(b, testtool.Command(b, "demo", "--headless")).Line()
+	for _, size := range [][2]int{{80, 24}, {120, 40}, {200, 50}} {
+		b.Run(fmt.Sprintf("%dx%d", size[0], size[1]), func(b *testing.B) {
+			cmd := testtool.Command(b, addr)
+			cmd.Env = append(cmd.Env, "COLORTERM=truecolor")
+			began := time.Now()
+			terminal := testtool.StartTerminal(b, size[0], size[1], cmd)
+			terminal.Await("q quit")
+			report(b, time.Since(began).Seconds()*1000, "first-frame-ms")
+
+			time.Sleep(watchFor)
+			terminal.Type("q")
+			terminal.End()
+			seconds, state := time.Since(began).Seconds(), cmd.ProcessState
+			report(b, 100*(state.UserTime()+state.SystemTime()).Seconds()/seconds, "%core")
+			report(b, float64(len(terminal.Output()))/seconds/1000, "kB/s")
+			if usage, ok := state.SysUsage().(*syscall.Rusage); ok && runtime.GOOS == "linux" {
+				report(b, float64(usage.Maxrss)*1024/million, "peak-MB")
+			}
+		})
+	}
+}

@@ -1,0 +1,59 @@
+package testserver
+
+import (
+	"context"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// Load is traffic that runs until Stop or the end of the test.
+type Load struct {
+	Stop   func()
+	rounds atomic.Int64
+}
+
+// Rounds is how often the load's commands have been sent.
+func (l *Load) Rounds() int64 { return l.rounds.Load() }
+
+// Drive sends the commands, in order, at the given rounds a second. It closes
+// the client when it stops. Errors are ignored, as tests break servers on purpose.
+func Drive(t testing.TB, client redis.UniversalClient, rate float64, commands ...[]any) *Load {
+	ctx, cancel := context.WithCancel(t.Context())
+	var running sync.WaitGroup
+	l := &Load{Stop: func() {
+		cancel()
+		_ = client.Close()
+		running.Wait()
+	}}
+	t.Cleanup(l.Stop)
+	running.Go(func() {
+		const longestCatchUp = 100 * time.Millisecond
+		pipe, owed := client.Pipeline(), 0.0
+		for last := time.Now(); ctx.Err() == nil; {
+			time.Sleep(time.Millisecond + rand.N(4*time.Millisecond))
+			now := time.Now()
+			owed, last = owed+rate*min(now.Sub(last), longestCatchUp).Seconds(), now
+			for ; owed >= 1; owed-- {
+				for _, command := range commands {
+					pipe.Do(ctx, command...)
+				}
+				l.rounds.Add(1)
+			}
+			_, _ = pipe.Exec(ctx)
+		}
+	})
+	return l
+}
+
+// Drive puts load on the server as its default user.
+func (s *Server) Drive(rate float64, commands ...[]any) *Load {
+	return Drive(s.t, s.Client(), rate, commands...)
+}
+
+// Cmd is a command for Drive.
+func Cmd(args ...any) []any { return args }

@@ -1,0 +1,106 @@
+package testserver
+
+import (
+	"context"
+	"io"
+	"net"
+	"sync"
+	"testing"
+)
+
+// Listen serves each connection to a new loopback port until the test ends,
+// and returns the port's address.
+func Listen(t testing.TB, serve func(net.Conn)) string {
+	t.Helper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	var running sync.WaitGroup
+	t.Cleanup(func() {
+		_ = listener.Close()
+		running.Wait()
+	})
+	running.Go(func() {
+		for {
+			conn, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			running.Go(func() {
+				defer conn.Close()
+				defer context.AfterFunc(t.Context(), func() { _ = conn.Close() })()
+				serve(conn)
+			})
+		}
+	})
+	return listener.Addr().String()
+}
+
+// ClosedPort returns a loopback address at which nothing listens.
+func ClosedPort(t testing.TB) string {
+	t.Helper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer listener.Close()
+	return listener.Addr().String()
+}
+
+// Meddler sees each write from a client before the server does. It returns
+// what to pass on, and whether the connection then freezes: neither side is
+// read again, as when the client's process is stopped.
+type Meddler func(request []byte) (passed []byte, freeze bool)
+
+// Proxy returns an address that leads to the server through a meddler.
+func (s *Server) Proxy(meddle Meddler) string {
+	return Listen(s.t, func(client net.Conn) {
+		server, err := net.Dial("tcp", s.Addr)
+		if err != nil {
+			return
+		}
+		defer server.Close()
+		frozen := make(chan struct{})
+		go func() {
+			_, _ = io.Copy(client, untilClosed{server, frozen})
+			select {
+			case <-frozen:
+			default:
+				_ = client.Close()
+			}
+		}()
+		for buffer := make([]byte, 64<<10); ; {
+			n, err := client.Read(buffer)
+			if err != nil {
+				return
+			}
+			passed, freeze := meddle(buffer[:n])
+			if freeze {
+				close(frozen)
+			}
+			if _, err := server.Write(passed); err != nil {
+				return
+			}
+			if freeze {
+				<-s.t.Context().Done()
+				return
+			}
+		}
+	})
+}
+
+// untilClosed ends a reader once a channel is closed.
+type untilClosed struct {
+	io.Reader
+	closed chan struct{}
+}
+
+func (r untilClosed) Read(p []byte) (int, error) {
+	select {
+	case <-r.closed:
+		return 0, io.EOF
+	default:
+		return r.Reader.Read(p)
+	}
+}

@@ -1,0 +1,123 @@
+package testtool
+
+import (
+	"io"
+	"os"
+	"os/exec"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/charmbracelet/x/vt"
+	"github.com/creack/pty"
+	"golang.org/x/term"
+)
+
+// Terminal is keyheat on a pseudo-terminal, with an emulator that shows what a
+// user would see. The renderer sends only changes, so its raw output would not.
+type Terminal struct {
+	*exec.Cmd
+	t      testing.TB
+	pty    *os.File
+	before *term.State
+	ended  chan struct{}
+
+	mu       sync.Mutex
+	emulator *vt.Emulator
+	output   strings.Builder
+}
+
+// StartTerminal starts the command on a terminal of that size.
+func StartTerminal(t testing.TB, width, height int, cmd *exec.Cmd) *Terminal {
+	t.Helper()
+	master, err := pty.StartWithSize(cmd, &pty.Winsize{Cols: uint16(width), Rows: uint16(height)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	tm := &Terminal{Cmd: cmd, t: t, pty: master, emulator: vt.NewEmulator(width, height), ended: make(chan struct{})}
+	if tm.before, err = freshState(); err != nil {
+		t.Fatal(err)
+	}
+	// The emulator blocks until its answers to queries are read.
+	go func() { _, _ = io.Copy(master, tm.emulator) }()
+	go func() {
+		defer close(tm.ended)
+		_, _ = io.Copy(tm, master)
+		_ = cmd.Wait()
+	}()
+	t.Cleanup(func() {
+		<-tm.ended
+		_ = master.Close()
+	})
+	return tm
+}
+
+func freshState() (*term.State, error) {
+	master, tty, err := pty.Open()
+	if err != nil {
+		return nil, err
+	}
+	defer master.Close()
+	defer tty.Close()
+	return term.GetState(int(master.Fd()))
+}
+
+// Write takes the program's output.
+func (tm *Terminal) Write(p []byte) (int, error) {
+	tm.mu.Lock()
+	defer tm.mu.Unlock()
+	tm.output.Write(p)
+	return tm.emulator.Write(p)
+}
+
+// Screen is the text on the screen.
+func (tm *Terminal) Screen() string {
+	tm.mu.Lock()
+	defer tm.mu.Unlock()
+	return tm.emulator.String()
+}
+
+// Output is every byte that the program has written.
+func (tm *Terminal) Output() string {
+	tm.mu.Lock()
+	defer tm.mu.Unlock()
+	return tm.output.String()
+}
+
+// Type sends key presses.
+func (tm *Terminal) Type(keys string) {
+	tm.t.Helper()
+	if _, err := tm.pty.WriteString(keys); err != nil {
+		tm.t.Fatal(err)
+	}
+}
+
+// Await returns the screen once it shows the text.
+func (tm *Terminal) Await(text string) string {
+	tm.t.Helper()
+	for deadline := time.Now().Add(45 * time.Second); ; time.Sleep(2 * time.Millisecond) {
+		screen := tm.Screen()
+		if strings.Contains(screen, text) {
+			return screen
+		}
+		if time.Now().After(deadline) {
+			tm.t.Fatalf("gave up waiting for %q on:\n%s", text, screen)
+		}
+	}
+}
+
+// End waits for the program to exit, and checks that it left the terminal as it found it.
+func (tm *Terminal) End() (status int) {
+	tm.t.Helper()
+	select {
+	case <-tm.ended:
+	case <-time.After(45 * time.Second):
+		tm.t.Fatalf("keyheat did not exit; the screen is:\n%s", tm.Screen())
+	}
+	after, err := term.GetState(int(tm.pty.Fd()))
+	if err != nil || *after != *tm.before || tm.emulator.IsAltScreen() || tm.emulator.CursorHidden() {
+		tm.t.Errorf("the terminal was not restored: %v", err)
+	}
+	return tm.ProcessState.ExitCode()
+}
