@@ -147,6 +147,7 @@ func (m *Model) Snapshot(now time.Time, window Window) *Snapshot {
 		view.Replication = n.replication(nodes, &view, window)
 		s.Keys = append(s.Keys, m.rows(n, &view, now, window)...)
 		s.addNode(view, n.reading)
+		s.Overrun = s.Overrun || n.history.last(time.Minute).usage().Cost > m.config.Budget*time.Minute.Seconds()
 		s.Seconds = max(s.Seconds, Figure(n.history.last(window.length()).usage().Seconds))
 	}
 	label(s.Nodes)
@@ -176,7 +177,7 @@ func (s *Snapshot) addNode(view Node, reading Reading) {
 	if view.AgeMs.Known() {
 		s.AgeMs = min(view.AgeMs, s.AgeMs.Or(view.AgeMs))
 	}
-	s.Overrun = s.Overrun || view.Cost > s.Budget || view.Up && reading.Throttled
+	s.Overrun = s.Overrun || view.Up && reading.Throttled
 }
 
 func (s *Snapshot) addLimits(limits []Limit, addr string) {

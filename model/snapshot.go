@@ -26,7 +26,7 @@ type Snapshot struct {
 	// Cost is the share of a core that keyheat takes from the node that pays most.
 	Cost   Figure `json:"cost"`
 	Budget Figure `json:"budget"`
-	// Overrun is set while a node pays more than the budget, or is being repaid.
+	// Overrun is set while a node is being repaid, or its last minute is over budget.
 	Overrun  bool          `json:"overrun"`
 	AgeMs    Figure        `json:"age_ms"`
 	Sources  []Source      `json:"sources"`

@@ -101,7 +101,7 @@ func (s *screen) nodeDetails(n *model.Node, width int) []string {
 		{"memory", memory},
 		{"keys", fmt.Sprintf("%s seen, %s hits", units.Count(n.DistinctKeys), units.Percent(n.HitRate))},
 		{"sample", cmp.Or(n.Blind, units.Count(n.SampledPerSec)+" commands/s")},
-		{"cost", units.Percent(n.Cost) + " of a core"},
+		{"cost", units.FinePercent(n.Cost) + " of a core"},
 	}
 	if r := n.Replication; r != nil {
 		fields = append(fields,

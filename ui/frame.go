@@ -19,7 +19,7 @@ import (
 // gives way when the terminal is narrow.
 func (s *screen) statusLine() string {
 	theme, snapshot := s.theme, s.snapshot
-	cost := cell{{"  cost ", theme.Faint}, {units.Percent(snapshot.Cost), theme.Text}}
+	cost := cell{{"  cost ", theme.Faint}, {units.FinePercent(snapshot.Cost), theme.Text}}
 	if snapshot.Overrun {
 		cost[1] = piece{cost[1].text + " OVER", theme.Critical}
 	}

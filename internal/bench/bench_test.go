@@ -17,7 +17,7 @@ import (
 
 var (
 	binaries = flag.String("servers", "redis-server", "server programs to measure, separated by commas")
-	trace    = flag.String("trace", "", "path of web07.trace.xz from the cache2k benchmark traces")
+	trace    = flag.String("trace-file", "", "path of web07.trace.xz from the cache2k benchmark traces")
 	runs     = flag.Int("runs", 10, "repetitions of each measurement")
 )
 

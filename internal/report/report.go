@@ -41,7 +41,7 @@ func Run(ctx context.Context, m *model.Model, out io.Writer, options Options) (O
 	for snapshot := range snapshots(ctx, m, model.Whole, options.Duration) {
 		if options.ProgressInPlace {
 			fmt.Fprintf(options.Progress, "\r\x1b[Kkeyheat: watching, %.0fs of %s, cost %s",
-				time.Since(began).Seconds(), options.Duration, units.Percent(snapshot.Cost))
+				time.Since(began).Seconds(), options.Duration, units.FinePercent(snapshot.Cost))
 		}
 	}
 	if options.ProgressInPlace {

@@ -18,7 +18,7 @@ const longestName = 200
 // Text is the snapshot for people.
 func Text(s *model.Snapshot) string {
 	var out strings.Builder
-	cost := units.Percent(s.Cost)
+	cost := units.FinePercent(s.Cost)
 	if s.Overrun {
 		cost += " (over budget, being repaid)"
 	}

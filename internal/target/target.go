@@ -61,8 +61,11 @@ func (t *Target) Dial(ctx context.Context, addr string) (net.Conn, error) {
 	}
 	var dialer net.Dialer
 	conn, err := dialer.DialContext(ctx, network, mapped)
-	if err != nil || t.TLS == nil || network == "unix" {
-		return conn, err
+	if err != nil {
+		return nil, err
+	}
+	if t.TLS == nil || network == "unix" {
+		return &greetedConn{Conn: conn, addr: addr}, nil
 	}
 
 	config := t.TLS.Clone()
@@ -75,7 +78,7 @@ func (t *Target) Dial(ctx context.Context, addr string) (net.Conn, error) {
 		_ = conn.Close()
 		return nil, fmt.Errorf("%w: %w", errHandshake, err)
 	}
-	return secure, nil
+	return &greetedConn{Conn: secure, addr: addr}, nil
 }
 
 // ClientOptions sets up go-redis for one node in an incident: a single

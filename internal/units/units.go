@@ -65,6 +65,14 @@ func Percent[F ~float64](fraction F) string {
 	return fmt.Sprintf("%.0f%%", fraction*100)
 }
 
+// FinePercent is Percent with a decimal up to 10%, for a figure held to a small limit.
+func FinePercent[F ~float64](fraction F) string {
+	if fraction >= 0.0095 && fraction < 0.0995 {
+		return fmt.Sprintf("%.1f%%", fraction*100)
+	}
+	return Percent(fraction)
+}
+
 // Margin writes a relative error as Percent does, in at most four characters.
 func Margin[F ~float64](fraction F) string {
 	if fraction >= 0.995 {

@@ -3,9 +3,9 @@ package link
 import "time"
 
 const (
-	// aim is the part of the limit that is spent on purpose. The rest absorbs
-	// the debt and credit below, and the burst that meets more than it expected.
-	aim = 0.85
+	// aim is the part of the limit that is spent on purpose. Over a minute, the
+	// rest covers the debt and the credit below.
+	aim = 0.9
 	// Sampling stops at a debt that takes this long to repay.
 	longestDebt = 4 * time.Second
 	// What was left unspent for up to this long may be spent later.

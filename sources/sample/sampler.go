@@ -46,6 +46,7 @@ type Sampler struct {
 	pacer   pacer
 	sizes   requestSizes
 	feed    feed
+	upkeep  upkeep
 
 	session      *session
 	guards       *guards // nil until the node has been tried
@@ -83,6 +84,7 @@ func (s *Sampler) Observe(load Load, now time.Time) {
 		s.Close()
 	}
 	s.load = load
+	s.upkeep.observe(s.link.Budget, now)
 	s.hold = s.checkRequests(load, now)
 	s.pacer.observe(pricesOf(load.Server).ofTraffic(load.CommandsPerSec, load.InputPerSec), load.OpsPerSec, load.Latency)
 }
@@ -125,7 +127,7 @@ func (s *Sampler) plan(now time.Time) plan {
 	if headroom, limited := s.headroom(); limited && headroom < tightHeadroom {
 		longest = tightBurst
 	}
-	return s.pacer.next(s.link.Budget.Allowance(now), attention, longest)
+	return s.pacer.next(s.upkeep.leaves(s.link.Budget.Allowance(now)), attention, longest)
 }
 
 // Burst takes one burst. The batch is nil if it yielded none, and otherwise is
@@ -153,6 +155,7 @@ func (s *Sampler) Burst(ctx context.Context) *model.Batch {
 	}
 	s.pacer.record(began, next.length, mirroring, s.link.Budget.Spent()-spent)
 	s.link.Budget.Charge(mirroring, now)
+	s.upkeep.accounted += s.link.Budget.Spent() - spent
 	if min(s.feed.worstLine, mirroring) >= largeLineCost {
 		s.beWary(now.Add(waryFor))
 	}

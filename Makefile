@@ -1,0 +1,37 @@
+GOLANGCI_LINT_VERSION = v2.15.0
+LINTER = $(CURDIR)/.tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
+MODULES = . internal/bench
+
+# Sets the variable through which the demo and the tests find their server.
+FIND_SERVER = KEYHEAT_REDIS_SERVER=$$(.ci/find-server) && export KEYHEAT_REDIS_SERVER
+
+# The tests mostly wait for servers, so more of them run at once than there are cores.
+TEST_FLAGS = -race -parallel 4
+PACKAGES = ./...
+
+BENCH = .
+RUNS = 10
+
+.PHONY: build demo test lint bench
+
+build:
+	CGO_ENABLED=0 go build -trimpath -o keyheat .
+
+demo: build
+	@$(FIND_SERVER) && ./keyheat demo
+
+test:
+	$(FIND_SERVER) && go test -count=1 -timeout 8m -p 1 $(TEST_FLAGS) $(PACKAGES)
+
+lint: $(LINTER)
+	@unformatted=$$(gofmt -l *.go */) && test -z "$$unformatted" || { echo "run gofmt -w on: $$unformatted"; exit 1; }
+	for module in $(MODULES); do (cd $$module && go vet ./... && $(LINTER) run ./...) || exit 1; done
+
+$(LINTER):
+	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
+
+# docs/figures.md explains BENCH, RUNS, SERVERS and TRACE.
+bench:
+	$(FIND_SERVER) && go test -p 1 -run '^$$' -bench '$(BENCH)' -benchtime 1x ./sources/... && \
+	cd internal/bench && go test -timeout 0 -bench '$(BENCH)' -benchtime 1x -runs $(RUNS) \
+		-servers "$(or $(SERVERS),$$KEYHEAT_REDIS_SERVER)" -trace-file '$(abspath $(TRACE))'

@@ -1,0 +1,102 @@
+// Package e2e tests the keyheat program against real servers.
+package e2e
+
+import (
+	"math"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/keyheat/keyheat/internal/target"
+	"github.com/keyheat/keyheat/internal/testserver"
+	"github.com/keyheat/keyheat/internal/testtool"
+	"github.com/keyheat/keyheat/model"
+)
+
+func TestMain(m *testing.M) { testtool.Main(m, buildFlags...) }
+
+// hotRate is well over the least that makes a key hot, and light enough to
+// share two cores with other tests.
+const hotRate = 3000
+
+var (
+	cmd = testserver.Cmd
+	row = testtool.Row
+)
+
+func hammer(s *testserver.Server, key string) *testserver.Load {
+	return s.Drive(hotRate, cmd("GET", key))
+}
+
+// connect is for load that does not come as the default user, or by the usual address.
+func connect(t *target.Target, db int) *redis.Client {
+	options := t.ClientOptions(t.Addr, t.Login)
+	options.DB = db
+	return redis.NewClient(options)
+}
+
+func isHot(name string) func(*model.Snapshot) bool {
+	return func(s *model.Snapshot) bool { r := row(s, name); return r != nil && r.Hot }
+}
+
+func isHotOn(name, addr string) func(*model.Snapshot) bool {
+	return func(s *model.Snapshot) bool {
+		return slices.ContainsFunc(s.Keys, func(r model.Row) bool { return r.Text == name && r.Node == addr && r.Hot })
+	}
+}
+
+func hasRows(names ...string) func(*model.Snapshot) bool {
+	return func(s *model.Snapshot) bool {
+		return !slices.ContainsFunc(names, func(name string) bool { return row(s, name) == nil })
+	}
+}
+
+func inState(addr string, state model.State) func(*model.Snapshot) bool {
+	return func(s *model.Snapshot) bool { n := s.Node(addr); return n != nil && n.State == state }
+}
+
+func allUp(count int) func(*model.Snapshot) bool {
+	return func(s *model.Snapshot) bool {
+		return len(s.Nodes) == count && !slices.ContainsFunc(s.Nodes, func(n model.Node) bool { return !n.Up || !n.Ops.Known() })
+	}
+}
+
+func isBlind(s *model.Snapshot) bool { return s.Settled && s.Has(model.Blind) }
+
+func names(s *model.Snapshot) (raw []string) {
+	for _, r := range s.Keys {
+		raw = append(raw, string(r.Raw))
+	}
+	slices.Sort(raw)
+	return raw
+}
+
+func limitsNaming(s *model.Snapshot, text string) (count int) {
+	for _, limit := range s.Limits {
+		if strings.Contains(limit.Lost, text) || strings.Contains(limit.Mend, text) {
+			count++
+		}
+	}
+	return count
+}
+
+func wantNear(t *testing.T, what string, got model.Figure, want, tolerance float64) {
+	t.Helper()
+	if !(math.Abs(float64(got)/want-1) <= tolerance) {
+		t.Errorf("%s is %v, want %v within %v%%", what, got, want, tolerance*100)
+	}
+}
+
+func wantContains(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("%q is missing from:\n%s", part, text)
+		}
+	}
+}
+
+// slotKeys holds a key for each primary of a three-primary test cluster.
+var slotKeys = [3]string{"b", "c", "a"}

@@ -1,0 +1,279 @@
+package e2e
+
+import (
+	"bytes"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/keyheat/keyheat/internal/target"
+	"github.com/keyheat/keyheat/internal/testserver"
+	"github.com/keyheat/keyheat/internal/testtool"
+	"github.com/keyheat/keyheat/model"
+)
+
+// reportBeside returns a report, and the rounds a second that the load sent meanwhile.
+func reportBeside(t *testing.T, load *testserver.Load, args ...string) (*model.Snapshot, float64) {
+	t.Helper()
+	before, began := load.Rounds(), time.Now()
+	snapshot := testtool.Report(t, append(args, "--duration", "2s")...)
+	return snapshot, float64(load.Rounds()-before) / time.Since(began).Seconds()
+}
+
+func TestHotKeyIsDescribed(t *testing.T) {
+	t.Parallel()
+	s := testserver.Start(t)
+	s.Do("SET product:1 %s EX 600", strings.Repeat("v", 612))
+	s.Do("HSET cart a 1 b 2")
+	get := cmd("GET", "product:1")
+	load := s.Drive(1000, get, get, get, cmd("HINCRBY", "cart", "a", 1), cmd("get", "absent"))
+	snapshot, rounds := reportBeside(t, load, s.Addr)
+
+	top, cart, absent := &snapshot.Keys[0], row(snapshot, "cart"), row(snapshot, "absent")
+	if top.Text != "product:1" || !top.Hot || top.Source != model.Sample || top.Node != s.Addr || len(snapshot.Keys) != 3 {
+		t.Fatalf("rows are %+v", snapshot.Keys)
+	}
+	wantNear(t, "the node's rate", snapshot.Nodes[0].Ops, 5*rounds, 0.15)
+	wantNear(t, "the rate", top.Ops, 3*rounds, 0.15)
+	wantNear(t, "the share", top.Share, 0.6, 0.05)
+	wantNear(t, "the TTL", top.TTLMs, 595_000, 0.05)
+	wantNear(t, "the bandwidth", top.Bandwidth, 3*rounds*624, 0.2)
+	wantNear(t, "the hit rate", snapshot.Nodes[0].HitRate, 0.75, 0.02)
+	if top.OpsLow >= top.Ops || top.OpsHigh <= top.Ops || top.Type != "string" || top.Size != 612 || top.WriteFraction != 0 {
+		t.Errorf("the hot key is %+v", top)
+	}
+	if top.Commands[0].Name != "GET" || top.Callers[0] != (model.Part{Name: "127.0.0.1", Share: 1}) || top.DistinctClients != 1 {
+		t.Errorf("commands %v, callers %v, clients %v", top.Commands, top.Callers, top.DistinctClients)
+	}
+	if cart.Type != "hash" || cart.Length != 2 || cart.TTLMs != model.NoExpiry || cart.WriteFraction != 1 {
+		t.Errorf("the hash is %+v", cart)
+	}
+	if !absent.Missing() || absent.Size.Known() {
+		t.Errorf("the missing key is %+v", absent)
+	}
+	if f := snapshot.Findings[0]; f.Kind != model.ReadHot || f.Severity != model.Notice || f.Raw != "product:1" {
+		t.Errorf("the finding is %+v", f)
+	}
+}
+
+func TestKeyNamesAreBytes(t *testing.T) {
+	t.Parallel()
+	s := testserver.Start(t)
+	keys := []string{"a b", `q"\`, `] "x`, "", "\x92", `\x92`, "\x1b[2J", "two\nlines", "\u202eevil", "商品:1", "a\x00b", "\r\a\b\t", strings.Repeat("long", 2000)}
+	var commands [][]any
+	for _, key := range keys {
+		commands = append(commands, cmd("GET", key))
+	}
+	s.Drive(100, commands...)
+
+	snapshot := testtool.Follow(t, s.Addr).Until("all are seen", hasRows(keys...))
+	if !slices.Equal(names(snapshot), slices.Sorted(slices.Values(keys))) {
+		t.Errorf("the rows are %q", names(snapshot))
+	}
+	for raw, shown := range map[string]string{"\x92": `\x92`, `\x92`: `\\x92`, "\x1b[2J": `\x1b[2J`, "商品:1": "商品:1"} {
+		if got := row(snapshot, raw).Text; got != shown {
+			t.Errorf("%q is shown as %s, want %s", raw, got, shown)
+		}
+	}
+	text := testtool.Run(t, testtool.Command(t, "report", s.Addr, "--duration", "2s")).Stdout
+	if strings.ContainsAny(text, "\x1b\u202e\x00\r\a") || !strings.Contains(text, `two\nlines`) {
+		t.Errorf("the text report is %q", text)
+	}
+}
+
+func TestLargeValueIsCountedAndCharged(t *testing.T) {
+	t.Parallel()
+	s := testserver.Start(t)
+	s.Drive(50, cmd("MSET", "blob", strings.Repeat("\xff", 100_000), "after", "secret-value"))
+	keyheat := testtool.Follow(t, s.Addr)
+	snapshot := keyheat.Until("both keys are seen", hasRows("blob", "after"))
+	if len(snapshot.Keys) != 2 || row(snapshot, "blob").WriteFraction != 1 {
+		t.Errorf("the rows are %q", names(snapshot))
+	}
+	// One such line takes a server several milliseconds; polls alone cost a fifth of this.
+	keyheat.Until("it is charged", func(s *model.Snapshot) bool { return s.Cost > 0.004 })
+	if line := keyheat.Line(); strings.Contains(line, "secret-value") || strings.Contains(line, `xff`) {
+		t.Errorf("a value is in the report: %s", line)
+	}
+}
+
+func TestSamplingHoldsOffWhileRequestsAreHuge(t *testing.T) {
+	t.Parallel()
+	s := testserver.Start(t)
+	huge := s.Drive(10, cmd("SET", "huge", strings.Repeat("v", 3_000_000)))
+	keyheat := testtool.Follow(t, s.Addr)
+	keyheat.Until("it holds off", func(s *model.Snapshot) bool { return strings.Contains(s.Nodes[0].Blind, "could stall") })
+	bursts := s.Info().Calls["monitor"]
+	for range 8 {
+		keyheat.Next()
+	}
+	if more := s.Info().Calls["monitor"] - bursts; more > 0 {
+		t.Errorf("%d more bursts were taken", more)
+	}
+	huge.Stop()
+	keyheat.Until("it no longer holds off", func(s *model.Snapshot) bool { return !strings.Contains(s.Nodes[0].Blind, "could stall") })
+}
+
+func TestClientsOfEveryKindAreCounted(t *testing.T) {
+	t.Parallel()
+	socket := filepath.Join(shortTempDir(t), "a b.sock")
+	s := testserver.Start(t, "bind 127.0.0.1 ::1", fmt.Sprintf("unixsocket %q", socket))
+	ipv6 := fmt.Sprintf("[::1]:%d", s.Port)
+	testserver.Drive(t, connect(&target.Target{Addr: ipv6}, 0), 500, cmd("GET", "by-ipv6"))
+	testserver.Drive(t, connect(&target.Target{Addr: socket}, 0), 500, cmd("GET", "by-socket"))
+
+	// keyheat connects in those two ways as well.
+	for _, args := range [][]string{{ipv6}, {"-h", "::1", "-p", fmt.Sprint(s.Port)}, {"-s", socket}} {
+		keyheat := testtool.Follow(t, args...)
+		snapshot := keyheat.Until("both have callers", func(s *model.Snapshot) bool {
+			return hasRows("by-ipv6", "by-socket")(s) && len(s.Keys[0].Callers) > 0 && len(s.Keys[1].Callers) > 0
+		})
+		if a, b := row(snapshot, "by-ipv6").Callers[0].Name, row(snapshot, "by-socket").Callers[0].Name; a != "::1" || b != "unix:"+socket {
+			t.Errorf("the callers are %s and %s", a, b)
+		}
+		keyheat.Stop()
+	}
+}
+
+func TestScriptCountsAsItsCalls(t *testing.T) {
+	t.Parallel()
+	s := testserver.Start(t)
+	load := s.Drive(600,
+		cmd("EVAL", "return redis.call('GET', KEYS[1])", 2, "once", "declared-only"),
+		cmd("EVAL", "for i = 1, 4 do redis.call('INCR', 'undeclared') end return 1", 0))
+	snapshot, rounds := reportBeside(t, load, s.Addr)
+	if !slices.Equal(names(snapshot), []string{"once", "undeclared"}) {
+		t.Fatalf("the rows are %q", names(snapshot))
+	}
+	once := row(snapshot, "once")
+	wantNear(t, "one call's rate", once.Ops, rounds, 0.15)
+	wantNear(t, "four calls' share", row(snapshot, "undeclared").Share, 0.8, 0.03)
+	if once.ScriptFraction != 1 || once.Callers[0].Name != "127.0.0.1" {
+		t.Errorf("the row is %+v", once)
+	}
+}
+
+func TestKeysComeFromTheServersSpecs(t *testing.T) {
+	t.Parallel()
+	s := testserver.Start(t, "rename-command HGETALL h2")
+	s.Drive(200, cmd("MGET", "a", "b", "a"), cmd("XREAD", "COUNT", 1, "STREAMS", "s", 0), cmd("ZUNIONSTORE", "d", 2, "x", "y"),
+		cmd("PUBLISH", "ch", "m"), cmd("get", "lower"), cmd("h2", "renamed"), cmd("MULTI"), cmd("INCR", "queued"), cmd("EXEC"))
+	want := []string{"a", "b", "d", "lower", "queued", "renamed", "s", "x", "y"}
+	snapshot := testtool.Follow(t, s.Addr).Until("all are seen", hasRows(want...))
+	if !slices.Equal(names(snapshot), want) {
+		t.Errorf("the rows are %q", names(snapshot))
+	}
+	if row(snapshot, "a").Ops != row(snapshot, "b").Ops {
+		t.Error("a key named twice in one command counts twice")
+	}
+	if row(snapshot, "d").WriteFraction != 1 || row(snapshot, "x").WriteFraction != 0 {
+		t.Error("ZUNIONSTORE writes its destination and reads its sources")
+	}
+}
+
+func TestModuleCommandsAreCounted(t *testing.T) {
+	t.Parallel()
+	s := testserver.Start(t)
+	if !strings.Contains(s.Do("MODULE LIST"), "vectorset") {
+		t.Skip("only Redis 8 comes with a module")
+	}
+	s.Drive(hotRate, cmd("vcard", "vectors"))
+	testtool.Follow(t, s.Addr).Until("the key is hot", isHot("vectors"))
+}
+
+func TestDatabasesAreKeptApart(t *testing.T) {
+	t.Parallel()
+	s := testserver.Start(t)
+	s.Do("SET same text")
+	third := connect(&target.Target{Addr: s.Addr}, 3)
+	third.SAdd(t.Context(), "same", "member")
+	s.Drive(500, cmd("EXISTS", "same"))
+	testserver.Drive(t, third, 500, cmd("EXISTS", "same"))
+
+	snapshot := testtool.Follow(t, s.Addr).Until("both are probed", func(s *model.Snapshot) bool {
+		return len(s.Keys) == 2 && s.Keys[0].Type != "" && s.Keys[1].Type != ""
+	})
+	for _, r := range snapshot.Keys {
+		if want := map[int]model.Word{0: "string", 3: "set"}[r.DB]; r.Type != want {
+			t.Errorf("in database %d the type is %s, want %s", r.DB, r.Type, want)
+		}
+	}
+	if only := testtool.Follow(t, s.Addr, "-n", "3").Until("it is seen", hasRows("same")); len(only.Keys) != 1 || only.Keys[0].DB != 3 {
+		t.Errorf("with -n 3 the rows are %+v", only.Keys)
+	}
+}
+
+func TestReplicasShowReadsButNotReplicatedWrites(t *testing.T) {
+	t.Parallel()
+	primary := testserver.Start(t)
+	read, other := primary.StartReplica(), primary.StartReplica("replica-read-only no")
+	writes := primary.Drive(2000, cmd("INCR", "counter"))
+	hammer(read, "via-replica")
+	snapshot, rounds := reportBeside(t, writes, primary.Addr)
+
+	if !slices.Equal(names(snapshot), []string{"counter", "via-replica"}) || snapshot.Topology != "replication" {
+		t.Fatalf("the rows of the %s are %q", snapshot.Topology, names(snapshot))
+	}
+	if !isHotOn("counter", primary.Addr)(snapshot) || !isHotOn("via-replica", read.Addr)(snapshot) {
+		t.Errorf("the rows are %+v", snapshot.Keys)
+	}
+	wantNear(t, "the counter's rate", row(snapshot, "counter").Ops, rounds, 0.15)
+	wantNear(t, "the read key's share", row(snapshot, "via-replica").Share, 1, 0.02)
+	replication := snapshot.Node(read.Addr).Replication
+	wantNear(t, "the replicated writes", replication.Ops, rounds, 0.15)
+	if string(replication.Primary) != primary.Addr || !replication.LinkUp || snapshot.Node(other.Addr).Role != model.Replica {
+		t.Errorf("replication is %+v", replication)
+	}
+}
+
+func TestEvenLoadHasNoHotKey(t *testing.T) {
+	t.Parallel()
+	s := testserver.Start(t)
+	var commands [][]any
+	for id := range 40 {
+		commands = append(commands, cmd("GET", fmt.Sprint("key:", id)))
+	}
+	s.Drive(250, commands...)
+	keyheat := testtool.Follow(t, s.Addr)
+	snapshot := keyheat.Until("the verdict is in", func(s *model.Snapshot) bool { return s.Settled && len(s.Keys) > 0 && len(s.Findings) == 0 })
+	wantContains(t, snapshot.Verdict, "No hot key")
+	for range 8 {
+		if snapshot := keyheat.Next(); snapshot.Has(model.ReadHot) {
+			t.Fatal(snapshot.Verdict)
+		}
+	}
+}
+
+// Some proxies accept MONITOR and mirror nothing. None runs here, so a stand-in
+// swaps the command for one with the same reply.
+func TestEmptyMonitorIsBlindness(t *testing.T) {
+	t.Parallel()
+	s := testserver.Start(t)
+	hammer(s, "unseen")
+	addr := s.Proxy(func(request []byte) ([]byte, bool) {
+		return bytes.ReplaceAll(request, []byte("MONITOR"), []byte("UNWATCH")), false
+	})
+	result := testtool.Run(t, testtool.Command(t, "report", addr, "--duration", "2s", "--fail-on-hot"))
+	if result.Status != 4 || strings.Contains(result.Stdout, "No hot key") {
+		t.Errorf("the result is %+v", result)
+	}
+	wantContains(t, result.Stdout, "Cannot see the traffic")
+}
+
+func TestOwnTrafficIsLeftOut(t *testing.T) {
+	t.Parallel()
+	s := testserver.Start(t)
+	s.Do("SET brief 1")
+	load := hammer(s, "brief")
+	keyheat := testtool.Follow(t, s.Addr)
+	keyheat.Until("it is hot and probed", func(s *model.Snapshot) bool { return isHot("brief")(s) && s.Keys[0].Size.Known() })
+	load.Stop()
+	// Bursts go on for some seconds after the load, and probes must not keep the key alive.
+	snapshot := keyheat.Until("the node is idle", func(s *model.Snapshot) bool { return s.Nodes[0].Ops == 0 })
+	if n := snapshot.Nodes[0]; len(snapshot.Keys) > 0 || n.HitRate.Known() || n.NetOut > 8000 {
+		t.Errorf("rows %q on %+v", names(snapshot), n)
+	}
+}

@@ -1,0 +1,163 @@
+package e2e
+
+import (
+	"io"
+	"net"
+	"runtime"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/keyheat/keyheat/internal/testserver"
+	"github.com/keyheat/keyheat/internal/testtool"
+	"github.com/keyheat/keyheat/model"
+)
+
+func wantNotCool(t *testing.T, s *model.Snapshot, addr string) {
+	t.Helper()
+	if n := s.Node(addr); n.Up || n.Ops.Known() || n.CPU.Known() || n.Heat.Known() || !s.Has(model.Blind) {
+		t.Errorf("the node looks cool: %+v", n)
+	}
+}
+
+func TestStuckNodeDelaysNoOther(t *testing.T) {
+	t.Parallel()
+	servers := testserver.StartCluster(t, 3, 0)
+	stuck, well := servers[0], servers[1]
+	keyheat := testtool.Follow(t, stuck.Addr)
+	keyheat.Until("all are up", allUp(3))
+
+	_ = stuck.Process.Signal(syscall.SIGSTOP)
+	hammer(well, slotKeys[1])
+	snapshot := keyheat.Until("a new hot key shows beside the stuck node", func(s *model.Snapshot) bool {
+		return inState(stuck.Addr, model.Stalled)(s) && isHotOn(slotKeys[1], well.Addr)(s)
+	})
+	wantNotCool(t, snapshot, stuck.Addr)
+	testtool.Follow(t, well.Addr).Until("a new keyheat gets as far", func(s *model.Snapshot) bool {
+		return inState(stuck.Addr, model.Stalled)(s) && isHot(slotKeys[1])(s)
+	})
+
+	_ = stuck.Process.Signal(syscall.SIGCONT)
+	keyheat.Until("all are up again", allUp(3))
+}
+
+func TestNodeBusyInAScript(t *testing.T) {
+	t.Parallel()
+	s := testserver.Start(t, "lua-time-limit 50")
+	early := testtool.Follow(t, s.Addr)
+	early.Until("it is up", allUp(1))
+	looper := s.Client()
+	defer looper.Close()
+	go looper.Eval(t.Context(), "while true do end", nil)
+
+	wantNotCool(t, early.Until("it is busy", inState(s.Addr, model.Busy)), s.Addr)
+	late := testtool.Follow(t, s.Addr)
+	wantContains(t, late.Until("it is busy from the start", inState(s.Addr, model.Busy)).Verdict, "SCRIPT KILL")
+	s.Do("SCRIPT KILL")
+	hammer(s, "hot")
+	early.Until("the key is hot", isHot("hot"))
+	late.Until("the key is hot", isHot("hot"))
+}
+
+func TestNodeOutOfConnections(t *testing.T) {
+	t.Parallel()
+	s := testserver.Start(t)
+	s.Do("CONFIG SET maxclients 1")
+	keyheat := testtool.Follow(t, s.Addr)
+	snapshot := keyheat.Until("it is full", inState(s.Addr, model.Full))
+	wantNotCool(t, snapshot, s.Addr)
+	if !snapshot.Has(model.Connections) {
+		t.Errorf("the findings are %v", snapshot.Findings)
+	}
+
+	s.Do("CONFIG SET maxclients 2")
+	keyheat.Until("there is room to poll but not to sample", func(s *model.Snapshot) bool { return allUp(1)(s) && isBlind(s) })
+	s.Do("CONFIG SET maxclients 100")
+	hammer(s, "hot")
+	keyheat.Until("the key is hot", isHot("hot"))
+}
+
+func TestProtectedModeIsNamed(t *testing.T) {
+	t.Parallel()
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux has a second loopback address to call from")
+	}
+	s := testserver.Start(t, "protected-mode yes")
+	if !s.Info().Version.AtLeast(7, 0) {
+		t.Skip("before Redis 7.0, binding to loopback turns protected mode off")
+	}
+	elsewhere := net.Dialer{LocalAddr: &net.TCPAddr{IP: net.IPv4(127, 0, 0, 2)}}
+	addr := testserver.Listen(t, func(client net.Conn) {
+		if server, err := elsewhere.Dial("tcp", s.Addr); err == nil {
+			defer server.Close()
+			_ = server.SetDeadline(time.Now().Add(10 * time.Second))
+			_, _ = io.Copy(client, server)
+		}
+	})
+	wantMistake(t, 1, "is in protected mode", addr)
+}
+
+func TestSlowNodeIsShownAndStillSampled(t *testing.T) {
+	t.Parallel()
+	s := testserver.Start(t)
+	hammer(s, "hot")
+	addr := s.Proxy(func(request []byte) ([]byte, bool) {
+		time.Sleep(200 * time.Millisecond)
+		return request, false
+	})
+	snapshot := testtool.Follow(t, addr).Until("it is slow and its key hot", func(s *model.Snapshot) bool {
+		return inState(addr, model.Slow)(s) && isHot("hot")(s)
+	})
+	if n := snapshot.Nodes[0]; !n.Up || !(n.LatencyMs >= 200) {
+		t.Errorf("the node is %+v", n)
+	}
+}
+
+func TestRestartAndResetGiveNoWildRate(t *testing.T) {
+	t.Parallel()
+	s := testserver.Start(t)
+	// A counter far from zero, so that taking it for a rate would show.
+	s.Admin.Eval(t.Context(), "for i = 1, 200000 do redis.call('PING') end return 1", nil)
+	hammer(s, "hot")
+	keyheat := testtool.Follow(t, s.Addr)
+	sane := func(holds func(*model.Snapshot) bool) func(*model.Snapshot) bool {
+		return func(s *model.Snapshot) bool {
+			if n := s.Nodes[0]; n.Ops < 0 || n.Ops > 4*hotRate || n.CPU < 0 || n.NetIn < 0 || n.NetOut < 0 {
+				t.Errorf("the node is %+v", n)
+			}
+			return holds(s)
+		}
+	}
+	keyheat.Until("the key is hot", sane(isHot("hot")))
+	s.Do("CONFIG RESETSTAT")
+	for range 6 {
+		keyheat.Until("there is a snapshot", sane(func(*model.Snapshot) bool { return true }))
+	}
+	s.Stop()
+	wantNotCool(t, keyheat.Until("it is down", sane(inState(s.Addr, model.Down))), s.Addr)
+	if err := s.Run(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	keyheat.Until("the key is hot again", sane(func(s *model.Snapshot) bool { return allUp(1)(s) && isHot("hot")(s) && s.Keys[0].AgeMs < 1000 }))
+}
+
+func TestReplicationLagIsMeasured(t *testing.T) {
+	t.Parallel()
+	primary := testserver.Start(t)
+	replica := primary.StartReplica()
+	primary.Drive(500, cmd("INCR", "counter"))
+	keyheat := testtool.Follow(t, primary.Addr)
+	lag := func(holds func(*model.Replication) bool) func(*model.Snapshot) bool {
+		return func(s *model.Snapshot) bool {
+			n := s.Node(replica.Addr)
+			return n != nil && n.Replication != nil && holds(n.Replication)
+		}
+	}
+	keyheat.Until("it keeps up", lag(func(r *model.Replication) bool { return r.LinkUp && r.LagMs == 0 }))
+
+	// The replica loses its link, and cannot log in again.
+	replica.Do("CONFIG SET masteruser nobody")
+	replica.Do("CONFIG SET masterauth wrong")
+	primary.Do("CLIENT KILL TYPE replica")
+	keyheat.Until("it is a second behind", lag(func(r *model.Replication) bool { return !r.LinkUp && r.LagMs > 1000 && r.LagBytes > 5000 }))
+}
