@@ -21,6 +21,7 @@ linters:
       # Nothing can be done about these failing, and nothing is lost if they do.
       exclude-functions:
         - (io.Closer).Close
+        - (*os.File).Close
         - (net.Conn).Close
         - (net.Listener).Close
         - (*github.com/redis/go-redis/v9.baseClient).Close

@@ -133,7 +133,7 @@ func (m *Model) Snapshot(now time.Time, window Window) *Snapshot {
 
 	s := &Snapshot{
 		Version: snapshotVersion, Time: now.UTC().Truncate(time.Millisecond), Window: window,
-		Target: m.config.Target, Topology: m.topology,
+		Target: m.config.Target, Topology: m.topology, TrendStepMs: millis(window.trendStep(now.Sub(m.config.Start))),
 		Budget: Figure(m.config.Budget), Cost: Unknown(), AgeMs: Unknown(),
 		Sources: []Source{}, Nodes: []Node{}, Keys: []Row{}, Limits: []SharedLimit{},
 	}

@@ -19,6 +19,8 @@ type Snapshot struct {
 	Window   Window    `json:"window"`
 	// Seconds is how much of the window has been watched.
 	Seconds Figure `json:"seconds"`
+	// TrendStepMs is the time that each point of a trend covers.
+	TrendStepMs Figure `json:"trend_step_ms"`
 	// Verdict is the first finding's text, or says that there is none.
 	Verdict string `json:"verdict"`
 	// Settled is false in the first moments, before there is anything to judge.

@@ -9,9 +9,9 @@ const TrendLength = 12
 // longer windows in each five seconds of the last minute.
 type Trend [TrendLength]Figure
 
-// TrendStep is the time that one point of the window's trends covers.
-func (w Window) TrendStep() time.Duration {
-	if w.length() >= time.Minute {
+// trendStep is the time that one point of the window's trends covers.
+func (w Window) trendStep(watched time.Duration) time.Duration {
+	if w == Minute || w == Whole && watched > TrendLength*fineCell {
 		return coarseCell
 	}
 	return fineCell
@@ -21,7 +21,7 @@ func (w Window) TrendStep() time.Duration {
 type trendCells [TrendLength]span
 
 func (h history) trendCells(now, start time.Time, window Window) (cells trendCells) {
-	step := window.TrendStep()
+	step := window.trendStep(now.Sub(start))
 	// The newest cell is the one that the newest slice should be in.
 	first := int((now.Sub(start)-Tick)/step) - TrendLength + 1
 	for _, s := range h {

@@ -125,7 +125,7 @@ func (s *screen) fields(width int, fields ...field) (lines []string) {
 func (s *screen) chart(trend model.Trend, width int) []string {
 	const height, widestPoint = 3, 5
 	top := peak(trend[:])
-	span := units.Duration(s.snapshot.Window.TrendStep() * model.TrendLength)
+	span := units.Millis(s.snapshot.TrendStepMs * model.TrendLength)
 	lines := []string{"", s.theme.Heading.Render("LAST "+span) + s.theme.Faint.Render(", peak "+units.Count(top)+" ops/s")}
 	for row := height - 1; row >= 0; row-- {
 		text := chartRow(s.theme, trend[:], top, row, height, min(width/len(trend), widestPoint))

@@ -77,10 +77,10 @@ func (s *screen) press(msg tea.KeyPressMsg) tea.Cmd {
 }
 
 func (s *screen) move(by int) {
-	switch {
-	case s.mode == reading:
+	switch s.mode {
+	case reading:
 		s.pager.SetYOffset(s.pager.YOffset() + by)
-	case s.mode == onNodes:
+	case onNodes:
 		s.nodes.move(by)
 	default:
 		s.board.move(by)

@@ -18,7 +18,7 @@ import (
 // shortTempDir is for sockets, whose paths may have only about 100 bytes.
 func shortTempDir(t *testing.T) string {
 	t.Helper()
-	dir, err := os.MkdirTemp("", "kh")
+	dir, err := os.MkdirTemp("", "kh") //nolint:usetesting // its path is too long
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -82,6 +82,8 @@ func TestWrongTarget(t *testing.T) {
 		_, _ = io.WriteString(conn, "HTTP/1.1 400 Bad Request\r\n\r\n")
 		_, _ = io.Copy(io.Discard, conn)
 	})
+	// A stand-in, since a real server says this only to another host.
+	protected := testserver.Listen(t, func(conn net.Conn) { _, _ = io.WriteString(conn, "-DENIED Redis is running in protected mode\r\n") })
 	named := []string{secure.Addr, "--tls", "--sni", testserver.CertificateName}
 	for text, args := range map[string][]string{
 		"refused the connection: check": {testserver.ClosedPort(t)},
@@ -90,6 +92,7 @@ func TestWrongTarget(t *testing.T) {
 		"check --user and -a":           {locked.Addr, "-a", "hunter2"},
 		"unknown command":               {noAuth.Addr, "-a", "hunter2"},
 		"'info'":                        {open.Addr, "--user", "noinfo", "-a", "pw"},
+		"is in protected mode":          {protected},
 		"or is not Redis":               {silent},
 		"does not answer as Redis does": {web},
 		"add --tls":                     {secure.Addr},

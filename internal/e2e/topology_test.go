@@ -33,6 +33,9 @@ func TestClusterIsFollowedThroughFailoverAndResharding(t *testing.T) {
 		t.Errorf("the %s has the findings %+v", snapshot.Topology, snapshot.Findings)
 	}
 
+	for _, s := range servers {
+		testserver.Eventually(t, "the voters know the replica", func() bool { return strings.Contains(s.Do("CLUSTER NODES"), "slave") })
+	}
 	replica.Do("CLUSTER FAILOVER")
 	hammer(replica, slotKeys[0])
 	keyheat.Until("the roles have swapped", func(s *model.Snapshot) bool {
@@ -85,10 +88,7 @@ func TestAnnouncedAddressThatCannotBeReached(t *testing.T) {
 		s.Do("CONFIG SET cluster-announce-port %s", port)
 		// Redis 6.2 lists itself under the new port only after a restart.
 		s.Do("CONFIG REWRITE")
-		s.Stop()
-		if err := s.Run(t.Context()); err != nil {
-			t.Fatal(err)
-		}
+		s.Restart()
 	}
 	testserver.Eventually(t, "the addresses are announced", func() bool {
 		return !slices.ContainsFunc(servers, func(s *testserver.Server) bool {

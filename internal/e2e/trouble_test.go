@@ -1,9 +1,6 @@
 package e2e
 
 import (
-	"io"
-	"net"
-	"runtime"
 	"syscall"
 	"testing"
 	"time"
@@ -77,26 +74,6 @@ func TestNodeOutOfConnections(t *testing.T) {
 	keyheat.Until("the key is hot", isHot("hot"))
 }
 
-func TestProtectedModeIsNamed(t *testing.T) {
-	t.Parallel()
-	if runtime.GOOS != "linux" {
-		t.Skip("only Linux has a second loopback address to call from")
-	}
-	s := testserver.Start(t, "protected-mode yes")
-	if !s.Info().Version.AtLeast(7, 0) {
-		t.Skip("before Redis 7.0, binding to loopback turns protected mode off")
-	}
-	elsewhere := net.Dialer{LocalAddr: &net.TCPAddr{IP: net.IPv4(127, 0, 0, 2)}}
-	addr := testserver.Listen(t, func(client net.Conn) {
-		if server, err := elsewhere.Dial("tcp", s.Addr); err == nil {
-			defer server.Close()
-			_ = server.SetDeadline(time.Now().Add(10 * time.Second))
-			_, _ = io.Copy(client, server)
-		}
-	})
-	wantMistake(t, 1, "is in protected mode", addr)
-}
-
 func TestSlowNodeIsShownAndStillSampled(t *testing.T) {
 	t.Parallel()
 	s := testserver.Start(t)
@@ -135,9 +112,7 @@ func TestRestartAndResetGiveNoWildRate(t *testing.T) {
 	}
 	s.Stop()
 	wantNotCool(t, keyheat.Until("it is down", sane(inState(s.Addr, model.Down))), s.Addr)
-	if err := s.Run(t.Context()); err != nil {
-		t.Fatal(err)
-	}
+	s.Restart()
 	keyheat.Until("the key is hot again", sane(func(s *model.Snapshot) bool { return allUp(1)(s) && isHot("hot")(s) && s.Keys[0].AgeMs < 1000 }))
 }
 

@@ -48,6 +48,17 @@ func adopt(t testing.TB, s *localserver.Server) *Server {
 	return server
 }
 
+// Restart kills the server, if it still runs, and starts it again on the same port.
+func (s *Server) Restart() {
+	s.t.Helper()
+	s.Stop()
+	if err := s.Run(s.t.Context()); err != nil {
+		s.t.Fatal(err)
+	}
+	_ = s.Admin.Close()
+	s.Admin = s.Client()
+}
+
 // StartReplica runs a replica of s, and returns when it is in step.
 func (s *Server) StartReplica(config ...string) *Server {
 	s.t.Helper()

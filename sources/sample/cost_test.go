@@ -70,24 +70,3 @@ func BenchmarkPrices(b *testing.B) {
 		})
 	}
 }
-
-// feedLine writes a line as MONITOR does.
-func feedLine(client string, args ...string) string {
-	var text strings.Builder
-	fmt.Fprintf(&text, "1700000000.000001 [0 %s]", client)
-	for _, arg := range args {
-		text.WriteString(` "`)
-		for _, b := range []byte(arg) {
-			switch at := strings.IndexByte("\\\"\n\r\t\a\b", b); {
-			case at >= 0:
-				text.WriteString(`\` + string(`\"nrtab`[at]))
-			case b < ' ' || b > '~':
-				fmt.Fprintf(&text, `\x%02x`, b)
-			default:
-				text.WriteByte(b)
-			}
-		}
-		text.WriteByte('"')
-	}
-	return text.String()
-}

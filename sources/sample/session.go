@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/keyheat/keyheat/internal/target"
@@ -78,6 +79,10 @@ func (s *session) findGuards(replica bool) (failure error) {
 			return false
 		}
 		err := s.exchange(cmd)
+		if words, _ := target.Refusal(err); f == helloFeature && strings.HasPrefix(words, "NOAUTH") {
+			// Valkey does not tell a stranger which commands it lacks.
+			err = refusal("ERR unknown command")
+		}
 		if !target.Forbidden(err) {
 			failure = err
 		}

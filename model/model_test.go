@@ -1,0 +1,232 @@
+package model
+
+import (
+	"encoding/json"
+	"fmt"
+	"math"
+	"strings"
+	"testing"
+	"time"
+)
+
+func near(got Figure, want, tolerance float64) bool {
+	return math.Abs(float64(got)/want-1) <= tolerance
+}
+
+func TestIntervalsHoldTheTruth(t *testing.T) {
+	for _, load := range []traffic{{1e5, 0.05, 1}, {1e5, 0.3, 1}, {1e5, 0.1, 25}, {1e5, 0.3, 100}} {
+		const trials = 100
+		held, width := 0, 0.0
+		for seed := range uint64(trials) {
+			r := newRig(seed)
+			r.pass(2*time.Second, load)
+			row := subject(r.Snapshot(r.now, Whole))
+			if truth := Figure(load.ops * load.share); row.OpsLow <= truth && truth <= row.OpsHigh {
+				held++
+			}
+			width += float64(row.Margin().Or(0)) / trials
+		}
+		// An interval can hold the truth by being useless.
+		ideal := normal95 * math.Sqrt((1-load.share)/load.share*float64(load.run)/2400)
+		if held < 90 || width > 1.5*ideal {
+			t.Errorf("%+v: %d of %d intervals hold, with a mean margin of %.2f where %.2f would do", load, held, trials, width, ideal)
+		}
+	}
+}
+
+func TestKeyIsFlaggedWithinASecondAndUnflaggedWithinFive(t *testing.T) {
+	r := newRig(1)
+	if s := r.pass(3*time.Second, traffic{ops: 1e5}); !strings.HasPrefix(s.Verdict, "No hot key.") {
+		t.Fatal(s.Verdict)
+	}
+	if s := r.pass(3*Tick, traffic{ops: 1e5, share: 0.2}); s.Keys[0].Text != "subject" || !s.Keys[0].Hot {
+		t.Fatalf("the first row is %+v", s.Keys[0])
+	}
+	r.pass(5*time.Second, traffic{ops: 1e5, share: 0.2})
+	if s := r.pass(4*time.Second, traffic{ops: 1e5}); s.Has(ReadHot) {
+		t.Error(s.Verdict)
+	}
+}
+
+func TestFlagDoesNotFlicker(t *testing.T) {
+	for share, mostChanges := range map[float64]int{0.06: 0, 0.1: 1, 0.12: 1} {
+		r, changes, was := newRig(2), 0, false
+		for range time.Minute / Tick {
+			if hot := subject(r.tick(traffic{ops: 50_000, share: share})).Hot; hot != was {
+				changes, was = changes+1, hot
+			}
+		}
+		if changes > mostChanges {
+			t.Errorf("at a share of %v the flag changed %d times", share, changes)
+		}
+	}
+}
+
+func TestEachThresholdMakesAKeyHot(t *testing.T) {
+	for load, want := range map[traffic]bool{
+		{ops: 5000, share: 0.5}:     true,
+		{ops: 1000, share: 0.5}:     false,
+		{ops: 100_000, share: 0.05}: false,
+		{ops: 400_000, share: 0.05}: true,
+	} {
+		if got := subject(newRig(3).pass(3*time.Second, load)).Hot; got != want {
+			t.Errorf("%+v: hot is %v", load, got)
+		}
+	}
+
+	r, slow := newRig(3), Batch{Weight: 10, Ops: 10}
+	for range slow.Ops {
+		slow.Accesses = append(slow.Accesses, Access{Key: []byte("subject"), Command: "SET", Write: true, RequestBytes: 50_000})
+	}
+	for range 8 {
+		r.AddBatch(testNode, &slow)
+		r.now = r.now.Add(Tick)
+		r.read(testNode, Usage{Ops: 400})
+	}
+	if s := r.Snapshot(r.now, Live); s.Verdict != "subject moves 20MB/s on "+testNode+", all writes." || s.Findings[0].Kind != WriteHot {
+		t.Error(s.Verdict)
+	}
+}
+
+func TestWindowsCoverTheirOwnTime(t *testing.T) {
+	r := newRig(4)
+	r.pass(60*time.Second, traffic{ops: 10_000, share: 1})
+	r.pass(55*time.Second, traffic{ops: 1000, share: 1})
+	r.pass(5*time.Second, traffic{ops: 3000, share: 1})
+	for window, want := range map[Window]float64{Live: 3000, TenSeconds: 2000, Minute: 70_000 / 60.0, Whole: 670_000 / 120.0} {
+		if s := r.Snapshot(r.now, window); !near(subject(s).Ops, want, 0.01) || !near(s.Nodes[0].Ops, want, 0.01) {
+			t.Errorf("%s: the key has %v ops/s and the node %v, want %v", window, subject(s).Ops, s.Nodes[0].Ops, want)
+		}
+	}
+	if trend := subject(r.Snapshot(r.now, Live)).Trend; !near(trend[0], 1000, 0.01) || !near(trend[TrendLength-1], 3000, 0.01) {
+		t.Errorf("the trend is %v", trend)
+	}
+}
+
+func TestShortReportHasATrend(t *testing.T) {
+	r := newRig(4)
+	r.pass(5*time.Second, traffic{ops: 1000, share: 1})
+	s := r.Snapshot(r.now, Whole)
+	if trend := subject(s).Trend; s.TrendStepMs != 1000 || !near(trend[TrendLength-5], 1000, 0.01) || trend[TrendLength-6].Known() {
+		t.Errorf("the trend is %v, in steps of %v ms", trend, s.TrendStepMs)
+	}
+}
+
+func TestMemoryIsBounded(t *testing.T) {
+	r := newRig(5)
+	r.pass(150*time.Second, traffic{ops: 1e5})
+	n, keys := r.nodes[testNode], 0
+	for _, s := range n.history {
+		keys += len(s.keys)
+	}
+	if len(n.history) > 40 || keys > 40*r.keysPerSlice() || len(n.profiles) > maxProfiles || len(n.offsets) > 240 {
+		t.Errorf("%d slices with %d keys, %d profiles, %d offsets", len(n.history), keys, len(n.profiles), len(n.offsets))
+	}
+}
+
+func TestTrackedKeyAllocatesNothing(t *testing.T) {
+	r := newRig(6)
+	r.pass(time.Second, traffic{ops: 1e5, share: 1})
+	batch := &Batch{Weight: 1, Ops: 1, Accesses: []Access{{Key: []byte("subject"), Command: "GET", Client: []byte("a:1"), Caller: []byte("a")}}}
+	if allocs := testing.AllocsPerRun(100, func() { r.AddBatch(testNode, batch) }); allocs > 0 {
+		t.Errorf("%v allocations", allocs)
+	}
+}
+
+func TestClientsAndKeysAreCounted(t *testing.T) {
+	r := newRig(7)
+	var last *Snapshot
+	for range 8 {
+		batch := Batch{Weight: 1, Ops: 1000}
+		for i := range 500 {
+			caller := []string{"web-1", "web-1", "web-1", "evil\x1b"}[i%4]
+			batch.Accesses = append(batch.Accesses,
+				Access{Key: []byte("subject"), Command: "GET", Client: fmt.Append(nil, i%200), Caller: []byte(caller)},
+				Access{Key: fmt.Append(nil, "cold:", i), Command: "GET"})
+		}
+		r.AddBatch(testNode, &batch)
+		r.now = r.now.Add(Tick)
+		r.read(testNode, Usage{Ops: 4000})
+		last = r.Snapshot(r.now, Live)
+	}
+	row := subject(last)
+	if !near(row.DistinctClients, 200, 0.15) || !near(last.Nodes[0].DistinctKeys, 501, 0.15) {
+		t.Errorf("%v clients and %v keys", row.DistinctClients, last.Nodes[0].DistinctKeys)
+	}
+	if want := `[{web-1 0.75} {evil\x1b 0.25}]`; fmt.Sprint(row.Callers) != want {
+		t.Errorf("the callers are %v", row.Callers)
+	}
+}
+
+func TestVeryLongKeysAreCountedApart(t *testing.T) {
+	r, long := newRig(8), strings.Repeat("k", MaxKeyBytes)
+	r.AddBatch(testNode, &Batch{Weight: 1, Ops: 2, Accesses: []Access{{Key: []byte(long + "a")}, {Key: []byte(long + "b")}}})
+	r.now = r.now.Add(Tick)
+	r.read(testNode, Usage{Ops: 8})
+	if rows := r.Snapshot(r.now, Live).Keys; len(rows) != 2 || !rows[0].Truncated || len(rows[0].Raw) != MaxKeyBytes {
+		t.Errorf("%d rows", len(rows))
+	}
+	if keys := r.KeysToProbe(testNode, r.now, 10); len(keys) > 0 {
+		t.Error("part of a name would be probed, which is another key")
+	}
+}
+
+func TestSkewIsAgainstTheMedianOfTheOthers(t *testing.T) {
+	for name, c := range map[string]struct {
+		own, peers Usage
+		of         Word // empty if not skewed
+	}{
+		"ops":             {Usage{Ops: 50_000}, Usage{Ops: 20_000}, "ops"},
+		"even":            {Usage{Ops: 30_000}, Usage{Ops: 20_000}, ""},
+		"below the floor": {Usage{Ops: 500, CPU: 0.05}, Usage{Ops: 10, CPU: 0.001}, ""},
+		"a slow command":  {Usage{Ops: 2000, CPU: 0.8}, Usage{Ops: 2000, CPU: 0.1}, "CPU"},
+		"a big key":       {Usage{Ops: 2000, NetOut: 90e6}, Usage{Ops: 2000, NetOut: 1e6}, "bandwidth"},
+	} {
+		r := newRig(9, "a:1", "b:1")
+		r.now = r.now.Add(Tick)
+		r.read(testNode, c.own)
+		r.read("a:1", c.peers)
+		r.read("b:1", c.peers)
+		s := r.Snapshot(r.now, Live)
+		n, peer := s.Node(testNode), s.Node("a:1")
+		if n.Skewed != (c.of != "") || n.Skewed && n.Skew.WorstOf != c.of || peer.Skewed || n.Heat <= peer.Heat {
+			t.Errorf("%s: the node is %+v", name, n)
+		}
+	}
+}
+
+func TestLoneNodeIsSaturatedButNotSkewed(t *testing.T) {
+	r := newRig(10)
+	r.now = r.now.Add(Tick)
+	r.read(testNode, Usage{Ops: 100, CPU: 0.97})
+	if s := r.Snapshot(r.now, Whole); s.Nodes[0].Skewed || !s.Has(Saturated) {
+		t.Errorf("the findings are %v", s.Findings)
+	}
+}
+
+func TestSilentNodeIsUnknownButKeepsItsLastKeys(t *testing.T) {
+	r := newRig(11)
+	r.pass(2*time.Second, traffic{ops: 1e5, share: 0.8})
+	s := r.Snapshot(r.now.Add(3*time.Second), Live)
+	text, err := json.Marshal(s.Nodes[0])
+	if err != nil || !strings.Contains(string(text), `"up":false,"state":"stalled"`) || !strings.Contains(string(text), `"ops_per_sec":null`) {
+		t.Errorf("%v in %s", err, text)
+	}
+	if !strings.HasSuffix(s.Verdict, "which is now stalled.") || subject(s).AgeMs != 3000 {
+		t.Errorf("%s The row is %v ms old", s.Verdict, subject(s).AgeMs)
+	}
+}
+
+func TestOverrunIsJudgedByTheMinute(t *testing.T) {
+	r := newRig(12)
+	for _, step := range []struct {
+		seconds float64
+		want    bool
+	}{{0.1, false}, {0.6, true}} {
+		r.now = r.now.Add(Tick)
+		r.read(testNode, Usage{Cost: step.seconds / Tick.Seconds()})
+		if s := r.Snapshot(r.now, Live); s.Overrun != step.want {
+			t.Errorf("after %v s more of CPU, overrun is %v", step.seconds, s.Overrun)
+		}
+	}
+}
