@@ -39,7 +39,7 @@ func TestKeyIsFlaggedWithinASecondAndUnflaggedWithinFive(t *testing.T) {
 	if s := r.pass(3*time.Second, traffic{ops: 1e5}); !strings.HasPrefix(s.Verdict, "No hot key.") {
 		t.Fatal(s.Verdict)
 	}
-	if s := r.pass(3*Tick, traffic{ops: 1e5, share: 0.2}); s.Keys[0].Text != "subject" || !s.Keys[0].Hot {
+	if s := r.pass(2*Tick, traffic{ops: 1e5, share: 0.2}); s.Keys[0].Text != "subject" || !s.Keys[0].Hot {
 		t.Fatalf("the first row is %+v", s.Keys[0])
 	}
 	r.pass(5*time.Second, traffic{ops: 1e5, share: 0.2})

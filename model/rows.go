@@ -15,12 +15,16 @@ func (m *Model) rows(n *node, view *Node, now time.Time, window Window) []Row {
 	if len(n.history) == 0 || now.Sub(n.history[len(n.history)-1].end) > keptFor(view.State, window) {
 		return nil
 	}
-	parts := n.history.sampled(window)
+	length := window.length()
+	if window == Live && n.history.surging(m.config.Thresholds.Share) {
+		length /= 2
+	}
+	parts := n.history.sampled(length)
 	parts.calibrate()
 	counts, total := m.merger.merge(parts)
 
 	// The sample may reach back past the window, to when the node was busier.
-	reached, current := parts.usage(), n.history.last(window.length()).usage()
+	reached, current := parts.usage(), n.history.last(length).usage()
 	nodeOps := max(min(reached.Ops/reached.Seconds, current.Ops/current.Seconds), 0)
 	seen := float64(min(ratio(maxStretch*parts.sample().ops, reached.Ops), 1).Or(1))
 

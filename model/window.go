@@ -2,6 +2,7 @@ package model
 
 import (
 	"math"
+	"slices"
 	"time"
 
 	"github.com/axiomhq/hyperloglog"
@@ -84,15 +85,38 @@ func (s span) distinct() (union *hyperloglog.Sketch) {
 	return union
 }
 
-// sampled returns the window's span. If that holds too thin a sample to rank
-// keys by, it reaches further back.
-func (h history) sampled(window Window) span {
+// surging reports whether a key with a large share has just multiplied
+// it. The older half of the live window would then only hide the news.
+func (h history) surging(largeShare float64) bool {
+	const leaders, leastRuns = 3, 6
+	newer, whole := h.last(Live.length()/2), h.last(Live.length())
+	newest := h[len(h)-1].keys
+	return slices.ContainsFunc(newest[:min(len(newest), leaders)], func(key keyCount) bool {
+		now, all := newer.count(key.id), whole.count(key.id)
+		share := ratio(now.ops, newer.sample().ops)
+		before := ratio(all.ops-now.ops, whole.sample().ops-newer.sample().ops)
+		return now.runs >= leastRuns && share >= Figure(largeShare) && share > 2.5*before
+	})
+}
+
+func (s span) count(id uint64) (total keyCount) {
+	for _, p := range s {
+		if at := slices.IndexFunc(p.keys, func(key keyCount) bool { return key.id == id }); at >= 0 {
+			total.add(&p.keys[at], p.overlap)
+		}
+	}
+	return total
+}
+
+// sampled returns the span of the given length. If that holds too thin a sample
+// to rank keys by, it reaches further back.
+func (h history) sampled(length time.Duration) span {
 	const (
 		enoughBatches = 5
 		enoughLines   = 50
 		longestReach  = 20 * time.Second
 	)
-	for length := window.length(); ; length += length / 2 {
+	for ; ; length += length / 2 {
 		parts := h.last(length)
 		sample := parts.sample()
 		enough := sample.batches >= enoughBatches && sample.lines >= enoughLines && sample.ops >= parts.usage().Ops/2

@@ -70,6 +70,7 @@ func automatic(getenv func(string) string) *Theme {
 	return t
 }
 
+// palette has the greys by number: they are used most, and that takes fewer bytes.
 type palette struct {
 	faint, accent, selection string
 	good, warning, critical  string
@@ -79,7 +80,7 @@ type palette struct {
 
 func dark() *Theme {
 	return coloured(palette{
-		faint: "#7d8590", accent: "#79c0ff", selection: "#2d333b",
+		faint: "245", accent: "#79c0ff", selection: "236",
 		good: "#56d364", warning: "#e3b341", critical: "#ff6b6b",
 		heat: []string{"#39a7c4", "#56d364", "#e3d341", "#ff9a3d", "#ff4d4d"},
 	})
@@ -88,7 +89,7 @@ func dark() *Theme {
 // Light is the theme for a light background.
 func Light() *Theme {
 	return coloured(palette{
-		faint: "#6e7781", accent: "#0550ae", selection: "#dde6f0",
+		faint: "243", accent: "#0550ae", selection: "254",
 		good: "#1a7f37", warning: "#9a6700", critical: "#cf222e",
 		heat: []string{"#0a7ea4", "#1a7f37", "#a98600", "#d1570d", "#cf222e"},
 	})
@@ -98,14 +99,14 @@ func Light() *Theme {
 // sets red against green. It paints no background, so it suits any.
 func colorblind() *Theme {
 	return coloured(palette{
-		faint: "#858585", accent: "#3d9bd6",
+		faint: "244", accent: "#3d9bd6",
 		good: "#3d9bd6", warning: "#e69f00", critical: "#d55e00",
 		heat: []string{"#0072b2", "#56b4e9", "#e69f00", "#d55e00"},
 	})
 }
 
 func coloured(p palette) *Theme {
-	paint := func(hex string) lipgloss.Style { return lipgloss.NewStyle().Foreground(lipgloss.Color(hex)) }
+	paint := func(name string) lipgloss.Style { return lipgloss.NewStyle().Foreground(lipgloss.Color(name)) }
 	t := &Theme{
 		Strong: lipgloss.NewStyle().Bold(true), Faint: paint(p.faint), Heading: paint(p.faint).Bold(true), Accent: paint(p.accent),
 		Good: paint(p.good), Warning: paint(p.warning), Critical: paint(p.critical).Bold(true),

@@ -1,7 +1,6 @@
 package ui
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -26,7 +25,7 @@ func (s *screen) statusLine() string {
 	age := snapshot.AgeMs + model.Figure(s.now.Sub(snapshot.Time).Milliseconds())
 	ageText := units.Millis(age)
 	if age < 1000 {
-		ageText = fmt.Sprintf("%.1fs", age/1000)
+		ageText = "<1s"
 	}
 	window := styled("  "+string(s.window), theme.Accent)
 	if s.paused {
@@ -36,7 +35,7 @@ func (s *screen) statusLine() string {
 
 	const leastForTarget = 14
 	left := cell{{" key", theme.Strong}, {"heat", theme.Heat(0.8).Bold(true)}}
-	spare := func() int { return s.width - left.width() - right.width() - 2 }
+	spare := func() int { return s.width - left.width() - right.width() - 3 }
 	if spare() < 0 {
 		left = nil
 	}
@@ -49,7 +48,7 @@ func (s *screen) statusLine() string {
 	if clock := "  " + snapshot.Time.Local().Format(time.TimeOnly); spare() >= len(clock) {
 		right = append(right, piece{clock, theme.Faint})
 	}
-	return left.render() + strings.Repeat(" ", max(spare()+1, 0)) + right.render()
+	return left.render() + strings.Repeat(" ", max(spare()+2, 0)) + right.render()
 }
 
 // verdictLines is the verdict, then what is left of it or else what else there is to know.

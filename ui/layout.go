@@ -35,12 +35,22 @@ func (s *screen) arrange() {
 	s.nodes.update(s.snapshot, s.nodeRoom(), s.focus == onNodes)
 	s.board.first = scrolled(s.board.first, s.board.cursor, len(s.board.rows), s.boardHeight()-1)
 	s.filter.SetWidth(max(s.width/2, 1))
-	if s.mode == reading && s.width >= minWidth {
+	s.body = nil
+	switch {
+	case s.tooSmall():
+	case s.mode == reading:
 		s.pager.SetWidth(s.width - cursorWidth)
 		s.pager.SetHeight(max(s.height-frameLines, 1))
 		s.pager.SetContentLines(s.page(s.width - 2*cursorWidth))
+		for line := range strings.Lines(s.pager.View()) {
+			s.body = append(s.body, "  "+strings.TrimSuffix(line, "\n"))
+		}
+	default:
+		s.body = s.panels()
 	}
 }
+
+func (s *screen) tooSmall() bool { return s.width < minWidth || s.height < minHeight }
 
 func (s *screen) View() tea.View {
 	lines := s.lines()
@@ -53,19 +63,11 @@ func (s *screen) View() tea.View {
 }
 
 func (s *screen) lines() []string {
-	if s.width < minWidth || s.height < minHeight {
+	if s.tooSmall() {
 		// The verdict is still worth having.
 		return s.wrap(s.snapshot.Verdict+" Widen the window to 40x12 for more.", s.width)
 	}
-	var body []string
-	if s.mode == reading {
-		for line := range strings.Lines(s.pager.View()) {
-			body = append(body, "  "+strings.TrimSuffix(line, "\n"))
-		}
-	} else {
-		body = s.panels()
-	}
-	return slices.Concat([]string{s.statusLine()}, s.verdictLines(), filled(body, s.height-frameLines), []string{s.footer()})
+	return slices.Concat([]string{s.statusLine()}, s.verdictLines(), filled(s.body, s.height-frameLines), []string{s.footer()})
 }
 
 func (s *screen) panels() []string {

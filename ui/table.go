@@ -29,14 +29,23 @@ func (c cell) width() (width int) {
 	return width
 }
 
-func (c cell) render() string { return c.renderOn(lipgloss.Style{}) }
+func (c cell) render() string {
+	var out strings.Builder
+	for _, p := range c {
+		// Styling is slow, and most pieces are padding.
+		if strings.TrimSpace(p.text) == "" {
+			out.WriteString(p.text)
+		} else {
+			out.WriteString(p.style.Render(p.text))
+		}
+	}
+	return out.String()
+}
 
 func (c cell) renderOn(under lipgloss.Style) string {
 	var out strings.Builder
 	for _, p := range c {
-		if p.text != "" {
-			out.WriteString(p.style.Inherit(under).Render(p.text))
-		}
+		out.WriteString(p.style.Inherit(under).Render(p.text))
 	}
 	return out.String()
 }

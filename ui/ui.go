@@ -67,6 +67,8 @@ type screen struct {
 	filter textinput.Model
 	page   func(width int) []string
 	pager  viewport.Model
+	// body is what lies between the verdict and the footer, as last drawn.
+	body []string
 
 	notice      string
 	noticeUntil time.Time
@@ -116,9 +118,11 @@ func (s *screen) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 		}
 	case tickMsg:
 		s.now, cmd = msg.snapshot.Time, s.tick()
-		if !s.paused && msg.snapshot.Window == s.window && s.worthShowing(msg.snapshot) {
-			s.show(msg.snapshot)
+		if s.paused || msg.snapshot.Window != s.window || !s.worthShowing(msg.snapshot) {
+			// Only the age has changed.
+			return s, cmd
 		}
+		s.show(msg.snapshot)
 	case switchedMsg:
 		if !s.paused && msg.snapshot.Window == s.window {
 			s.show(msg.snapshot)
@@ -140,11 +144,8 @@ func (s *screen) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 // worthShowing lets news through at once. Mere figures change at a pace that
 // can be read, and that a slow link can carry.
 func (s *screen) worthShowing(next *model.Snapshot) bool {
-	const cellsFor2Hz = 120 * 40
-	every := 2 * model.Tick
-	if s.width*s.height > cellsFor2Hz {
-		every = 4 * model.Tick
-	}
+	const cellsPerTick = 1600
+	every := model.Tick * time.Duration(min(max(s.width*s.height/cellsPerTick, 2), 4))
 	sameFindings := slices.EqualFunc(next.Findings, s.snapshot.Findings, func(a, b model.Finding) bool {
 		return a.Kind == b.Kind && a.Node == b.Node && a.Severity == b.Severity
 	})

@@ -68,7 +68,8 @@ func BenchmarkIngest(b *testing.B) {
 	}
 	var ours, theirs, ratios []float64
 	for run := range *runs {
-		f, peer := newFeeder(), topk.NewHeavyKeeper(100, 1024, 4, 0.925, 0)
+		// aegis is at its fastest when it keeps few keys.
+		f, peer := newFeeder(), topk.NewHeavyKeeper(10, 1024, 4, 0.925, 0)
 		ours = append(ours, perAdd(func(from, to int) { f.add(stream[from:to]) }))
 		theirs = append(theirs, perAdd(func(from, to int) { peer.Add(text[from:to], 1) }))
 		ratios = append(ratios, theirs[run]/ours[run])

@@ -12,7 +12,7 @@ import (
 
 // BenchmarkScreen runs the screen on the demo's six nodes, in true colour.
 func BenchmarkScreen(b *testing.B) {
-	const watchFor = 30 * time.Second
+	const watchFor = 20 * time.Second
 	addr := testtool.Start(b, testtool.Command(b, "demo", "--headless")).Line()
 	for _, size := range [][2]int{{80, 24}, {120, 40}, {200, 50}} {
 		b.Run(fmt.Sprintf("%dx%d", size[0], size[1]), func(b *testing.B) {

@@ -2,8 +2,8 @@ package link
 
 import "time"
 
-// What keyheat's own commands cost a server. The benchmarks measure each
-// figure, and docs/figures.md has the method.
+// What keyheat's own commands cost a server. On an idle server they are the
+// whole cost, which docs/figures.md sets beside the measured one.
 const (
 	commandCost   = 4 * time.Microsecond
 	replyByteCost = 30 * time.Nanosecond

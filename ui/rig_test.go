@@ -1,0 +1,116 @@
+package ui
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	tea "charm.land/bubbletea/v2"
+	"github.com/charmbracelet/x/ansi"
+
+	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/themes"
+)
+
+// rig is a screen on a real model, which it feeds on a clock of its own.
+type rig struct {
+	*screen
+	t     testing.TB
+	model *model.Model
+	clock time.Time
+	// loads holds each node's keys, with their commands in one tick.
+	loads []map[string]int
+}
+
+func addrOf(node int) string { return fmt.Sprint("10.0.0.1:", 7000+node) }
+
+func shopLoads() []map[string]int {
+	return []map[string]int{
+		{"user:1": 300, "商品:限定セール:一〇〇一:とても長い名前": 200},
+		{"product:1001": 4000, "evil\x1b[2J\n\u202e": 100},
+		{"cart:7": 400, strings.Repeat("long:", 400): 50, "": 20},
+	}
+}
+
+func newRig(t testing.TB, themeName string, loads []map[string]int) *rig {
+	theme, err := themes.Choose(themeName, func(string) string { return "" })
+	if err != nil {
+		t.Fatal(err)
+	}
+	r := &rig{t: t, clock: time.Unix(1_700_000_000, 0), loads: loads}
+	r.model = model.New(model.Config{Target: addrOf(0), Thresholds: model.DefaultThresholds(), Budget: 0.01, Start: r.clock})
+	var members []model.Member
+	for node := range loads {
+		members = append(members, model.Member{Addr: addrOf(node), Role: model.Primary})
+	}
+	r.model.SetMembers("cluster", members, nil, r.clock)
+	r.screen = newScreen(r, theme, r.Snapshot(r.clock, model.Live))
+	r.resize(80, 24)
+	r.pass(2 * time.Second)
+	return r
+}
+
+func (r *rig) Snapshot(_ time.Time, window model.Window) *model.Snapshot {
+	return r.model.Snapshot(r.clock, window)
+}
+
+func (r *rig) NextSnapshot(now time.Time) time.Time { return now }
+
+func (r *rig) pass(length time.Duration) {
+	const bursts, weight = 2, 5
+	for range length / model.Tick {
+		r.clock = r.clock.Add(model.Tick)
+		for node, load := range r.loads {
+			if load == nil {
+				r.model.AddFault(addrOf(node), model.Down, addrOf(node)+" refused the connection")
+				continue
+			}
+			batch := model.Batch{Weight: weight}
+			for name, count := range load {
+				for range count / bursts / weight {
+					batch.Ops++
+					batch.Accesses = append(batch.Accesses, model.Access{Key: []byte(name), Command: "GET", Caller: []byte("web-1")})
+				}
+			}
+			for range bursts {
+				r.model.AddBatch(addrOf(node), &batch)
+			}
+			r.model.AddReading(addrOf(node), model.Reading{
+				Time: r.clock, Interval: model.Tick, Sources: []model.Source{model.Sample},
+				Usage: model.Usage{Seconds: model.Tick.Seconds(), Ops: float64(bursts * weight * batch.Ops), Cost: 0.001},
+			})
+		}
+		r.Update(tickMsg{r.Snapshot(r.clock, r.window)})
+	}
+}
+
+func (r *rig) resize(width, height int) { r.Update(tea.WindowSizeMsg{Width: width, Height: height}) }
+
+var namedKeys = map[string]rune{"enter": tea.KeyEnter, "esc": tea.KeyEscape, "tab": tea.KeyTab, "space": tea.KeySpace}
+
+// keys presses each of the keys, which are separated by spaces.
+func (r *rig) keys(names string) {
+	for name := range strings.FieldsSeq(names) {
+		msg := tea.KeyPressMsg{Code: rune(name[0]), Text: name}
+		if code, ok := namedKeys[name]; ok {
+			msg = tea.KeyPressMsg{Code: code}
+		}
+		// The filter's commands only blink its cursor, after a wait.
+		if _, cmd := r.Update(msg); cmd != nil && r.mode != filtering {
+			r.Update(cmd())
+		}
+	}
+}
+
+func (r *rig) text() string { return ansi.Strip(r.View().Content) }
+
+func (r *rig) want(parts ...string) {
+	r.t.Helper()
+	for _, part := range parts {
+		part, unwanted := strings.CutPrefix(part, "no ")
+		if strings.Contains(r.text(), part) == unwanted {
+			r.t.Errorf("%q should be on the screen: %v\n%s", part, !unwanted, r.text())
+		}
+	}
+}

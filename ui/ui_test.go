@@ -1,0 +1,137 @@
+package ui
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+	"unicode"
+
+	"github.com/charmbracelet/x/ansi"
+
+	"github.com/keyheat/keyheat/themes"
+)
+
+func TestEveryViewFitsEverySize(t *testing.T) {
+	for _, keys := range []string{"", "tab", "j enter", "tab enter", "?", "i", "/ o", "s s s"} {
+		r := newRig(t, "dark", append(shopLoads(), nil))
+		r.keys(keys)
+		for _, width := range []int{1, 10, 39, 40, 57, 80, 100, 130, 250} {
+			for _, height := range []int{1, 11, 12, 24, 70} {
+				r.resize(width, height)
+				lines := strings.Split(r.text(), "\n")
+				for _, line := range lines {
+					if len(lines) > height || ansi.StringWidth(line) > width || strings.ContainsFunc(line, func(c rune) bool { return !unicode.IsPrint(c) }) {
+						t.Fatalf("after %q at %dx%d, of %d lines one is %q", keys, width, height, len(lines), line)
+					}
+				}
+				if width >= minWidth && height >= minHeight {
+					r.want("sample", "cost 0.", "age ")
+				}
+			}
+		}
+	}
+}
+
+func TestColumnsStayAlignedWhateverTheNames(t *testing.T) {
+	r := newRig(t, "dark", shopLoads())
+	for _, width := range []int{60, 61, 80, 140} {
+		r.resize(width, 24)
+		_, board, _ := strings.Cut(r.text(), "KEY  ")
+		starts := map[int]int{}
+		for line := range strings.Lines(board) {
+			if before, _, found := strings.Cut(line, " :700"); found {
+				starts[ansi.StringWidth(before)]++
+			}
+		}
+		if len(starts) != 1 || !strings.Contains(fmt.Sprint(starts), ":7]") {
+			t.Errorf("at %d columns, the nodes begin at %v:\n%s", width, starts, r.text())
+		}
+		r.want("商品", `evil\x1b`, `""`)
+	}
+}
+
+func TestHeatIsToldWithoutColour(t *testing.T) {
+	for _, name := range themes.Names {
+		r := newRig(t, name, append(shopLoads(), nil))
+		r.want("HOT  product:1001 is 98% of :7001", strings.Repeat(r.theme.Glyphs.Part, 15), "DOWN xxx")
+		if ascii := !strings.ContainsFunc(r.text(), func(c rune) bool { return c > unicode.MaxASCII }); ascii != (name == "ascii") {
+			t.Errorf("%s is all ASCII: %v", name, ascii)
+		}
+		if coloured := strings.Contains(r.View().Content, "38;"); coloured == (name == "ascii" || name == "mono") {
+			t.Errorf("%s has colour: %v", name, coloured)
+		}
+	}
+}
+
+func TestCursorFollowsItsKey(t *testing.T) {
+	r := newRig(t, "dark", shopLoads())
+	r.keys("j")
+	r.want("> cart:7")
+	r.loads[0]["user:1"] = 9000
+	r.pass(2 * time.Second)
+	r.want("> cart:7")
+	delete(r.loads[2], "cart:7")
+	r.pass(30 * time.Second)
+	r.want("> cart:7")
+	r.keys("esc")
+	r.want("> user:1", "no cart:7")
+}
+
+func TestFilterNarrowAndSort(t *testing.T) {
+	r := newRig(t, "dark", shopLoads())
+	r.keys("/ C A R q")
+	r.want("None of the leading keys matches")
+	r.keys("esc / C A R enter")
+	r.want(`keys with "CAR"`, "> cart:7", "no user:1")
+	r.keys("esc tab k n")
+	r.want("keys on :7000", "user:1", "no evil")
+	r.keys("esc s s s s s")
+	r.want("KEY↓", `> ""`, "cart:7")
+}
+
+func TestPauseHoldsEveryWindowAndShowsTheAge(t *testing.T) {
+	r := newRig(t, "dark", shopLoads())
+	r.keys("space")
+	r.loads[0]["newcomer"] = 9000
+	r.pass(5 * time.Second)
+	r.want("live PAUSED", "age 5.0s", "no newcomer")
+	r.keys("w")
+	r.want("10s PAUSED", "no newcomer")
+	r.keys("space")
+	r.want("newcomer", "no PAUSED")
+}
+
+func TestHundredNodesLeadToTheHotOne(t *testing.T) {
+	loads := make([]map[string]int, 100)
+	for node := range 97 {
+		loads[node] = map[string]int{fmt.Sprint("key:", node): 100}
+	}
+	loads[63]["product:1001"] = 4000
+	r := newRig(t, "dark", loads)
+	r.want("of 100, hottest first, 3 not answering", "> product:1001")
+	if first := strings.Split(r.text(), "\n")[5]; !strings.HasPrefix(first, "  :7063") {
+		t.Errorf("the first node is %s", first)
+	}
+}
+
+func TestDetailsAndHelp(t *testing.T) {
+	r := newRig(t, "dark", shopLoads())
+	r.keys("enter")
+	r.want("db 0 on 10.0.0.1:7001", "16.0k ops/s", "GET", "web-1")
+	r.keys("esc ?")
+	r.want("pause the screen", "down more")
+}
+
+func BenchmarkFrame(b *testing.B) {
+	loads := shopLoads()
+	for id := range 100 {
+		loads[id%3][fmt.Sprint("key:", id)] = 20
+	}
+	r := newRig(b, "dark", loads)
+	r.resize(200, 50)
+	for b.Loop() {
+		r.Update(switchedMsg{r.snapshot})
+		r.View()
+	}
+}
