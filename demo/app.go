@@ -30,10 +30,7 @@ func connect(addr string, instance int) *redis.ClusterClient {
 }
 
 // runApp is one instance of the shop's application, until ctx ends.
-func runApp(ctx context.Context, addr string, number int, scenario Scenario) {
-	rdb := connect(addr, number)
-	defer rdb.Close()
-
+func runApp(ctx context.Context, rdb *redis.ClusterClient, number int, scenario Scenario) {
 	v := newVisit(ctx, rdb.Pipeline(), uint64(number))
 	began := time.Now()
 	for last := began; ctx.Err() == nil; {

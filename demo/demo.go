@@ -3,10 +3,13 @@
 package demo
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 
+	"github.com/keyheat/keyheat/client"
 	"github.com/keyheat/keyheat/internal/localserver"
 )
 
@@ -14,6 +17,8 @@ import (
 type Demo struct {
 	// Addr is the address of one of its primaries.
 	Addr string
+	// Tap is where its applications report.
+	Tap string
 
 	folder   *folder
 	cluster  *localserver.Cluster
@@ -21,8 +26,9 @@ type Demo struct {
 	load     sync.WaitGroup
 }
 
-// Start returns when the cluster serves and the scenario has begun.
-func Start(ctx context.Context, scenario Scenario) (*Demo, error) {
+// Start returns when the cluster serves and the scenario has begun. Its
+// applications attach with the options, by default to a socket of the demo's own.
+func Start(ctx context.Context, scenario Scenario, app client.Options) (*Demo, error) {
 	binary, err := localserver.Binary()
 	if err != nil {
 		return nil, err
@@ -46,8 +52,21 @@ func Start(ctx context.Context, scenario Scenario) (*Demo, error) {
 		d.Stop()
 		return nil, fmt.Errorf("filling the demo's cluster: %w", err)
 	}
+	d.Tap = cmp.Or(app.Tap, d.folder.tap())
 	for number := range appInstances {
-		d.load.Go(func() { runApp(ctx, d.Addr, number, scenario) })
+		rdb := connect(d.Addr, number)
+		app.App, app.Instance, app.Tap = "shop", fmt.Sprint("web-", number+1), d.Tap
+		app.Accept = []client.Kind{client.Cache, client.Copies, client.ReplicaReads, client.Limit}
+		heat, err := client.Attach(rdb, app)
+		if err != nil {
+			d.Stop()
+			return nil, errors.Join(err, rdb.Close())
+		}
+		d.load.Go(func() {
+			defer rdb.Close()
+			defer heat.Close()
+			runApp(ctx, rdb, number, scenario)
+		})
 	}
 	return d, nil
 }

@@ -4,6 +4,8 @@ import (
 	"os"
 	"path/filepath"
 	"syscall"
+
+	"github.com/keyheat/keyheat/internal/tapline"
 )
 
 const (
@@ -34,6 +36,14 @@ func newFolder() (*folder, error) {
 		return nil, err
 	}
 	return f, nil
+}
+
+// tap is a socket in the folder, unless its path would be too long for one.
+func (f *folder) tap() string {
+	if path := filepath.Join(f.path, "tap.sock"); len(path) <= tapline.MaxSocketPath {
+		return "unix://" + path
+	}
+	return "pubsub"
 }
 
 func lock(path string, flag int) (*os.File, error) {

@@ -9,8 +9,12 @@ import (
 // keyID stands for a key in a database. The seed is random, so a collision
 // cannot be arranged, and among the keys in view is too unlikely to matter.
 func keyID(seed maphash.Seed, name []byte, db int) uint64 {
+	return mixDB(maphash.Bytes(seed, name), db)
+}
+
+func mixDB(nameHash uint64, db int) uint64 {
 	const oddMixer = 0x9e3779b97f4a7c15
-	return maphash.Bytes(seed, name) + uint64(db)*oddMixer
+	return nameHash + uint64(db)*oddMixer
 }
 
 // keyCount is a key's weighted traffic in some span of time.
@@ -30,12 +34,22 @@ type keyDetail struct {
 	batches, runs int32
 
 	writes, inScript, wholeValues, requestBytes float64
+	// Only the tap knows these. The last two never reached the server, but are among ops.
+	misses, local, shed float64
 
 	// With y the key's weight in a batch and x the batch's, these are the sums
 	// of y*y and y*x, from which the variance between batches follows.
 	squares, products float64
 
 	commands commandMix
+}
+
+// served is the ops that reached the server. Rounding may leave a trace where there is none.
+func (c *keyCount) served() float64 {
+	if served := c.ops - c.local - c.shed; served > 1e-9*c.ops {
+		return served
+	}
+	return 0
 }
 
 func (c *keyCount) add(other *keyCount, scale float64) {
@@ -46,6 +60,9 @@ func (c *keyCount) add(other *keyCount, scale float64) {
 	c.inScript += scale * other.inScript
 	c.wholeValues += scale * other.wholeValues
 	c.requestBytes += scale * other.requestBytes
+	c.misses += scale * other.misses
+	c.local += scale * other.local
+	c.shed += scale * other.shed
 	c.squares += scale * scale * other.squares
 	c.products += scale * scale * other.products
 	for i, name := range other.commands.names {

@@ -40,6 +40,9 @@ func (t Thresholds) isHot(row *Row, ops Figure) bool {
 func (t Thresholds) staysHot(row *Row) bool { return t.isHot(row, row.Ops/flagSlack) }
 
 func (t Thresholds) flagKey(row *Row, count *keyCount, l latches, now time.Time, window Window) bool {
+	if row.Source == TapSource {
+		return l.hold(latch{hotFlag, window, count.id}, t.isHot(row, row.Ops), t.staysHot(row), now)
+	}
 	hot := count.batches >= hotBatches && t.isHot(row, row.Ops) && t.isHot(row, 2*row.OpsLow)
 	// A rolling window is judged again and again, so sooner or later noise would
 	// lift a warm key over the line. It must clear it by half its margin.

@@ -3,6 +3,7 @@ package model
 import (
 	"cmp"
 	"slices"
+	"time"
 )
 
 // merger adds up the key counts of several slices, in memory that it reuses.
@@ -53,8 +54,11 @@ func (m *merger) merge(parts span) ([]*keyCount, sampleTotal) {
 
 // join makes one slice of consecutive ones.
 func (m *merger) join(h history, keep int) *slice {
-	joined := &slice{start: h[0].start, end: h[len(h)-1].end}
-	parts := h.last(Whole.length())
+	return m.sum(h.last(Whole.length()), h[0].start, h[len(h)-1].end, keep)
+}
+
+func (m *merger) sum(parts span, start, end time.Time, keep int) *slice {
+	joined := &slice{start: start, end: end}
 	for _, p := range parts {
 		joined.slowest = max(joined.slowest, p.slowest)
 	}

@@ -39,6 +39,7 @@ type Model struct {
 	limits   []Limit
 	nodes    map[string]*node
 	merger   merger
+	tap      *Tap // nil if there is none
 }
 
 // New returns a model with no nodes.
@@ -135,7 +136,10 @@ func (m *Model) Snapshot(now time.Time, window Window) *Snapshot {
 		Version: snapshotVersion, Time: now.UTC().Truncate(time.Millisecond), Window: window,
 		Target: m.config.Target, Topology: m.topology, TrendStepMs: millis(window.trendStep(now.Sub(m.config.Start))),
 		Budget: Figure(m.config.Budget), Cost: Unknown(), AgeMs: Unknown(),
-		Sources: []Source{}, Nodes: []Node{}, Keys: []Row{}, Limits: []SharedLimit{},
+		Sources: []Source{}, Nodes: []Node{}, Keys: []Row{}, Limits: []SharedLimit{}, Tap: m.tap,
+	}
+	if m.tap != nil {
+		s.Sources = append(s.Sources, TapSource)
 	}
 	nodes := slices.SortedFunc(maps.Values(m.nodes), func(a, b *node) int {
 		// Comparing lengths first puts 10.0.0.9 before 10.0.0.10.
@@ -150,6 +154,7 @@ func (m *Model) Snapshot(now time.Time, window Window) *Snapshot {
 		s.Overrun = s.Overrun || n.history.last(time.Minute).usage().Cost > m.config.Budget*time.Minute.Seconds()
 		s.Seconds = max(s.Seconds, Figure(n.history.last(window.length()).usage().Seconds))
 	}
+	slices.Sort(s.Sources)
 	label(s.Nodes)
 	measureHeat(s.Nodes)
 	for i, n := range nodes {

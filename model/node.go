@@ -24,6 +24,7 @@ type node struct {
 
 	tally    *tally
 	history  history
+	tapped   tapped
 	profiles profiles
 	leaders  []*profile
 	latches  latches
@@ -82,7 +83,7 @@ func (n *node) view(now time.Time, window Window, start time.Time) Node {
 	v := Node{
 		Addr: n.addr, Role: n.role(), Server: Word(r.Server), Sources: []Source{}, AgeMs: unknown,
 		LatencyMs: unknown, Clients: unknown, MaxClients: unknown, BlockedClients: unknown,
-		Memory: unknown, MaxMemory: unknown, DistinctKeys: unknown, SampledPerSec: unknown,
+		Memory: unknown, MaxMemory: unknown, DistinctKeys: unknown, SampledPerSec: unknown, TapCoverage: unknown,
 	}
 	v.State, v.Problem = n.state(now)
 	v.Up = v.State == Up || v.State == Slow

@@ -5,8 +5,12 @@ import "time"
 // Source names a way of seeing traffic.
 type Source string
 
-// Sample is short bursts of MONITOR.
-const Sample Source = "sample"
+const (
+	// Sample is short bursts of MONITOR.
+	Sample Source = "sample"
+	// TapSource is applications' own counts.
+	TapSource Source = "tap"
+)
 
 // Role is a node's part in replication.
 type Role = Word
@@ -121,6 +125,26 @@ type Access struct {
 	InScript     bool
 	// WholeValue is set when the reply is as large as the key.
 	WholeValue bool
+}
+
+// Counts is one sender's exact counts on one node.
+type Counts struct {
+	// Sender names one of the app's instances.
+	App, Sender string
+	// Ops counts all its commands, those on keys that are not listed too.
+	Ops  float64
+	Keys []Count
+}
+
+// Count is a sender's traffic on one key.
+type Count struct {
+	Key     string
+	DB      int
+	Command string
+	// Reads and Writes reached the server. Scripts and Misses are among them.
+	Reads, Writes, Scripts, Misses, Bytes float64
+	// Local and Shed are reads that did not.
+	Local, Shed float64
 }
 
 // Facts is what a probe learnt about a key.

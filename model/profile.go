@@ -7,9 +7,6 @@ import (
 	"time"
 
 	"github.com/axiomhq/hyperloglog"
-
-	"github.com/keyheat/keyheat/internal/escape"
-	"github.com/keyheat/keyheat/model/topk"
 )
 
 const (
@@ -17,8 +14,6 @@ const (
 	followedKeys = 48
 	// maxProfiles leaves room for keys that dropped out and may come back.
 	maxProfiles = 2 * followedKeys
-	callersKept = 64
-	callersTold = 5
 )
 
 // profile is what costs too much to know about every key: who calls it, and
@@ -29,19 +24,12 @@ type profile struct {
 	lastLed   time.Time
 	facts     Facts
 
-	// Sketches cannot forget, so clients are counted in two generations.
-	current, previous *generation
-	began             time.Time
-
-	callers    []Part
-	distinct   Figure
-	summarised time.Time
-}
-
-type generation struct {
-	weight  float64
-	callers *topk.Summary[string]
-	clients *hyperloglog.Sketch
+	// callers is as a sample shows them. The tap names apps, and their instances as senders.
+	callers, apps, senders shares
+	// Sketches cannot forget, so connections too are counted in two generations.
+	connections, earlierConnections *hyperloglog.Sketch
+	distinct                        Figure
+	began, summarised               time.Time
 }
 
 type profiles map[uint64]*profile
@@ -61,8 +49,9 @@ func (n *node) follow(id uint64, row *Row, rank int, now time.Time, window Windo
 		n.profiles[id] = p
 	}
 	p.lastLed = now
-	if p.current != nil && now.Sub(p.began) > max(window.length(), 5*time.Second) {
-		p.previous, p.current, p.began = p.current, nil, now
+	if now.Sub(p.began) > max(window.length(), 5*time.Second) {
+		p.age()
+		p.began = now
 	}
 	n.leaders = append(n.leaders, p)
 	return p
@@ -79,16 +68,21 @@ func (ps profiles) trim() {
 	}
 }
 
+func (p *profile) age() {
+	if p.connections != nil {
+		p.earlierConnections, p.connections = p.connections, nil
+	}
+	p.callers.age()
+	p.apps.age()
+	p.senders.age()
+}
+
 func (p *profile) count(access *Access, weight float64, seed maphash.Seed) {
-	if p.current == nil {
-		p.current = &generation{callers: topk.New[string](callersKept), clients: newSketch()}
+	if p.connections == nil {
+		p.connections = newSketch()
 	}
-	g := p.current
-	g.weight += weight
-	g.clients.InsertHash(maphash.Bytes(seed, access.Client))
-	if entry, fresh := g.callers.Add(maphash.Bytes(seed, access.Caller), weight); fresh {
-		entry.Value = string(access.Caller)
-	}
+	p.connections.InsertHash(maphash.Bytes(seed, access.Client))
+	p.callers.count(maphash.Bytes(seed, access.Caller), weight, func() string { return string(access.Caller) })
 }
 
 // describe fills in the row's clients and facts, which without a profile stay unknown.
@@ -97,11 +91,12 @@ func (p *profile) describe(row *Row, now time.Time) {
 		return
 	}
 	// An estimate is slow to make, and changes slowly.
-	if p.current != nil && now.Sub(p.summarised) >= time.Second {
+	if (p.callers.current != nil || p.senders.current != nil) && now.Sub(p.summarised) >= time.Second {
 		p.summarise()
 		p.summarised = now
 	}
-	row.Callers, row.DistinctClients = append(row.Callers, p.callers...), p.distinct
+	row.Callers, row.DistinctClients = append(row.Callers, p.callers.parts...), p.distinct
+	row.Apps, row.Senders = append(row.Apps, p.apps.parts...), append(row.Senders, p.senders.parts...)
 
 	f := p.facts
 	row.Type, row.Size, row.Memory, row.Length, row.TTLMs = f.Type, f.Memory, f.Memory, f.Length, f.TTL
@@ -114,23 +109,16 @@ func (p *profile) describe(row *Row, now time.Time) {
 }
 
 func (p *profile) summarise() {
-	clients, weights, total := newSketch(), map[string]float64{}, 0.0
-	for _, g := range []*generation{p.current, p.previous} {
-		if g == nil {
-			continue
+	p.callers.summarise()
+	p.apps.summarise()
+	p.senders.summarise()
+	if p.connections != nil {
+		all := p.connections.Clone()
+		if p.earlierConnections != nil {
+			mergeSketch(all, p.earlierConnections)
 		}
-		total += g.weight
-		mergeSketch(clients, g.clients)
-		for entry := range g.callers.All() {
-			weights[entry.Value] += entry.Weight
-		}
+		p.distinct = Figure(all.Estimate())
 	}
-	p.distinct, p.callers = Figure(clients.Estimate()), p.callers[:0]
-	for caller, weight := range weights {
-		p.callers = append(p.callers, Part{escape.Text(caller), ratio(weight, total)})
-	}
-	sortParts(p.callers)
-	p.callers = p.callers[:min(len(p.callers), callersTold)]
 }
 
 func (n *node) keysToProbe(now time.Time, limit int) (keys []Key) {

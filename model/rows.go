@@ -10,8 +10,41 @@ const (
 	keysOutliveSilence = 30 * time.Second
 )
 
-// rows ranks a node's keys, and completes its view with what the sample shows.
+// candidate is a row as one source sees it.
+type candidate struct {
+	Row
+	id    uint64
+	count keyCount
+}
+
+func newCandidate(count *keyCount, addr string, ops Figure) candidate {
+	c := candidate{Row: *UnseenRow(newKey(count.name, count.db, addr)), id: count.id, count: *count}
+	c.Truncated, c.Ops, c.Commands = count.truncated, ops, count.commands.parts(count.served())
+	c.WriteFraction = min(ratio(count.writes, count.served()), 1).Or(0)
+	c.ScriptFraction = min(ratio(count.inScript, count.served()), 1).Or(0)
+	c.Writes = ops * c.WriteFraction
+	c.Reads = ops - c.Writes
+	return c
+}
+
+// rows ranks a node's keys, and completes its view with what the sources show.
 func (m *Model) rows(n *node, view *Node, now time.Time, window Window) []Row {
+	candidates := m.withTapped(m.sampledRows(n, view, now, window), n, view, now, window)
+	m.explainBlindness(n, view, window)
+	rows := make([]Row, len(candidates))
+	n.leaders = n.leaders[:0]
+	for i := range candidates {
+		c := &candidates[i]
+		n.follow(c.id, &c.Row, i, now, window).describe(&c.Row, now)
+		c.Bandwidth = c.Bandwidth.Or(bandwidth(&c.Row, &c.count, view))
+		c.Hot = m.config.Thresholds.flagKey(&c.Row, &c.count, n.latches, now, window)
+		rows[i] = c.Row
+	}
+	n.profiles.trim()
+	return rows
+}
+
+func (m *Model) sampledRows(n *node, view *Node, now time.Time, window Window) []candidate {
 	if len(n.history) == 0 || now.Sub(n.history[len(n.history)-1].end) > keptFor(view.State, window) {
 		return nil
 	}
@@ -45,25 +78,15 @@ func (m *Model) rows(n *node, view *Node, now time.Time, window Window) []Row {
 	counts = counts[:min(len(counts), m.rowsPerNode())]
 	trends := n.history.trendCells(now, m.config.Start, window).keyTrends(counts)
 	age := millis(now.Sub(parts.newestSample()))
-	rows := make([]Row, len(counts))
-	n.leaders = n.leaders[:0]
+	rows := make([]candidate, len(counts))
 	for i, count := range counts {
 		low, high := shareInterval(count, total)
 		share := seen * min(count.ops/total.ops, 1)
-		row := &rows[i]
-		*row = *UnseenRow(newKey(count.name, count.db, n.addr))
-		row.Truncated, row.Source, row.AgeMs = count.truncated, Sample, age
-		row.Share, row.Ops = Figure(share), Figure(share*nodeOps)
-		row.OpsLow, row.OpsHigh = Figure(seen*low*nodeOps), Figure((seen*high+1-seen)*nodeOps)
-		row.WriteFraction, row.ScriptFraction = ratio(count.writes, count.ops), ratio(count.inScript, count.ops)
-		row.Commands, row.Trend = count.commands.parts(count.ops), trends[i]
-		row.Writes = row.Ops * row.WriteFraction
-		row.Reads = row.Ops - row.Writes
-		n.follow(count.id, row, i, now, window).describe(row, now)
-		row.Bandwidth = bandwidth(row, count, view)
-		row.Hot = m.config.Thresholds.flagKey(row, count, n.latches, now, window)
+		c := newCandidate(count, n.addr, Figure(share*nodeOps))
+		c.Source, c.AgeMs, c.Trend, c.Share = Sample, age, trends[i], Figure(share)
+		c.OpsLow, c.OpsHigh = Figure(seen*low*nodeOps), Figure((seen*high+1-seen)*nodeOps)
+		rows[i] = c
 	}
-	n.profiles.trim()
 	return rows
 }
 
@@ -95,10 +118,13 @@ func (s span) newestSample() (end time.Time) {
 // bandwidth is a lower estimate. A sample shows requests but no replies, so a
 // reply counts only when it is the whole value, whose size a probe gives.
 func bandwidth(row *Row, count *keyCount, node *Node) Figure {
-	requests := row.Ops * ratio(count.requestBytes, count.ops)
+	if count.requestBytes+count.wholeValues == 0 && row.Source == TapSource {
+		return Unknown()
+	}
+	requests := row.Ops * ratio(count.requestBytes, count.served())
 	if count.wholeValues == 0 || row.Missing() {
 		return requests
 	}
-	replies := row.Ops * ratio(count.wholeValues, count.ops) * row.Size
+	replies := row.Ops * ratio(count.wholeValues, count.served()) * row.Size
 	return requests + min(replies, node.NetOut.Or(replies))
 }

@@ -36,6 +36,44 @@ type Snapshot struct {
 	Keys     []Row         `json:"keys"`
 	Findings []Finding     `json:"findings"`
 	Limits   []SharedLimit `json:"limits"`
+	// Tap is nil if there is none.
+	Tap *Tap `json:"tap,omitempty"`
+}
+
+// Tap is the state of the tap.
+type Tap struct {
+	Addr     string   `json:"addr"`
+	Senders  []Sender `json:"senders"`
+	BadLines int64    `json:"bad_lines"`
+	// ForeignLines had counts for another Redis, which were left out.
+	ForeignLines int64  `json:"foreign_lines"`
+	LastError    string `json:"last_error,omitempty"`
+}
+
+// Reporting counts the senders that have not fallen silent.
+func (t *Tap) Reporting() (count int) {
+	for i := range t.Senders {
+		if !t.Senders[i].Silent {
+			count++
+		}
+	}
+	return count
+}
+
+// Sender is one instance of an application, as its latest line shows it.
+type Sender struct {
+	App      string `json:"app"`
+	Instance string `json:"instance"`
+	AgeMs    Figure `json:"age_ms"`
+	Silent   bool   `json:"silent"`
+	Ops      Figure `json:"ops_per_sec"`
+	Local    Figure `json:"local_per_sec"`
+	// Dropped is the commands that it could not report, so far.
+	Dropped int64    `json:"dropped"`
+	Accepts []string `json:"accepts"`
+	// Rules holds the revisions of the rules that it follows.
+	Rules    []int64  `json:"rules"`
+	Problems []string `json:"problems"`
 }
 
 // Node is one server. Nodes are ordered by role, then address.
@@ -76,8 +114,10 @@ type Node struct {
 	// Blind says why the node's keys cannot be seen.
 	Blind         string `json:"blind,omitempty"`
 	SampledPerSec Figure `json:"sampled_per_sec"`
-	Cost          Figure `json:"cost"`
-	Trend         Trend  `json:"trend"`
+	// TapCoverage is the share of its commands that applications report.
+	TapCoverage Figure `json:"tap_coverage"`
+	Cost        Figure `json:"cost"`
+	Trend       Trend  `json:"trend"`
 }
 
 // Replication is how a replica keeps up.
@@ -143,6 +183,14 @@ type Row struct {
 	Callers         []Part `json:"top_clients"`
 	DistinctClients Figure `json:"distinct_clients"`
 
+	// Only the tap knows these. Local and Shed are reads that never reached the server.
+	TapOps       Figure `json:"tap_ops_per_sec"`
+	Local        Figure `json:"local_per_sec"`
+	Shed         Figure `json:"shed_per_sec"`
+	MissFraction Figure `json:"miss_fraction"`
+	Apps         []Part `json:"apps"`
+	Senders      []Part `json:"instances"`
+
 	Type   Word   `json:"type"`
 	Size   Figure `json:"size_bytes"`
 	Memory Figure `json:"memory_bytes"`
@@ -159,12 +207,16 @@ func UnseenRow(key Key) *Row {
 		Key: key, Ops: u, OpsLow: u, OpsHigh: u, AgeMs: u, Share: u,
 		WriteFraction: u, ScriptFraction: u, Reads: u, Writes: u, Bandwidth: u,
 		Callers: []Part{}, DistinctClients: u, Size: u, Memory: u, Length: u, TTLMs: u,
+		TapOps: u, Local: u, Shed: u, MissFraction: u, Apps: []Part{}, Senders: []Part{},
 	}
 	for at := range row.Trend {
 		row.Trend[at] = u
 	}
 	return row
 }
+
+// Demand is the rate that the server would have without local caches and limits.
+func (r *Row) Demand() Figure { return r.Ops + r.Local.Or(0) + r.Shed.Or(0) }
 
 // Margin is half the width of the rate's interval, as a fraction of the rate.
 func (r *Row) Margin() Figure { return (r.OpsHigh - r.OpsLow) / 2 / r.Ops }

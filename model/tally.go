@@ -8,7 +8,7 @@ import (
 
 	"github.com/axiomhq/hyperloglog"
 
-	"github.com/keyheat/keyheat/model/topk"
+	"github.com/keyheat/keyheat/internal/topk"
 )
 
 const (
@@ -65,7 +65,7 @@ func (t *tally) add(batch *Batch, seed maphash.Seed, followed profiles) {
 		entry, fresh := t.keys.Add(id, weight)
 		key := &entry.Value
 		if fresh {
-			key.begin(access)
+			begin(key, access.Key, access.DB)
 			t.distinct.InsertHash(id)
 		}
 		if key.batch != t.total.batches {
@@ -83,12 +83,12 @@ func (t *tally) add(batch *Batch, seed maphash.Seed, followed profiles) {
 	}
 }
 
-func (k *tallied) begin(access *Access) {
+func begin[Name string | []byte](k *tallied, name Name, db int) {
 	if cap(k.name) > usualKeyBytes {
 		k.name = nil
 	}
-	k.name = append(k.name[:0], access.Key[:min(len(access.Key), MaxKeyBytes)]...)
-	k.keyDetail = keyDetail{db: access.DB, truncated: len(access.Key) > MaxKeyBytes}
+	k.name = append(k.name[:0], name[:min(len(name), MaxKeyBytes)]...)
+	k.keyDetail = keyDetail{db: db, truncated: len(name) > MaxKeyBytes}
 	k.batch = 0
 }
 

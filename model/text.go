@@ -88,6 +88,29 @@ func (k Key) Brief(most int) string {
 	return string(name[:most-tail-3]) + "..." + string(name[len(name)-tail:])
 }
 
+// MarginText is the rate's margin of error, or says that it has none.
+func (r *Row) MarginText() string {
+	if r.Source == TapSource && !(r.Margin() >= 0.0005) {
+		return "0%"
+	}
+	return units.Margin(r.Margin())
+}
+
+// Text sums the tap up.
+func (t *Tap) Text() string {
+	text := fmt.Sprintf("%s has %d reporting", t.Addr, t.Reporting())
+	if t.ForeignLines > 0 {
+		text += fmt.Sprintf("; lines for another Redis: %d", t.ForeignLines)
+	}
+	if t.BadLines > 0 {
+		text += fmt.Sprintf("; bad lines: %d", t.BadLines)
+	}
+	if t.LastError != "" {
+		text += "; last error: " + t.LastError
+	}
+	return text + "."
+}
+
 // SizeText is the key's size, or "none" if it does not exist.
 func (r *Row) SizeText() string {
 	if r.Missing() {

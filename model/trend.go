@@ -51,7 +51,7 @@ func (cells trendCells) keyTrends(keys []*keyCount) []Trend {
 		usage := cell.usage()
 		// perWeight is unknown where there was traffic but no sample.
 		perWeight := min(ratio(usage.Ops, cell.sample().ops), maxStretch) / Figure(usage.Seconds)
-		if usage.Seconds > 0 && usage.Ops < 1 {
+		if usage.Seconds > 0 && usage.Ops < 1 && cell.sample().ops < 1 {
 			perWeight = 0
 		}
 		for row := range trends {
@@ -60,7 +60,7 @@ func (cells trendCells) keyTrends(keys []*keyCount) []Trend {
 		for _, p := range cell {
 			for i := range p.keys {
 				if row, ok := rows[p.keys[i].id]; ok {
-					trends[row][at] += Figure(p.keys[i].ops) * perWeight
+					trends[row][at] += Figure(p.keys[i].served()) * perWeight
 				}
 			}
 		}

@@ -13,6 +13,7 @@ import (
 	"github.com/keyheat/keyheat/model"
 	"github.com/keyheat/keyheat/sources/link"
 	"github.com/keyheat/keyheat/sources/sample"
+	"github.com/keyheat/keyheat/sources/tap"
 )
 
 // fleet is what the nodes' goroutines share.
@@ -22,6 +23,7 @@ type fleet struct {
 	options   Options
 	roster    *topology.Roster
 	attention attention
+	tap       *tap.Tap // nil if there is none
 }
 
 // nodeWatcher does one thing at a time on one node. So keyheat's own commands
@@ -33,6 +35,7 @@ type nodeWatcher struct {
 	stats   stats
 	prober  prober
 	sampler *sample.Sampler // nil if the user turned it off
+	inviter *tap.Inviter    // nil unless the tap is over Pub/Sub
 	// pollEvery is longer than a tick only under a very small budget.
 	pollEvery time.Duration
 }
@@ -51,6 +54,9 @@ func (f *fleet) watchNode(ctx context.Context, addr string) {
 		w.sampler = sample.New(l, f.options.Sample)
 		defer w.sampler.Close()
 	}
+	if w.inviter = f.tap.Inviter(l); w.inviter != nil {
+		defer w.inviter.Close()
+	}
 	for sleepUntil(ctx, w.round(ctx)) {
 	}
 }
@@ -66,6 +72,9 @@ func (w *nodeWatcher) round(ctx context.Context) time.Time {
 		return w.model.NextTick(began.Add(retryFaulty - model.Tick/2))
 	}
 	w.refreshCluster(ctx)
+	if w.inviter != nil {
+		w.inviter.Work(ctx, !w.stats.last.server.IsReplica)
+	}
 	w.prober.probe(ctx, w.stats.last.server)
 
 	next := w.model.NextTick(began.Add(w.pollEvery - model.Tick/2))
@@ -92,7 +101,7 @@ func (w *nodeWatcher) poll(ctx context.Context) error {
 	}
 	w.roster.Hear(w.link.Addr, load.Server, reading.Time)
 
-	reading.Interval, reading.Blind = w.pollEvery, "--sources lists none"
+	reading.Interval = w.pollEvery
 	if w.sampler != nil {
 		if w.link.Session != session {
 			// What broke one connection has broken the other.

@@ -14,6 +14,7 @@ import (
 	"github.com/keyheat/keyheat/model"
 	"github.com/keyheat/keyheat/sources/link"
 	"github.com/keyheat/keyheat/sources/sample"
+	"github.com/keyheat/keyheat/sources/tap"
 )
 
 const (
@@ -29,6 +30,7 @@ type Options struct {
 	// Budget is the share of a core that watching may cost each node.
 	Budget float64
 	Sample sample.Options
+	Tap    tap.Options
 	// Patient waits for an address that takes the connection and says nothing,
 	// instead of calling it wrong.
 	Patient bool
@@ -37,20 +39,34 @@ type Options struct {
 // Watch feeds m until ctx ends, and then returns nil. It returns an error
 // only if the target is wrong from the start. Once it is plain that it is not,
 // Watch calls started.
-func Watch(ctx context.Context, t *target.Target, m *model.Model, options Options, started func()) error {
+func Watch(ctx context.Context, t *target.Target, m *model.Model, options Options, started func()) (err error) {
+	var running sync.WaitGroup
+	defer running.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+
+	shared, places := &fleet{target: t, model: m, options: options}, &locator{seed: t.Addr}
+	if options.Tap.Wanted() {
+		if shared.tap, err = tap.Open(options.Tap, m, places, t.DB); err != nil {
+			return err
+		}
+		running.Go(func() { shared.tap.Run(ctx) })
+	}
 	roster, err := discover(ctx, t, m, options.Patient, sync.OnceFunc(started))
 	if roster == nil {
 		return err
 	}
-	var running sync.WaitGroup
-	defer running.Wait()
+	shared.roster = roster
+	places.roster.Store(roster)
 	running.Go(func() { roster.FollowSentinels(ctx) })
+	if options.Tap.PubSub {
+		running.Go(func() { shared.listenOverPubSub(ctx) })
+	}
 
 	var limits []model.Limit
 	if roster.ClusterRefusal != nil {
 		limits = append(limits, clusterFeature.Limit(roster.ClusterRefusal))
 	}
-	shared := &fleet{target: t, model: m, options: options, roster: roster}
 	watched := map[string]context.CancelFunc{}
 	for {
 		kind, members := roster.Members()

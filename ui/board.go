@@ -24,7 +24,8 @@ func largest(figure func(*model.Row) model.Figure) func(a, b *model.Row) int {
 }
 
 var orders = []order{
-	{"OPS/S", largest(func(r *model.Row) model.Figure { return r.Ops })},
+	// By demand, so that a key does not vanish just as a remedy works.
+	{"OPS/S", largest((*model.Row).Demand)},
 	{"SHARE", largest(func(r *model.Row) model.Figure { return r.Share })},
 	{"WRITE", largest(func(r *model.Row) model.Figure { return r.Writes })},
 	{"BYTES", largest(func(r *model.Row) model.Figure { return r.Bandwidth })},
@@ -107,7 +108,7 @@ func (s *screen) whyNoKeys() string {
 	case !s.snapshot.Settled:
 		return ""
 	}
-	return "No command with a key was sampled in this window."
+	return "No command with a key was seen in this window."
 }
 
 func (s *screen) boardColumns() []column[*model.Row] {
@@ -137,9 +138,17 @@ func (s *screen) boardColumns() []column[*model.Row] {
 	if len(s.snapshot.Nodes) > 1 {
 		columns = append(columns, figure("NODE", s.labelWidth(), 1, func(r *model.Row) string { return s.label(r.Node) }))
 	}
+	columns = append(columns, figure("OPS/S", 6, 0, func(r *model.Row) string { return units.Count(r.Ops) }))
+	if slices.ContainsFunc(s.snapshot.Keys, func(r model.Row) bool { return r.Demand() > r.Ops }) {
+		columns = append(columns, column[*model.Row]{title: "LOCAL", width: 6, cell: func(r *model.Row, _ int) cell {
+			if spared := r.Demand() - r.Ops; spared > 0 {
+				return styled(units.Count(spared), theme.Good)
+			}
+			return nil
+		}})
+	}
 	return append(columns,
-		figure("OPS/S", 6, 0, func(r *model.Row) string { return units.Count(r.Ops) }),
-		figure(theme.Glyphs.PlusMinus, 4, 2, func(r *model.Row) string { return units.Margin(r.Margin()) }),
+		figure(theme.Glyphs.PlusMinus, 4, 2, (*model.Row).MarginText),
 		figure("SHARE", 5, 0, func(r *model.Row) string { return units.Percent(r.Share) }),
 		figure("WRITE", 5, 3, func(r *model.Row) string { return units.Percent(r.WriteFraction) }),
 		figure("BYTES", 8, 7, func(r *model.Row) string { return units.Bandwidth(r.Bandwidth) }),
@@ -176,7 +185,7 @@ func (s *screen) rowStyle(r *model.Row) lipgloss.Style {
 	switch {
 	case r.Hot:
 		return s.theme.Strong
-	case !(r.OpsLow > 0) || r.AgeMs > staleMs:
+	case !(r.OpsLow > 0 || r.Local > 0) || r.AgeMs > staleMs:
 		return s.theme.Faint
 	}
 	return s.theme.Text

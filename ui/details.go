@@ -32,14 +32,24 @@ func (s *screen) keyDetails(r *model.Row, width int) []string {
 	}
 	where := field{"where", fmt.Sprintf("db %d on %s", r.DB, r.Node)}
 	if !r.Ops.Known() {
-		return append(lines, s.fields(width, where, field{"rate", "not among the keys sampled in this window"})...)
+		return append(lines, s.fields(width, where, field{"rate", "not among the keys seen in this window"})...)
 	}
 	mix := fmt.Sprintf("%s reads/s, %s writes/s", units.Count(r.Reads), units.Count(r.Writes))
 	if r.ScriptFraction > 0 {
 		mix += ", " + units.Percent(r.ScriptFraction) + " in scripts"
 	}
-	lines = append(lines, s.fields(width, where,
-		field{"rate", fmt.Sprintf("%s ops/s (%s to %s)", units.Count(r.Ops), units.Count(r.OpsLow), units.Count(r.OpsHigh))},
+	if r.MissFraction > 0 {
+		mix += ", " + units.Percent(r.MissFraction) + " misses"
+	}
+	rate := fmt.Sprintf("%s ops/s (%s to %s)", units.Count(r.Ops), units.Count(r.OpsLow), units.Count(r.OpsHigh))
+	if r.OpsLow == r.OpsHigh {
+		rate = units.Count(r.Ops) + " ops/s, counted"
+	}
+	lines = append(lines, s.fields(width, where, field{"rate", rate})...)
+	if r.Demand() > r.Ops {
+		lines = append(lines, s.fields(width, field{"spared", fmt.Sprintf("%s/s from local caches, %s/s shed", units.Count(r.Local), units.Count(r.Shed))})...)
+	}
+	lines = append(lines, s.fields(width,
 		field{"share", units.Percent(r.Share) + " of the node's commands"},
 		field{"mix", mix},
 		field{"bytes", "about " + units.Bandwidth(r.Bandwidth)},
@@ -51,18 +61,44 @@ func (s *screen) keyDetails(r *model.Row, width int) []string {
 	if r.DistinctClients.Known() {
 		clients += ", " + units.Count(r.DistinctClients) + " connections seen"
 	}
-	chart := s.chart(r.Trend, width)
+	lists := []partList{{"COMMANDS", r.Commands}}
+	if len(r.Senders) > 0 {
+		lists = append(lists, partList{"INSTANCES", r.Senders})
+	}
+	if len(r.Apps) > 1 {
+		lists = append(lists, partList{"APPS", r.Apps})
+	}
+	if len(r.Callers) > 0 || len(r.Senders) == 0 {
+		lists = append(lists, partList{clients, r.Callers})
+	}
+	return slices.Concat(lines, s.chart(r.Trend, width), s.partLists(lists, width))
+}
+
+type partList struct {
+	title string
+	parts []model.Part
+}
+
+// partLists sets the lists in two columns if there is room.
+func (s *screen) partLists(lists []partList, width int) (lines []string) {
 	const twoColumnsFrom = 70
 	if width < twoColumnsFrom {
-		return slices.Concat(lines, chart, s.parts("COMMANDS", r.Commands, width), s.parts(clients, r.Callers, width))
+		for _, list := range lists {
+			lines = append(lines, s.parts(list, width)...)
+		}
+		return lines
 	}
 	half := min(width/2, 50)
-	commands, callers := s.parts("COMMANDS", r.Commands, half-3), s.parts(clients, r.Callers, half)
-	height := max(len(commands), len(callers))
-	commands, callers = filled(commands, height), filled(callers, height)
-	lines = append(lines, chart...)
-	for i := range height {
-		lines = append(lines, padded(commands[i], half)+callers[i])
+	for pair := range slices.Chunk(lists, 2) {
+		left, right := s.parts(pair[0], half-3), []string(nil)
+		if len(pair) > 1 {
+			right = s.parts(pair[1], half)
+		}
+		height := max(len(left), len(right))
+		left, right = filled(left, height), filled(right, height)
+		for i := range height {
+			lines = append(lines, padded(left[i], half)+right[i])
+		}
 	}
 	return lines
 }
@@ -103,6 +139,9 @@ func (s *screen) nodeDetails(n *model.Node, width int) []string {
 		{"sample", cmp.Or(n.Blind, units.Count(n.SampledPerSec)+" commands/s")},
 		{"cost", units.FinePercent(n.Cost) + " of a core"},
 	}
+	if n.TapCoverage.Known() {
+		fields = append(fields, field{"tap", "covers " + units.Percent(n.TapCoverage) + " of its commands"})
+	}
 	if r := n.Replication; r != nil {
 		fields = append(fields,
 			field{"follows", fmt.Sprintf("%s, %s writes/s", cmp.Or(string(r.Primary), units.Unknown), units.Count(r.Ops))},
@@ -134,16 +173,16 @@ func (s *screen) chart(trend model.Trend, width int) []string {
 	return lines
 }
 
-func (s *screen) parts(title string, parts []model.Part, width int) []string {
+func (s *screen) parts(list partList, width int) []string {
 	const shareWidth = 6
 	nameWidth := min(width/2, 24)
-	lines := []string{"", s.theme.Heading.Render(title)}
-	for _, part := range parts {
+	lines := []string{"", s.theme.Heading.Render(list.title)}
+	for _, part := range list.parts {
 		bar := heatBar(s.theme, part.Share, 0, width-nameWidth-shareWidth)
 		lines = append(lines, padded(shortened(s.theme, part.Name, nameWidth-1), nameWidth)+
 			bar.render()+fmt.Sprintf("%*s", shareWidth, units.Percent(part.Share)))
 	}
-	if len(parts) == 0 {
+	if len(list.parts) == 0 {
 		lines = append(lines, s.theme.Faint.Render("not known yet"))
 	}
 	return lines

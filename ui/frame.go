@@ -31,7 +31,11 @@ func (s *screen) statusLine() string {
 	if s.paused {
 		window = append(window, piece{" PAUSED", theme.Warning})
 	}
-	right := slices.Concat(styled(snapshot.SourcesText(), theme.Text), cost, cell{{"  age ", theme.Faint}, {ageText, theme.Text}}, window)
+	sources := styled(snapshot.SourcesText(), theme.Text)
+	if tap := snapshot.Tap; tap != nil && tap.BadLines > 0 {
+		sources = append(sources, piece{" " + units.Count(float64(tap.BadLines)) + " bad", theme.Warning})
+	}
+	right := slices.Concat(sources, cost, cell{{"  age ", theme.Faint}, {ageText, theme.Text}}, window)
 
 	const leastForTarget = 14
 	left := cell{{" key", theme.Strong}, {"heat", theme.Heat(0.8).Bold(true)}}

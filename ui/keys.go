@@ -50,6 +50,7 @@ func bindings() []binding {
 		bind("n", "n", "", "narrow the keys to the selected node, or widen again", onKeys, does((*screen).narrow)),
 		bind("y", "y", "copy", "copy the key's name or the node's address", notTyping, (*screen).copySelected),
 		bind("i", "i", "", "all findings, and what keyheat cannot do here", notTyping, does(func(s *screen) { s.openPage(s.findingsPage) })),
+		bind("a", "a", "", "the applications that report to the tap", notTyping, does(func(s *screen) { s.openPage(s.appsPage) })),
 		bind("esc", "esc", "", "go back; drop the filter, the narrowing, the selection", browsing, does((*screen).back)),
 
 		bind("up k", "up, k", "", "move up; the cursor then stays with its key", notTyping, moves(func(*screen) int { return -1 })),

@@ -26,6 +26,7 @@ func (s *screen) helpPage(width int) []string {
 	entry("SKEW", "a node's ops, CPU or bandwidth over the median of its peers'")
 	entry(g.PlusMinus, "the rate's 95% margin of error; a longer window narrows it")
 	entry("SHARE", "the part of the node's commands that touch the key")
+	entry("LOCAL", "reads a second that applications answer themselves, or shed")
 	entry("cost", "the most CPU that keyheat takes from any node, over the last minute")
 	entry("?", "not known, which is never shown as zero")
 	return lines

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/keyheat/keyheat/client"
 	"github.com/keyheat/keyheat/demo"
 	"github.com/keyheat/keyheat/internal/target"
 )
@@ -37,7 +38,7 @@ func demoCommand() *cobra.Command {
 			}
 			ctx := cmd.Context()
 			fmt.Fprintln(os.Stderr, "keyheat: starting a local cluster of three primaries and three replicas")
-			running, err := demo.Start(ctx, scenario)
+			running, err := demo.Start(ctx, scenario, client.Options{Tap: screen.tap.where, TapToken: screen.options.Tap.Token, Prefix: screen.tap.prefix})
 			if ctx.Err() != nil && err != nil {
 				return nil
 			} else if err != nil {
@@ -46,10 +47,14 @@ func demoCommand() *cobra.Command {
 			defer running.Stop()
 
 			if !headless {
+				screen.tap.where = running.Tap
+				if screen.options.Tap, err = screen.tap.resolve(); err != nil {
+					return usage(err)
+				}
 				return screen.show(ctx, &target.Target{Addr: running.Addr, DB: target.AllDatabases})
 			}
 			fmt.Println(running.Addr)
-			fmt.Fprintf(os.Stderr, "keyheat: serving until Ctrl-C; watch it with: keyheat %s\n", running.Addr)
+			fmt.Fprintf(os.Stderr, "keyheat: serving until Ctrl-C; watch it with: keyheat %s --tap %s\n", running.Addr, running.Tap)
 			<-ctx.Done()
 			return nil
 		},

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"strconv"
@@ -14,6 +15,7 @@ import (
 	"github.com/keyheat/keyheat/internal/target"
 	"github.com/keyheat/keyheat/model"
 	"github.com/keyheat/keyheat/sources"
+	"github.com/keyheat/keyheat/sources/tap"
 )
 
 // watchFlags say how to watch, and what counts as hot.
@@ -21,12 +23,14 @@ type watchFlags struct {
 	sourceNames []string
 	options     sources.Options
 	thresholds  model.Thresholds
+	tap         tapFlags
 }
 
 func (f *watchFlags) register(flags *pflag.FlagSet) {
 	f.thresholds, f.options.Budget = model.DefaultThresholds(), 0.01
 	t, endless := &f.thresholds, math.MaxFloat64
-	flags.StringSliceVar(&f.sourceNames, "sources", []string{string(model.Sample)}, "`LIST` of ways to see keys: sample, or none to send no MONITOR")
+	flags.StringSliceVar(&f.sourceNames, "sources", []string{string(model.Sample)}, "`LIST` of ways to see keys: sample, tap, or none. Only sample sends MONITOR")
+	f.tap.register(flags)
 	flags.Var(&number{&f.options.Budget, "%", 0.01, 0.1, 25}, "budget", "`PERCENT` of a core that watching may cost each node")
 	flags.BoolVar(&f.options.Sample.Unguarded, "unguarded", false, "sample even where a frozen keyheat would leave MONITOR on")
 	flags.Var(&number{&t.Share, "%", 0.01, 0, 100}, "hot-share", "a key is hot at this `PERCENT` of its node, given --hot-min-ops")
@@ -37,14 +41,21 @@ func (f *watchFlags) register(flags *pflag.FlagSet) {
 	flags.Bool("read-only", false, "change nothing on any server, as watching never does")
 }
 
-func (f *watchFlags) check() error {
+func (f *watchFlags) check() (err error) {
+	if f.options.Tap, err = f.tap.resolve(); err != nil {
+		return usage(err)
+	}
 	for _, name := range f.sourceNames {
 		switch source := model.Source(strings.TrimSpace(name)); source {
 		case model.Sample:
 			f.options.Sources = append(f.options.Sources, source)
+		case model.TapSource:
+			if !f.options.Tap.Wanted() {
+				return usage(errors.New("--sources tap needs a place to listen: add --tap pubsub, or --tap unix://PATH"))
+			}
 		case "none":
 		default:
-			return usage(fmt.Errorf("--sources has no %q: choose sample or none", name))
+			return usage(fmt.Errorf("--sources has no %q: choose from sample, tap and none", name))
 		}
 	}
 	return nil
@@ -60,7 +71,11 @@ func (f *watchFlags) watch(ctx context.Context, t *target.Target, patience time.
 
 	started, wrong := make(chan struct{}), make(chan error, 1)
 	go func() {
-		wrong <- sources.Watch(ctx, t, m, f.options, func() { close(started) })
+		err := sources.Watch(ctx, t, m, f.options, func() { close(started) })
+		if errors.Is(err, tap.ErrNoToken) {
+			err = usage(err)
+		}
+		wrong <- err
 		stop()
 	}()
 	select {

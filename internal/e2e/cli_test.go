@@ -58,7 +58,7 @@ func TestWrongUsage(t *testing.T) {
 		"matching pair":              {addr, "--tls", "--cert", notPEM},
 		"from 0.1 to 25":             {addr, "--budget", "0"},
 		"use a number":               {addr, "--hot-ops", "NaN"},
-		"choose sample or none":      {addr, "--sources", "magic"},
+		"choose from sample":         {addr, "--sources", "magic"},
 		"choose from auto":           {addr, "--theme", "neon"},
 		"choose live":                {addr, "--window", "5m"},
 		"missing unit":               {"report", addr, "--duration", "5"},

@@ -84,6 +84,17 @@ func (c *Command) Subcommand(name []byte) *Command {
 	return c
 }
 
+// SoleKey returns the position of the command's key if it always has just that one, and else 0.
+func (c *Command) SoleKey() int {
+	if len(c.Specs) != 1 || c.Name == "SORT" || c.Name == "MIGRATE" {
+		return 0
+	}
+	if s := &c.Specs[0]; s.Keyword == "" && !s.Counted && s.Last == 0 {
+		return s.Index
+	}
+	return 0
+}
+
 // AppendKeys appends the keys among args, whose first is the command's name.
 func (c *Command) AppendKeys(keys []Key, args [][]byte) []Key {
 	switch c.Name {

@@ -3,6 +3,7 @@ package keyspec
 import (
 	_ "embed"
 	"encoding/json"
+	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -86,6 +87,9 @@ func Builtin(name string) *Command {
 	return unknown
 }
 
+// Builtins yields every built-in entry.
+func Builtins() iter.Seq[*Command] { return maps.Values(builtin()) }
+
 // Forget empties the table.
 func (t *Table) Forget() { *t = Table{} }
 
@@ -96,7 +100,7 @@ func (t *Table) Pending() []string { return slices.Sorted(maps.Keys(t.pending)) 
 // empty if the server would not say.
 func (t *Table) Learn(name string, reply map[string]*redis.CommandInfo) {
 	delete(t.pending, name)
-	c := fromReply(reply)
+	c := FromReply(reply)
 	// A renamed command is reported under its original name.
 	if c != nil && !hasKeySpecs(reply) && builtin()[c.Name] != nil {
 		c = builtin()[c.Name]
@@ -119,9 +123,9 @@ func hasKeySpecs(reply map[string]*redis.CommandInfo) bool {
 	return false
 }
 
-// fromReply builds a command from its entry and those of its subcommands,
+// FromReply builds a command from its entry and those of its subcommands,
 // which are named "object|freq" and so sort after it.
-func fromReply(reply map[string]*redis.CommandInfo) (c *Command) {
+func FromReply(reply map[string]*redis.CommandInfo) (c *Command) {
 	for _, name := range slices.Sorted(maps.Keys(reply)) {
 		if c == nil {
 			c = fromEntry(reply[name])

@@ -134,7 +134,7 @@ func TestBuiltinTableAgreesWithTheServer(t *testing.T) {
 			continue
 		}
 		reply := ask(t, s, name)
-		theirs := fromReply(reply)
+		theirs := FromReply(reply)
 		ours := commands[theirs.Name]
 		switch {
 		case *update && (ours == nil || hasKeySpecs(reply)):

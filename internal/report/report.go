@@ -2,10 +2,12 @@
 package report
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/keyheat/keyheat/internal/units"
@@ -89,7 +91,7 @@ func (o Options) print(out io.Writer, snapshot *model.Snapshot, outcome *Outcome
 	outcome.Blind = snapshot.Has(model.Blind)
 
 	shown := *snapshot
-	shown.Keys = shown.Keys[:min(len(shown.Keys), o.Top)]
+	shown.Keys = leading(shown.Keys, o.Top)
 	if o.JSON {
 		encoder := json.NewEncoder(out)
 		encoder.SetEscapeHTML(false)
@@ -101,4 +103,14 @@ func (o Options) print(out io.Writer, snapshot *model.Snapshot, outcome *Outcome
 	}
 	_, err := io.WriteString(out, text)
 	return err
+}
+
+// leading returns the top rows by demand, so that a key which applications
+// serve themselves is not missed. They stay in the order of their rates.
+func leading(rows []model.Row, top int) []model.Row {
+	rows = slices.Clone(rows)
+	slices.SortStableFunc(rows, func(a, b model.Row) int { return cmp.Compare(b.Demand(), a.Demand()) })
+	rows = rows[:min(len(rows), top)]
+	slices.SortStableFunc(rows, func(a, b model.Row) int { return cmp.Compare(b.Ops, a.Ops) })
+	return rows
 }

@@ -35,8 +35,24 @@ func Text(s *model.Snapshot) string {
 
 	writeTable(&out, "NODE,ROLE,STATE,OPS/S,CPU,NET IN,NET OUT,CLIENTS,MEMORY,HITS,LATENCY,LAG,SKEW", s.Nodes, nodeCells)
 	// The name comes last, where neither its length nor its script can upset the columns.
-	writeTable(&out, "OPS/S,+-,SHARE,WRITE,TYPE,SIZE,TTL,NODE,DB,,KEY", s.Keys, keyCells)
+	const keyTitles = "OPS/S,+-,SHARE,WRITE,TYPE,SIZE,TTL,NODE,DB,,KEY"
+	if s.Tap == nil {
+		writeTable(&out, keyTitles, s.Keys, keyCells)
+		return out.String()
+	}
+	writeTable(&out, "SOURCE,LOCAL/S,"+keyTitles, s.Keys, func(r *model.Row) []string {
+		return append([]string{string(r.Source), units.Count(r.Local)}, keyCells(r)...)
+	})
+	writeTable(&out, "OPS/S,LOCAL/S,DROPPED,RULES,AGE,APP,INSTANCE,PROBLEMS", s.Tap.Senders, senderCells)
+	fmt.Fprintf(&out, "\ntap: %s\n", s.Tap.Text())
 	return out.String()
+}
+
+func senderCells(s *model.Sender) []string {
+	return []string{
+		units.Count(s.Ops), units.Count(s.Local), strconv.FormatInt(s.Dropped, 10), strconv.Itoa(len(s.Rules)),
+		units.Millis(s.AgeMs), s.App, s.Instance, cmp.Or(strings.Join(s.Problems, "; "), "-"),
+	}
 }
 
 func writeTable[T any](out *strings.Builder, titles string, items []T, cells func(*T) []string) {
@@ -72,7 +88,7 @@ func keyCells(r *model.Row) []string {
 		hot = "HOT"
 	}
 	return []string{
-		units.Count(r.Ops), units.Margin(r.Margin()), units.Percent(r.Share), units.Percent(r.WriteFraction),
+		units.Count(r.Ops), r.MarginText(), units.Percent(r.Share), units.Percent(r.WriteFraction),
 		cmp.Or(string(r.Type), units.Unknown), r.SizeText(), r.TTLText(), r.Node, strconv.Itoa(r.DB), hot, r.Brief(longestName),
 	}
 }

@@ -43,7 +43,7 @@ func Main(m *testing.M, buildFlags ...string) {
 // It is asked to end when the test does.
 func Command(t testing.TB, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(t.Context(), binary, args...)
-	cmd.Env = append(os.Environ(), "REDISCLI_AUTH=", "KEYHEAT_SENTINEL_AUTH=", "NO_COLOR=", "LC_ALL=C.UTF-8", "TERM=xterm-256color")
+	cmd.Env = append(os.Environ(), "REDISCLI_AUTH=", "KEYHEAT_SENTINEL_AUTH=", "KEYHEAT_TAP_TOKEN=", "NO_COLOR=", "LC_ALL=C.UTF-8", "TERM=xterm-256color")
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	cmd.WaitDelay = 10 * time.Second
 	return cmd

@@ -20,9 +20,9 @@ const clusterRefreshEvery = 2 * time.Second
 
 // clusterView is one node's reply to CLUSTER NODES.
 type clusterView struct {
-	members  []Member
-	self     string
-	hasSlots bool
+	members []Member
+	self    string
+	slots   []slotRange
 }
 
 func (r *Roster) discoverCluster(ctx context.Context, client *redis.Client, seed *info.Info) error {
@@ -39,6 +39,7 @@ func (r *Roster) discoverCluster(ctx context.Context, client *redis.Client, seed
 	view := r.parseClusterNodes(text, t.Addr)
 	r.kind, r.nextRefresh = Cluster, now.Add(clusterRefreshEvery)
 	r.replace(view.members, now)
+	r.setSlots(view.slots)
 
 	// The user's address may be a name that leads to any node, so the announced
 	// one is better. But behind a tunnel, the user's is the only one that works.
@@ -78,8 +79,9 @@ func (r *Roster) ClaimRefresh(now time.Time) bool {
 // HearClusterNodes takes the reply to CLUSTER NODES from the node at addr.
 func (r *Roster) HearClusterNodes(addr, text string, now time.Time) {
 	// A node that was taken out of the cluster knows only itself, and has no slots.
-	if view := r.parseClusterNodes(text, addr); view.hasSlots || len(view.members) > 1 {
+	if view := r.parseClusterNodes(text, addr); len(view.slots) > 0 || len(view.members) > 1 {
 		r.replace(view.members, now)
+		r.setSlots(view.slots)
 	}
 }
 
@@ -100,7 +102,7 @@ func (r *Roster) parseClusterNodes(text, asked string) (view clusterView) {
 		if slices.Contains(flags, "myself") {
 			view.self = addr
 		}
-		view.hasSlots = view.hasSlots || len(fields) > firstSlotField
+		view.slots = append(view.slots, parseSlots(fields[firstSlotField:], addr)...)
 		view.members = append(view.members, Member{addr, !slices.Contains(flags, "master")})
 	}
 	return view

@@ -5,6 +5,7 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/keyheat/keyheat/internal/info"
@@ -29,6 +30,9 @@ type Roster struct {
 	// The roster then holds only the target's own shard.
 	ClusterRefusal error
 
+	// slots is nil outside a cluster.
+	slots atomic.Pointer[[]slotRange]
+
 	mu          sync.Mutex
 	entries     map[string]*entry
 	nextRefresh time.Time
@@ -37,10 +41,16 @@ type Roster struct {
 type entry struct {
 	replica bool
 	// seen is when the node was last listed or, with no list to go by, heard.
-	seen           time.Time
-	runID, history string
+	seen                        time.Time
+	runID, formerRunID, history string
 	// aliasOf is the address under which the same server is already listed.
 	aliasOf string
+}
+
+func (e *entry) setRunID(id string) {
+	if id != e.runID {
+		e.formerRunID, e.runID = e.runID, id
+	}
 }
 
 // Members returns the kind of topology and its nodes, in no order.
@@ -88,11 +98,14 @@ func (r *Roster) mention(member Member, now time.Time) *entry {
 // Hear takes a node's INFO. Without a cluster or Sentinels, following the
 // replication links in it is the only way to the other nodes.
 func (r *Roster) Hear(addr string, node *info.Info, now time.Time) {
-	if r.kind != Replication {
-		return
-	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if r.kind != Replication {
+		if e := r.entries[addr]; e != nil {
+			e.setRunID(node.RunID)
+		}
+		return
+	}
 
 	e := r.mention(Member{addr, node.IsReplica}, now)
 	if e.runID != node.RunID {
@@ -102,7 +115,8 @@ func (r *Roster) Hear(addr string, node *info.Info, now time.Time) {
 			}
 		}
 	}
-	e.runID, e.history = node.RunID, node.History
+	e.setRunID(node.RunID)
+	e.history = node.History
 
 	for _, replica := range node.Replicas {
 		r.mention(Member{replica, true}, now)

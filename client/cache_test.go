@@ -1,0 +1,277 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/keyheat/keyheat/internal/rule"
+	"github.com/keyheat/keyheat/internal/testrule"
+	"github.com/keyheat/keyheat/internal/testserver"
+)
+
+func cachedApp(t *testing.T, options Options, config ...string) (*app, *testserver.Server) {
+	t.Helper()
+	s := testserver.Start(t, config...)
+	s.Do("SET hot old")
+	a := attach(t, plain(s), options)
+	obey(t, s.Admin, testrule.New(rule.Cache, "hot", long), a)
+	a.awaitCached("hot", s)
+	return a, s
+}
+
+func TestCacheTakesAKeyOffTheServerUntilWithdrawn(t *testing.T) {
+	t.Parallel()
+	s := testserver.Start(t)
+	s.Do("SET hot value")
+	a := attach(t, plain(s), Options{})
+	for _, key := range []string{"hot", "absent", "", "a\x00\xff"} {
+		r := testrule.New(rule.Cache, key, long)
+		obey(t, s.Admin, r, a)
+		if got := calls("get", a.gets(key, 1000), s)[0]; got > 2 {
+			t.Errorf("%d reads of %q reached the server", got, key)
+		}
+		testrule.Publish(t, s.Admin, testrule.Withdrawal(r))
+		eventually(t, "every read reaches the server", func() bool { return calls("get", a.gets(key, 10), s)[0] == 10 })
+	}
+}
+
+func TestConcurrentMissesMakeOneRequest(t *testing.T) {
+	t.Parallel()
+	a, s := cachedApp(t, Options{})
+	a.Set(t.Context(), "hot", "new", 0)
+	s.Do("CLIENT PAUSE 100")
+	got := calls("get", func() {
+		var readers sync.WaitGroup
+		for range 200 {
+			readers.Go(func() {
+				if value := a.Get(t.Context(), "hot").Val(); value != "new" {
+					t.Errorf("a reader got %q", value)
+				}
+			})
+		}
+		readers.Wait()
+	}, s)
+	if got[0] != 1 {
+		t.Errorf("there were %d requests", got[0])
+	}
+}
+
+func TestEveryWayOfWritingIsSeenAtOnce(t *testing.T) {
+	t.Parallel()
+	servers := testserver.StartCluster(t, 1, 0)
+	for name, rdb := range map[string]redis.UniversalClient{
+		"standalone": plain(servers[0]),
+		"cluster":    plainCluster(t, servers),
+		"ring":       redis.NewRing(&redis.RingOptions{Addrs: map[string]string{"only": servers[0].Addr}}),
+	} {
+		ctx, key := t.Context(), "{k}"+name
+		// A node's client that is older than the attachment must be hooked too.
+		rdb.Set(ctx, key, "first", 0)
+		a := attach(t, rdb, Options{})
+		obey(t, servers[0].Admin, testrule.New(rule.Cache, key, long), a)
+		set := func(value string) func(redis.Pipeliner) error {
+			return func(pipe redis.Pipeliner) error { return pipe.Set(ctx, key, value, 0).Err() }
+		}
+		for value, write := range map[string]func(value string){
+			"set":         func(v string) { a.Set(ctx, key, v, 0) },
+			"bytes":       func(v string) { a.Do(ctx, "SeT", []byte(key), v) },
+			"mset":        func(v string) { a.MSet(ctx, "{k}other", 1, key, v) },
+			"rename":      func(v string) { a.Set(ctx, "{k}other", v, 0); a.Rename(ctx, "{k}other", key) },
+			"script":      func(v string) { a.Eval(ctx, "return redis.call('SET', KEYS[1], ARGV[1])", []string{key}, v) },
+			"pipeline":    func(v string) { _, _ = a.Pipelined(ctx, set(v)) },
+			"transaction": func(v string) { _, _ = a.TxPipelined(ctx, set(v)) },
+			"watch": func(v string) {
+				_ = a.Watch(ctx, func(tx *redis.Tx) error { _, err := tx.TxPipelined(ctx, set(v)); return err }, key)
+			},
+			"": func(string) { a.FlushAll(ctx) },
+		} {
+			a.awaitCached(key, servers[0])
+			write(value)
+			if got := a.Get(ctx, key).Val(); got != value {
+				t.Errorf("%s: after writing %q it read %q", name, value, got)
+			}
+		}
+	}
+}
+
+func TestWriteIsBroadcastEvenByAProcessThatThenEnds(t *testing.T) {
+	t.Parallel()
+	reader, s := cachedApp(t, Options{})
+	writer := attach(t, plain(s), Options{})
+	eventually(t, "the writer has the rule", func() bool { return writer.heat.ruled.Load() != nil })
+	began := time.Now()
+	writer.Set(t.Context(), "hot", "new", 0)
+	_ = writer.heat.Close()
+	eventually(t, "the reader sees it", func() bool { return reader.Get(t.Context(), "hot").Val() == "new" })
+	if time.Since(began) > long/2 {
+		t.Error("it was seen only by expiry")
+	}
+}
+
+// delayed is a hook that holds a reply back, as a slow network does.
+type delayed struct {
+	command string
+	after   func()
+}
+
+func (delayed) DialHook(next redis.DialHook) redis.DialHook { return next }
+func (delayed) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return next
+}
+
+func (d delayed) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
+	return func(ctx context.Context, cmd redis.Cmder) error {
+		err := next(ctx, cmd)
+		if cmd.Name() == d.command {
+			d.after()
+		}
+		return err
+	}
+}
+
+func TestInvalidationThatOvertakesAReplyWins(t *testing.T) {
+	t.Parallel()
+	a, s := cachedApp(t, Options{})
+	var overtake func()
+	// Adding a hook also rebuilds the client's chains, which must be found again.
+	a.AddHook(delayed{"get", func() {
+		if write := overtake; write != nil {
+			overtake = nil
+			write()
+		}
+	}})
+	a.awaitCached("hot", s)
+	a.Set(t.Context(), "hot", "middle", 0)
+	overtake = func() { a.Set(t.Context(), "hot", "new", 0) }
+	a.wantGet("hot", "middle")
+	a.wantGet("hot", "new")
+}
+
+func TestEntryLivesAThirdOfTheKeysTTLAndWithinTheCap(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		options Options
+		expiry  string
+	}{"a third": {Options{}, "PX 900"}, "the cap": {Options{MaxStale: 300 * time.Millisecond}, ""}} {
+		a, s := cachedApp(t, c.options)
+		s.Do("SET hot middle %s", c.expiry)
+		a.heat.forgetCached()
+		a.wantGet("hot", "middle")
+		filled := time.Now()
+		s.Do("SET hot new")
+		for began := time.Now(); a.Get(t.Context(), "hot").Val() != "new"; began = time.Now() {
+			if age := began.Sub(filled); age > 300*time.Millisecond {
+				t.Fatalf("%s: an entry was served at %s", name, age)
+			}
+		}
+	}
+}
+
+func TestCallersCannotAlterEachOthersResults(t *testing.T) {
+	t.Parallel()
+	a, s := cachedApp(t, Options{})
+	ctx := t.Context()
+	s.Do("HSET hash a 1")
+	s.Do("ZADD zset 1 a")
+	obey(t, s.Admin, testrule.New(rule.Cache, "hash", long), a)
+	obey(t, s.Admin, testrule.New(rule.Cache, "zset", long), a)
+	a.heat.forgetCached()
+	for range 3 {
+		bytes, _ := a.Get(ctx, "hot").Bytes()
+		hash, fields, scores := a.HGetAll(ctx, "hash").Val(), a.HMGet(ctx, "hash", "a").Val(), a.ZRangeWithScores(ctx, "zset", 0, -1).Val()
+		nested, _ := a.Do(ctx, "ZRANGE", "zset", 0, -1, "WITHSCORES").Slice()
+		if got := fmt.Sprintf("%s %v %v %v %v", bytes, hash, fields, scores, nested); got != "old map[a:1] [1] [{1 a}] [[a 1]]" {
+			t.Fatal(got)
+		}
+		bytes[0], hash["a"], fields[0], scores[0].Score, nested[0].([]any)[0] = 'X', "X", "X", 9, "X"
+	}
+}
+
+func TestTransactionsAndOwnConnectionsReadTheOriginal(t *testing.T) {
+	t.Parallel()
+	a, s := cachedApp(t, Options{})
+	ctx, rdb := t.Context(), a.UniversalClient.(*redis.Client)
+	s.Do("SET hot new")
+	get := func(pipe redis.Pipeliner, before ...any) string {
+		if before != nil {
+			pipe.Do(ctx, before...)
+		}
+		cmd := pipe.Get(ctx, "hot")
+		_, _ = pipe.Exec(ctx)
+		return cmd.Val()
+	}
+	got := []string{get(a.TxPipeline()), get(a.Pipeline(), "BLPOP", "none", 0.01), a.Eval(ctx, "return redis.call('GET', 'hot')", nil).Val().(string)}
+	_ = a.Watch(ctx, func(tx *redis.Tx) error {
+		got = append(got, tx.Get(ctx, "hot").Val(), get(tx.Pipeline()))
+		return nil
+	}, "hot")
+	conn := rdb.Conn()
+	conn.Select(ctx, 3)
+	got = append(got, "3:"+conn.Get(ctx, "hot").Val()+get(conn.Pipeline()))
+	conn.Select(ctx, 0)
+	_ = conn.Close()
+	if fmt.Sprint(got) != "[new new new new new 3:]" {
+		t.Errorf("the reads gave %v", got)
+	}
+	a.wantGet("hot", "old")
+
+	a.Do(ctx, "WATCH", "hot")
+	a.wantGet("hot", "new")
+	a.awaitProblem("pooled connection")
+}
+
+func TestCacheKeepsToItsLimits(t *testing.T) {
+	t.Parallel()
+	const most = 100_000
+	a, s := cachedApp(t, Options{CacheBytes: most, MaxValueBytes: 5000})
+	a.Set(t.Context(), "hot", strings.Repeat("v", 5001), 0)
+	if got, ttls := calls("get", a.gets("hot", 100), s)[0], calls("pttl", a.gets("hot", 100), s)[0]; got != 100 || ttls > 0 {
+		t.Errorf("a large value took %d reads and %d more commands", got, ttls)
+	}
+	a.awaitProblem("limit of bytes")
+
+	for end := range int64(2000) {
+		a.GetRange(t.Context(), "hot", 0, end)
+	}
+	a.heat.cache.replies.CleanUp()
+	if size := a.heat.cache.replies.WeightedSize(); size > most || size < most/2 {
+		t.Errorf("the cache holds %d bytes", size)
+	}
+}
+
+func TestHotKeysArePromotedButCountersAreNot(t *testing.T) {
+	t.Parallel()
+	s := testserver.Start(t)
+	a := attach(t, plain(s), Options{PromoteAbove: 50, Never: []string{"lock:*"}})
+	eventually(t, "the read key is promoted", func() bool {
+		for range 20 {
+			a.gets("hot", 1)()
+			a.gets("lock:1", 1)()
+			a.gets("counter", 1)()
+			a.Incr(t.Context(), "counter")
+		}
+		return a.heat.ruled.Load() != nil
+	})
+	if keys := *a.heat.ruled.Load(); len(keys) != 1 || calls("get", a.gets("hot", 100), s)[0] > 10 {
+		t.Errorf("the promoted keys are %v", keys)
+	}
+}
+
+func TestCancelledLeaderHarmsNoOtherReader(t *testing.T) {
+	t.Parallel()
+	a, _ := cachedApp(t, Options{})
+	a.heat.forgetCached()
+	cancelled, cancel := context.WithCancel(t.Context())
+	cancel()
+	if err := a.Get(cancelled, "hot").Err(); !errors.Is(err, context.Canceled) {
+		t.Errorf("the cancelled read gave %v", err)
+	}
+	a.wantGet("hot", "old")
+}

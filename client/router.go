@@ -1,0 +1,113 @@
+package client
+
+import (
+	"context"
+	"sync/atomic"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// router is the hook that carries rules out.
+//
+// Watch, Conn and WithTimeout build chains of hooks that look just like the
+// client's own. A read inside Watch arrives as a plain GET, and caching it would
+// lose updates. So rules apply only in the chains that a probe, sent through
+// the attached client, has been seen to take.
+type router struct {
+	heat   *Heat
+	client redis.UniversalClient
+	// rebuilt is set by any new chain. After AddHook, that is the client's own.
+	rebuilt atomic.Bool
+	// stateful is set once the pool's connections may be in a transaction or another database.
+	stateful atomic.Bool
+}
+
+// probe is a PING that the router answers itself.
+type probe struct {
+	*redis.StatusCmd
+	from *router
+	// taken is set by another attachment's router.
+	taken bool
+}
+
+// findOwnChains reports whether the client has no other attachment.
+func (r *router) findOwnChains() bool {
+	ctx := r.heat.ctx
+	p := &probe{StatusCmd: redis.NewStatusCmd(ctx, "ping"), from: r}
+	pipe := r.client.Pipeline()
+	// An error only means that a chain was not found, and follows no rules.
+	_ = r.client.Process(ctx, p)
+	_ = pipe.Process(ctx, p)
+	_, _ = pipe.Exec(ctx)
+	return !p.taken
+}
+
+func (r *router) refresh() {
+	if r.heat.ruled.Load() != nil && r.rebuilt.Swap(false) {
+		r.findOwnChains()
+	}
+}
+
+func (r *router) working() bool { return !r.stateful.Load() }
+
+// answers reports whether cmd is a probe that goes no further.
+func (r *router) answers(cmd redis.Cmder, own *atomic.Bool) bool {
+	p, isProbe := cmd.(*probe)
+	if !isProbe || r.heat.ctx.Err() != nil {
+		return false
+	}
+	if p.taken = p.from != r; !p.taken {
+		own.Store(true)
+	}
+	p.SetVal("PONG")
+	return true
+}
+
+func (r *router) stopForGood() {
+	if !r.stateful.Swap(true) {
+		r.heat.problems.add("rules are not followed: WATCH, MULTI or SELECT was sent on a pooled connection")
+	}
+}
+
+func changesConnection(args []any) bool { return isNamed(args, "watch") || isNamed(args, "select") }
+
+func (r *router) DialHook(next redis.DialHook) redis.DialHook { return next }
+
+func (r *router) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
+	var own atomic.Bool
+	r.rebuilt.Store(true)
+	return func(ctx context.Context, cmd redis.Cmder) error {
+		if r.answers(cmd, &own) {
+			return nil
+		}
+		if own.Load() {
+			if args := cmd.Args(); changesConnection(args) || isNamed(args, "multi") {
+				r.stopForGood()
+			}
+			if ruled := r.heat.ruled.Load(); ruled != nil && r.working() {
+				return r.heat.process(ctx, ruled, cmd, next)
+			}
+		}
+		return next(ctx, cmd)
+	}
+}
+
+func (r *router) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	var own atomic.Bool
+	return func(ctx context.Context, cmds []redis.Cmder) error {
+		if len(cmds) == 1 && r.answers(cmds[0], &own) {
+			return nil
+		}
+		if own.Load() {
+			for _, cmd := range cmds {
+				if changesConnection(cmd.Args()) {
+					r.stopForGood()
+				}
+			}
+			if ruled := r.heat.ruled.Load(); ruled != nil && r.working() {
+				return r.heat.processPipeline(ctx, ruled, cmds, next)
+			}
+		}
+		return next(ctx, cmds)
+	}
+}

@@ -1,0 +1,271 @@
+package e2e
+
+import (
+	"bufio"
+	"crypto/tls"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/keyheat/keyheat/client"
+	"github.com/keyheat/keyheat/internal/rule"
+	"github.com/keyheat/keyheat/internal/testrule"
+	"github.com/keyheat/keyheat/internal/testserver"
+	"github.com/keyheat/keyheat/internal/testtool"
+	"github.com/keyheat/keyheat/model"
+)
+
+func tapSocket(t *testing.T) (path, url string) {
+	path = filepath.Join(shortTempDir(t), "tap.sock")
+	return path, "unix://" + path
+}
+
+func attached[C redis.UniversalClient](t *testing.T, rdb C, options client.Options) C {
+	t.Helper()
+	heat, err := client.Attach(rdb, options)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = heat.Close() })
+	return rdb
+}
+
+func dialTap(t *testing.T, network, addr string) (conn net.Conn) {
+	t.Helper()
+	testserver.Eventually(t, "the tap listens", func() bool {
+		conn, _ = net.Dial(network, addr)
+		return conn != nil
+	})
+	t.Cleanup(func() { _ = conn.Close() })
+	_ = conn.SetDeadline(time.Now().Add(time.Minute))
+	return conn
+}
+
+// keepSending sends the line four times a second, as an application in any language would.
+func keepSending(t *testing.T, conn net.Conn, line string) {
+	var sending sync.WaitGroup
+	t.Cleanup(sending.Wait)
+	sending.Go(func() {
+		ticker := time.NewTicker(model.Tick)
+		defer ticker.Stop()
+		for ; t.Context().Err() == nil; <-ticker.C {
+			_, _ = io.WriteString(conn, line+"\n")
+		}
+	})
+}
+
+func fromTap(name string) func(*model.Snapshot) bool {
+	return func(s *model.Snapshot) bool {
+		r := row(s, name)
+		return r != nil && r.Source == model.TapSource && r.Hot
+	}
+}
+
+func TestDocumentedLineGivesExactCountsOnTheRightNode(t *testing.T) {
+	t.Parallel()
+	servers := testserver.StartCluster(t, 3, 0)
+	path, url := tapSocket(t)
+	keyheat := testtool.Start(t, testtool.Command(t, "report", servers[0].Addr, "--json", "--duration", "4s", "--tap", url, "--sources", "tap"))
+	keepSending(t, dialTap(t, "unix", path), `{"v": 1, "app": "shop", "instance": "web-3", "ms": 250, "new": {}, "keys": [`+
+		`{"key": "a", "db": 0, "reads": 9000, "writes": 1000}, {"key_base64": "e2N9/w==", "reads": 5}]}`)
+
+	snapshot := keyheat.Next()
+	top, binary := &snapshot.Keys[0], row(snapshot, "{c}\xff")
+	wantNear(t, "the rate", top.Ops, 40_000, 0.1)
+	wantNear(t, "the writes", top.WriteFraction, 0.1, 0.001)
+	if top.Node != servers[2].Addr || top.OpsLow != top.OpsHigh || !top.Hot || binary == nil || binary.Node != servers[1].Addr {
+		t.Errorf("the rows are %+v", snapshot.Keys)
+	}
+	if fmt.Sprint(top.Apps, top.Senders) != "[{shop 1}] [{shop/web-3 1}]" || snapshot.Tap.Senders[0].Instance != "web-3" {
+		t.Errorf("the senders are %v, %v and %+v", top.Apps, top.Senders, snapshot.Tap)
+	}
+	if bursts := servers[2].Info().Calls["monitor"]; bursts > 0 {
+		t.Errorf("%d bursts were taken", bursts)
+	}
+}
+
+func TestTapBesideSampleCountsOnce(t *testing.T) {
+	t.Parallel()
+	s := testserver.Start(t)
+	_, url := tapSocket(t)
+	own := testserver.Drive(t, attached(t, s.Client(), client.Options{Tap: url}), 2000, cmd("GET", "reported"), cmd("GET", "shared"))
+	s.Drive(4000, cmd("GET", "shared"), cmd("GET", "unreported"))
+	snapshot, rounds := reportBeside(t, own, s.Addr, "--tap", url)
+	for name, times := range map[string]float64{"reported": 1, "shared": 3, "unreported": 2} {
+		wantNear(t, name, row(snapshot, name).Ops, times*rounds, 0.25)
+	}
+	shared := row(snapshot, "shared")
+	wantNear(t, "the reported part", shared.TapOps, rounds, 0.25)
+	wantNear(t, "the coverage", snapshot.Nodes[0].TapCoverage, 1.0/3, 0.25)
+	if len(snapshot.Keys) != 3 || shared.Source != model.Sample {
+		t.Errorf("the rows are %+v", snapshot.Keys)
+	}
+	wantContains(t, testtool.Follow(t, s.Addr, "--tap", url, "--sources", "tap").Until("it owns up", func(s *model.Snapshot) bool {
+		return isBlind(s) && row(s, "shared") != nil
+	}).Nodes[0].Blind, "the tap covers only")
+}
+
+func TestLibraryReportsLocalReadsAndItsRules(t *testing.T) {
+	t.Parallel()
+	servers := testserver.StartCluster(t, 3, 0, "user watcher on >pw ~* &* +@all -monitor")
+	_, socket := tapSocket(t)
+	rdb := redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{servers[0].Addr}})
+	testserver.Drive(t, attached(t, rdb, client.Options{App: "shop", Instance: "web-1", Tap: socket}), hotRate, cmd("GET", "a"), cmd("INCR", "b"))
+	var keyheats []*testtool.Process
+	for _, tap := range []string{socket, "pubsub"} {
+		keyheat := testtool.Follow(t, servers[0].Addr, "--user", "watcher", "-a", "pw", "--tap", tap)
+		keyheats = append(keyheats, keyheat)
+		keyheat.Until("the tap stands in for MONITOR", func(s *model.Snapshot) bool {
+			return fromTap("a")(s) && fromTap("b")(s) && !s.Has(model.Blind) && row(s, "a").Node == servers[2].Addr &&
+				row(s, "a").MissFraction == 1 && row(s, "b").WriteFraction == 1 && row(s, "a").Share > 0.9
+		})
+	}
+	r := testrule.New(rule.Cache, "a", time.Second)
+	testrule.Publish(t, rdb, r)
+	for _, keyheat := range keyheats {
+		keyheat.Until("the key is served locally", func(s *model.Snapshot) bool {
+			a := row(s, "a")
+			return a != nil && !a.Hot && a.Ops < 30 && a.Local > hotRate/2 && slices.Equal(s.Tap.Senders[0].Rules, []int64{r.Rev})
+		})
+	}
+}
+
+func TestPubSubTapIsBoundedAndEndsWithKeyheat(t *testing.T) {
+	t.Parallel()
+	const instances = 40
+	s := testserver.Start(t)
+	for range instances {
+		testserver.Drive(t, attached(t, s.Client(), client.Options{}), 50, cmd("GET", "hot"))
+	}
+	published := func() int64 { return s.Info().Calls["publish"] }
+	testserver.Eventually(t, "all listen", func() bool { return strings.Contains(s.Do("PUBSUB NUMSUB keyheat:control"), fmt.Sprint(instances)) })
+	if lines := published(); lines > 0 {
+		t.Errorf("%d lines were published unasked", lines)
+	}
+	began, keyheat := time.Now(), testtool.Follow(t, s.Addr, "--tap", "pubsub", "--sources", "tap")
+	keyheat.Until("all are counted", func(s *model.Snapshot) bool {
+		return s.Tap.Reporting() == instances && fromTap("hot")(s) && s.Keys[0].Ops > 0.9*50*instances && s.Seconds > 0 && time.Since(began) > 3*time.Second
+	})
+	if rate := float64(published()) / time.Since(began).Seconds(); rate > 55 {
+		t.Errorf("%.0f lines a second were published", rate)
+	}
+	_ = keyheat.Process.Kill()
+	last, since := published(), time.Now()
+	testserver.Eventually(t, "the applications have fallen silent", func() bool {
+		if lines := published(); lines != last {
+			last, since = lines, time.Now()
+		}
+		return time.Since(since) > 1500*time.Millisecond
+	})
+}
+
+func TestCountsForAnotherRedisAreLeftOut(t *testing.T) {
+	t.Parallel()
+	watched, other := testserver.Start(t), testserver.Start(t)
+	_, url := tapSocket(t)
+	ring := redis.NewRing(&redis.RingOptions{Addrs: map[string]string{"a": fmt.Sprint("localhost:", watched.Port)}})
+	testserver.Drive(t, attached(t, ring, client.Options{Tap: url}), hotRate, cmd("GET", "ours"))
+	testserver.Drive(t, attached(t, other.Client(), client.Options{Tap: url}), hotRate, cmd("GET", "theirs"))
+	testtool.Follow(t, watched.Addr, "--tap", url).Until("only ours is shown", func(s *model.Snapshot) bool {
+		return fromTap("ours")(s) && row(s, "theirs") == nil && s.Tap.ForeignLines > 4
+	})
+}
+
+func TestBadLineIsAnsweredAndCountedAndOthersGoOn(t *testing.T) {
+	t.Parallel()
+	s := testserver.Start(t)
+	path, url := tapSocket(t)
+	terminal := testtool.StartTerminal(t, 80, 24, testtool.Command(t, s.Addr, "--tap", url))
+	conn := dialTap(t, "unix", path)
+	replies := bufio.NewScanner(conn)
+	const head = `{"v":1,"ms":250,`
+	bad := map[string]string{
+		"as JSON": `{"v":1,`, "one JSON object": `[1]`, `needs \"v\"`: `{}`, "version 2": `{"v":2,"ms":"soon"}`,
+		`\"ms\" must`: `{"v":1,"keys":[{"key":"a"}]}`, `\"reads\" has`: head + `"keys":[{"key":"a","reads":"9"}]}`,
+		"keys[1]: it needs": head + `"keys":[{"key":""},{"reads":1}]}`, "from 0 to": head + `"keys":[{"key":"a","reads":-1}]}`,
+		"base64": head + `"keys":[{"key_base64":"!"}]}`, "not UTF-8": head + `"keys":[{"key":"` + "\xff" + `"}]}`,
+		"a position": head + `"keys":[{"key":"a","node":1}]}`, "128 bytes": head + `"app":"` + strings.Repeat("a", 129) + `"}`,
+		"1048576 bytes": strings.Repeat("x", 3<<20), "10000 keys": head + `"keys":[` + strings.Repeat(`{"key":"a"},`, 10_000) + `{"key":"a"}]}`,
+	}
+	number := 0
+	for text, line := range bad {
+		_, _ = io.WriteString(conn, line+"\n")
+		if number++; !replies.Scan() {
+			t.Fatalf("there is no answer to %.40s: %v", line, replies.Err())
+		}
+		wantContains(t, replies.Text(), text, fmt.Sprintf(`"line":%d,`, number))
+	}
+	keepSending(t, conn, "\ufeff"+head+`"app":"evil\u001b[2J","problems":["\u001b[2J"],"keys":[{"key":"good","reads":5000}]}`+"\r\n")
+	wantContains(t, terminal.Await("HOT  good is"), fmt.Sprint(len(bad), " bad"))
+	terminal.Type("a")
+	terminal.Await(`evil\x1b[2J/connection-1`)
+	terminal.Type("q")
+	terminal.End()
+	if _, err := os.Stat(path); err == nil {
+		t.Error("the socket is left behind")
+	}
+}
+
+func TestSocketIsPrivateAndReplacesOnlyAStaleOne(t *testing.T) {
+	t.Parallel()
+	s := testserver.Start(t)
+	path, url := tapSocket(t)
+	for mode, args := range map[os.FileMode][]string{0o600: nil, 0o660: {"--tap-mode", "660"}} {
+		keyheat := testtool.Follow(t, append(args, s.Addr, "--tap", url)...)
+		keyheat.Next()
+		if file, err := os.Stat(path); err != nil || file.Mode().Perm() != mode {
+			t.Errorf("the socket is %v, %v", file, err)
+		}
+		wantMistake(t, 1, "another keyheat", s.Addr, "--tap", url)
+		_ = keyheat.Process.Kill()
+		keyheat.Stop()
+	}
+	if err := os.WriteFile(path+".txt", []byte("kept"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	wantMistake(t, 1, "is not a socket", s.Addr, "--tap", url+".txt")
+	wantContains(t, readFile(t, path+".txt"), "kept")
+	wantMistake(t, 2, "needs a token", s.Addr, "--tap", "tcp://:0")
+	wantMistake(t, 2, "unix://PATH", s.Addr, "--tap", path)
+	wantMistake(t, 2, "add --tap pubsub", s.Addr, "--sources", "tap")
+	wantMistake(t, 2, "needs a certificate", s.Addr, "--tap", "tls://127.0.0.1:0")
+}
+
+func TestTapOverTLSDemandsItsToken(t *testing.T) {
+	t.Parallel()
+	s, certificate := testserver.Start(t), testserver.NewCertificate(t)
+	keyheat := testtool.Follow(t, s.Addr, "--tap", "tcp://127.0.0.1:0", "--tap-token", "hunter2", "--tap-cert", certificate.File, "--tap-key", certificate.KeyFile)
+	url := keyheat.Next().Tap.Addr
+	options := client.Options{Tap: url, TapTLS: certificate.Client, TapToken: "hunter2"}
+	testserver.Drive(t, attached(t, s.Client(), options), hotRate, cmd("GET", "hot"))
+
+	stranger := tls.Client(dialTap(t, "tcp", strings.TrimPrefix(url, "tls://")), certificate.Client)
+	_, _ = io.WriteString(stranger, `{"v":1,"token":"wrong","ms":250,"keys":[{"key":"forged","reads":9999}]}`+"\n")
+	answer, _ := io.ReadAll(stranger)
+	wantContains(t, string(answer), "token")
+	snapshot := keyheat.Until("the application is heard", func(s *model.Snapshot) bool { return fromTap("hot")(s) && s.Tap.BadLines == 1 })
+	if row(snapshot, "forged") != nil || len(snapshot.Tap.Senders) != 1 || strings.Contains(keyheat.Line(), "hunter2") {
+		t.Errorf("the snapshot is %+v", snapshot)
+	}
+}
+
+func TestTapShowsTheKeysOfANodeThatDoesNotAnswer(t *testing.T) {
+	t.Parallel()
+	s := testserver.Start(t)
+	path, url := tapSocket(t)
+	keyheat := testtool.Follow(t, s.Addr, "--tap", url)
+	keyheat.Until("it is up", allUp(1))
+	s.Do("CLIENT PAUSE 60000")
+	keyheat.Until("it is stalled", inState(s.Addr, model.Stalled))
+	keepSending(t, dialTap(t, "unix", path), `{"v":1,"ms":250,"keys":[{"key":"hot","reads":5000}]}`)
+	keyheat.Until("the key is hot", fromTap("hot"))
+}

@@ -1,0 +1,40 @@
+package rule
+
+import "encoding/json"
+
+// Message is what is published on the control channel. It has one of its parts.
+type Message struct {
+	V int `json:"v"`
+	// Rule is whole, since a server that is out of memory publishes but does not store.
+	Rule     json.RawMessage `json:"rule,omitempty"`
+	Changed  *Changed        `json:"changed,omitempty"`
+	Invite   *Invite         `json:"invite,omitempty"`
+	RollCall *RollCall       `json:"roll_call,omitempty"`
+}
+
+// Changed says that a key was written.
+type Changed struct {
+	DB  int    `json:"db"`
+	Key []byte `json:"key_base64"`
+	// By lets the writer pass over its own message.
+	By string `json:"by,omitempty"`
+}
+
+// Invite asks for tap lines on the tap channel, for a short while.
+type Invite struct {
+	ForMs    int64 `json:"for_ms"`
+	EveryMs  int64 `json:"every_ms"`
+	MaxBytes int   `json:"max_bytes"`
+}
+
+// RollCall asks for one tap line without counts, at a random moment within the time.
+type RollCall struct {
+	WithinMs int64 `json:"within_ms"`
+}
+
+// Encode returns the message as it is published.
+func (m Message) Encode() []byte {
+	m.V = Version
+	text, _ := json.Marshal(m) // fails only for a Rule that is not JSON
+	return text
+}

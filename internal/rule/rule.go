@@ -1,0 +1,100 @@
+// Package rule is the format of rules, and of the other messages that reach
+// applications through Redis. docs/rules.md describes it for other languages.
+package rule
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+)
+
+// Version is the format's. A new optional field or kind does not change it.
+const Version = 1
+
+// Kind is a remedy that applications carry out.
+type Kind string
+
+const (
+	Cache        Kind = "cache"
+	Copies       Kind = "copies"
+	ReplicaReads Kind = "replica-reads"
+	Limit        Kind = "limit"
+)
+
+const (
+	// CopyMark is in the name of every copy. Applications overwrite and delete
+	// copies, so they must be able to tell them from their own keys.
+	CopyMark  = ":keyheat-copy:"
+	MaxCopies = 16
+	MaxStale  = time.Hour
+	maxBytes  = 2 << 20
+)
+
+// Rule tells applications how to treat one key, until a time on the server's clock.
+type Rule struct {
+	V    int    `json:"v"`
+	Kind Kind   `json:"kind"`
+	DB   int    `json:"db"`
+	Key  []byte `json:"key_base64"`
+	// Rev orders the rules of one kind on one key. The greatest is in force.
+	Rev       int64 `json:"rev"`
+	ExpiresMs int64 `json:"expires_at_ms"`
+	Withdrawn bool  `json:"withdrawn,omitempty"`
+
+	StaleMs int64    `json:"stale_ms,omitempty"`
+	Copies  [][]byte `json:"copies_base64,omitempty"`
+
+	// Rate is the reads a second of the whole fleet. Until its members have
+	// counted themselves at Home, each takes them to be Instances.
+	Rate      float64 `json:"rate,omitempty"`
+	Instances int     `json:"instances,omitempty"`
+	Home      int     `json:"home,omitempty"`
+}
+
+// Stale is how old a read may be under the rule.
+func (r *Rule) Stale() time.Duration { return time.Duration(r.StaleMs) * time.Millisecond }
+
+// Field is the rule's place in a home.
+func (r *Rule) Field() string { return string(r.Kind) + ":" + string(r.Key) }
+
+// Parse reads a rule, and checks it.
+func Parse(text []byte) (Rule, error) {
+	var r Rule
+	if len(text) > maxBytes {
+		return r, fmt.Errorf("it has over %d bytes", maxBytes)
+	}
+	// A later version may have changed a field's type.
+	if err := json.Unmarshal(text, &r); err != nil && r.V <= Version {
+		return r, err
+	}
+	return r, r.Check()
+}
+
+// Check says why a rule cannot be followed.
+func (r *Rule) Check() error {
+	switch {
+	case r.V != Version:
+		return fmt.Errorf("it has version %d, and only %d is known", r.V, Version)
+	case !slices.Contains([]Kind{Cache, Copies, ReplicaReads, Limit}, r.Kind):
+		return fmt.Errorf("the kind %.40q is not known", r.Kind)
+	case r.Key == nil || r.Rev <= 0 || r.ExpiresMs <= 0:
+		return errors.New("it needs key_base64, rev and expires_at_ms")
+	case r.Withdrawn:
+		return nil
+	case r.Kind == Limit:
+		if r.Rate <= 0 || r.Instances < 0 || r.Home < 0 || r.Home >= HomeCount {
+			return fmt.Errorf("a limit needs a rate above 0, and a home under %d", HomeCount)
+		}
+	case r.StaleMs <= 0 || r.StaleMs > MaxStale.Milliseconds():
+		return fmt.Errorf("stale_ms must be from 1 to %d", MaxStale.Milliseconds())
+	case r.Kind == Copies:
+		foreign := func(name []byte) bool { return !bytes.Contains(name, []byte(CopyMark)) || bytes.Equal(name, r.Key) }
+		if len(r.Copies) == 0 || len(r.Copies) > MaxCopies || slices.ContainsFunc(r.Copies, foreign) {
+			return fmt.Errorf("it needs 1 to %d copies, each with %s in its name", MaxCopies, CopyMark)
+		}
+	}
+	return nil
+}

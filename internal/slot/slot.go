@@ -1,0 +1,33 @@
+// Package slot says which of a cluster's slots a key is in.
+package slot
+
+import "strings"
+
+// Count is how many slots a cluster has.
+const Count = 16384
+
+// crcTable is for CRC-16/XMODEM.
+var crcTable = func() (table [256]uint16) {
+	for i := range table {
+		crc := uint16(i) << 8
+		for range 8 {
+			crc = crc<<1 ^ 0x1021*(crc>>15)
+		}
+		table[i] = crc
+	}
+	return table
+}()
+
+// Of hashes the key's tag: the text between its first { and the next }. If that
+// is empty or unclosed, it hashes the whole key.
+func Of(key string) int {
+	_, rest, _ := strings.Cut(key, "{")
+	if tag, _, closed := strings.Cut(rest, "}"); closed && tag != "" {
+		key = tag
+	}
+	var crc uint16
+	for i := range len(key) {
+		crc = crc<<8 ^ crcTable[byte(crc>>8)^key[i]]
+	}
+	return int(crc % Count)
+}

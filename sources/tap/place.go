@@ -1,0 +1,82 @@
+package tap
+
+import (
+	"strings"
+
+	"github.com/keyheat/keyheat/internal/escape"
+	"github.com/keyheat/keyheat/internal/tapline"
+	"github.com/keyheat/keyheat/model"
+)
+
+// placed is a line's counts, by the node that they belong to.
+type placed struct {
+	nodes map[string]*model.Counts
+	// keys and nameBytes say how much memory it takes.
+	keys, nameBytes int
+	ops, local      float64
+	foreign         bool
+}
+
+func (t *Tap) place(line *tapline.Line, from *sender) *placed {
+	p := &placed{nodes: map[string]*model.Counts{}}
+	type destination struct {
+		addr    string
+		foreign bool
+	}
+	named := make([]destination, max(len(line.Nodes), 1))
+	for i, node := range line.Nodes {
+		named[i].addr, named[i].foreign = t.locator.Identify(node.Addr, node.RunID)
+		p.foreign = p.foreign || named[i].foreign
+	}
+	var (
+		listed           float64
+		command, written string
+	)
+	for i := range line.Keys {
+		k := &line.Keys[i]
+		to, name := named[k.Node], string(k.KeyBase64)
+		if to.foreign {
+			continue
+		}
+		if k.KeyBase64 == nil {
+			name = *k.Key
+		}
+		if to.addr == "" {
+			to.addr = t.locator.PrimaryOf(name)
+		}
+		counts := p.nodes[to.addr]
+		if counts == nil {
+			counts = &model.Counts{App: from.App, Sender: from.name, Keys: make([]model.Count, 0, (len(line.Keys)-i)/len(named))}
+			p.nodes[to.addr] = counts
+		}
+		counts.Ops += float64(k.Reads + k.Writes)
+		listed += float64(k.Reads + k.Writes)
+		if t.db >= 0 && k.DB != t.db {
+			continue
+		}
+		if k.Command != written {
+			written, command = k.Command, escape.Text(strings.ToUpper(k.Command))
+		}
+		counts.Keys = append(counts.Keys, model.Count{
+			Key: name, DB: k.DB, Command: command, Reads: float64(k.Reads), Writes: float64(k.Writes),
+			Scripts: float64(min(k.Scripts, k.Reads+k.Writes)), Misses: float64(min(k.Misses, k.Reads)),
+			Bytes: float64(k.Bytes), Local: float64(k.Local), Shed: float64(k.Shed),
+		})
+		p.keys, p.nameBytes, p.local = p.keys+1, p.nameBytes+len(name), p.local+float64(k.Local)
+	}
+
+	// The totals cover the commands on keys that are not listed, too.
+	stated := map[string]float64{}
+	for i, node := range line.Nodes {
+		stated[named[i].addr] += float64(node.Ops)
+	}
+	for addr, counts := range p.nodes {
+		if stated[addr] > 0 {
+			counts.Ops = stated[addr]
+		} else if line.Ops > 0 && listed > 0 && !p.foreign {
+			counts.Ops *= float64(line.Ops) / listed
+		}
+		p.ops += counts.Ops
+	}
+	return p
+}

@@ -1,0 +1,177 @@
+package tap
+
+import (
+	"context"
+	"errors"
+	"os"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/keyheat/keyheat/internal/rule"
+	"github.com/keyheat/keyheat/internal/tapline"
+	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/sources/link"
+)
+
+const (
+	inviteEvery = time.Second
+	// invitationLasts is how soon applications fall silent after keyheat does.
+	invitationLasts = 3 * time.Second
+	// All applications together may publish this much, under the default budget or a larger one.
+	linesPerSecond, bytesPerSecond = 50, 100_000
+	defaultBudget                  = 0.01
+	// What a published line costs each node, since a cluster's bus takes it to all.
+	lineCost, lineByteCost = 25 * time.Microsecond, 5 * time.Nanosecond
+)
+
+var (
+	countFeature  = link.Feature{Command: "PUBSUB NUMSUB", Lost: "the first answers to the tap may all come at once", ACL: "+pubsub|numsub"}
+	inviteFeature = link.Feature{Command: "PUBLISH", Lost: "applications cannot be asked for their counts", ACL: "+publish &keyheat:*"}
+)
+
+// invitations is the state of the tap over Pub/Sub.
+type invitations struct {
+	subscribed atomic.Bool
+	// cost is that of all the lines received so far.
+	cost atomic.Int64
+	// The tap's mutex guards these.
+	listeners  map[string]int64
+	nextInvite time.Time
+}
+
+// Inviter does the tap's work on one node, from the goroutine of its link.
+type Inviter struct {
+	tap       *Tap
+	link      *link.Link
+	charged   int64
+	nextCount time.Time
+}
+
+// Inviter returns nil unless the tap is over Pub/Sub.
+func (t *Tap) Inviter(l *link.Link) *Inviter {
+	if t == nil || !t.options.PubSub {
+		return nil
+	}
+	return &Inviter{tap: t, link: l, charged: t.cost.Load()}
+}
+
+// Work counts the node's listeners, and invites them all if that is due. Nodes
+// that do not answer never get here, so the job falls to one that does.
+func (i *Inviter) Work(ctx context.Context, isPrimary bool) {
+	t, l, now := i.tap, i.link, time.Now()
+	channel, cost := t.options.Prefix.Control(), t.cost.Load()
+	l.Budget.Charge(time.Duration(cost-i.charged), now)
+	i.charged = cost
+
+	first := i.nextCount.IsZero()
+	if now.After(i.nextCount) && l.Allowed(countFeature) {
+		i.nextCount = now.Add(2 * inviteEvery)
+		count := redis.NewMapStringIntCmd(ctx, "PUBSUB", "NUMSUB", channel)
+		if l.Do(ctx, count) == nil && l.Note(countFeature, count.Err()) {
+			i.setListeners(count.Val()[channel])
+		}
+	}
+	// The first round is for every node to count its listeners.
+	if first || !isPrimary || !l.Allowed(inviteFeature) || l.Budget.Pause(now) > 0 {
+		return
+	}
+	if invite := t.claimInvite(now, l.Budget.Limit()); invite != nil {
+		publish := redis.NewIntCmd(ctx, "PUBLISH", channel, rule.Message{Invite: invite}.Encode())
+		if l.Do(ctx, publish) == nil {
+			l.Note(inviteFeature, publish.Err())
+		}
+	}
+}
+
+// Close forgets the node.
+func (i *Inviter) Close() { i.setListeners(0) }
+
+func (i *Inviter) setListeners(count int64) {
+	t := i.tap
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.listeners == nil {
+		t.listeners = map[string]int64{}
+	}
+	if t.listeners[i.link.Addr] = count; count == 0 {
+		delete(t.listeners, i.link.Addr)
+	}
+}
+
+func (t *Tap) claimInvite(now time.Time, budget float64) *rule.Invite {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !t.subscribed.Load() || now.Before(t.nextInvite) {
+		return nil
+	}
+	t.nextInvite = now.Add(inviteEvery - model.Tick/2)
+	var listeners int64
+	for _, count := range t.listeners {
+		listeners += count
+	}
+	invite := planInvite(max(int(listeners), len(t.senders), 1), min(budget/defaultBudget, 1))
+	if invite.EveryMs > tapline.MaxMs {
+		t.status.LastError = "there are too many applications for --tap pubsub at this --budget: use a socket"
+		return nil
+	}
+	return invite
+}
+
+// planInvite shares some part of the total rate among the instances.
+func planInvite(instances int, part float64) *rule.Invite {
+	// Applications report on ticks of their own, so a period is a whole number of those.
+	period := time.Duration(float64(instances) / (part * linesPerSecond) * float64(time.Second))
+	period = (period + model.Tick - 1).Truncate(model.Tick)
+	return &rule.Invite{
+		ForMs: invitationLasts.Milliseconds(), EveryMs: period.Milliseconds(),
+		MaxBytes: int(part * bytesPerSecond * period.Seconds() / float64(instances)),
+	}
+}
+
+// Listen takes lines from one node's tap channel until that fails or ctx ends.
+func (t *Tap) Listen(ctx context.Context, client *redis.Client) error {
+	const pingEvery = 1500 * time.Millisecond
+	subscription := client.Subscribe(ctx, t.options.Prefix.Tap())
+	defer func() { _ = subscription.Close() }()
+	defer context.AfterFunc(ctx, func() { _ = subscription.Close() })()
+	defer t.subscribed.Store(false)
+	for pinged := false; ; {
+		received, err := subscription.ReceiveTimeout(ctx, pingEvery)
+		if pinged = errors.Is(err, os.ErrDeadlineExceeded) && !pinged; pinged {
+			// Subscribing again is answered as PING is, and needs no permission of its own.
+			err = subscription.Subscribe(ctx, t.options.Prefix.Tap())
+		}
+		if err != nil {
+			return err
+		}
+		switch received := received.(type) {
+		case *redis.Subscription:
+			t.subscribed.Store(true)
+		case *redis.Message:
+			t.cost.Add(int64(lineCost + time.Duration(len(received.Payload))*lineByteCost))
+			if bad := t.takePublished(received.Payload); bad != nil {
+				t.countBad(bad)
+			}
+		}
+	}
+}
+
+func (t *Tap) takePublished(text string) error {
+	if len(text) > tapline.MaxBytes {
+		return errTooLong
+	}
+	line, err := decode([]byte(text))
+	if err != nil {
+		return err
+	}
+	return t.accept(line, "pubsub", time.Now())
+}
+
+// Complain shows why the tap does not work.
+func (t *Tap) Complain(text string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.status.LastError = text
+}

@@ -1,0 +1,182 @@
+package tap
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/keyheat/keyheat/internal/escape"
+	"github.com/keyheat/keyheat/internal/tapline"
+	"github.com/keyheat/keyheat/model"
+)
+
+const (
+	maxSenders = 4096
+	// Lines past these are counted at once, instead of over their time.
+	maxPendingLines = 8
+	maxPendingKeys  = 1_000_000
+	// A sender that is first heard within this time, and its period, was most
+	// likely there all along, and only took a while to connect.
+	arrival = 1500 * time.Millisecond
+	// senderStays is how long one that has fallen silent is still listed.
+	senderStays = 30 * time.Second
+)
+
+type senderID struct{ app, instance string }
+
+type sender struct {
+	model.Sender
+	name    string
+	heard   time.Time
+	period  time.Duration
+	pending []spread
+}
+
+// spread is a line whose counts are dealt out evenly from start to end. Lines
+// come at any moment, so adding each to the tick that it fell in would make a
+// steady rate jump about. This way each is late by its own length, and exact.
+type spread struct {
+	*placed
+	start, end time.Time
+	length     time.Duration
+	// backdated is set if its rate also stands for all the time before start.
+	backdated bool
+}
+
+// size is in keys, with long names counting as several.
+func (p *placed) size() int { return p.keys + p.nameBytes/128 }
+
+func (t *Tap) accept(line *tapline.Line, connection string, now time.Time) error {
+	s, err := t.sender(senderID{cmp.Or(line.App, "unnamed"), cmp.Or(line.Instance, connection)}, line)
+	if s == nil {
+		return err
+	}
+	p := t.place(line, s)
+
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	s.hear(line, now)
+	if p.foreign {
+		t.status.ForeignLines++
+	}
+	if line.Ms == 0 {
+		return nil
+	}
+	length := time.Duration(line.Ms * float64(time.Millisecond))
+	next := spread{placed: p, start: now, end: now.Add(length), length: length}
+	if s.period == 0 && now.Sub(t.began) < arrival+length {
+		next.start, next.backdated = t.sealed, true
+	} else if last := len(s.pending) - 1; last >= 0 && s.pending[last].end.Sub(now).Abs() < length/2 {
+		// Back to back with the line before, which hides the jitter of the network.
+		next.start = laterOf(s.pending[last].end, t.sealed)
+		next.end = next.start.Add(length)
+	}
+	s.period = length
+	s.Ops, s.Local = model.Figure(p.ops/length.Seconds()), model.Figure(p.local/length.Seconds())
+	if len(s.pending) >= maxPendingLines || t.pendingKeys+p.size() > maxPendingKeys {
+		for addr, counts := range p.nodes {
+			t.model.AddCounts(addr, counts, 1, 0)
+		}
+		return nil
+	}
+	s.pending, t.pendingKeys = append(s.pending, next), t.pendingKeys+p.size()
+	return nil
+}
+
+func laterOf(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}
+
+// sender returns nil, and no error, for a line that has only a token.
+func (t *Tap) sender(id senderID, line *tapline.Line) (*sender, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	s := t.senders[id]
+	switch {
+	case s != nil:
+	case line.App == "" && line.Ms == 0:
+	case len(t.senders) >= maxSenders:
+		return nil, fmt.Errorf(`the tap follows %d instances: keep "instance" the same from line to line`, maxSenders)
+	default:
+		s = &sender{heard: time.Now()}
+		s.App, s.Instance = escape.Text(id.app), escape.Text(id.instance)
+		s.name, s.Ops, s.Local = s.App+"/"+s.Instance, model.Unknown(), model.Unknown()
+		t.senders[id] = s
+	}
+	return s, nil
+}
+
+func (s *sender) hear(line *tapline.Line, now time.Time) {
+	const mostRules, mostTexts = 100, 8
+	s.heard = now
+	s.Dropped += line.Dropped
+	s.Rules = append([]int64{}, line.Rules[:min(len(line.Rules), mostRules)]...)
+	s.Accepts, s.Problems = []string{}, []string{}
+	for _, kind := range line.Accepts[:min(len(line.Accepts), mostTexts)] {
+		s.Accepts = append(s.Accepts, escape.Text(fmt.Sprintf("%.32s", kind)))
+	}
+	for _, problem := range line.Problems[:min(len(line.Problems), mostTexts)] {
+		s.Problems = append(s.Problems, escape.Text(fmt.Sprintf("%.300s", problem)))
+	}
+}
+
+func (t *Tap) countBad(bad error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.status.BadLines++
+	t.status.LastError = escape.Text(bad.Error())
+}
+
+// tick deals out what falls in the time since the last one.
+func (t *Tap) tick(now time.Time) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	status := t.status
+	status.Senders = make([]model.Sender, 0, len(t.senders))
+	for id, s := range t.senders {
+		s.pending = slices.DeleteFunc(s.pending, func(line spread) bool { return t.deal(line, now) })
+		for i := range s.pending {
+			s.pending[i].backdated = false
+		}
+		silence := max(now.Sub(s.heard), 0)
+		if silence > senderStays+2*s.period {
+			delete(t.senders, id)
+			continue
+		}
+		shown := s.Sender
+		shown.AgeMs = model.Figure(silence.Milliseconds())
+		if shown.Silent = silence > 2*time.Second+2*s.period; shown.Silent {
+			shown.Ops, shown.Local = model.Unknown(), model.Unknown()
+		}
+		status.Senders = append(status.Senders, shown)
+	}
+	slices.SortFunc(status.Senders, func(a, b model.Sender) int {
+		return cmp.Or(cmp.Compare(a.App, b.App), cmp.Compare(a.Instance, b.Instance))
+	})
+	t.model.SealCounts(t.sealed, now)
+	t.model.SetTap(status)
+	t.sealed = now
+}
+
+// deal reports whether the line is used up.
+func (t *Tap) deal(line spread, now time.Time) (done bool) {
+	until := now
+	if done = !line.end.After(now); done {
+		until = line.end
+		t.pendingKeys -= line.size()
+	}
+	part := until.Sub(laterOf(line.start, t.sealed)).Seconds() / line.length.Seconds()
+	for addr, counts := range line.nodes {
+		if part > 0 {
+			t.model.AddCounts(addr, counts, part, line.length)
+		}
+		if line.backdated {
+			t.model.AddEarlierCounts(addr, counts, line.length)
+		}
+	}
+	return done
+}

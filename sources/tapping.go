@@ -1,0 +1,56 @@
+package sources
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/keyheat/keyheat/internal/target"
+	"github.com/keyheat/keyheat/internal/topology"
+	"github.com/keyheat/keyheat/sources/link"
+)
+
+// locator places the tap's counts. Until the target has said what it is part
+// of, which a server in trouble may not for long, they all belong to it.
+type locator struct {
+	seed   string
+	roster atomic.Pointer[topology.Roster]
+}
+
+func (l *locator) Identify(addr, runID string) (node string, foreign bool) {
+	if roster := l.roster.Load(); roster != nil {
+		return roster.Identify(addr, runID)
+	}
+	return "", false
+}
+
+func (l *locator) PrimaryOf(key string) string {
+	if roster := l.roster.Load(); roster != nil {
+		return roster.PrimaryOf(key)
+	}
+	return l.seed
+}
+
+var tapFeature = link.Feature{Command: "SUBSCRIBE", Lost: "the tap hears nothing", ACL: "+subscribe &keyheat:*"}
+
+// listenOverPubSub tries the primaries in turn. In a cluster each gets every line.
+func (f *fleet) listenOverPubSub(ctx context.Context) {
+	for turn := 0; ; turn++ {
+		wait := retryFaulty
+		if primaries := f.roster.Primaries(); len(primaries) > 0 {
+			options := f.target.ClientOptions(primaries[turn%len(primaries)], f.target.Login)
+			client := redis.NewClient(options)
+			if err := f.tap.Listen(ctx, client); target.Forbidden(err) {
+				limit := tapFeature.Limit(err)
+				f.tap.Complain(limit.Lost + ": " + limit.Mend)
+				wait = time.Minute
+			}
+			_ = client.Close()
+		}
+		if !sleepUntil(ctx, time.Now().Add(wait)) {
+			return
+		}
+	}
+}
