@@ -74,6 +74,12 @@ func (t Thresholds) judge(s *Snapshot) {
 			s.Findings = append(s.Findings, t.hotKeyFinding(row, s.Node(row.Node)))
 		}
 	}
+	if at := slices.IndexFunc(s.Keys, func(row Row) bool { return t.looksHot(&row) }); at >= 0 && len(s.Findings) == 0 && s.Settled {
+		row := &s.Keys[at]
+		s.Findings = append(s.Findings, Finding{Kind: Blind, Severity: Warning, Node: row.Node, Text: fmt.Sprintf(
+			"%s may be hot: it is %s of a sample of %s that is too thin to be sure of. Watch for longer, or raise --budget.",
+			row.Brief(60), units.Percent(row.Share), s.Node(row.Node).Label)})
+	}
 	hottest := slices.SortedStableFunc(slices.Values(s.Nodes), func(a, b Node) int {
 		// In steps, so that like nodes do not swap places from frame to frame.
 		return int(4*b.Heat.Or(0)) - int(4*a.Heat.Or(0))
@@ -129,6 +135,8 @@ func (t Thresholds) hotKeyFinding(row *Row, node *Node) Finding {
 	switch {
 	case !node.Up:
 		f.Text = fmt.Sprintf("%s was %s, which is now %s.", name, share, node.State)
+	case row.Stale():
+		f.Text = fmt.Sprintf("%s was %s when it was last seen, %s ago.", name, share, units.Millis(row.AgeMs))
 	case !t.staysHot(row):
 		f.Text = fmt.Sprintf("%s is cooling: now %s.", name, share)
 	case row.Bandwidth >= Figure(t.Bandwidth) && row.Ops < Figure(t.Ops):
@@ -180,6 +188,9 @@ func findSaturated(n *Node) (Finding, bool) {
 		return Finding{Kind: Saturated, Severity: Warning, Text: n.Problem + "."}, true
 	}
 	text := fmt.Sprintf("%s is saturated: its main thread is at %s CPU.", n.Label, units.Percent(n.CPU))
+	if n.CPU < saturatedCPU*flagSlack {
+		text = fmt.Sprintf("%s was saturated: its main thread is now at %s CPU.", n.Label, units.Percent(n.CPU))
+	}
 	return Finding{Kind: Saturated, Severity: Warning, Text: text}, n.Saturated
 }
 

@@ -27,7 +27,7 @@ const (
 	hotBatches = 3
 	// Where bursts are rare, one will do if it shows the key in this many runs,
 	// and this many times over the threshold.
-	plainRuns, plainExcess = 10, 4
+	plainRuns, plainExcess = 4, 4
 )
 
 // isHot reports whether the row would be hot at the given rate.
@@ -35,6 +35,11 @@ func (t Thresholds) isHot(row *Row, ops Figure) bool {
 	scale := ops / row.Ops
 	return row.Share*scale >= Figure(t.Share) && ops >= Figure(t.MinOps) ||
 		ops >= Figure(t.Ops) || row.Bandwidth*scale >= Figure(t.Bandwidth)
+}
+
+// looksHot is for a row that is far over the line, though its sample is too thin to prove it.
+func (t Thresholds) looksHot(row *Row) bool {
+	return !row.Hot && t.isHot(row, row.Ops/2) && row.Share >= 0.2
 }
 
 func (t Thresholds) staysHot(row *Row) bool { return t.isHot(row, row.Ops/flagSlack) }
@@ -49,7 +54,7 @@ func (t Thresholds) flagKey(row *Row, count *keyCount, l latches, now time.Time,
 	if window != Whole {
 		hot = hot && t.isHot(row, (row.Ops+row.OpsLow)/2)
 	}
-	hot = hot || count.runs >= plainRuns && t.isHot(row, row.Ops/plainExcess)
+	hot = hot || t.isHot(row, row.OpsLow) || count.runs >= plainRuns && t.isHot(row, row.Ops/plainExcess)
 	return l.hold(latch{hotFlag, window, count.id}, hot, t.staysHot(row), now)
 }
 
@@ -83,12 +88,16 @@ func (l latches) hold(which latch, raise, stay bool, now time.Time) bool {
 	if which.window == Whole {
 		return raise
 	}
-	last, up := l[which]
-	up = up && now.Sub(last) < flagHold
+	up := l.isUp(which, now)
 	if raise || up && stay {
 		l[which] = now
 	}
 	return raise || up
+}
+
+func (l latches) isUp(which latch, now time.Time) bool {
+	last, raised := l[which]
+	return raised && now.Sub(last) < flagHold
 }
 
 func (l latches) expire(now time.Time) {

@@ -162,6 +162,10 @@ func (m *Model) Snapshot(now time.Time, window Window) *Snapshot {
 		n.latches.expire(now)
 	}
 	slices.SortStableFunc(s.Keys, func(a, b Row) int { return cmp.Compare(b.Ops, a.Ops) })
+	if len(s.Keys) > 0 {
+		// A fresh poll must not vouch for an old sample.
+		s.AgeMs = max(s.AgeMs.Or(0), s.Keys[0].AgeMs)
+	}
 	s.Settled = window == Whole || now.Sub(m.config.Start) >= time.Second
 	m.config.Thresholds.judge(s)
 	return s

@@ -62,6 +62,36 @@ func TestFlagDoesNotFlicker(t *testing.T) {
 	}
 }
 
+func TestThinSampleGivesNoAllClear(t *testing.T) {
+	r, batch := newRig(2), Batch{Weight: 100, Ops: 50}
+	for range batch.Ops {
+		batch.Accesses = append(batch.Accesses, Access{Key: []byte("subject")})
+	}
+	r.AddBatch(testNode, &batch)
+	for range 4 {
+		r.now = r.now.Add(Tick)
+		r.read(testNode, Usage{Ops: 5000})
+	}
+	if s := r.Snapshot(r.now, Whole); !s.Has(Blind) || !strings.HasPrefix(s.Verdict, "subject may be hot") {
+		t.Error(s.Verdict)
+	}
+}
+
+func TestFlagIsHeldThroughALullAndAnOldSampleShowsItsAge(t *testing.T) {
+	for ops, want := range map[float64]string{0: "subject is cooling", 1e5: "subject was 100% of " + testNode + " when it was last seen, 5.0s ago."} {
+		r := newRig(2)
+		s := r.pass(10*time.Second, traffic{ops: 1e5, share: 1})
+		for range map[float64]int{0: 6, 1e5: 20}[ops] {
+			r.now = r.now.Add(Tick)
+			r.read(testNode, Usage{Ops: ops})
+			s = r.Snapshot(r.now, Live)
+		}
+		if !strings.HasPrefix(s.Verdict, want) || s.AgeMs < 1500 {
+			t.Errorf("%s The age is %v ms", s.Verdict, s.AgeMs)
+		}
+	}
+}
+
 func TestEachThresholdMakesAKeyHot(t *testing.T) {
 	for load, want := range map[traffic]bool{
 		{ops: 5000, share: 0.5}:     true,

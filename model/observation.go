@@ -76,6 +76,7 @@ type Usage struct {
 	Seconds       float64
 	Ops           float64 // clients' commands
 	Replicated    float64 // writes from the node's primary
+	Rejected      float64 // commands that it refused to run
 	CPU           float64 // seconds of the main thread; NaN if unknown
 	NetIn, NetOut float64
 	Hits, Misses  float64
@@ -86,6 +87,7 @@ func (u *Usage) add(other Usage, part float64) {
 	u.Seconds += part * other.Seconds
 	u.Ops += part * other.Ops
 	u.Replicated += part * other.Replicated
+	u.Rejected += part * other.Rejected
 	u.CPU += part * other.CPU
 	u.NetIn += part * other.NetIn
 	u.NetOut += part * other.NetOut

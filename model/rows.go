@@ -1,6 +1,10 @@
 package model
 
-import "time"
+import (
+	"time"
+
+	"github.com/keyheat/keyheat/internal/units"
+)
 
 const (
 	// noticeableOps is the rate from which an empty sample means blindness, not quiet.
@@ -31,14 +35,18 @@ func newCandidate(count *keyCount, addr string, ops Figure) candidate {
 func (m *Model) rows(n *node, view *Node, now time.Time, window Window) []Row {
 	candidates := m.withTapped(m.sampledRows(n, view, now, window), n, view, now, window)
 	m.explainBlindness(n, view, window)
-	rows := make([]Row, len(candidates))
+	rows := make([]Row, 0, len(candidates))
 	n.leaders = n.leaders[:0]
 	for i := range candidates {
 		c := &candidates[i]
-		n.follow(c.id, &c.Row, i, now, window).describe(&c.Row, now)
+		// A flag is held through a lull, as between two batches.
+		if c.Demand() == 0 && !n.latches.isUp(latch{hotFlag, window, c.id}, now) {
+			continue
+		}
+		n.follow(c.id, &c.Row, len(rows), now, window).describe(&c.Row, now)
 		c.Bandwidth = c.Bandwidth.Or(bandwidth(&c.Row, &c.count, view))
 		c.Hot = m.config.Thresholds.flagKey(&c.Row, &c.count, n.latches, now, window)
-		rows[i] = c.Row
+		rows = append(rows, c.Row)
 	}
 	n.profiles.trim()
 	return rows
@@ -70,9 +78,12 @@ func (m *Model) sampledRows(n *node, view *Node, now time.Time, window Window) [
 		if nodeOps >= noticeableOps && seen < 0.25 && (window == Whole || parts.busyFor(3*Tick)) {
 			view.Blind = "INFO shows commands that the samples do not"
 		}
+		if rejected := current.Rejected / current.Seconds; rejected >= noticeableOps && rejected > nodeOps {
+			view.Blind = "it rejects " + units.Count(rejected) + " commands a second, which no sample shows; INFO errorstats says why"
+		}
 	}
 	if nodeOps == 0 {
-		return nil
+		seen = 0
 	}
 
 	counts = counts[:min(len(counts), m.rowsPerNode())]

@@ -215,6 +215,9 @@ func UnseenRow(key Key) *Row {
 	return row
 }
 
+// Stale reports whether the row rests on a sample from some seconds ago.
+func (r *Row) Stale() bool { return r.AgeMs > 3000 && r.Source == Sample }
+
 // Demand is the rate that the server would have without local caches and limits.
 func (r *Row) Demand() Figure { return r.Ops + r.Local.Or(0) + r.Shed.Or(0) }
 

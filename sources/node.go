@@ -66,7 +66,10 @@ func (w *nodeWatcher) round(ctx context.Context) time.Time {
 	began := time.Now()
 	if err := w.poll(ctx); err != nil {
 		if ctx.Err() == nil {
-			fault := w.target.Explain(w.link.Addr, err)
+			fault := w.target.ExplainLoss(w.link.Addr, err)
+			if w.stats.last.server == nil {
+				fault = w.target.Explain(w.link.Addr, err)
+			}
 			w.model.AddFault(w.link.Addr, states[fault.Cause], fault.Text)
 		}
 		return w.model.NextTick(began.Add(retryFaulty - model.Tick/2))

@@ -107,7 +107,7 @@ func (c counters) since(before counters) (usage model.Usage, commands float64) {
 	others := func(now, then, ownNow, ownThen int64) float64 { return float64(max(now-then-(ownNow-ownThen), 0)) }
 	commands = others(b.Commands, a.Commands, c.own.Commands, before.own.Commands)
 	usage = model.Usage{
-		Seconds: c.secondsSince(before), Ops: commands, CPU: math.NaN(),
+		Seconds: c.secondsSince(before), Ops: commands, CPU: math.NaN(), Rejected: others(b.Rejected, a.Rejected, 0, 0),
 		NetIn:  others(b.NetIn, a.NetIn, c.own.NetIn, before.own.NetIn),
 		NetOut: others(b.NetOut, a.NetOut, c.own.NetOut, before.own.NetOut),
 		Hits:   others(b.Hits, a.Hits, c.own.Hits, before.own.Hits),

@@ -181,11 +181,10 @@ func trendHeadroom(r *model.Row) model.Figure {
 }
 
 func (s *screen) rowStyle(r *model.Row) lipgloss.Style {
-	const staleMs = 3000
 	switch {
 	case r.Hot:
 		return s.theme.Strong
-	case !(r.OpsLow > 0 || r.Local > 0) || r.AgeMs > staleMs:
+	case !(r.OpsLow > 0 || r.Local > 0) || r.Stale():
 		return s.theme.Faint
 	}
 	return s.theme.Text

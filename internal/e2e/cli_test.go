@@ -88,6 +88,7 @@ func TestWrongTarget(t *testing.T) {
 	for text, args := range map[string][]string{
 		"refused the connection: check": {testserver.ClosedPort(t)},
 		"does not exist":                {"-s", filepath.Join(shortTempDir(t), "none.sock")},
+		"has no database 99":            {open.Addr, "-n", "99"},
 		"needs a password":              {locked.Addr},
 		"check --user and -a":           {locked.Addr, "-a", "hunter2"},
 		"unknown command":               {noAuth.Addr, "-a", "hunter2"},

@@ -272,7 +272,7 @@ func TestOwnTrafficIsLeftOut(t *testing.T) {
 	keyheat.Until("it is hot and probed", func(s *model.Snapshot) bool { return isHot("brief")(s) && s.Keys[0].Size.Known() })
 	load.Stop()
 	// Bursts go on for some seconds after the load, and probes must not keep the key alive.
-	snapshot := keyheat.Until("the node is idle", func(s *model.Snapshot) bool { return s.Nodes[0].Ops == 0 })
+	snapshot := keyheat.Until("the node is idle", func(s *model.Snapshot) bool { return s.Nodes[0].Ops == 0 && !s.Has(model.ReadHot) })
 	if n := snapshot.Nodes[0]; len(snapshot.Keys) > 0 || n.HitRate.Known() || n.NetOut > 8000 {
 		t.Errorf("rows %q on %+v", names(snapshot), n)
 	}

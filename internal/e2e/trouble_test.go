@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -74,6 +75,13 @@ func TestNodeOutOfConnections(t *testing.T) {
 	keyheat.Until("the key is hot", isHot("hot"))
 }
 
+func TestRejectedCommandsAreNotCalm(t *testing.T) {
+	t.Parallel()
+	s := testserver.Start(t, "maxmemory 1")
+	s.Drive(hotRate, cmd("SET", "hot", "v"))
+	wantContains(t, testtool.Follow(t, s.Addr).Until("it is blind", isBlind).Verdict, "rejects")
+}
+
 func TestSlowNodeIsShownAndStillSampled(t *testing.T) {
 	t.Parallel()
 	s := testserver.Start(t)
@@ -111,7 +119,10 @@ func TestRestartAndResetGiveNoWildRate(t *testing.T) {
 		keyheat.Until("there is a snapshot", sane(func(*model.Snapshot) bool { return true }))
 	}
 	s.Stop()
-	wantNotCool(t, keyheat.Until("it is down", sane(inState(s.Addr, model.Down))), s.Addr)
+	down := keyheat.Until("it is down", sane(inState(s.Addr, model.Down)))
+	if wantNotCool(t, down, s.Addr); strings.Contains(down.Nodes[0].Problem, ": ") {
+		t.Errorf("an address that worked is doubted: %s", down.Nodes[0].Problem)
+	}
 	s.Restart()
 	keyheat.Until("the key is hot again", sane(func(s *model.Snapshot) bool { return allUp(1)(s) && isHot("hot")(s) && s.Keys[0].AgeMs < 1000 }))
 }

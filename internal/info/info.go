@@ -27,7 +27,7 @@ type Info struct {
 	// Clock is the server's time in microseconds, or 0 if it does not say.
 	Clock int64
 
-	Commands int64
+	Commands, Rejected int64
 	// Calls counts by command, as "get" or "object|freq". It is nil without
 	// the commandstats section.
 	Calls         map[string]int64
@@ -183,6 +183,7 @@ func (i *Info) parseListEntry(name, value string) {
 			i.Calls = map[string]int64{}
 		}
 		i.Calls[command] = integer(subfield(value, "calls"))
+		i.Rejected += integer(subfield(value, "rejected_calls"))
 	} else if strings.HasPrefix(name, "slave") && strings.HasPrefix(value, "ip=") {
 		// Port 0 is a tool that reads the replication stream, not a server.
 		if port := subfield(value, "port"); integer(port) > 0 {

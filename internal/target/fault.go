@@ -63,7 +63,12 @@ func Forbidden(err error) bool {
 func isFull(words string) bool { return strings.Contains(words, "max number of clients") }
 
 // Explain turns an error from the node at addr into a Fault.
-func (t *Target) Explain(addr string, err error) *Fault {
+func (t *Target) Explain(addr string, err error) *Fault { return t.explain(addr, err, true) }
+
+// ExplainLoss is Explain for a node that has answered before, so that the way to it is not in doubt.
+func (t *Target) ExplainLoss(addr string, err error) *Fault { return t.explain(addr, err, false) }
+
+func (t *Target) explain(addr string, err error, doubtful bool) *Fault {
 	if known, ok := errors.AsType[*Fault](err); ok {
 		return known
 	}
@@ -71,14 +76,22 @@ func (t *Target) Explain(addr string, err error) *Fault {
 	if words, refused := Refusal(err); refused {
 		cause, text = explainRefusal(words)
 	}
-	if (cause == Down || cause == Unreachable) && !IsSocket(addr) {
-		if addr == t.Addr {
-			text += ": check the host and port"
-		} else {
-			text += fmt.Sprintf(": if it has another address from here, add --map %s=HOST:PORT", addr)
-		}
+	switch {
+	case !doubtful && isHangUp(err):
+		cause, text = Down, "closed the connection"
+	case !doubtful && cause == Silent:
+		text = "does not answer"
+	case !doubtful || cause != Down && cause != Unreachable || IsSocket(addr):
+	case addr == t.Addr:
+		text += ": check the host and port"
+	default:
+		text += fmt.Sprintf(": if it has another address from here, add --map %s=HOST:PORT", addr)
 	}
 	return &Fault{cause, escape.Text(addr + " " + text)}
+}
+
+func isHangUp(err error) bool {
+	return errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
 }
 
 func explainRefusal(words string) (Cause, string) {
@@ -112,7 +125,7 @@ func (t *Target) explainTransport(err error) (Cause, string) {
 	errors.As(err, &operation)
 	during := func(op string) bool { return operation != nil && operation.Op == op }
 	timedOut := errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, context.DeadlineExceeded)
-	hungUp := errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
+	hungUp := isHangUp(err)
 
 	switch {
 	case errors.As(err, &wrongName):

@@ -56,6 +56,10 @@ func Discover(ctx context.Context, t *target.Target) (*Roster, error) {
 		err = r.discoverCluster(ctx, client, seed)
 	default:
 		r.Hear(t.Addr, seed, time.Now())
+		// Watching a database that is not there would find no hot key.
+		if t.DB > 0 && redis.HasErrorPrefix(client.Do(ctx, "SELECT", t.DB).Err(), "DB index") {
+			err = rejected(t.Addr, "has no database %d: check -n", t.DB)
+		}
 	}
 	if err != nil {
 		return nil, t.Explain(t.Addr, err)

@@ -82,9 +82,9 @@ func (s *Sampler) unsafe() string {
 	case s.guards == nil || s.guards.timed || s.options.Unguarded:
 		return ""
 	case !s.guards.subscribed && s.load.Server.IsReplica:
-		return "nothing would bound a burst if keyheat froze; grant +subscribe &keyheat:*, " + mend
+		return "nothing would bound a burst if keyheat froze; grant +subscribe &keyheat:* as well as +monitor, " + mend
 	case !s.guards.subscribed:
-		return "nothing would end a burst if keyheat froze; grant +wait, " + mend
+		return "nothing would end a burst if keyheat froze; grant +wait as well as +monitor, " + mend
 	case s.backlogLimit == 0:
 		return "nothing would bound a burst if keyheat froze; set client-output-buffer-limit for pubsub, " + mend
 	case limited && headroom < s.backlogLimit+s.backlogLimit/4:
