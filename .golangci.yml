@@ -1,4 +1,6 @@
 version: "2"
+run:
+  build-tags: [java]
 linters:
   default: standard
   enable:
@@ -27,9 +29,14 @@ linters:
         - (*github.com/redis/go-redis/v9.baseClient).Close
         - (*github.com/redis/go-redis/v9.Client).Close
         - (*github.com/redis/go-redis/v9.ClusterClient).Close
+        - (*github.com/keyheat/keyheat/client.Heat).Close
         - fmt.Fprint
         - fmt.Fprintf
         - fmt.Fprintln
+  exclusions:
+    rules:
+      # A test reads better when it names its key, even if all tests use the same.
+      - {path: _test\.go, linters: [unparam]}
 issues:
   max-issues-per-linter: 0
   max-same-issues: 0

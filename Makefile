@@ -25,13 +25,13 @@ test:
 
 lint: $(LINTER)
 	@unformatted=$$(gofmt -l *.go */) && test -z "$$unformatted" || { echo "run gofmt -w on: $$unformatted"; exit 1; }
-	for module in $(MODULES); do (cd $$module && go vet ./... && $(LINTER) run ./...) || exit 1; done
+	for module in $(MODULES); do (cd $$module && go vet -tags java ./... && $(LINTER) run ./...) || exit 1; done
 
 $(LINTER):
 	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
 
 # docs/figures.md explains BENCH, RUNS, SERVERS and TRACE.
 bench:
-	$(FIND_SERVER) && go test -p 1 -run '^$$' -bench '$(BENCH)' -benchtime 1x ./sources/... && \
+	$(FIND_SERVER) && go test -p 1 -run '^$$' -bench '$(BENCH)' ./client ./sources/... ./ui && \
 	cd internal/bench && go test -timeout 0 -bench '$(BENCH)' -benchtime 1x -runs $(RUNS) \
 		-servers "$(or $(SERVERS),$$KEYHEAT_REDIS_SERVER)" -trace-file '$(abspath $(TRACE))'

@@ -18,7 +18,7 @@ import (
 )
 
 // countingHooks returns both hooks, counting to a tap, over a server that takes no time.
-func countingHooks(t testing.TB) (redis.ProcessHook, []redis.Cmder) {
+func countingHooks(t testing.TB) (newCaller func() (call func())) {
 	s := testserver.Start(t)
 	tap := testserver.Listen(t, func(conn net.Conn) { _, _ = io.Copy(io.Discard, conn) })
 	h := attach(t, plain(s), Options{Tap: "tcp://" + tap}).heat
@@ -27,36 +27,41 @@ func countingHooks(t testing.TB) (redis.ProcessHook, []redis.Cmder) {
 	_ = hooks(t.Context(), &probe{StatusCmd: redis.NewStatusCmd(t.Context(), "ping"), from: &h.router})
 
 	// One key has half the traffic, and the others are too many to track.
-	var cmds []redis.Cmder
+	var keys []any
 	for id := range 4096 {
-		cmds = append(cmds, redis.NewStringCmd(t.Context(), "get", "shop:catalogue:product:"+strconv.Itoa(1e12+id*(id%2))))
+		keys = append(keys, "shop:catalogue:product:"+strconv.Itoa(1e12+id*(id%2)))
 	}
-	return hooks, cmds
+	return func() func() {
+		ctx, at := t.Context(), 0
+		cmd := redis.NewStringCmd(ctx, "get", "")
+		return func() {
+			at++
+			cmd.Args()[1] = keys[at&(len(keys)-1)]
+			_ = hooks(ctx, cmd)
+		}
+	}
 }
 
 func TestCountingAllocatesNothing(t *testing.T) {
-	hooks, cmds := countingHooks(t)
-	ctx, at := t.Context(), 0
-	if allocs := testing.AllocsPerRun(100_000, func() { at++; _ = hooks(ctx, cmds[at%len(cmds)]) }); allocs > 0 {
+	if allocs := testing.AllocsPerRun(100_000, countingHooks(t)()); allocs > 0 {
 		t.Errorf("%v allocations a command", allocs)
 	}
 }
 
 func BenchmarkHook(b *testing.B) {
-	hooks, cmds := countingHooks(b)
-	ctx := b.Context()
+	newCaller := countingHooks(b)
 	b.Run("serial", func(b *testing.B) {
 		b.ReportAllocs()
-		for at := 0; b.Loop(); at++ {
-			_ = hooks(ctx, cmds[at%len(cmds)])
+		for call := newCaller(); b.Loop(); {
+			call()
 		}
 	})
 	b.Run("parallel", func(b *testing.B) {
 		b.ReportAllocs()
 		b.SetParallelism(8)
 		b.RunParallel(func(pb *testing.PB) {
-			for at := 0; pb.Next(); at++ {
-				_ = hooks(ctx, cmds[at%len(cmds)])
+			for call := newCaller(); pb.Next(); {
+				call()
 			}
 		})
 	})

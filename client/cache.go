@@ -18,8 +18,8 @@ const longestWait = time.Second
 type question struct {
 	key     *ruledKey
 	command *command
-	// form is the Go type that the reply is read into.
-	form redis.CmdType
+	// form is the Go type that the reply is read into. With no padding, a question hashes faster.
+	form int
 	args string
 }
 
@@ -44,7 +44,7 @@ func newQuestion(key *ruledKey, c *command, cmd redis.Cmder) (q question, exact 
 			return q, false
 		}
 	}
-	return question{key, c, cmd.GetCmdType(), string(args)}, true
+	return question{key, c, int(cmd.GetCmdType()), string(args)}, true
 }
 
 // cached is the last reply to a question.

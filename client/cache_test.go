@@ -16,9 +16,9 @@ import (
 	"github.com/keyheat/keyheat/internal/testserver"
 )
 
-func cachedApp(t *testing.T, options Options, config ...string) (*app, *testserver.Server) {
+func cachedApp(t *testing.T, options Options) (*app, *testserver.Server) {
 	t.Helper()
-	s := testserver.Start(t, config...)
+	s := testserver.Start(t)
 	s.Do("SET hot old")
 	a := attach(t, plain(s), options)
 	obey(t, s.Admin, testrule.New(rule.Cache, "hot", long), a)

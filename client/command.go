@@ -67,6 +67,13 @@ var builtinCommands = sync.OnceValue(func() commandsByName {
 type commandTable struct {
 	known   atomic.Pointer[commandsByName]
 	unknown chan string
+	// shortcuts saves the first commands used a lookup in the map, which is a fifth of the hooks' time.
+	shortcuts [128]atomic.Pointer[spelling]
+}
+
+type spelling struct {
+	name    string
+	command *command
 }
 
 func (t *commandTable) init() {
@@ -78,11 +85,24 @@ func (t *commandTable) lookup(args []any) *command {
 	if len(args) == 0 {
 		return unknownCommand
 	}
-	known, name := *t.known.Load(), text(args[0])
-	if c := known[name]; c != nil {
-		return c
+	name := text(args[0])
+	if name == "" {
+		return unknownCommand
 	}
-	if c := known[strings.ToLower(name)]; c != nil {
+	place := &t.shortcuts[(len(name)*31+int(name[0])*7+int(name[len(name)/2])*3+int(name[len(name)-1]))%len(t.shortcuts)]
+	first := place.Load()
+	if first != nil && first.name == name {
+		return first.command
+	}
+	known := *t.known.Load()
+	c := known[name]
+	if c == nil {
+		c = known[strings.ToLower(name)]
+	}
+	if c != nil {
+		if first == nil {
+			place.Store(&spelling{strings.Clone(name), c})
+		}
 		return c
 	}
 	offer(t.unknown, name)
@@ -132,9 +152,14 @@ func (h *Heat) askAbout(name string) (*command, error) {
 
 // text is an argument as it is sent, for any type that a key can sensibly have.
 func text(arg any) string {
-	switch arg := arg.(type) {
-	case string:
+	if arg, isString := arg.(string); isString {
 		return arg
+	}
+	return otherText(arg)
+}
+
+func otherText(arg any) string {
+	switch arg := arg.(type) {
 	case []byte:
 		return string(arg)
 	case *string:
@@ -189,11 +214,28 @@ func (c *command) eachKey(args []any, visit func(key string, write bool)) {
 	}
 }
 
-// isNamed reports whether args is a call of the command, whose name is in lower case.
-func isNamed(args []any, name string) bool {
+// stateChange is a command that changes how its connection runs later ones.
+type stateChange int
+
+const (
+	noChange stateChange = iota
+	selects
+	watches
+	beginsTransaction
+)
+
+func stateChangeOf(args []any) stateChange {
 	if len(args) == 0 {
-		return false
+		return noChange
 	}
-	first, _ := args[0].(string)
-	return len(first) == len(name) && strings.EqualFold(first, name)
+	switch name, _ := args[0].(string); {
+	case len(name) != len("watch") && len(name) != len("select"):
+	case strings.EqualFold(name, "select"):
+		return selects
+	case strings.EqualFold(name, "watch"):
+		return watches
+	case strings.EqualFold(name, "multi"):
+		return beginsTransaction
+	}
+	return noChange
 }

@@ -171,14 +171,15 @@ func (f *follower) hear(text []byte, db int) {
 	case m.Invite != nil:
 		const longestInvite, leastBytes = 10 * time.Second, 1024
 		f.request(request{
-			f.lines, millis(m.Invite.ForMs, 0, longestInvite), millis(m.Invite.EveryMs, reportEvery, tapline.MaxMs*time.Millisecond),
-			min(max(m.Invite.MaxBytes, leastBytes), tapline.MaxBytes),
+			outlet: f.lines, length: millis(m.Invite.ForMs, 0, longestInvite),
+			every:    millis(m.Invite.EveryMs, reportEvery, tapline.MaxMs*time.Millisecond),
+			maxBytes: min(max(m.Invite.MaxBytes, leastBytes), tapline.MaxBytes),
 		})
 	case m.RollCall != nil && !f.answering.Swap(true):
 		f.spawn(func() {
 			sleep(f.ctx, rand.N(millis(m.RollCall.WithinMs, time.Millisecond, 10*time.Second)))
 			f.answering.Store(false)
-			offer(f.lines, encodeLine(f.statusLine()))
+			offer(f.lines, outgoing{text: encodeLine(f.statusLine())})
 		})
 	}
 }
@@ -192,7 +193,7 @@ func (f *follower) publishLines() {
 		select {
 		case line := <-f.lines:
 			side := f.listening.Load()
-			if side != nil && f.problems.addRefusal("keyheat cannot be answered over Pub/Sub", side.Publish(f.ctx, f.prefix.Tap(), line).Err()) {
+			if side != nil && f.problems.addRefusal("keyheat cannot be answered over Pub/Sub", side.Publish(f.ctx, f.prefix.Tap(), line.text).Err()) {
 				sleep(f.ctx, retryRefused)
 			}
 		case <-f.ctx.Done():

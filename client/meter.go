@@ -80,7 +80,7 @@ func (m *meter) newChain() *meterChain {
 
 func (c *meterChain) saw(cmd redis.Cmder, err error) {
 	h, args := c.heat, cmd.Args()
-	if err == nil && len(args) == 2 && isNamed(args, "select") {
+	if err == nil && len(args) == 2 && stateChangeOf(args) == selects {
 		db, _ := strconv.Atoi(text(args[1]))
 		c.selected.Store(int64(db))
 	}

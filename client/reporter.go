@@ -9,7 +9,13 @@ import (
 const reportEvery = 250 * time.Millisecond
 
 // outlet takes lines to a keyheat. A line that finds it full is dropped.
-type outlet chan []byte
+type outlet chan outgoing
+
+// outgoing is a line, and the commands that go unreported if it is lost.
+type outgoing struct {
+	text []byte
+	ops  int64
+}
 
 func newOutlet() outlet { return make(outlet, 4) }
 
@@ -18,6 +24,8 @@ type request struct {
 	outlet        outlet
 	length, every time.Duration
 	maxBytes      int
+	// lost is the commands whose lines never left the outlet since it last asked.
+	lost int64
 }
 
 func (h *Heat) request(r request) {
@@ -87,6 +95,7 @@ func (r *reporter) take(request request) {
 		l = &listener{counts: newCounts(), since: now(), due: now() + reportEvery + rand.N(request.every-reportEvery+1)}
 		r.listeners[request.outlet] = l
 	}
+	l.counts.dropped += request.lost
 	l.request, l.until = request, now()+request.length
 }
 
@@ -121,10 +130,10 @@ func (r *reporter) collectLocalReads() {
 func (r *reporter) send(l *listener) {
 	at := now()
 	r.identifyServers(l.counts)
-	line := r.countsLine(l.counts, at-l.since, l.maxBytes)
+	line := outgoing{r.countsLine(l.counts, at-l.since, l.maxBytes), l.counts.dropped + l.counts.total()}
 	var lost int64
 	if !offer(l.outlet, line) {
-		lost = l.counts.dropped + l.counts.total()
+		lost = line.ops
 	}
 	l.counts.reset()
 	l.counts.dropped, l.since, l.due = lost, at, at+l.every

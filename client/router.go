@@ -69,8 +69,6 @@ func (r *router) stopForGood() {
 	}
 }
 
-func changesConnection(args []any) bool { return isNamed(args, "watch") || isNamed(args, "select") }
-
 func (r *router) DialHook(next redis.DialHook) redis.DialHook { return next }
 
 func (r *router) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
@@ -81,7 +79,7 @@ func (r *router) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 			return nil
 		}
 		if own.Load() {
-			if args := cmd.Args(); changesConnection(args) || isNamed(args, "multi") {
+			if stateChangeOf(cmd.Args()) != noChange {
 				r.stopForGood()
 			}
 			if ruled := r.heat.ruled.Load(); ruled != nil && r.working() {
@@ -100,7 +98,7 @@ func (r *router) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.Proce
 		}
 		if own.Load() {
 			for _, cmd := range cmds {
-				if changesConnection(cmd.Args()) {
+				if change := stateChangeOf(cmd.Args()); change == selects || change == watches {
 					r.stopForGood()
 				}
 			}

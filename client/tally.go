@@ -108,7 +108,7 @@ func (t *tally) count(m *meter, db int, command *command, cmd redis.Cmder, err e
 	if reply, ok := cmd.(*redis.StringCmd); ok {
 		bytes = len(reply.Val())
 	}
-	if command.soleKey > 0 {
+	if command.soleKey > 0 && command.Write {
 		bytes += requestBytes(args)
 	}
 	missed := err != nil && errors.Is(err, redis.Nil)

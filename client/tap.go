@@ -23,18 +23,18 @@ const (
 
 // feedTap keeps a connection to the tap while there is one, until the outlet closes.
 func (h *Heat) feedTap(lines outlet) {
-	for {
+	for lost := int64(0); ; {
 		conn, err := h.dialTap()
 		if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted || errors.Is(err, os.ErrPermission) {
 			h.problems.add("the tap cannot be used: %v", err)
 		}
 		if err == nil {
-			h.request(request{lines, forever, reportEvery, tapline.MaxBytes})
-			h.writeLines(conn, lines)
+			h.request(request{lines, forever, reportEvery, tapline.MaxBytes, lost})
+			lost = h.writeLines(conn, lines)
 			h.request(request{outlet: lines})
 			// These would be old by the next connection.
 			for len(lines) > 0 {
-				<-lines
+				lost += (<-lines).ops
 			}
 		}
 		if !sleep(h.ctx, redialEvery/2+rand.N(redialEvery)) {
@@ -53,7 +53,8 @@ func (h *Heat) dialTap() (net.Conn, error) {
 	return new(net.Dialer).DialContext(ctx, tap.Network, tap.Addr)
 }
 
-func (h *Heat) writeLines(conn net.Conn, lines outlet) {
+// writeLines returns the commands in the line that it could not write.
+func (h *Heat) writeLines(conn net.Conn, lines outlet) (lost int64) {
 	hungUp := make(chan struct{})
 	go func() {
 		defer close(hungUp)
@@ -68,15 +69,16 @@ func (h *Heat) writeLines(conn net.Conn, lines outlet) {
 
 	greeting := h.statusLine()
 	greeting.Token = h.options.TapToken
-	for line, open := encodeLine(greeting), true; open; {
+	for line, open := (outgoing{text: encodeLine(greeting)}), true; open; {
 		_ = conn.SetWriteDeadline(time.Now().Add(tapTimeout)) // the write meets any error
-		if _, err := conn.Write(line); err != nil {
-			return
+		if _, err := conn.Write(line.text); err != nil {
+			return line.ops
 		}
 		select {
 		case line, open = <-lines:
 		case <-hungUp:
-			return
+			return 0
 		}
 	}
+	return 0
 }

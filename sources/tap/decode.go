@@ -7,6 +7,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	fastjson "github.com/goccy/go-json"
+
 	"github.com/keyheat/keyheat/internal/tapline"
 )
 
@@ -16,7 +18,12 @@ const mostCount = 1e12
 // decode returns what it could read even with an error, which never quotes the line.
 func decode(text []byte) (*tapline.Line, error) {
 	var line tapline.Line
-	err := json.Unmarshal(text, &line)
+	// The standard decoder takes over a microsecond for each key, but explains a fault better.
+	err := fastjson.Unmarshal(text, &line)
+	if err != nil {
+		line = tapline.Line{}
+		err = json.Unmarshal(text, &line)
+	}
 	wrongType, isWrongType := errors.AsType[*json.UnmarshalTypeError](err)
 	switch {
 	case line.V > tapline.Version:
