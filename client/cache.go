@@ -11,8 +11,12 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-// longestWait is how long a read waits for another's request before it makes its own.
-const longestWait = time.Second
+// How long after a request others wait for it, before they make their own. A
+// pipeline's reply comes only with all the rest, which any slow node holds up.
+const (
+	waitForCommand  = time.Second
+	waitForPipeline = 20 * time.Millisecond
+)
 
 // question is all that decides a reply, beside the key's value.
 type question struct {
@@ -65,11 +69,11 @@ func (c *cached) goodFor(r *read) bool {
 
 // flight is a request whose reply other reads wait for.
 type flight struct {
-	asked      instant
-	generation uint64
-	ttl        *redis.IntCmd
-	landed     chan struct{}
-	result     *cached
+	asked, overdue instant
+	generation     uint64
+	ttl            *redis.IntCmd
+	landed         chan struct{}
+	result         *cached
 }
 
 type localCache struct {
@@ -117,7 +121,7 @@ func (r *read) answerWith(c *cached) bool {
 }
 
 // board puts a read on a flight, and reports whether the cache will see to it.
-func (h *Heat) board(r *read) bool {
+func (h *Heat) board(r *read, worthWaiting time.Duration) bool {
 	if !h.inForce(r.rules.cache, r.began) {
 		return false
 	}
@@ -131,11 +135,12 @@ func (h *Heat) board(r *read) bool {
 	if c != nil && c.unfit && r.began-c.asked < r.rules.cache.stale {
 		return false
 	}
-	if f := h.cache.flights[r.question]; f != nil && f.generation == r.generation && r.began-f.asked < min(longestWait, r.rules.cache.stale) {
+	if f := h.cache.flights[r.question]; f != nil && f.generation == r.generation && r.began < f.overdue {
 		r.joined = f
 		return true
 	}
 	r.led = &flight{asked: now(), generation: r.generation, landed: make(chan struct{})}
+	r.led.overdue = r.led.asked + min(worthWaiting, r.rules.cache.stale)
 	r.led.ttl = redis.NewIntCmd(h.ctx, "pttl", r.question.key.name)
 	r.led.ttl.SetVal(ttlUnknown)
 	h.cache.flights[r.question] = r.led
@@ -143,6 +148,28 @@ func (h *Heat) board(r *read) bool {
 }
 
 const ttlNone, ttlMissing, ttlUnknown = -1, -2, -3
+
+// fillFromPrimary flies a flight for a client that would send it to a replica,
+// where it could miss a write. If that fails, the read is left to the client.
+func (h *Heat) fillFromPrimary(callerCtx context.Context, r *read) {
+	defer func() { h.land(r); r.led = nil }()
+	ctx, cancel := withinPatience(callerCtx, detourTimeout)
+	defer cancel()
+	primary, err := h.sideFor(ctx, r.question.key.name)
+	if err != nil || primary.failing.Load() {
+		return
+	}
+	pipe, clone := primary.Pipeline(), r.cmd.Clone()
+	_ = pipe.BatchProcess(ctx, clone, r.led.ttl) // only queues
+	_, _ = pipe.Exec(ctx)                        // each command has its own error
+	if r.answered = isReply(clone.Err()) || isCallersFault(clone.Err()); r.answered {
+		replyOf(clone).answer(r.cmd)
+		return
+	}
+	if r.led.ttl.SetVal(ttlUnknown); callerCtx.Err() == nil {
+		h.fail(primary)
+	}
+}
 
 func (h *Heat) land(r *read) {
 	f := r.led
@@ -186,15 +213,21 @@ func (h *Heat) cacheable(r *read) *cached {
 }
 
 // awaitFlight reports whether the flight that the read joined has answered it.
-func (h *Heat) awaitFlight(ctx context.Context, r *read) bool {
-	f := r.joined
-	patience := time.NewTimer(longestWait)
-	defer patience.Stop()
+func (r *read) awaitFlight(ctx context.Context) bool {
+	ctx, cancel := withinPatience(ctx, r.joined.overdue-now())
+	defer cancel()
 	select {
-	case <-f.landed:
-		return r.answerWith(f.result)
-	case <-patience.C:
+	case <-r.joined.landed:
 	case <-ctx.Done():
 	}
-	return false
+	return r.answerFromFlight()
+}
+
+func (r *read) answerFromFlight() bool {
+	select {
+	case <-r.joined.landed:
+		return r.answerWith(r.joined.result)
+	default:
+		return false
+	}
 }

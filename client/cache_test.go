@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -85,6 +87,7 @@ func TestEveryWayOfWritingIsSeenAtOnce(t *testing.T) {
 			"mset":        func(v string) { a.MSet(ctx, "{k}other", 1, key, v) },
 			"rename":      func(v string) { a.Set(ctx, "{k}other", v, 0); a.Rename(ctx, "{k}other", key) },
 			"script":      func(v string) { a.Eval(ctx, "return redis.call('SET', KEYS[1], ARGV[1])", []string{key}, v) },
+			"counted":     func(v string) { a.Do(ctx, "EVAL", "return redis.call('SET', KEYS[1], ARGV[1])", uint8(1), key, v) },
 			"pipeline":    func(v string) { _, _ = a.Pipelined(ctx, set(v)) },
 			"transaction": func(v string) { _, _ = a.TxPipelined(ctx, set(v)) },
 			"watch": func(v string) {
@@ -273,5 +276,94 @@ func TestCancelledLeaderHarmsNoOtherReader(t *testing.T) {
 	if err := a.Get(cancelled, "hot").Err(); !errors.Is(err, context.Canceled) {
 		t.Errorf("the cancelled read gave %v", err)
 	}
+	a.wantGet("hot", "old")
+}
+
+func TestCancelledReadFailsThoughTheKeyIsCached(t *testing.T) {
+	t.Parallel()
+	a, _ := cachedApp(t, Options{})
+	cancelled, cancel := context.WithCancel(t.Context())
+	cancel()
+	_, piped := a.Pipelined(cancelled, func(pipe redis.Pipeliner) error { return pipe.Get(cancelled, "hot").Err() })
+	if err := a.Get(cancelled, "hot").Err(); !errors.Is(err, context.Canceled) || !errors.Is(piped, context.Canceled) {
+		t.Errorf("the reads gave %v and %v", err, piped)
+	}
+}
+
+func TestReadOutlivesAStuckRequestThatItJoined(t *testing.T) {
+	t.Parallel()
+	a, _ := cachedApp(t, Options{})
+	stuck, release := make(chan struct{}), make(chan struct{})
+	var holding atomic.Bool
+	a.AddHook(delayed{"get", func() {
+		if holding.Swap(false) {
+			close(stuck)
+			<-release
+		}
+	}})
+	eventually(t, "the new chain is found", a.heat.router.buried.Load)
+	a.Set(t.Context(), "hot", "new", 0)
+	holding.Store(true)
+	var leader sync.WaitGroup
+	leader.Go(func() { a.Get(t.Context(), "hot") })
+	<-stuck
+	ctx, cancel := context.WithTimeout(t.Context(), waitForCommand*9/10)
+	defer cancel()
+	if got, err := a.Get(ctx, "hot").Result(); got != "new" {
+		t.Errorf("the read gave %q, %v", got, err)
+	}
+	close(release)
+	leader.Wait()
+}
+
+func TestPipelineStuckOnAnotherNodeDoesNotKeepTheCacheEmpty(t *testing.T) {
+	t.Parallel()
+	servers := testserver.StartCluster(t, 2, 0)
+	ctx, a := t.Context(), attach(t, plainCluster(t, servers), Options{})
+	a.Set(ctx, "a", "old", 0)
+	a.Get(ctx, "b")
+	obey(t, a, testrule.New(rule.Cache, "a", long), a)
+	a.Set(ctx, "a", "new", 0)
+
+	stuck := servers[testrule.Primary("b", 2)]
+	_ = stuck.Process.Signal(syscall.SIGSTOP)
+	var pipeline sync.WaitGroup
+	defer pipeline.Wait()
+	defer func() { _ = stuck.Process.Signal(syscall.SIGCONT) }()
+	pipeline.Go(func() {
+		_, _ = a.Pipelined(ctx, func(pipe redis.Pipeliner) error { pipe.Get(ctx, "a"); return pipe.Get(ctx, "b").Err() })
+	})
+	var waited time.Duration
+	eventually(t, "the pipeline leads a flight", func() bool {
+		a.heat.cache.mu.Lock()
+		defer a.heat.cache.mu.Unlock()
+		for _, f := range a.heat.cache.flights {
+			waited = f.overdue - f.asked
+		}
+		return waited > 0
+	})
+	if got := calls("get", a.gets("a", 100), servers[testrule.Primary("a", 2)])[0]; got > 4 || waited > waitForPipeline {
+		t.Errorf("%d reads reached the server, and others wait %s for a pipeline", got, waited)
+	}
+}
+
+func TestClientThatReadsReplicasFillsFromThePrimary(t *testing.T) {
+	t.Parallel()
+	primary := testserver.Start(t)
+	primary.Do("SET hot old")
+	replica := primary.StartReplica()
+	a := attach(t, redis.NewClusterClient(&redis.ClusterOptions{ReadOnly: true, ClusterSlots: func(context.Context) ([]redis.ClusterSlot, error) {
+		return []redis.ClusterSlot{{End: 16383, Nodes: []redis.ClusterNode{{Addr: primary.Addr}, {Addr: replica.Addr}}}}, nil
+	}}), Options{})
+	obey(t, primary.Admin, testrule.New(rule.Cache, "hot", long), a)
+	replica.Do("CLIENT PAUSE 60000 WRITE")
+	a.Set(t.Context(), "hot", "new", 0)
+	a.wantGet("hot", "new")
+	if got := calls("get", a.gets("hot", 100), primary, replica); got[0] > 3 || got[1] > 0 {
+		t.Errorf("the primary and the replica had %v reads", got)
+	}
+
+	primary.Stop()
+	a.heat.forgetCached()
 	a.wantGet("hot", "old")
 }

@@ -31,6 +31,8 @@ type Heat struct {
 	prefix  rule.Prefix
 	// id tells this attachment's broadcasts from others'.
 	id string
+	// readsReplicas is set for a cluster client that sends reads to replicas.
+	readsReplicas bool
 
 	commands commandTable
 	servers  servers
@@ -58,6 +60,8 @@ type Heat struct {
 
 // Attach adds keyheat to rdb. It does not wait for the network, so its error is
 // only ever for a wrong option, or a client that is attached already.
+//
+// Call it after adding other hooks, and before making clones with WithTimeout.
 func Attach(rdb redis.UniversalClient, options Options) (*Heat, error) {
 	if rdb == nil {
 		return nil, errors.New("keyheat: the Redis client is nil")
@@ -86,6 +90,7 @@ func Attach(rdb redis.UniversalClient, options Options) (*Heat, error) {
 	h.servers = h.meterServers(rdb)
 	// Adding a meter has built the chains anew.
 	h.router.findOwnChains()
+	h.router.attached.Store(true)
 
 	h.spawn(h.tellProblems)
 	h.spawn(h.report)

@@ -205,6 +205,8 @@ func (c *command) eachKey(args []any, visit func(key string, write bool)) {
 			f.words = strconv.AppendInt(f.words, int64(arg), 10)
 		case int64:
 			f.words = strconv.AppendInt(f.words, arg, 10)
+		case int8, int16, int32, uint, uint8, uint16, uint32, uint64, float32, float64:
+			f.words = fmt.Append(f.words, arg)
 		}
 		f.args = append(f.args, f.words[start:])
 	}

@@ -9,10 +9,16 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-const (
-	// detourTimeout is the most that a copy or a replica that hangs adds to a read.
-	detourTimeout = 250 * time.Millisecond
-)
+// detourTimeout is the most that a copy or a replica that hangs adds to a read.
+const detourTimeout = 250 * time.Millisecond
+
+// withinPatience keeps half of the caller's time for the caller's own request.
+func withinPatience(ctx context.Context, most time.Duration) (context.Context, context.CancelFunc) {
+	if deadline, limited := ctx.Deadline(); limited {
+		most = min(most, time.Until(deadline)/2)
+	}
+	return context.WithTimeout(ctx, most)
+}
 
 // rest is how long reads go straight to the original after a detour has found nothing.
 func (l *lease) rest() time.Duration { return min(l.stale, time.Second) }
@@ -61,12 +67,7 @@ func (h *Heat) takeDetour(callerCtx context.Context, reads []*read) {
 	if d == nil {
 		return
 	}
-	// Half of the caller's time is kept for the original.
-	timeout := detourTimeout
-	if deadline, limited := callerCtx.Deadline(); limited {
-		timeout = min(timeout, time.Until(deadline)/2)
-	}
-	ctx, cancel := context.WithTimeout(callerCtx, timeout)
+	ctx, cancel := withinPatience(callerCtx, detourTimeout)
 	defer cancel()
 
 	replies, err := d.read(ctx, reads)

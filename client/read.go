@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -43,7 +44,7 @@ func (h *Heat) ruledRead(ruled *ruledKeys, cmd redis.Cmder) (r read, applies boo
 
 func (h *Heat) process(ctx context.Context, ruled *ruledKeys, cmd redis.Cmder, next redis.ProcessHook) error {
 	r, applies := h.ruledRead(ruled, cmd)
-	if !applies {
+	if !applies || ctx.Err() != nil {
 		return next(ctx, cmd)
 	}
 	if h.answerFromCache(&r) {
@@ -70,7 +71,7 @@ func (h *Heat) processPipeline(ctx context.Context, ruled *ruledKeys, cmds []red
 			reads[i] = new(r)
 		}
 	}
-	if reads == nil {
+	if reads == nil || ctx.Err() != nil {
 		return next(ctx, cmds)
 	}
 	// A read keeps its place in the pipeline if the pipeline writes its key.
@@ -100,23 +101,21 @@ func (h *Heat) processPipeline(ctx context.Context, ruled *ruledKeys, cmds []red
 func (h *Heat) serve(ctx context.Context, cmds []redis.Cmder, reads []*read, send redis.ProcessPipelineHook) error {
 	ruled := slices.DeleteFunc(slices.Clone(reads), func(r *read) bool { return r == nil || r.answered })
 	var detouring []*read
+	worthWaiting := waitForCommand
+	if len(cmds) > 1 {
+		worthWaiting = waitForPipeline
+	}
 	for _, r := range ruled {
-		if r.answered = h.shed(ctx, r); !r.answered && !h.board(r) {
+		if r.answered = h.shed(ctx, r); !r.answered && !h.board(r, worthWaiting) {
 			detouring = append(detouring, r)
+		} else if r.led != nil && h.readsReplicas {
+			h.fillFromPrimary(ctx, r)
 		}
 	}
 	h.takeDetours(ctx, detouring)
 	err := h.sendUnanswered(ctx, cmds, reads, send)
+	err = cmp.Or(err, awaitFlights(ctx, ruled, send))
 
-	var late []redis.Cmder
-	for _, r := range ruled {
-		if r.joined != nil && !h.awaitFlight(ctx, r) {
-			late = append(late, r.cmd)
-		}
-	}
-	if len(late) > 0 {
-		err = errors.Join(err, send(ctx, late))
-	}
 	// As go-redis does, return the first command's error.
 	for _, cmd := range cmds {
 		if cmd.Err() != nil {
@@ -124,6 +123,28 @@ func (h *Heat) serve(ctx context.Context, cmds []redis.Cmder, reads []*read, sen
 		}
 	}
 	if slices.ContainsFunc(ruled, func(r *read) bool { return r.led != nil && r.led.ttl.Err() != nil }) {
+		return nil
+	}
+	return err
+}
+
+// awaitFlights sends those reads itself whose flights are late.
+func awaitFlights(ctx context.Context, reads []*read, send redis.ProcessPipelineHook) error {
+	var (
+		late []*read
+		wire []redis.Cmder
+	)
+	for _, r := range reads {
+		if r.joined != nil && !r.awaitFlight(ctx) {
+			late, wire = append(late, r), append(wire, r.cmd)
+		}
+	}
+	if len(late) == 0 {
+		return nil
+	}
+	err := send(ctx, wire)
+	// On a slow server, the wait may have left too little time for any but the flight's reply.
+	if !isReply(err) && !slices.ContainsFunc(late, func(r *read) bool { return !r.answerFromFlight() }) {
 		return nil
 	}
 	return err

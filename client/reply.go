@@ -120,7 +120,8 @@ func detached(cmd redis.Cmder) reply {
 }
 
 // weigh returns about how much memory a value takes, and whether it could not
-// have come from a key that is missing.
+// have come from a key that is missing. Some replies have a zero element for each
+// that was asked for, whether it is there or not.
 func weigh(value any) (bytes int64, provesKey bool) {
 	const perElement, perMapEntry = 16, 48
 	switch value := value.(type) {
@@ -134,8 +135,9 @@ func weigh(value any) (bytes int64, provesKey bool) {
 		return 0, value
 	case []string:
 		for _, element := range value {
-			bytes += perElement + int64(len(element))
+			bytes, provesKey = bytes+perElement+int64(len(element)), provesKey || element != ""
 		}
+		return bytes, provesKey
 	case []redis.Z:
 		for _, element := range value {
 			member, _ := weigh(element.Member)
@@ -155,8 +157,7 @@ func weigh(value any) (bytes int64, provesKey bool) {
 			bytes += both
 		}
 	case []int64:
-		bytes = 8 * int64(len(value))
-	// The rest have an element for each that was asked for, whether it is there or not.
+		return 8 * int64(len(value)), slices.ContainsFunc(value, func(number int64) bool { return number != 0 })
 	case []bool:
 		return int64(len(value)), slices.Contains(value, true)
 	case []float64:

@@ -5,6 +5,8 @@ import (
 	"sync/atomic"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/keyheat/keyheat/internal/rule"
 )
 
 // router is the hook that carries rules out.
@@ -20,6 +22,9 @@ type router struct {
 	rebuilt atomic.Bool
 	// stateful is set once the pool's connections may be in a transaction or another database.
 	stateful atomic.Bool
+	// buried is set if the client's own chain is built anew once attached is set:
+	// a hook now lies between the router and the servers.
+	attached, buried atomic.Bool
 }
 
 // probe is a PING that the router answers itself.
@@ -50,13 +55,24 @@ func (r *router) refresh() {
 
 func (r *router) working() bool { return !r.stateful.Load() }
 
+// carries reports whether a kind of rule can be followed. A read on the
+// package's own connections would skip a later hook, which may decode values.
+func (r *router) carries(kind rule.Kind) bool {
+	ownConnections := kind == rule.Copies || kind == rule.ReplicaReads || kind == rule.Cache && r.heat.readsReplicas
+	return r.working() && !(ownConnections && r.buried.Load())
+}
+
 // answers reports whether cmd is a probe that goes no further.
 func (r *router) answers(cmd redis.Cmder, own *atomic.Bool) bool {
 	p, isProbe := cmd.(*probe)
 	if !isProbe || r.heat.ctx.Err() != nil {
 		return false
 	}
-	if p.taken = p.from != r; !p.taken {
+	if p.taken = p.from != r; !p.taken && !own.Load() {
+		if r.attached.Load() && !r.buried.Swap(true) {
+			// The leases that it rules out must end before the chain follows any.
+			r.heat.applyRules()
+		}
 		own.Store(true)
 	}
 	p.SetVal("PONG")

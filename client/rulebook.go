@@ -159,7 +159,7 @@ func (h *Heat) applyRules() {
 
 	tended := 0
 	for field, e := range b.entries {
-		if e.lease != nil && (e.lease.Rev != e.Rev || serverMs >= e.ExpiresMs || !h.router.working()) {
+		if e.lease != nil && (e.lease.Rev != e.Rev || serverMs >= e.ExpiresMs || !h.router.carries(e.Kind)) {
 			e.lease.stop()
 			e.lease = nil
 		}
@@ -170,6 +170,9 @@ func (h *Heat) applyRules() {
 		}
 	}
 	rules := map[string]keyRules{}
+	if !h.router.carries(rule.Cache) {
+		clear(b.promoted)
+	}
 	for key, until := range b.promoted {
 		promoted := rule.Rule{Kind: rule.Cache, ExpiresMs: h.clock.unixMs(until)}
 		rules[key] = keyRules{cache: &lease{Rule: promoted, stale: min(promotedStale, h.options.MaxStale)}}
@@ -192,6 +195,8 @@ func (h *Heat) willFollow(r *rule.Rule, tended int) bool {
 	switch {
 	case !h.options.accepts(r.Kind) || !h.router.working():
 		return false
+	case !h.router.carries(r.Kind):
+		reason = "it would skip a hook that was added after Attach"
 	case h.options.protects(string(r.Key)):
 		reason = "the application never lets a rule touch it"
 	case r.Kind == rule.Copies && r.Stale() > h.options.MaxStale:

@@ -37,6 +37,7 @@ func loneServer(options *redis.Options) group {
 func (h *Heat) meterServers(rdb redis.UniversalClient) servers {
 	switch client := rdb.(type) {
 	case clusterClient:
+		h.readsReplicas = client.Options().ReadOnly
 		return &cluster{client, newMetering(h, client.OnNewNode)}
 	case ringClient:
 		r := &ring{client}
@@ -67,6 +68,7 @@ func (s single) doubt()                                                    {}
 
 // The clients are known by their methods, so that a type which embeds one will do.
 type clusterClient interface {
+	Options() *redis.ClusterOptions
 	OnNewNode(func(*redis.Client))
 	ForEachShard(context.Context, func(context.Context, *redis.Client) error) error
 	MasterForKey(context.Context, string) (*redis.Client, error)

@@ -83,9 +83,29 @@ func TestMissingCopyIsNotTakenForAnEmptyKey(t *testing.T) {
 		if a.SCard(ctx, "hot").Val() != 1 || len(a.SMembers(ctx, "hot").Val()) != 1 || a.SIsMember(ctx, "hot", "other").Val() || !a.SIsMember(ctx, "hot", "member").Val() {
 			t.Fatalf("round %d read an empty key", round)
 		}
+		s.Admin.Del(ctx, string(r.Copies[round%3]))
+		members := redis.NewIntSliceCmd(ctx, "smismember", "hot", "member")
+		if err := a.Process(ctx, members); err != nil || members.Val()[0] != 1 {
+			t.Fatalf("round %d read %v", round, members)
+		}
 	}
 	if refills := s.Info().Calls["restore"]; refills < 50 {
 		t.Errorf("there were only %d refills", refills)
+	}
+}
+
+func TestHookAddedAfterAttachIsNeverSkipped(t *testing.T) {
+	t.Parallel()
+	s := testserver.Start(t)
+	s.Do("SET hot value")
+	a, r := attach(t, plain(s), Options{}), testrule.Copies("hot", long, 4)
+	obey(t, s.Admin, r, a)
+	a.awaitCopies(r, s.Admin)
+	var seen atomic.Int64
+	a.AddHook(delayed{"get", func() { seen.Add(1) }})
+	a.awaitProblem("added after Attach")
+	if a.gets("hot", 100)(); seen.Load() != 100 || slices.Contains(a.heat.statusLine().Accepts, rule.Copies) {
+		t.Errorf("the hook saw %d reads, and the application accepts %v", seen.Load(), a.heat.statusLine().Accepts)
 	}
 }
 
