@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -45,7 +46,22 @@ type Target struct {
 	Map            AddressMap
 	SentinelMaster string
 	SentinelLogin  Login
+
+	// tunnelled is an announced address that only Addr leads to. It is learnt
+	// while go-redis may still be dialling in the background.
+	tunnelled atomic.Pointer[string]
 }
+
+// Fresh returns the target as the user gave it, without what was learnt since.
+func (t *Target) Fresh() *Target {
+	return &Target{
+		Addr: t.Addr, DB: t.DB, Login: t.Login, TLS: t.TLS, Map: t.Map,
+		SentinelMaster: t.SentinelMaster, SentinelLogin: t.SentinelLogin,
+	}
+}
+
+// Tunnel says that the node which announces addr is reached by the target's own address.
+func (t *Target) Tunnel(addr string) { t.tunnelled.Store(&addr) }
 
 // IsSocket reports whether addr is the path of a unix socket.
 func IsSocket(addr string) bool { return strings.HasPrefix(addr, "/") }
@@ -56,6 +72,9 @@ func (t *Target) Dial(ctx context.Context, addr string) (net.Conn, error) {
 	defer cancel()
 
 	network, mapped := "tcp", t.Map.Apply(addr)
+	if tunnelled := t.tunnelled.Load(); tunnelled != nil && *tunnelled == addr {
+		mapped = t.Map.Apply(t.Addr)
+	}
 	if IsSocket(mapped) {
 		network = "unix"
 	}

@@ -44,10 +44,7 @@ func (r *Roster) discoverCluster(ctx context.Context, client *redis.Client, seed
 	// The user's address may be a name that leads to any node, so the announced
 	// one is better. But behind a tunnel, the user's is the only one that works.
 	if view.self != t.Addr && t.Map.Apply(view.self) == view.self && r.isElsewhere(ctx, view.self, seed) {
-		if t.Map == nil {
-			t.Map = target.AddressMap{}
-		}
-		t.Map[view.self] = t.Map.Apply(t.Addr)
+		t.Tunnel(view.self)
 	}
 	return nil
 }

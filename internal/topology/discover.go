@@ -30,9 +30,8 @@ type Member struct {
 	Replica bool
 }
 
-// Discover asks the target's address what it is part of. It may add to the
-// target's address map, so nothing else may use the target meanwhile. Its
-// error is a *target.Fault.
+// Discover asks the target's address what it is part of. It may teach the target
+// a tunnel. Its error is a *target.Fault.
 func Discover(ctx context.Context, t *target.Target) (*Roster, error) {
 	client, seed, login, err := greet(ctx, t)
 	if err != nil {
