@@ -59,7 +59,7 @@ func (r *router) working() bool { return !r.stateful.Load() }
 // package's own connections would skip a later hook, which may decode values.
 func (r *router) carries(kind rule.Kind) bool {
 	ownConnections := kind == rule.Copies || kind == rule.ReplicaReads || kind == rule.Cache && r.heat.readsReplicas
-	return r.working() && !(ownConnections && r.buried.Load())
+	return r.working() && (!ownConnections || !r.buried.Load())
 }
 
 // answers reports whether cmd is a probe that goes no further.
