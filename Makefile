@@ -1,5 +1,6 @@
-GOLANGCI_LINT_VERSION = v2.15.0
-LINTER = $(CURDIR)/.tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
+GOLANGCI_LINT_VERSION = 2.12.2
+LINTER_PREFIX = $(CURDIR)/.tools/golangci-lint-$(GOLANGCI_LINT_VERSION)
+LINTER = $(LINTER_PREFIX)/bin/golangci-lint
 MODULES = . internal/bench
 
 # Sets the variable through which the demo and the tests find their server.
@@ -27,8 +28,10 @@ lint: $(LINTER)
 	@unformatted=$$(gofmt -l *.go */) && test -z "$$unformatted" || { echo "run gofmt -w on: $$unformatted"; exit 1; }
 	for module in $(MODULES); do (cd $$module && go vet -tags java ./... && $(LINTER) run ./...) || exit 1; done
 
+# Building it takes three minutes, so a ready one comes first.
 $(LINTER):
-	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
+	micromamba create --quiet --yes --prefix $(LINTER_PREFIX) --override-channels --channel conda-forge golangci-lint=$(GOLANGCI_LINT_VERSION) || \
+	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI_LINT_VERSION)
 
 # docs/figures.md explains BENCH, RUNS, SERVERS and TRACE.
 bench:
