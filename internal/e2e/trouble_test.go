@@ -82,6 +82,13 @@ func TestRejectedCommandsAreNotCalm(t *testing.T) {
 	wantContains(t, testtool.Follow(t, s.Addr).Until("it is blind", isBlind).Verdict, "rejects")
 }
 
+func TestNodeOutOfMemoryIsSampled(t *testing.T) {
+	t.Parallel()
+	s := testserver.Start(t, "maxmemory 1")
+	hammer(s, "hot")
+	testtool.Follow(t, s.Addr).Until("the key is hot", isHot("hot"))
+}
+
 func TestSlowNodeIsShownAndStillSampled(t *testing.T) {
 	t.Parallel()
 	s := testserver.Start(t)

@@ -49,7 +49,7 @@ func Refusal(err error) (words string, refused bool) {
 	}
 	// An unknown command is echoed with its arguments, which for AUTH are secret.
 	words, _, _ = strings.Cut(reply.Error(), ", with args")
-	return escape.Text(words), true
+	return escape.Text(strings.TrimSuffix(words, ".")), true
 }
 
 // Forbidden reports whether the server will never run the command for this

@@ -83,7 +83,8 @@ func (s *session) findGuards(replica bool) (failure error) {
 			// Valkey does not tell a stranger which commands it lacks.
 			err = refusal("ERR unknown command")
 		}
-		if !target.Forbidden(err) {
+		// Redis 8.8 refuses SUBSCRIBE while it is out of memory. The other guard may do.
+		if words, _ := target.Refusal(err); !target.Forbidden(err) && !strings.HasPrefix(words, "OOM") {
 			failure = err
 		}
 		return s.link.Note(f, err)
