@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 	"unicode/utf8"
 
@@ -45,7 +44,7 @@ func (h *Heat) countsLine(c *counts, length time.Duration, maxBytes int) []byte 
 
 	keys := slices.SortedFunc(c.keys.All(), func(a, b *topk.Entry[keyCounts]) int { return cmp.Compare(b.Weight, a.Weight) })
 	keys = slices.DeleteFunc(keys, func(k *topk.Entry[keyCounts]) bool {
-		return h.isOwnKey(k.Value.key) || len(k.Value.key) > maxBytes/4
+		return h.prefix.Owns(k.Value.key) || len(k.Value.key) > maxBytes/4
 	})
 	for listed := min(len(keys), keysPerLine); ; {
 		c.list(line, keys[:listed])
@@ -55,11 +54,6 @@ func (h *Heat) countsLine(c *counts, length time.Duration, maxBytes int) []byte 
 		}
 		listed = listed * maxBytes / len(text) * 9 / 10
 	}
-}
-
-func (h *Heat) isOwnKey(key string) bool {
-	rest, ours := strings.CutPrefix(key, h.options.Prefix)
-	return ours && (strings.HasPrefix(rest, "rules:{") || strings.HasPrefix(rest, "demand:{"))
 }
 
 // list puts the keys in the line, with the servers that they are on.

@@ -38,7 +38,7 @@ func (p *promoter) observe(latest *counts) {
 		k := &entry.Value
 		reads := k.Reads + k.Local
 		hot := float64(reads) > h.options.PromoteAbove*length.Seconds() && reads >= readsPerWrite*k.Writes
-		if hot && !h.options.protects(k.key) && !h.isOwnKey(k.key) && !strings.Contains(k.key, rule.CopyMark) {
+		if hot && !h.options.protects(k.key) && !h.prefix.Owns(k.key) && !strings.Contains(k.key, rule.CopyMark) {
 			h.book.promote(k.key)
 		}
 	}

@@ -96,7 +96,8 @@ func (r *reporter) take(request request) {
 		r.listeners[request.outlet] = l
 	}
 	l.counts.dropped += request.lost
-	l.request, l.until = request, now()+request.length
+	// One keyheat's brief question must not cut another's invitation short.
+	l.request, l.until = request, max(l.until, now()+request.length)
 }
 
 func (r *reporter) collect() {

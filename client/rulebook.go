@@ -177,10 +177,13 @@ func (h *Heat) applyRules() {
 		promoted := rule.Rule{Kind: rule.Cache, ExpiresMs: h.clock.unixMs(until)}
 		rules[key] = keyRules{cache: &lease{Rule: promoted, stale: min(promotedStale, h.options.MaxStale)}}
 	}
+	var toLoad []*lease
 	for _, e := range b.entries {
-		if e.lease == nil && !e.Withdrawn && serverMs < e.ExpiresMs && h.willFollow(&e.Rule, tended) {
+		if e.lease == nil && e.Stands(serverMs) && serverMs >= e.StartsMs && h.willFollow(&e.Rule, tended) {
 			if e.lease = h.beginLease(e.Rule); e.Kind != rule.Cache {
 				tended++
+			} else if e.Load != nil && serverMs < e.Load.ByMs {
+				toLoad = append(toLoad, e.lease)
 			}
 		}
 		if e.lease != nil {
@@ -188,6 +191,9 @@ func (h *Heat) applyRules() {
 		}
 	}
 	h.setRuled(rules)
+	if len(toLoad) > 0 {
+		h.spawn(func() { h.load(toLoad) })
+	}
 }
 
 func (h *Heat) willFollow(r *rule.Rule, tended int) bool {

@@ -71,6 +71,9 @@ func Start(ctx context.Context, scenario Scenario, app client.Options) (*Demo, e
 	return d, nil
 }
 
+// Dir is a folder that goes with the demo.
+func (d *Demo) Dir() string { return d.folder.path }
+
 // Stop ends the load and the servers, and removes their files.
 func (d *Demo) Stop() {
 	d.stopLoad()

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/keyheat/keyheat/internal/rule"
 	"github.com/keyheat/keyheat/internal/units"
 )
 
@@ -39,6 +40,8 @@ type Finding struct {
 	Text     string   `json:"text"`
 	// Key is nil in a finding about a node.
 	*Key
+	// Remedies lists the rules that would work here, the best first.
+	Remedies []rule.Kind `json:"-"`
 }
 
 // MarshalJSON gives every finding the key's fields, null when there is no key.
@@ -71,7 +74,9 @@ func (t Thresholds) judge(s *Snapshot) {
 	s.Findings = []Finding{}
 	for i := range s.Keys {
 		if row := &s.Keys[i]; row.Hot {
-			s.Findings = append(s.Findings, t.hotKeyFinding(row, s.Node(row.Node)))
+			f := t.hotKeyFinding(row, s.Node(row.Node), s.MitigationOf(row))
+			f.Remedies = s.remediesFor(row)
+			s.Findings = append(s.Findings, f)
 		}
 	}
 	if at := slices.IndexFunc(s.Keys, func(row Row) bool { return t.looksHot(&row) }); at >= 0 && len(s.Findings) == 0 && s.Settled {
@@ -99,7 +104,7 @@ func (t Thresholds) judge(s *Snapshot) {
 		s.Verdict = s.Findings[0].Text
 	case !s.Settled:
 		s.Verdict = "Taking the first samples."
-	case len(s.Keys) > 0 && s.Keys[0].OpsLow > 0:
+	case len(s.Keys) > 0 && s.Keys[0].OpsLow > 0 && s.Keys[0].CopyOf == nil:
 		top := &s.Keys[0]
 		s.Verdict = fmt.Sprintf("No hot key. The busiest has %s of %s.", units.Percent(top.Share), s.Node(top.Node).Label)
 	default:
@@ -119,7 +124,7 @@ func (f *Finding) rank() int {
 	return 2
 }
 
-func (t Thresholds) hotKeyFinding(row *Row, node *Node) Finding {
+func (t Thresholds) hotKeyFinding(row *Row, node *Node, remedy *Mitigation) Finding {
 	f := Finding{Kind: ReadHot, Severity: Notice, Node: row.Node, Key: &row.Key}
 	if row.WriteFraction >= 0.5 {
 		f.Kind = WriteHot
@@ -139,6 +144,8 @@ func (t Thresholds) hotKeyFinding(row *Row, node *Node) Finding {
 		f.Text = fmt.Sprintf("%s was %s when it was last seen, %s ago.", name, share, units.Millis(row.AgeMs))
 	case !t.staysHot(row):
 		f.Text = fmt.Sprintf("%s is cooling: now %s.", name, share)
+	case remedy != nil && remedy.Effect == Relieved:
+		f.Text = fmt.Sprintf("%s is down to %s ops/s, %s, under a %s rule.", name, units.Count(row.Ops), share, remedy.Kind)
 	case row.Bandwidth >= Figure(t.Bandwidth) && row.Ops < Figure(t.Ops):
 		f.Text = fmt.Sprintf("%s moves %s on %s, %s.", name, units.Bandwidth(row.Bandwidth), node.Label, describeMix(row.WriteFraction))
 	default:

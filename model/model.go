@@ -40,6 +40,7 @@ type Model struct {
 	nodes    map[string]*node
 	merger   merger
 	tap      *Tap // nil if there is none
+	leases   []Lease
 }
 
 // New returns a model with no nodes.
@@ -137,6 +138,7 @@ func (m *Model) Snapshot(now time.Time, window Window) *Snapshot {
 		Target: m.config.Target, Topology: m.topology, TrendStepMs: millis(window.trendStep(now.Sub(m.config.Start))),
 		Budget: Figure(m.config.Budget), Cost: Unknown(), AgeMs: Unknown(),
 		Sources: []Source{}, Nodes: []Node{}, Keys: []Row{}, Limits: []SharedLimit{}, Tap: m.tap,
+		Mitigations: []Mitigation{}, Listeners: m.listeners(),
 	}
 	if m.tap != nil {
 		s.Sources = append(s.Sources, TapSource)
@@ -167,8 +169,31 @@ func (m *Model) Snapshot(now time.Time, window Window) *Snapshot {
 		s.AgeMs = max(s.AgeMs.Or(0), s.Keys[0].AgeMs)
 	}
 	s.Settled = window == Whole || now.Sub(m.config.Start) >= time.Second
+	s.addMitigations(m.leases, now)
 	m.config.Thresholds.judge(s)
 	return s
+}
+
+// SetListeners says how many applications subscribe to rules on a node.
+func (m *Model) SetListeners(addr string, count Figure) {
+	m.update(addr, func(n *node) { n.listeners = count })
+}
+
+// Listeners counts the applications that listen for rules, on the nodes that say.
+func (m *Model) Listeners() Figure {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.listeners()
+}
+
+func (m *Model) listeners() Figure {
+	total := Unknown()
+	for _, n := range m.nodes {
+		if n.listeners.Known() && n.fault == "" {
+			total = total.Or(0) + n.listeners
+		}
+	}
+	return total
 }
 
 // addNode appends a node, and keeps the figures that stand for all nodes.

@@ -21,6 +21,8 @@ type node struct {
 	fault   State
 	problem string
 	offsets []offset
+	// listeners counts the applications that subscribe to rules here.
+	listeners Figure
 
 	tally    *tally
 	history  history
@@ -31,7 +33,7 @@ type node struct {
 }
 
 func newNode(addr string, now time.Time) *node {
-	return &node{addr: addr, joined: now, tally: newTally(), profiles: profiles{}, latches: latches{}}
+	return &node{addr: addr, joined: now, listeners: Unknown(), tally: newTally(), profiles: profiles{}, latches: latches{}}
 }
 
 func (n *node) record(reading Reading) {

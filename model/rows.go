@@ -45,7 +45,8 @@ func (m *Model) rows(n *node, view *Node, now time.Time, window Window) []Row {
 		}
 		n.follow(c.id, &c.Row, len(rows), now, window).describe(&c.Row, now)
 		c.Bandwidth = c.Bandwidth.Or(bandwidth(&c.Row, &c.count, view))
-		c.Hot = m.config.Thresholds.flagKey(&c.Row, &c.count, n.latches, now, window)
+		c.CopyOf = m.originalOf(c.Key)
+		c.Hot = c.CopyOf == nil && m.config.Thresholds.flagKey(&c.Row, &c.count, n.latches, now, window)
 		rows = append(rows, c.Row)
 	}
 	n.profiles.trim()

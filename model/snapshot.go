@@ -36,6 +36,9 @@ type Snapshot struct {
 	Keys     []Row         `json:"keys"`
 	Findings []Finding     `json:"findings"`
 	Limits   []SharedLimit `json:"limits"`
+	// Listeners counts the applications that listen for rules.
+	Listeners   Figure       `json:"listeners"`
+	Mitigations []Mitigation `json:"mitigations"`
 	// Tap is nil if there is none.
 	Tap *Tap `json:"tap,omitempty"`
 }
@@ -159,11 +162,16 @@ func (k Key) Shown() string {
 	return k.Text
 }
 
+// SameKey reports whether the two differ at most in their node.
+func (k Key) SameKey(other Key) bool { return k.Raw == other.Raw && k.DB == other.DB }
+
 // Row is a key's load. Rows are ordered by rate.
 type Row struct {
 	Key
 	// Truncated is set when the name is only the first MaxKeyBytes of the key.
 	Truncated bool `json:"truncated,omitempty"`
+	// CopyOf is set in a copy that keyheat made, which is never hot itself.
+	CopyOf *Key `json:"copy_of,omitempty"`
 
 	Ops     Figure `json:"ops_per_sec"`
 	OpsLow  Figure `json:"ops_per_sec_low"`
@@ -213,6 +221,14 @@ func UnseenRow(key Key) *Row {
 		row.Trend[at] = u
 	}
 	return row
+}
+
+// Original is the row's key, or the one that it is a copy of.
+func (r *Row) Original() Key {
+	if r.CopyOf != nil {
+		return *r.CopyOf
+	}
+	return r.Key
 }
 
 // Stale reports whether the row rests on a sample from some seconds ago.

@@ -23,6 +23,7 @@ type fleet struct {
 	options   Options
 	roster    *topology.Roster
 	attention attention
+	leases    leases
 	tap       *tap.Tap // nil if there is none
 }
 
@@ -34,6 +35,7 @@ type nodeWatcher struct {
 	link    *link.Link
 	stats   stats
 	prober  prober
+	rules   ruleReader
 	sampler *sample.Sampler // nil if the user turned it off
 	inviter *tap.Inviter    // nil unless the tap is over Pub/Sub
 	// pollEvery is longer than a tick only under a very small budget.
@@ -47,6 +49,7 @@ func (f *fleet) watchNode(ctx context.Context, addr string) {
 	defer f.attention.forget(addr)
 
 	w := &nodeWatcher{fleet: f, link: l, stats: stats{link: l}, prober: prober{link: l, model: f.model}}
+	w.rules = ruleReader{fleet: f, prober: &w.prober, homes: map[homeID]*homeScan{}}
 	// Polls take about a seventh of the default budget, and may take a third of any.
 	const budgetForEveryTick = 0.004
 	w.pollEvery = model.Tick * time.Duration(math.Ceil(budgetForEveryTick/f.options.Budget))
@@ -54,9 +57,7 @@ func (f *fleet) watchNode(ctx context.Context, addr string) {
 		w.sampler = sample.New(l, f.options.Sample)
 		defer w.sampler.Close()
 	}
-	if w.inviter = f.tap.Inviter(l); w.inviter != nil {
-		defer w.inviter.Close()
-	}
+	w.inviter = f.tap.Inviter(l)
 	for sleepUntil(ctx, w.round(ctx)) {
 	}
 }
@@ -75,6 +76,8 @@ func (w *nodeWatcher) round(ctx context.Context) time.Time {
 		return w.model.NextTick(began.Add(retryFaulty - model.Tick/2))
 	}
 	w.refreshCluster(ctx)
+	w.rules.countListeners(ctx)
+	w.rules.read(ctx, w.stats.last.server)
 	if w.inviter != nil {
 		w.inviter.Work(ctx, !w.stats.last.server.IsReplica)
 	}

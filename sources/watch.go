@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/keyheat/keyheat/internal/rule"
 	"github.com/keyheat/keyheat/internal/target"
 	"github.com/keyheat/keyheat/internal/topology"
 	"github.com/keyheat/keyheat/model"
@@ -34,6 +35,8 @@ type Options struct {
 	// Patient waits for an address that takes the connection and says nothing,
 	// instead of calling it wrong.
 	Patient bool
+	// ReadOnly publishes nothing, unless the tap is over Pub/Sub.
+	ReadOnly bool
 }
 
 // Watch feeds m until ctx ends, and then returns nil. It returns an error
@@ -45,7 +48,7 @@ func Watch(ctx context.Context, t *target.Target, m *model.Model, options Option
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 
-	shared, places := &fleet{target: t, model: m, options: options}, &locator{seed: t.Addr}
+	shared, places := &fleet{target: t, model: m, options: options, leases: leases{book: rule.Book{}}}, &locator{seed: t.Addr}
 	if options.Tap.Wanted() {
 		if shared.tap, err = tap.Open(options.Tap, m, places, t.DB); err != nil {
 			return err
@@ -61,6 +64,8 @@ func Watch(ctx context.Context, t *target.Target, m *model.Model, options Option
 	running.Go(func() { roster.FollowSentinels(ctx) })
 	if options.Tap.PubSub {
 		running.Go(func() { shared.listenOverPubSub(ctx) })
+	} else if !options.ReadOnly {
+		running.Go(func() { shared.callRolls(ctx) })
 	}
 
 	var limits []model.Limit
@@ -71,6 +76,7 @@ func Watch(ctx context.Context, t *target.Target, m *model.Model, options Option
 	for {
 		kind, members := roster.Members()
 		m.SetMembers(model.Word(kind), modelMembers(members), limits, time.Now())
+		shared.tellLeases(time.Now())
 
 		previous := watched
 		watched = make(map[string]context.CancelFunc, len(members))

@@ -13,6 +13,8 @@ type Glyphs struct {
 	Levels []string
 
 	Cursor, Ellipsis, PlusMinus, Sorted, Rule, Divider string
+	// Branch marks a row that belongs to the one above. Becomes stands between an old figure and a new one.
+	Branch, Becomes string
 }
 
 var blocks = Glyphs{
@@ -20,6 +22,7 @@ var blocks = Glyphs{
 	BarEnds: []string{"", "▏", "▎", "▍", "▌", "▋", "▊", "▉"},
 	Levels:  []string{"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"},
 	Cursor:  ">", Ellipsis: "…", PlusMinus: "±", Sorted: "↓", Rule: "─", Divider: "│",
+	Branch: "└ ", Becomes: "→",
 }
 
 var ascii = Glyphs{
@@ -28,4 +31,5 @@ var ascii = Glyphs{
 	BarEnds: []string{"", "-"},
 	Levels:  []string{"_", ".", "-", "=", "*", "#"},
 	Cursor:  ">", Ellipsis: "~", PlusMinus: "+-", Sorted: "v", Rule: "-", Divider: "|",
+	Branch: "+ ", Becomes: ">",
 }

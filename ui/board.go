@@ -41,7 +41,7 @@ type board struct {
 	rows          []*model.Row
 	cursor, first int
 	// pinned is the key that the cursor follows. Until the user chooses one,
-	// the cursor stays on top.
+	// the cursor stays on the verdict's key, or else on top.
 	pinned *model.Key
 }
 
@@ -58,9 +58,13 @@ func (b *board) update(snapshot *model.Snapshot) {
 		}
 	}
 	slices.SortStableFunc(b.rows, orders[b.order].compare)
+	b.rows = model.UnderOriginals(b.rows, b.admits)
 
 	if b.pinned == nil || !b.admits(*b.pinned) {
 		b.pinned, b.cursor = nil, 0
+		if findings := snapshot.Findings; len(findings) > 0 && findings[0].Key != nil && b.order == 0 {
+			b.cursor = max(slices.IndexFunc(b.rows, func(r *model.Row) bool { return r.Key == *findings[0].Key }), 0)
+		}
 		return
 	}
 	if at := slices.IndexFunc(b.rows, func(r *model.Row) bool { return r.Key == *b.pinned }); at >= 0 {
@@ -123,6 +127,9 @@ func (s *screen) boardColumns() []column[*model.Row] {
 	}
 	columns := []column[*model.Row]{
 		{title: "KEY", width: 18, grows: 56, left: true, cell: func(r *model.Row, width int) cell {
+			if r.CopyOf != nil {
+				return cell{{theme.Glyphs.Branch, theme.Faint}, {shortened(theme, r.Shown(), width-2), s.rowStyle(r)}}
+			}
 			return styled(shortened(theme, r.Shown(), width), s.rowStyle(r))
 		}},
 		{width: 3, cell: func(r *model.Row, _ int) cell {

@@ -18,6 +18,9 @@ func (s *screen) details(width int) []string {
 	if node := s.snapshot.Node(s.nodes.addr); node != nil && s.focus == onNodes {
 		return s.nodeDetails(node, width)
 	}
+	if s.focus == onMitigations {
+		return s.mitigationDetails(s.mitigations.selected(), width)
+	}
 	if row := s.board.selected(); row != nil {
 		return s.keyDetails(row, width)
 	}
@@ -31,6 +34,12 @@ func (s *screen) keyDetails(r *model.Row, width int) []string {
 		lines = append(lines, s.theme.Strong.Render(line))
 	}
 	where := field{"where", fmt.Sprintf("db %d on %s", r.DB, r.Node)}
+	if r.CopyOf != nil {
+		where.text += ", a copy of " + r.CopyOf.Brief(120)
+	}
+	if m := s.snapshot.MitigationOf(r); m != nil {
+		lines = append(lines, s.fields(width, field{"rule", fmt.Sprintf("%s, %s: %s", m.Kind, m.Terms, m.EffectText())})...)
+	}
 	if !r.Ops.Known() {
 		return append(lines, s.fields(width, where, field{"rate", "not among the keys seen in this window"})...)
 	}
@@ -150,8 +159,9 @@ func (s *screen) nodeDetails(n *model.Node, width int) []string {
 	return slices.Concat([]string{s.theme.Strong.Render(shortened(s.theme, n.Addr, width))}, s.fields(width, fields...), s.chart(n.Trend, width))
 }
 
-func (s *screen) fields(width int, fields ...field) (lines []string) {
-	const labelWidth = 8
+func (s *screen) fields(width int, fields ...field) []string { return s.labelled(8, width, fields...) }
+
+func (s *screen) labelled(labelWidth, width int, fields ...field) (lines []string) {
 	for _, f := range fields {
 		for _, line := range s.wrap(f.text, width-labelWidth) {
 			lines = append(lines, s.theme.Faint.Render(padded(f.label, labelWidth))+line)

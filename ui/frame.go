@@ -32,6 +32,13 @@ func (s *screen) statusLine() string {
 		window = append(window, piece{" PAUSED", theme.Warning})
 	}
 	sources := styled(snapshot.SourcesText(), theme.Text)
+	if s.operator.ReadOnly {
+		badge := " READ-ONLY "
+		if s.width < 60 {
+			badge = "RO"
+		}
+		sources = slices.Insert(sources, 0, piece{badge, theme.Accent.Reverse(true).Bold(true)}, piece{text: " "})
+	}
 	if tap := snapshot.Tap; tap != nil && tap.BadLines > 0 {
 		sources = append(sources, piece{" " + units.Count(float64(tap.BadLines)) + " bad", theme.Warning})
 	}
@@ -72,11 +79,20 @@ func (s *screen) verdictLines() []string {
 	first := " " + style.Reverse(true).Bold(true).Render(badge) + " " + theme.Strong.Render(text[0])
 
 	var second string
+	hints, trouble := s.hints(), slices.IndexFunc(snapshot.Mitigations, func(m model.Mitigation) bool { return m.Problem != "" })
 	switch {
+	case s.unfinished != nil && len(hints) > 0:
+		second = hints.render()
+	case len(text) == 2 && ansi.StringWidth(text[1])+hints.width() < room:
+		second = theme.Strong.Render(text[1]) + "  " + hints.render()
 	case len(text) > 2:
 		second = theme.Strong.Render(s.withMore(text[1]+" "+text[2], room))
 	case len(text) > 1:
 		second = theme.Strong.Render(text[1])
+	case trouble >= 0:
+		second = theme.Critical.Render(s.withMore(snapshot.Mitigations[trouble].ProblemText(), room))
+	case len(hints) > 0:
+		second = hints.render()
 	case len(snapshot.Findings) > 1:
 		second = theme.Faint.Render(s.withMore(snapshot.Findings[1].Text, room))
 	case len(snapshot.Limits) > 0:
@@ -108,7 +124,7 @@ func (s *screen) footer() string {
 	}
 	var shown []key.Binding
 	for _, b := range bindings() {
-		if b.modes&s.mode != 0 && b.brief != "" {
+		if b.modes&s.mode != 0 && b.brief != "" && (b.offered == nil || b.offered(s)) {
 			b.SetHelp(b.Help().Key, b.brief)
 			shown = append(shown, b.Binding)
 		}
@@ -116,13 +132,16 @@ func (s *screen) footer() string {
 	lead := ""
 	if s.mode == filtering {
 		lead = s.filter.View()
-	} else if s.mode == reading && !s.pager.AtBottom() {
-		shown = slices.Insert(shown, 1, key.NewBinding(key.WithKeys("down"), key.WithHelp("down", "more")))
+	} else if s.dialog != nil {
+		lead = s.dialogPrompt()
+	}
+	if s.mode&(reading|confirming|told) != 0 && !s.pager.AtBottom() {
+		shown = slices.Insert(shown, min(len(shown), 1), key.NewBinding(key.WithKeys("down"), key.WithHelp("down", "more")))
 	}
 	view := help.Model{ShortSeparator: "  ", Styles: help.Styles{ShortKey: s.theme.Accent, ShortDesc: s.theme.Faint}}
 	// Help and quit come last, and stay.
 	const kept = 2
-	for len(shown) > kept && lipgloss.Width(view.ShortHelpView(shown)) >= s.width {
+	for len(shown) > kept && lipgloss.Width(view.ShortHelpView(shown)) >= s.width-lipgloss.Width(lead) {
 		shown = slices.Delete(shown, len(shown)-kept-1, len(shown)-kept)
 	}
 	return lead + " " + view.ShortHelpView(shown)

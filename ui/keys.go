@@ -2,6 +2,7 @@ package ui
 
 import (
 	"math"
+	"slices"
 	"strings"
 	"time"
 
@@ -16,10 +17,17 @@ type binding struct {
 	// brief is its label in the footer, if it has a place there.
 	brief string
 	run   func(*screen) tea.Cmd
+	// offered, if set, says whether that place is taken now.
+	offered func(*screen) bool
+}
+
+func (b binding) when(offered func(*screen) bool) binding {
+	b.offered = offered
+	return b
 }
 
 func bind(keys, shown, brief, help string, modes mode, run func(*screen) tea.Cmd) binding {
-	return binding{key.NewBinding(key.WithKeys(strings.Fields(keys)...), key.WithHelp(shown, help)), modes, brief, run}
+	return binding{key.NewBinding(key.WithKeys(strings.Fields(keys)...), key.WithHelp(shown, help)), modes, brief, run, nil}
 }
 
 // does adapts a handler that has no command to return.
@@ -33,15 +41,40 @@ func moves(by func(*screen) int) func(*screen) tea.Cmd {
 
 // bindings are in the footer's order. The first match wins.
 func bindings() []binding {
-	const anywhere, notTyping = browsing | reading | filtering, browsing | reading
-	return []binding{
+	return slices.Concat(dialogBindings(), []binding{
 		bind("enter", "enter", "keep", "", filtering, does((*screen).keepFilter)),
 		bind("esc", "esc", "clear", "", filtering, does((*screen).dropFilter)),
 		bind("esc enter", "esc", "back", "", reading, does((*screen).closePage)),
 
-		bind("enter", "enter", "details", "details of the selected key or node", browsing, does((*screen).openDetails)),
-		bind("tab shift+tab", "tab", "nodes", "move between the keys and the nodes", onKeys, does((*screen).switchPanel)),
-		bind("tab shift+tab", "tab", "keys", "", onNodes, does((*screen).switchPanel)),
+		bind("enter", "enter", "details", "details of what is selected", browsing, does((*screen).openDetails)),
+	}, actionBindings(), viewBindings())
+}
+
+func dialogBindings() []binding {
+	const scrolling = confirming | told
+	hasSettings := func(s *screen) bool { return len(s.dialog.settings()) > 0 }
+	return []binding{
+		bind("enter", "enter", "apply", "", confirming, (*screen).confirm).when(func(s *screen) bool { return s.dialog.confirmable() }),
+		bind("tab", "tab", "edit", "", confirming, func(s *screen) tea.Cmd { return s.editField(0) }).when(hasSettings),
+		bind("esc", "esc", "cancel", "", planning|confirming, does((*screen).closeDialog)),
+		bind("esc enter", "esc", "back", "", told, does((*screen).closeDialog)),
+		bind("up", "", "", "", scrolling, moves(func(*screen) int { return -1 })),
+		bind("down", "", "", "", scrolling, moves(func(*screen) int { return 1 })),
+		bind("pgup", "", "", "", scrolling, moves(func(s *screen) int { return -s.height / 2 })),
+		bind("pgdown", "", "", "", scrolling, moves(func(s *screen) int { return s.height / 2 })),
+
+		bind("enter", "enter", "plan again", "", editing, (*screen).endEditing),
+		bind("tab", "tab", "next", "", editing, func(s *screen) tea.Cmd { return s.nextField(1) }),
+		bind("shift+tab", "", "", "", editing, func(s *screen) tea.Cmd { return s.nextField(-1) }),
+		bind("esc", "esc", "back", "", editing, (*screen).askForPlan),
+	}
+}
+
+func viewBindings() []binding {
+	const anywhere, notTyping = browsing | reading | filtering | inDialog, browsing | reading
+	return []binding{
+		bind("tab", "tab", "panel", "move between the keys, the nodes and the mitigations", browsing, does(func(s *screen) { s.switchPanel(1) })),
+		bind("shift+tab", "", "", "", browsing, does(func(s *screen) { s.switchPanel(-1) })),
 		bind("n", "n", "narrow", "", onNodes, does((*screen).narrow)),
 		bind("/", "/", "filter", "filter the keys by name", browsing, (*screen).startFilter),
 		bind("s", "s", "sort", "sort by ops, share, writes, bytes, size or name", onKeys, does((*screen).nextSort)),
@@ -74,22 +107,38 @@ func (s *screen) press(msg tea.KeyPressMsg) tea.Cmd {
 			return b.run(s)
 		}
 	}
-	return s.typeFilter(msg)
+	if s.mode == confirming {
+		return s.typeWord(msg)
+	}
+	return s.typeText(msg)
 }
+
+func (s *screen) notePress() {
+	now := time.Now()
+	s.presses, s.pressed, s.silenceBefore = s.presses+1, now, now.Sub(s.pressed)
+}
+
+func (s *screen) tell(notice string) { s.notice, s.noticeUntil = notice, s.now.Add(8*time.Second) }
 
 func (s *screen) move(by int) {
 	switch s.mode {
-	case reading:
-		s.pager.SetYOffset(s.pager.YOffset() + by)
+	case onKeys:
+		s.board.move(by)
 	case onNodes:
 		s.nodes.move(by)
+	case onMitigations:
+		s.mitigations.move(by)
 	default:
-		s.board.move(by)
+		s.pager.SetYOffset(s.pager.YOffset() + by)
 	}
 }
 
-func (s *screen) switchPanel() {
-	s.focus = browsing &^ s.focus
+func (s *screen) switchPanel(by int) {
+	panels := []mode{onKeys, onNodes}
+	if s.mitigationRoom() > 0 {
+		panels = append(panels, onMitigations)
+	}
+	s.focus = panels[(slices.Index(panels, s.focus)+by+len(panels))%len(panels)]
 	s.mode = s.focus
 	if row := s.board.selected(); row != nil && s.focus == onNodes {
 		s.nodes.addr = row.Node
@@ -115,8 +164,8 @@ func (s *screen) nextSort() {
 
 func (s *screen) back() {
 	switch {
-	case s.focus == onNodes:
-		s.switchPanel()
+	case s.focus != onKeys:
+		s.mode, s.focus = onKeys, onKeys
 	case s.board.filter != "":
 		s.dropFilter()
 	case s.board.node != "":
@@ -132,8 +181,11 @@ func (s *screen) startFilter() tea.Cmd {
 	return s.filter.Focus()
 }
 
-func (s *screen) typeFilter(msg tea.Msg) (cmd tea.Cmd) {
-	if s.mode == filtering {
+func (s *screen) typeText(msg tea.Msg) (cmd tea.Cmd) {
+	switch s.mode {
+	case editing:
+		s.dialog.input, cmd = s.dialog.input.Update(msg)
+	case filtering:
 		s.filter, cmd = s.filter.Update(msg)
 		s.board.filter = s.filter.Value()
 		s.board.update(s.snapshot)
@@ -170,8 +222,8 @@ func (s *screen) closePage() { s.mode, s.page = s.focus, nil }
 // copySelected shows what it copied, since tmux and some terminals drop the request.
 func (s *screen) copySelected() tea.Cmd {
 	text := s.nodes.addr
-	if s.focus == onKeys {
-		row := s.board.selected()
+	if s.focus != onNodes {
+		row := s.selectedRow()
 		if row == nil {
 			return nil
 		}
@@ -180,6 +232,6 @@ func (s *screen) copySelected() tea.Cmd {
 			text = `"` + text + `"`
 		}
 	}
-	s.notice, s.noticeUntil = "copied: "+text, s.now.Add(8*time.Second)
+	s.tell("copied: " + text)
 	return tea.SetClipboard(text)
 }

@@ -18,27 +18,52 @@ const (
 	sidePaneFrom, sidePaneWidth = 130, 44
 )
 
+// mitigationRoom is how many rules are shown. With none there is no panel.
+func (s *screen) mitigationRoom() int {
+	const fromHeight, linesForEach = 16, 8
+	if s.height < fromHeight {
+		return 0
+	}
+	return min(len(s.snapshot.Mitigations), s.height/linesForEach)
+}
+
+// panelRows is what the nodes and the keys share.
+func (s *screen) panelRows() int {
+	rows := s.height - frameLines - 2*panelLines
+	if room := s.mitigationRoom(); room > 0 {
+		rows -= panelLines + room
+	}
+	return rows
+}
+
 // nodeRoom is how many nodes are shown. The panel grows while it has the cursor.
 func (s *screen) nodeRoom() int {
-	rows := s.height - frameLines - 2*panelLines
-	room := rows * 2 / 5
+	// The mitigations take their lines from the keys first, so that the nodes stay in their places.
+	rows := s.panelRows()
+	room := min((s.height-frameLines-2*panelLines)*2/5, rows-3)
 	if s.focus == onNodes && s.width < sidePaneFrom {
 		room = rows - 2
 	}
 	return max(min(room, len(s.snapshot.Nodes)), 1)
 }
 
-func (s *screen) boardHeight() int { return s.height - frameLines - panelLines - s.nodeRoom() - 1 }
+func (s *screen) boardHeight() int { return s.panelRows() - s.nodeRoom() + 1 }
 
 // arrange settles what is in view after any change, so that View only draws.
 func (s *screen) arrange() {
+	s.mitigations.update(s.snapshot, s.mitigationRoom())
+	if s.focus == onMitigations && s.mitigationRoom() == 0 {
+		if s.focus = onKeys; s.mode&(onMitigations|reading) != 0 {
+			s.closePage()
+		}
+	}
 	s.nodes.update(s.snapshot, s.nodeRoom(), s.focus == onNodes)
 	s.board.first = scrolled(s.board.first, s.board.cursor, len(s.board.rows), s.boardHeight()-1)
 	s.filter.SetWidth(max(s.width/2, 1))
 	s.body = nil
 	switch {
 	case s.tooSmall():
-	case s.mode == reading:
+	case s.page != nil:
 		s.pager.SetWidth(s.width - cursorWidth)
 		s.pager.SetHeight(max(s.height-frameLines, 1))
 		s.pager.SetContentLines(s.page(s.width - 2*cursorWidth))
@@ -46,7 +71,7 @@ func (s *screen) arrange() {
 			s.body = append(s.body, "  "+strings.TrimSuffix(line, "\n"))
 		}
 	default:
-		s.body = s.panels()
+		s.body = append(filled(s.panels(), s.panelRows()+2*panelLines), s.mitigationsView(s.mitigationRoom())...)
 	}
 }
 

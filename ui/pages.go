@@ -27,6 +27,7 @@ func (s *screen) helpPage(width int) []string {
 	entry(g.PlusMinus, "the rate's 95% margin of error; a longer window narrows it")
 	entry("SHARE", "the part of the node's commands that touch the key")
 	entry("LOCAL", "reads a second that applications answer themselves, or shed")
+	entry("FOLLOW", "the instances that follow a rule, of those that listen for rules")
 	entry("cost", "the most CPU that keyheat takes from any node, over the last minute")
 	entry("?", "not known, which is never shown as zero")
 	return lines
@@ -42,7 +43,12 @@ func (s *screen) findingsPage(width int) []string {
 			label = ""
 		}
 	}
-	if len(s.snapshot.Findings) == 0 {
+	for i := range s.snapshot.Mitigations {
+		if text := s.snapshot.Mitigations[i].ProblemText(); text != "" {
+			lines = append(lines, s.labelled(labelWidth, width, field{"remedy", text})...)
+		}
+	}
+	if len(lines) == 1 {
 		lines = append(lines, "None.")
 	}
 	if len(s.snapshot.Limits) > 0 {

@@ -9,6 +9,7 @@ import (
 	tea "charm.land/bubbletea/v2"
 	"github.com/charmbracelet/x/ansi"
 
+	"github.com/keyheat/keyheat/actions"
 	"github.com/keyheat/keyheat/model"
 	"github.com/keyheat/keyheat/themes"
 )
@@ -45,7 +46,7 @@ func newRig(t testing.TB, themeName string, loads []map[string]int) *rig {
 		members = append(members, model.Member{Addr: addrOf(node), Role: model.Primary})
 	}
 	r.model.SetMembers("cluster", members, nil, r.clock)
-	r.screen = newScreen(r, theme, r.Snapshot(r.clock, model.Live))
+	r.screen = newScreen(r, Options{Theme: theme, Operator: &actions.Operator{}}, r.Snapshot(r.clock, model.Live))
 	r.resize(80, 24)
 	r.pass(2 * time.Second)
 	return r

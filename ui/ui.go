@@ -1,4 +1,4 @@
-// Package ui is the live screen. It draws snapshots, and knows nothing of Redis.
+// Package ui is the live screen. It draws snapshots and asks for plans, and knows nothing of Redis.
 package ui
 
 import (
@@ -10,6 +10,8 @@ import (
 	"charm.land/bubbles/v2/viewport"
 	tea "charm.land/bubbletea/v2"
 
+	"github.com/keyheat/keyheat/actions"
+	"github.com/keyheat/keyheat/actions/journal"
 	"github.com/keyheat/keyheat/model"
 	"github.com/keyheat/keyheat/themes"
 )
@@ -20,10 +22,19 @@ type Snapshots interface {
 	NextSnapshot(now time.Time) time.Time
 }
 
+// Options are fixed for the life of the screen.
+type Options struct {
+	Theme    *themes.Theme
+	Window   model.Window
+	Operator *actions.Operator
+	// Inviting urges the user to try the remedies, as only a demo may.
+	Inviting bool
+}
+
 // Run shows the screen until the user quits or ctx ends, and restores the terminal.
-func Run(ctx context.Context, source Snapshots, theme *themes.Theme, window model.Window) error {
-	first := source.Snapshot(time.Now(), window)
-	program := tea.NewProgram(newScreen(source, theme, first), tea.WithFPS(30), tea.WithoutSignalHandler())
+func Run(ctx context.Context, source Snapshots, options Options) error {
+	first := source.Snapshot(time.Now(), options.Window)
+	program := tea.NewProgram(newScreen(source, options, first), tea.WithFPS(30), tea.WithoutSignalHandler())
 	defer context.AfterFunc(ctx, program.Quit)()
 	_, err := program.Run()
 	if ctx.Err() != nil {
@@ -41,15 +52,26 @@ type mode int
 const (
 	onKeys mode = 1 << iota
 	onNodes
+	onMitigations
 	filtering
 	reading // a page: details, findings or help
 
-	browsing = onKeys | onNodes
+	// The stages of a dialog.
+	planning
+	confirming
+	editing
+	applying
+	told
+
+	browsing = onKeys | onNodes | onMitigations
+	inDialog = planning | confirming | editing | applying | told
 )
 
 type screen struct {
 	source        Snapshots
 	theme         *themes.Theme
+	operator      *actions.Operator
+	inviting      bool
 	width, height int
 
 	now      time.Time
@@ -60,15 +82,25 @@ type screen struct {
 	frozen []*model.Snapshot
 
 	mode mode
-	// focus is the panel with the cursor: onKeys or onNodes.
-	focus  mode
-	board  board
-	nodes  nodePanel
-	filter textinput.Model
-	page   func(width int) []string
-	pager  viewport.Model
+	// focus is the panel with the cursor.
+	focus       mode
+	board       board
+	nodes       nodePanel
+	mitigations mitigationPanel
+	filter      textinput.Model
+	page        func(width int) []string
+	pager       viewport.Model
 	// body is what lies between the verdict and the footer, as last drawn.
 	body []string
+
+	dialog *dialog
+	// unfinished is a change that was interrupted. changed is when the user last made one here.
+	unfinished *journal.Entry
+	changed    time.Time
+	// presses counts keys and pastes. silenceBefore is the time between the last two.
+	presses       int
+	pressed       time.Time
+	silenceBefore time.Duration
 
 	notice      string
 	noticeUntil time.Time
@@ -80,9 +112,9 @@ type (
 	frozenMsg   struct{ snapshots []*model.Snapshot }
 )
 
-func newScreen(source Snapshots, theme *themes.Theme, first *model.Snapshot) *screen {
+func newScreen(source Snapshots, options Options, first *model.Snapshot) *screen {
 	s := &screen{
-		source: source, theme: theme, now: first.Time, window: first.Window,
+		source: source, theme: options.Theme, operator: options.Operator, inviting: options.Inviting, now: first.Time, window: first.Window,
 		mode: onKeys, focus: onKeys, filter: textinput.New(), pager: viewport.New(),
 	}
 	s.filter.Prompt, s.filter.CharLimit = " filter: ", 200
@@ -93,9 +125,9 @@ func newScreen(source Snapshots, theme *themes.Theme, first *model.Snapshot) *sc
 
 func (s *screen) Init() tea.Cmd {
 	if s.theme.FollowsBackground {
-		return tea.Batch(s.tick(), tea.RequestBackgroundColor)
+		return tea.Batch(s.tick(), s.findUnfinished(), tea.RequestBackgroundColor)
 	}
-	return s.tick()
+	return tea.Batch(s.tick(), s.findUnfinished())
 }
 
 func (s *screen) tick() tea.Cmd {
@@ -132,10 +164,22 @@ func (s *screen) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 			s.frozen = msg.snapshots
 			s.showFrozen()
 		}
+	case plannedMsg:
+		cmd = s.showPlan(msg)
+	case quietMsg:
+		cmd = s.afterQuiet(msg)
+	case appliedMsg:
+		cmd = s.showOutcome(msg)
+	case unfinishedMsg:
+		s.unfinished = msg.entry
 	case tea.KeyPressMsg:
+		s.notePress()
 		cmd = s.press(msg)
+	case tea.PasteMsg:
+		s.notePress()
+		cmd = s.typeText(msg)
 	default:
-		cmd = s.typeFilter(msg)
+		cmd = s.typeText(msg)
 	}
 	s.arrange()
 	return s, cmd
@@ -149,7 +193,7 @@ func (s *screen) worthShowing(next *model.Snapshot) bool {
 	sameFindings := slices.EqualFunc(next.Findings, s.snapshot.Findings, func(a, b model.Finding) bool {
 		return a.Kind == b.Kind && a.Node == b.Node && a.Severity == b.Severity
 	})
-	return !sameFindings || !s.snapshot.Settled || next.Time.Sub(s.snapshot.Time) > every-model.Tick/2
+	return !sameFindings || len(next.Mitigations) != len(s.snapshot.Mitigations) || !s.snapshot.Settled || next.Time.Sub(s.snapshot.Time) > every-model.Tick/2
 }
 
 func (s *screen) show(snapshot *model.Snapshot) {

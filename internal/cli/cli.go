@@ -13,15 +13,18 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/keyheat/keyheat/actions"
 	"github.com/keyheat/keyheat/internal/escape"
 )
 
 // The exit statuses are a public interface.
 const (
-	exitFailed = 1
-	exitUsage  = 2
-	exitHot    = 3
-	exitBlind  = 4
+	exitFailed     = 1
+	exitUsage      = 2
+	exitHot        = 3
+	exitBlind      = 4
+	exitUnknown    = 5
+	exitNotApplied = 6
 )
 
 // exit is an error with an exit status of its own. One without a cause is silent.
@@ -44,7 +47,9 @@ func Run(args []string) int {
 		args = append(slices.Clone(args[:len(args)-1]), "--help")
 	}
 	root := screenCommand()
-	root.AddCommand(reportCommand(), demoCommand())
+	cobra.EnableCommandSorting = false
+	root.AddCommand(reportCommand(), demoCommand(), actCommand(), warmCommand(), rulesCommand(), journalCommand(),
+		recallCommand(actions.Undo, "Take a change back"), recallCommand(actions.Finish, "Complete a change that was interrupted"), keepCommand())
 	root.PersistentFlags().Bool("help", false, "print this help")
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.CompletionOptions.HiddenDefaultCmd = true

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -8,9 +9,12 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/keyheat/keyheat/actions"
+	"github.com/keyheat/keyheat/actions/journal"
 	"github.com/keyheat/keyheat/client"
 	"github.com/keyheat/keyheat/demo"
 	"github.com/keyheat/keyheat/internal/target"
+	"github.com/keyheat/keyheat/ui"
 )
 
 func demoCommand() *cobra.Command {
@@ -51,7 +55,7 @@ func demoCommand() *cobra.Command {
 				if screen.options.Tap, err = screen.tap.resolve(); err != nil {
 					return usage(err)
 				}
-				return screen.show(ctx, &target.Target{Addr: running.Addr, DB: target.AllDatabases})
+				return showDemo(ctx, &screen, running)
 			}
 			fmt.Println(running.Addr)
 			fmt.Fprintf(os.Stderr, "keyheat: serving until Ctrl-C; watch it with: keyheat %s --tap %s\n", running.Addr, running.Tap)
@@ -65,4 +69,17 @@ func demoCommand() *cobra.Command {
 	flags.BoolVar(&headless, "headless", false, "print the cluster's address and keep serving, with no screen")
 	screen.register(flags)
 	return cmd
+}
+
+// showDemo keeps the demo's changes out of the user's journal, and ends its keepers with it.
+func showDemo(ctx context.Context, screen *screenFlags, running *demo.Demo) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	t, err := target.Flags{Argument: running.Addr}.Resolve()
+	if err != nil {
+		return err
+	}
+	o := &actions.Operator{Target: t, Prefix: screen.options.Tap.Prefix, ReadOnly: screen.options.ReadOnly, Journal: journal.Journal{Dir: running.Dir()}}
+	o.StartKeeper = func(order actions.Order) error { return startKeeper(ctx, o, order) }
+	return screen.show(ctx, ui.Options{Operator: o, Inviting: true})
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/keyheat/keyheat/internal/target"
 	"github.com/keyheat/keyheat/model"
 	"github.com/keyheat/keyheat/themes"
 	"github.com/keyheat/keyheat/ui"
@@ -25,7 +24,7 @@ func screenCommand() *cobra.Command {
 		Use:   "keyheat [HOST:PORT | URL]",
 		Short: "top for Redis hot keys",
 		Long: "keyheat is top for Redis hot keys: which node is hot, and which key makes it so.\n" +
-			"Give it any node, or a Sentinel. It finds the rest, and changes nothing.",
+			"Give it any node, or a Sentinel. It finds the rest, and changes nothing until you confirm a plan.",
 		Example: "  keyheat -h cache-1 -p 7001\n  keyheat report cache-1:7001 --json\n  keyheat demo",
 		Args:    atMostOneTarget,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -36,7 +35,11 @@ func screenCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return screen.show(cmd.Context(), t)
+			operator, err := screen.operator(t)
+			if err != nil {
+				return err
+			}
+			return screen.show(cmd.Context(), ui.Options{Operator: operator})
 		},
 	}
 	cmd.Flags().SortFlags = false
@@ -69,7 +72,8 @@ func (f *screenFlags) check() (err error) {
 }
 
 // show opens the screen, or prints the text report where there can be none.
-func (f *screenFlags) show(ctx context.Context, t *target.Target) error {
+func (f *screenFlags) show(ctx context.Context, options ui.Options) error {
+	operator, t := options.Operator, options.Operator.Target
 	if !canDraw(os.Stdout) {
 		return (&reportFlags{watchFlags: f.watchFlags, report: defaultReport}).print(ctx, t)
 	}
@@ -77,7 +81,10 @@ func (f *screenFlags) show(ctx context.Context, t *target.Target) error {
 	const patience = 100 * time.Millisecond
 	f.options.Patient = true
 	return f.watch(ctx, t, patience, func(ctx context.Context, m *model.Model) error {
-		return ui.Run(ctx, m, f.theme, model.Window(f.window))
+		// A change that is under way is finished, even after a hang-up.
+		defer operator.Wait()
+		operator.Traffic, options.Theme, options.Window = trafficOf(m), f.theme, model.Window(f.window)
+		return ui.Run(ctx, m, options)
 	})
 }
 

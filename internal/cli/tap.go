@@ -16,6 +16,8 @@ import (
 	"github.com/keyheat/keyheat/sources/tap"
 )
 
+const defaultTapMode = "600"
+
 // tapFlags say where applications report their counts.
 type tapFlags struct{ where, token, cert, key, mode, prefix string }
 
@@ -24,8 +26,7 @@ func (f *tapFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.token, "tap-token", "", "`SECRET` that senders must give, or set KEYHEAT_TAP_TOKEN")
 	flags.StringVar(&f.cert, "tap-cert", "", "certificate `FILE` with which a TCP tap speaks TLS")
 	flags.StringVar(&f.key, "tap-key", "", "that certificate's private key `FILE`")
-	flags.StringVar(&f.mode, "tap-mode", "600", "permissions of the tap's unix socket, in `OCTAL`")
-	flags.StringVar(&f.prefix, "prefix", string(rule.DefaultPrefix), "`TEXT` that begins the keys and channels shared with applications")
+	flags.StringVar(&f.mode, "tap-mode", defaultTapMode, "permissions of the tap's unix socket, in `OCTAL`")
 }
 
 func (f *tapFlags) resolve() (options tap.Options, err error) {
@@ -33,7 +34,7 @@ func (f *tapFlags) resolve() (options tap.Options, err error) {
 	if err := options.Prefix.Check(); err != nil {
 		return options, fmt.Errorf("--prefix: %w", err)
 	}
-	mode, err := strconv.ParseUint(f.mode, 8, 9)
+	mode, err := strconv.ParseUint(cmp.Or(f.mode, defaultTapMode), 8, 9)
 	if err != nil {
 		return options, fmt.Errorf("--tap-mode %q: write permissions in octal, such as 660", f.mode)
 	}

@@ -12,7 +12,7 @@ import (
 // targetFlags are redis-cli's flags, with redis-cli's meanings, and a few more.
 type targetFlags struct {
 	target.Flags
-	askPass bool
+	askPass, quotedInput bool
 }
 
 func (f *targetFlags) register(flags *pflag.FlagSet) {
@@ -37,7 +37,7 @@ func (f *targetFlags) register(flags *pflag.FlagSet) {
 
 	// A pasted redis-cli line may have these. Watching needs none of them.
 	flags.BoolP("cluster", "c", false, "")
-	flags.Bool("quoted-input", false, "")
+	flags.BoolVar(&f.quotedInput, "quoted-input", false, `read the key as redis-cli does between double quotes, such as "a\x00b"`)
 	flags.Bool("no-auth-warning", false, "")
 	for _, name := range []string{"cluster", "quoted-input", "no-auth-warning"} {
 		flags.Lookup(name).Hidden = true
@@ -56,6 +56,7 @@ func (f *targetFlags) resolve(args []string) (*target.Target, error) {
 	}
 	if f.askPass {
 		t.Login.Password, err = askPassword()
+		t.Flags.Login.Password = t.Login.Password
 	}
 	return t, err
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/keyheat/keyheat/internal/escape"
+	"github.com/keyheat/keyheat/internal/rule"
 	"github.com/keyheat/keyheat/internal/target"
 	"github.com/keyheat/keyheat/model"
 	"github.com/keyheat/keyheat/sources"
@@ -38,7 +39,13 @@ func (f *watchFlags) register(flags *pflag.FlagSet) {
 	flags.Var(&number{&t.Ops, "", 1, 1, endless}, "hot-ops", "a key is hot at this many `OPS`/s")
 	flags.Var(&number{&t.Bandwidth, "", 1e6, 0.001, endless}, "hot-mb", "a key is hot at this many `MB`/s")
 	flags.Var(&number{&t.Skew, "x", 1, 1.1, endless}, "skew", "a node is skewed at this `RATIO` to its peers' median")
-	flags.Bool("read-only", false, "change nothing on any server, as watching never does")
+	f.registerShared(flags)
+}
+
+// registerShared adds the flags that matter to actions even where nothing is watched.
+func (f *watchFlags) registerShared(flags *pflag.FlagSet) {
+	flags.StringVar(&f.tap.prefix, "prefix", string(rule.DefaultPrefix), "`TEXT` that begins the keys and channels shared with applications")
+	flags.BoolVar(&f.options.ReadOnly, "read-only", false, "disable all actions")
 }
 
 func (f *watchFlags) check() (err error) {

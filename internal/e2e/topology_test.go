@@ -36,7 +36,7 @@ func TestClusterIsFollowedThroughFailoverAndResharding(t *testing.T) {
 	for _, s := range servers {
 		testserver.Eventually(t, "the voters know the replica", func() bool { return strings.Contains(s.Do("CLUSTER NODES"), "slave") })
 	}
-	replica.Do("CLUSTER FAILOVER")
+	replica.Promote()
 	hammer(replica, slotKeys[0])
 	keyheat.Until("the roles have swapped", func(s *model.Snapshot) bool {
 		return hasRole(old.Addr, model.Replica)(s) && hasRole(replica.Addr, model.Primary)(s) && isHotOn(slotKeys[0], replica.Addr)(s)

@@ -2,7 +2,9 @@
 package escape
 
 import (
+	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -27,6 +29,23 @@ func Key(name string) string {
 		at += size
 	}
 	return out.String()
+}
+
+// Word is the name as one word of a redis-cli line.
+func Word(name string) string {
+	if text := Key(name); text != name || name == "" || strings.ContainsAny(name, " '") {
+		return `"` + text + `"`
+	}
+	return name
+}
+
+// Unquote reads a name between double quotes, with the escapes that Key writes.
+func Unquote(word string) (string, error) {
+	name, err := strconv.Unquote(word)
+	if err != nil || word[0] != '"' {
+		return "", errors.New(`a quoted key lies between double quotes, and its escapes are \xHH, \n, \r, \t, \" and \\`)
+	}
+	return name, nil
 }
 
 // Text escapes only what is unsafe, for prose such as a server's error.

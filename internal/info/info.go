@@ -44,6 +44,8 @@ type Info struct {
 	LargestInput      int64
 	Memory, MaxMemory int64
 	EvictionPolicy    string
+	// Databases lists those that hold a key.
+	Databases []int
 
 	Replication
 }
@@ -58,6 +60,8 @@ type Replication struct {
 	Replicas    []string // their addresses
 	History     string   // the replication id, which a primary shares with its replicas
 	Offset      int64
+	// FormerHistory is the id from before the last failover, if there was one.
+	FormerHistory string
 }
 
 // Version is major, minor and patch. Compare it with AtLeast.
@@ -152,6 +156,10 @@ func Parse(text string) *Info {
 			i.PrimaryPort = escape.Text(value)
 		case "master_replid":
 			i.History = strings.Clone(value)
+		case "master_replid2":
+			if strings.Trim(value, "0") != "" {
+				i.FormerHistory = strings.Clone(value)
+			}
 		case "master_repl_offset":
 			i.Offset = integer(value)
 		case "slave_repl_offset":
@@ -184,6 +192,8 @@ func (i *Info) parseListEntry(name, value string) {
 		}
 		i.Calls[command] = integer(subfield(value, "calls"))
 		i.Rejected += integer(subfield(value, "rejected_calls"))
+	} else if db, ok := strings.CutPrefix(name, "db"); ok && strings.HasPrefix(value, "keys=") {
+		i.Databases = append(i.Databases, int(integer(db)))
 	} else if strings.HasPrefix(name, "slave") && strings.HasPrefix(value, "ip=") {
 		// Port 0 is a tool that reads the replication stream, not a server.
 		if port := subfield(value, "port"); integer(port) > 0 {

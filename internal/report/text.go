@@ -34,13 +34,20 @@ func Text(s *model.Snapshot) string {
 	}
 
 	writeTable(&out, "NODE,ROLE,STATE,OPS/S,CPU,NET IN,NET OUT,CLIENTS,MEMORY,HITS,LATENCY,LAG,SKEW", s.Nodes, nodeCells)
+	writeMitigations(&out, s)
+
+	rows := make([]*model.Row, len(s.Keys))
+	for i := range rows {
+		rows[i] = &s.Keys[i]
+	}
+	rows = model.UnderOriginals(rows, func(model.Key) bool { return true })
 	// The name comes last, where neither its length nor its script can upset the columns.
 	const keyTitles = "OPS/S,+-,SHARE,WRITE,TYPE,SIZE,TTL,NODE,DB,,KEY"
 	if s.Tap == nil {
-		writeTable(&out, keyTitles, s.Keys, keyCells)
+		writeTable(&out, keyTitles, rows, keyCells)
 		return out.String()
 	}
-	writeTable(&out, "SOURCE,LOCAL/S,"+keyTitles, s.Keys, func(r *model.Row) []string {
+	writeTable(&out, "SOURCE,LOCAL/S,"+keyTitles, rows, func(r *model.Row) []string {
 		return append([]string{string(r.Source), units.Count(r.Local)}, keyCells(r)...)
 	})
 	writeTable(&out, "OPS/S,LOCAL/S,DROPPED,RULES,AGE,APP,INSTANCE,PROBLEMS", s.Tap.Senders, senderCells)
@@ -48,26 +55,26 @@ func Text(s *model.Snapshot) string {
 	return out.String()
 }
 
-func senderCells(s *model.Sender) []string {
+func senderCells(s model.Sender) []string {
 	return []string{
 		units.Count(s.Ops), units.Count(s.Local), strconv.FormatInt(s.Dropped, 10), strconv.Itoa(len(s.Rules)),
 		units.Millis(s.AgeMs), s.App, s.Instance, cmp.Or(strings.Join(s.Problems, "; "), "-"),
 	}
 }
 
-func writeTable[T any](out *strings.Builder, titles string, items []T, cells func(*T) []string) {
+func writeTable[T any](out *strings.Builder, titles string, items []T, cells func(T) []string) {
 	if len(items) == 0 {
 		return
 	}
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	fmt.Fprintf(table, "\n%s\n", strings.ReplaceAll(titles, ",", "\t"))
 	for i := range items {
-		fmt.Fprintln(table, strings.Join(cells(&items[i]), "\t"))
+		fmt.Fprintln(table, strings.Join(cells(items[i]), "\t"))
 	}
 	_ = table.Flush() // a strings.Builder never fails
 }
 
-func nodeCells(n *model.Node) []string {
+func nodeCells(n model.Node) []string {
 	skew := "-"
 	if n.Skew.Worst.Known() {
 		skew = units.Times(n.Skew.Worst)
@@ -86,6 +93,8 @@ func keyCells(r *model.Row) []string {
 	hot := ""
 	if r.Hot {
 		hot = "HOT"
+	} else if r.CopyOf != nil {
+		hot = "copy"
 	}
 	return []string{
 		units.Count(r.Ops), r.MarginText(), units.Percent(r.Share), units.Percent(r.WriteFraction),

@@ -4,7 +4,10 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
+
+	"github.com/keyheat/keyheat/internal/slot"
 )
 
 // Prefix begins the names of keyheat's keys and channels.
@@ -33,6 +36,28 @@ func (p Prefix) Check() error {
 // Home is the key of a hash of rules.
 func (p Prefix) Home(number int) string { return string(p) + "rules:" + homeTags[number] }
 
+// HomeOf is Home for any kind. Keepers renew their records all the time, which
+// would have every application read the hash again, so those lie apart.
+func (p Prefix) HomeOf(kind Kind, number int) string {
+	if kind == Kept {
+		return string(p) + "keepers:" + homeTags[number]
+	}
+	return p.Home(number)
+}
+
+// Marker is a key in the same slot as a kept copy, which proves it to be keyheat's.
+func (p Prefix) Marker(name string) string {
+	digest := sha256.Sum256([]byte(name))
+	return fmt.Sprintf("%skept:{%s}:%x", p, slot.TagFor(slot.Of(name)), digest[:8])
+}
+
+// Owns reports whether a key is one of those that this file names under the prefix.
+func (p Prefix) Owns(key string) bool {
+	rest, ours := strings.CutPrefix(key, string(p))
+	family, _, tagged := strings.Cut(rest, ":{")
+	return ours && tagged && slices.Contains([]string{"rules", "keepers", "demand", "kept"}, family)
+}
+
 // Control is the channel that applications listen to.
 func (p Prefix) Control() string { return string(p) + "control" }
 
@@ -44,4 +69,22 @@ func (p Prefix) Tap() string { return string(p) + "tap" }
 func (p Prefix) Demand(r *Rule, second int64) string {
 	digest := sha256.Sum256(r.Key)
 	return fmt.Sprintf("%sdemand:%s:%x:%d", p, homeTags[r.Home], digest[:8], second)
+}
+
+// CopyName names a copy of a key. A cluster hashes only the first tag, so the
+// salt decides the slot, while all that comes before any tag stays the name's prefix.
+func CopyName(key string, salt int, change string) string {
+	at := strings.IndexByte(key+"{", '{')
+	return fmt.Sprintf("%s{%d}%s%s%s", key[:at], salt, key[at:], CopyMark, change)
+}
+
+// OriginalOf undoes CopyName.
+func OriginalOf(name string) (key string, isCopy bool) {
+	end := strings.LastIndex(name, CopyMark)
+	if end < 0 {
+		return "", false
+	}
+	prefix, salted, _ := strings.Cut(name[:end], "{")
+	_, rest, _ := strings.Cut(salted, "}")
+	return prefix + rest, true
 }

@@ -22,6 +22,9 @@ const (
 	Copies       Kind = "copies"
 	ReplicaReads Kind = "replica-reads"
 	Limit        Kind = "limit"
+	// Kept is copies under an application's own names. A keeper carries it out,
+	// and applications never hear of it.
+	Kept Kind = "kept-copies"
 )
 
 const (
@@ -43,6 +46,7 @@ type Rule struct {
 	Rev       int64 `json:"rev"`
 	ExpiresMs int64 `json:"expires_at_ms"`
 	Withdrawn bool  `json:"withdrawn,omitempty"`
+	StartsMs  int64 `json:"starts_at_ms,omitempty"`
 
 	StaleMs int64    `json:"stale_ms,omitempty"`
 	Copies  [][]byte `json:"copies_base64,omitempty"`
@@ -52,6 +56,42 @@ type Rule struct {
 	Rate      float64 `json:"rate,omitempty"`
 	Instances int     `json:"instances,omitempty"`
 	Home      int     `json:"home,omitempty"`
+
+	Load *Load `json:"load,omitempty"`
+
+	// The rest is for operators. Change is the id in the journal of whoever made the rule.
+	Change string  `json:"change,omitempty"`
+	By     string  `json:"by,omitempty"`
+	Before *Before `json:"before,omitempty"`
+	Keeper *Keeper `json:"keeper,omitempty"`
+}
+
+// Load asks for a key's whole value to be in the cache by some time.
+type Load struct {
+	Type string `json:"type"`
+	ByMs int64  `json:"by_ms"`
+}
+
+// Before is the ops a second on the key's primary when the rule was made.
+type Before struct {
+	KeyOps  int64 `json:"key_ops"`
+	NodeOps int64 `json:"node_ops"`
+}
+
+// Keeper is the last word from the process that keeps a rule's copies.
+type Keeper struct {
+	Process string `json:"process"`
+	AliveMs int64  `json:"alive_at_ms"`
+	Problem string `json:"problem,omitempty"`
+}
+
+// Stands reports whether the rule is neither withdrawn nor over. It may be nil.
+func (r *Rule) Stands(nowMs int64) bool { return r != nil && !r.Withdrawn && nowMs < r.ExpiresMs }
+
+// Encode returns the rule as it is stored.
+func (r *Rule) Encode() []byte {
+	text, _ := json.Marshal(r) // fails only for a rate that is not a number
+	return text
 }
 
 // Stale is how old a read may be under the rule.
@@ -78,7 +118,7 @@ func (r *Rule) Check() error {
 	switch {
 	case r.V != Version:
 		return fmt.Errorf("it has version %d, and only %d is known", r.V, Version)
-	case !slices.Contains([]Kind{Cache, Copies, ReplicaReads, Limit}, r.Kind):
+	case !slices.Contains([]Kind{Cache, Copies, ReplicaReads, Limit, Kept}, r.Kind):
 		return fmt.Errorf("the kind %.40q is not known", r.Kind)
 	case r.Key == nil || r.Rev <= 0 || r.ExpiresMs <= 0:
 		return errors.New("it needs key_base64, rev and expires_at_ms")

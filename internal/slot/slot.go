@@ -1,7 +1,11 @@
 // Package slot says which of a cluster's slots a key is in.
 package slot
 
-import "strings"
+import (
+	"strconv"
+	"strings"
+	"sync"
+)
 
 // Count is how many slots a cluster has.
 const Count = 16384
@@ -31,3 +35,17 @@ func Of(key string) int {
 	}
 	return int(crc % Count)
 }
+
+// smallestTags holds the least number that hashes to each slot.
+var smallestTags = sync.OnceValue(func() *[Count]int32 {
+	var tags [Count]int32
+	for number, found := 1, 0; found < Count; number++ {
+		if tag := &tags[Of(strconv.Itoa(number))]; *tag == 0 {
+			*tag, found = int32(number), found+1
+		}
+	}
+	return &tags
+})
+
+// TagFor returns a hash tag that puts a key in the slot.
+func TagFor(slot int) string { return strconv.Itoa(int(smallestTags()[slot])) }

@@ -40,6 +40,7 @@ type Flags struct {
 
 // Resolve checks the flags and loads the files that they name.
 func (f Flags) Resolve() (*Target, error) {
+	given := f
 	if err := f.absorbArgument(); err != nil {
 		return nil, err
 	}
@@ -51,6 +52,7 @@ func (f Flags) Resolve() (*Target, error) {
 		Login:          Login{f.Login.User, cmp.Or(f.Login.Password, f.DefaultPassword)},
 		SentinelMaster: f.SentinelMaster,
 		SentinelLogin:  f.SentinelLogin,
+		Flags:          given,
 	}
 	var err error
 	if t.Addr, err = f.address(); err != nil {

@@ -46,6 +46,8 @@ type Target struct {
 	Map            AddressMap
 	SentinelMaster string
 	SentinelLogin  Login
+	// Flags resolve to the same target in another process.
+	Flags Flags
 
 	// tunnelled is an announced address that only Addr leads to. It is learnt
 	// while go-redis may still be dialling in the background.

@@ -2,7 +2,6 @@
 package testrule
 
 import (
-	"encoding/json"
 	"fmt"
 	"sync/atomic"
 	"testing"
@@ -36,7 +35,7 @@ func Copies(key string, stale time.Duration, primaries int) rule.Rule {
 	r := New(rule.Copies, key, stale)
 	taken := map[int]bool{Primary(key, primaries): true}
 	for salt := 0; len(taken) < primaries; salt++ {
-		name := fmt.Sprintf("%s%s%d:{%d}", key, rule.CopyMark, r.Rev, salt)
+		name := rule.CopyName(key, salt, fmt.Sprint(r.Rev))
 		if !taken[Primary(name, primaries)] {
 			taken[Primary(name, primaries)] = true
 			r.Copies = append(r.Copies, []byte(name))
@@ -52,7 +51,7 @@ func Primary(key string, primaries int) int { return slot.Of(key) * primaries / 
 func Store(t testing.TB, rdb redis.Cmdable, r rule.Rule) {
 	t.Helper()
 	for home := range rule.HomeCount {
-		if err := rdb.HSet(t.Context(), rule.DefaultPrefix.Home(home), r.Field(), encode(t, r), rule.RevField, r.Rev).Err(); err != nil {
+		if err := rdb.HSet(t.Context(), rule.DefaultPrefix.Home(home), r.Field(), r.Encode(), rule.RevField, r.Rev).Err(); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -61,7 +60,7 @@ func Store(t testing.TB, rdb redis.Cmdable, r rule.Rule) {
 // Announce tells the applications that are listening.
 func Announce(t testing.TB, rdb redis.Cmdable, r rule.Rule) {
 	t.Helper()
-	if err := rdb.Publish(t.Context(), rule.DefaultPrefix.Control(), rule.Message{Rule: encode(t, r)}.Encode()).Err(); err != nil {
+	if err := rdb.Publish(t.Context(), rule.DefaultPrefix.Control(), rule.Message{Rule: r.Encode()}.Encode()).Err(); err != nil {
 		t.Fatal(err)
 	}
 }
@@ -71,12 +70,4 @@ func Publish(t testing.TB, rdb redis.Cmdable, r rule.Rule) {
 	t.Helper()
 	Store(t, rdb, r)
 	Announce(t, rdb, r)
-}
-
-func encode(t testing.TB, r rule.Rule) []byte {
-	text, err := json.Marshal(r)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return text
 }

@@ -80,6 +80,20 @@ func StartCluster(t testing.TB, primaries, replicas int, config ...string) (serv
 	return servers
 }
 
+// Promote has a cluster's replica take its primary's place. A young cluster may
+// let the first election lapse, so it asks again.
+func (s *Server) Promote() {
+	s.t.Helper()
+	var asked time.Time
+	Eventually(s.t, "the replica is promoted", func() bool {
+		if time.Since(asked) > 6*time.Second {
+			asked = time.Now()
+			_ = s.Admin.ClusterFailover(s.t.Context()).Err()
+		}
+		return !s.Info().IsReplica
+	})
+}
+
 // Do runs a command whose words are split at spaces, and fails the test if it is refused.
 func (s *Server) Do(format string, args ...any) string {
 	s.t.Helper()

@@ -43,10 +43,16 @@ func Main(m *testing.M, buildFlags ...string) {
 // It is asked to end when the test does.
 func Command(t testing.TB, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(t.Context(), binary, args...)
-	cmd.Env = append(os.Environ(), "REDISCLI_AUTH=", "KEYHEAT_SENTINEL_AUTH=", "KEYHEAT_TAP_TOKEN=", "NO_COLOR=", "LC_ALL=C.UTF-8", "TERM=xterm-256color")
+	cmd.Env = append(os.Environ(), "REDISCLI_AUTH=", "KEYHEAT_SENTINEL_AUTH=", "KEYHEAT_TAP_TOKEN=", "NO_COLOR=", "LC_ALL=C.UTF-8", "TERM=xterm-256color",
+		"XDG_STATE_HOME="+StateHome(t))
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	cmd.WaitDelay = 10 * time.Second
 	return cmd
+}
+
+// StateHome is where the test's runs of keyheat keep their journal.
+func StateHome(t testing.TB) string {
+	return filepath.Join(filepath.Dir(binary), "state", fmt.Sprintf("%p", t)+t.Name())
 }
 
 // Result is how a run ended.

@@ -69,6 +69,17 @@ func (r *Roster) Primaries() (addrs []string) {
 	return addrs
 }
 
+// SlotOwners lists the primaries that serve a slot. Outside a cluster there are none.
+func (r *Roster) SlotOwners() (addrs []string) {
+	if ranges := r.slots.Load(); ranges != nil {
+		for _, served := range *ranges {
+			addrs = append(addrs, served.addr)
+		}
+	}
+	slices.Sort(addrs)
+	return slices.Compact(addrs)
+}
+
 // Identify returns the node that has a run id, or else an address. foreign is
 // set if the run id is surely none of theirs.
 func (r *Roster) Identify(addr, runID string) (node string, foreign bool) {

@@ -4,6 +4,7 @@ package units
 import (
 	"fmt"
 	"math"
+	"strings"
 	"time"
 )
 
@@ -114,6 +115,21 @@ func Millis[F ~float64](ms F) string {
 		return fmt.Sprintf("%.0fh", ms/hour)
 	}
 	return fmt.Sprintf("%.0fd", ms/day)
+}
+
+// Exact writes d in full, as a user would type it: 2s, 15m or 1h30m.
+func Exact(d time.Duration) string {
+	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(d.String())
+}
+
+// Of writes a count with its noun, as 1 key or 3 keys.
+func Of(count int, noun string) string {
+	if stem, endsInY := strings.CutSuffix(noun, "py"); count != 1 && endsInY {
+		noun = stem + "pies"
+	} else if count != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(count, " ", noun)
 }
 
 // Duration writes d as Millis does.

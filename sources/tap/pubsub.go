@@ -26,27 +26,23 @@ const (
 	lineCost, lineByteCost = 25 * time.Microsecond, 5 * time.Nanosecond
 )
 
-var (
-	countFeature  = link.Feature{Command: "PUBSUB NUMSUB", Lost: "the first answers to the tap may all come at once", ACL: "+pubsub|numsub"}
-	inviteFeature = link.Feature{Command: "PUBLISH", Lost: "applications cannot be asked for their counts", ACL: "+publish &keyheat:*"}
-)
+var inviteFeature = link.Feature{Command: "PUBLISH", Lost: "applications cannot be asked for their counts", ACL: "+publish &keyheat:*"}
 
 // invitations is the state of the tap over Pub/Sub.
 type invitations struct {
 	subscribed atomic.Bool
 	// cost is that of all the lines received so far.
 	cost atomic.Int64
-	// The tap's mutex guards these.
-	listeners  map[string]int64
+	// The tap's mutex guards this.
 	nextInvite time.Time
 }
 
 // Inviter does the tap's work on one node, from the goroutine of its link.
 type Inviter struct {
-	tap       *Tap
-	link      *link.Link
-	charged   int64
-	nextCount time.Time
+	tap     *Tap
+	link    *link.Link
+	charged int64
+	begun   bool
 }
 
 // Inviter returns nil unless the tap is over Pub/Sub.
@@ -57,22 +53,16 @@ func (t *Tap) Inviter(l *link.Link) *Inviter {
 	return &Inviter{tap: t, link: l, charged: t.cost.Load()}
 }
 
-// Work counts the node's listeners, and invites them all if that is due. Nodes
-// that do not answer never get here, so the job falls to one that does.
+// Work invites all applications if that is due. Nodes that do not answer never
+// get here, so the job falls to one that does.
 func (i *Inviter) Work(ctx context.Context, isPrimary bool) {
 	t, l, now := i.tap, i.link, time.Now()
 	channel, cost := t.options.Prefix.Control(), t.cost.Load()
 	l.Budget.Charge(time.Duration(cost-i.charged), now)
 	i.charged = cost
 
-	first := i.nextCount.IsZero()
-	if now.After(i.nextCount) && l.Allowed(countFeature) {
-		i.nextCount = now.Add(2 * inviteEvery)
-		count := redis.NewMapStringIntCmd(ctx, "PUBSUB", "NUMSUB", channel)
-		if l.Do(ctx, count) == nil && l.Note(countFeature, count.Err()) {
-			i.setListeners(count.Val()[channel])
-		}
-	}
+	first := !i.begun
+	i.begun = true
 	// The first round is for every node to count its listeners.
 	if first || !isPrimary || !l.Allowed(inviteFeature) || l.Budget.Pause(now) > 0 {
 		return
@@ -85,21 +75,6 @@ func (i *Inviter) Work(ctx context.Context, isPrimary bool) {
 	}
 }
 
-// Close forgets the node.
-func (i *Inviter) Close() { i.setListeners(0) }
-
-func (i *Inviter) setListeners(count int64) {
-	t := i.tap
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.listeners == nil {
-		t.listeners = map[string]int64{}
-	}
-	if t.listeners[i.link.Addr] = count; count == 0 {
-		delete(t.listeners, i.link.Addr)
-	}
-}
-
 func (t *Tap) claimInvite(now time.Time, budget float64) *rule.Invite {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -107,11 +82,7 @@ func (t *Tap) claimInvite(now time.Time, budget float64) *rule.Invite {
 		return nil
 	}
 	t.nextInvite = now.Add(inviteEvery - model.Tick/2)
-	var listeners int64
-	for _, count := range t.listeners {
-		listeners += count
-	}
-	invite := planInvite(max(int(listeners), len(t.senders), 1), min(budget/defaultBudget, 1))
+	invite := planInvite(max(int(t.model.Listeners().Or(0)), len(t.senders), 1), min(budget/defaultBudget, 1))
 	if invite.EveryMs > tapline.MaxMs {
 		t.status.LastError = "there are too many applications for --tap pubsub at this --budget: use a socket"
 		return nil

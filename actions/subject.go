@@ -1,0 +1,169 @@
+package actions
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/keyheat/keyheat/actions/journal"
+	"github.com/keyheat/keyheat/internal/escape"
+	"github.com/keyheat/keyheat/internal/units"
+	"github.com/keyheat/keyheat/model"
+)
+
+// keysAtOnce keeps a pipeline or a script from holding a node up for more than a millisecond or two.
+const keysAtOnce = 200
+
+// subject is a key that an action is about.
+type subject struct {
+	key  string
+	node *node
+	// keyType is "none" if the key is missing, and empty if its node does not answer.
+	keyType  string
+	bytes    model.Figure
+	expiryMs int64
+	// live and recent are its traffic in the draft's two snapshots.
+	live, recent traffic
+}
+
+func (s *subject) missing() bool { return s.keyType == "none" }
+
+func (s *subject) expires() bool {
+	return s.keyType != "" && !s.missing() && s.expiryMs != journal.NoExpiry
+}
+
+func (s *subject) ttl() time.Duration { return time.UnixMilli(s.expiryMs).Sub(s.node.now()) }
+
+func (s *subject) describe() string {
+	switch {
+	case s.keyType == "":
+		return "not examined"
+	case s.missing():
+		return "it does not exist"
+	case s.expires():
+		return fmt.Sprintf("a %s of %s, TTL %s", s.keyType, units.Bytes(s.bytes), units.Duration(s.ttl()))
+	}
+	return fmt.Sprintf("a %s of %s, no expiry", s.keyType, units.Bytes(s.bytes))
+}
+
+// examine probes the keys, and never fetches a value. It leaves a node that does
+// not answer to the guards.
+func (d *draft) examine(ctx context.Context, keys ...string) ([]*subject, error) {
+	subjects, byNode := make([]*subject, len(keys)), map[string][]*subject{}
+	live, recent := trafficIn(d.live, d.site.db), trafficIn(d.recent, d.site.db)
+	var addrs []string
+	for i, key := range keys {
+		addr := d.site.roster.PrimaryOf(key)
+		if byNode[addr] == nil {
+			addrs = append(addrs, addr)
+		}
+		subjects[i] = &subject{key: key, bytes: model.Unknown(), live: live[key], recent: recent[key]}
+		byNode[addr] = append(byNode[addr], subjects[i])
+	}
+	done := 0
+	for _, n := range d.site.all(ctx, addrs) {
+		for batch := range slices.Chunk(byNode[n.addr], keysAtOnce) {
+			err := n.probe(ctx, batch)
+			if refused, ok := errors.AsType[refusal](err); ok && refused.forbids() {
+				d.objectToPermission(refused)
+				return subjects, nil
+			} else if err != nil {
+				return nil, err
+			}
+			done += len(batch)
+			d.progress("looking at the keys", done, len(keys))
+		}
+	}
+	return subjects, nil
+}
+
+func (d *draft) progress(step string, done, total int) {
+	if d.operator.Progress != nil && total > keysAtOnce {
+		d.operator.Progress(step, done, total)
+	}
+}
+
+func (n *node) probe(ctx context.Context, subjects []*subject) error {
+	type questions struct {
+		keyType    *redis.StatusCmd
+		now        *redis.TimeCmd
+		ttl, bytes *redis.IntCmd
+	}
+	var (
+		asked []questions
+		cmds  []redis.Cmder
+	)
+	for _, s := range subjects {
+		s.node = n
+		q := questions{redis.NewStatusCmd(ctx, "TYPE", s.key), redis.NewTimeCmd(ctx, "TIME"), redis.NewIntCmd(ctx, "PTTL", s.key), redis.NewIntCmd(ctx, "MEMORY", "USAGE", s.key)}
+		asked, cmds = append(asked, q), append(cmds, q.keyType, q.now, q.ttl, q.bytes)
+	}
+	if n.err != nil {
+		return nil
+	}
+	if err := n.do(ctx, cmds...); err != nil {
+		return err
+	}
+	for i, q := range asked {
+		s := subjects[i]
+		if n.migrates(s.key) {
+			continue
+		}
+		for _, cmd := range []redis.Cmder{q.keyType, q.ttl} {
+			if err := n.refusalOf(cmd); err != nil {
+				return err
+			}
+		}
+		switch s.keyType, s.expiryMs = escape.Text(q.keyType.Val()), journal.NoExpiry; {
+		case q.ttl.Val() >= 0:
+			s.expiryMs = q.now.Val().UnixMilli() + q.ttl.Val()
+		case q.ttl.Val() != journal.NoExpiry:
+			s.keyType = "none"
+		}
+		if q.bytes.Err() == nil || s.missing() {
+			s.bytes = model.Figure(q.bytes.Val())
+		}
+	}
+	return nil
+}
+
+// traffic is a key's, wherever it is served: on its primary, replicas and copies, and in local caches.
+type traffic struct {
+	// onPrimary and local are parts of demand.
+	demand, onPrimary, local float64
+	writes, scripted         float64
+	hot                      bool
+	commands                 []string
+}
+
+func trafficIn(snapshot *model.Snapshot, db int) map[string]traffic {
+	all := map[string]traffic{}
+	if snapshot == nil {
+		return all
+	}
+	for i := range snapshot.Keys {
+		row := &snapshot.Keys[i]
+		if row.DB != db {
+			continue
+		}
+		key := string(row.Original().Raw)
+		t := all[key]
+		t.demand += float64(row.Demand())
+		t.local += float64(row.Demand() - row.Ops)
+		if row.CopyOf == nil && snapshot.Node(row.Node).Role != model.Replica {
+			t.onPrimary += float64(row.Ops)
+			t.writes += float64(row.Writes)
+			t.scripted += float64(row.Ops * row.ScriptFraction)
+			for _, command := range row.Commands {
+				t.commands = append(t.commands, command.Name)
+			}
+		}
+		t.hot = t.hot || row.Hot
+		all[key] = t
+	}
+	return all
+}

@@ -1,0 +1,148 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/keyheat/keyheat/actions"
+	"github.com/keyheat/keyheat/actions/journal"
+	"github.com/keyheat/keyheat/internal/escape"
+	"github.com/keyheat/keyheat/internal/report"
+	"github.com/keyheat/keyheat/internal/target"
+	"github.com/keyheat/keyheat/model"
+)
+
+// sampleFor is long enough for the guards to see how a busy key is used.
+const sampleFor = 1500 * time.Millisecond
+
+// changeFlags are those of every command that changes a server.
+type changeFlags struct {
+	where      targetFlags
+	watching   watchFlags
+	yes, force bool
+	// samples is set if the guards need to see the traffic.
+	samples bool
+}
+
+func (f *changeFlags) register(flags *pflag.FlagSet) {
+	flags.SortFlags = false
+	flags.BoolVarP(&f.yes, "yes", "y", false, "apply the plan without asking")
+	flags.BoolVar(&f.force, "force", false, "accept a plan that a guard finds risky")
+	f.where.register(flags)
+	if f.samples {
+		flags.Lookup("db").Usage = "the database, `N` (default 0)"
+		f.watching.register(flags)
+	} else {
+		f.watching.registerShared(flags)
+	}
+}
+
+func (f *changeFlags) operator(args []string) (*actions.Operator, error) {
+	if err := f.watching.check(); err != nil {
+		return nil, err
+	}
+	t, err := f.where.resolve(args)
+	if err != nil {
+		return nil, err
+	}
+	return f.watching.operator(t)
+}
+
+func (f *watchFlags) operator(t *target.Target) (o *actions.Operator, err error) {
+	o = &actions.Operator{Target: t, Prefix: f.options.Tap.Prefix, ReadOnly: f.options.ReadOnly}
+	o.StartKeeper = func(order actions.Order) error { return startKeeper(context.Background(), o, order) }
+	o.Journal, err = journal.Default()
+	return o, err
+}
+
+func trafficOf(m *model.Model) func(model.Window) *model.Snapshot {
+	return func(window model.Window) *model.Snapshot { return m.Snapshot(time.Now(), window) }
+}
+
+// run takes a request along the whole path, on the target that args name.
+func (f *changeFlags) run(ctx context.Context, args []string, request actions.Request) error {
+	o, err := f.operator(args)
+	if err != nil {
+		return err
+	}
+	request.DB, o.Progress = max(o.Target.DB, 0), progress
+	if o.ReadOnly {
+		return actions.ErrReadOnly
+	}
+	if request.Action != actions.Undo && request.Action != actions.Finish {
+		mentionUnfinished(ctx, o)
+	}
+	if !f.samples || request.Action == actions.Withdraw {
+		return f.carryOut(ctx, o, request)
+	}
+	return f.watching.watch(ctx, o.Target, math.MaxInt64, func(ctx context.Context, m *model.Model) error {
+		fmt.Fprintln(os.Stderr, "keyheat: watching the traffic for", sampleFor)
+		select {
+		case <-time.After(time.Until(m.NextSnapshot(time.Now().Add(sampleFor - model.Tick)))):
+		case <-ctx.Done():
+			return errNotConfirmed
+		}
+		o.Traffic = trafficOf(m)
+		return f.carryOut(ctx, o, request)
+	})
+}
+
+var errNotConfirmed = &exit{exitNotApplied, errors.New("nothing was changed")}
+
+func (f *changeFlags) carryOut(ctx context.Context, o *actions.Operator, request actions.Request) error {
+	plan, err := o.Plan(ctx, request)
+	if err != nil {
+		return err
+	}
+	fmt.Print(report.Plan(plan))
+	asks := !f.yes && isTerminal(os.Stdin) && isTerminal(os.Stderr)
+	if err := plan.Objection(f.force || asks); err != nil {
+		return err
+	}
+	switch {
+	case asks && !confirm(ctx, plan.Level() == actions.Risk && !f.force):
+		return errNotConfirmed
+	case !asks && !f.yes:
+		return &exit{exitNotApplied, errors.New("nothing was changed: add --yes to apply the plan")}
+	}
+	result, err := o.Apply(ctx, plan, f.force || asks)
+	if errors.Is(err, actions.ErrUnknown) {
+		return &exit{exitUnknown, err}
+	} else if err != nil {
+		return err
+	}
+	fmt.Printf("\n%s\n", result.Text)
+	for _, note := range result.Notes {
+		fmt.Println(note)
+	}
+	if request.Action != actions.Undo {
+		fmt.Printf("It is change %s, which keyheat undo takes back.\n", result.ID)
+	}
+	return nil
+}
+
+// progress is drawn in place on a terminal, and elsewhere marks only the end of each step.
+func progress(step string, done, total int) {
+	if canDraw(os.Stderr) {
+		fmt.Fprintf(os.Stderr, "\r\x1b[Kkeyheat: %s, %d of %d", step, done, total)
+	} else if done == total {
+		fmt.Fprintf(os.Stderr, "keyheat: %s, %d of %d", step, done, total)
+	}
+	if done == total {
+		fmt.Fprintln(os.Stderr)
+	}
+}
+
+// mentionUnfinished leaves any error to the work that follows, which will meet it too.
+func mentionUnfinished(ctx context.Context, o *actions.Operator) {
+	if e, _ := o.Unfinished(ctx); e != nil {
+		fmt.Fprintln(os.Stderr, escape.Text(fmt.Sprintf(
+			"keyheat: change %s was interrupted (%s): keyheat finish completes it, and keyheat undo --id %[1]s takes it back", e.ID, e.Summary)))
+	}
+}

@@ -1,0 +1,110 @@
+package cli
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/keyheat/keyheat/actions"
+	"github.com/keyheat/keyheat/actions/journal"
+	"github.com/keyheat/keyheat/internal/report"
+)
+
+// recallCommand makes undo and finish, which both start from a change in the journal.
+func recallCommand(action actions.Action, short string) *cobra.Command {
+	var f changeFlags
+	request := actions.Request{Action: action}
+	cmd := &cobra.Command{
+		Use:   string(action) + " [HOST:PORT | URL]",
+		Short: short,
+		Args:  atMostOneTarget,
+		RunE:  func(cmd *cobra.Command, args []string) error { return f.run(cmd.Context(), args, request) },
+	}
+	cmd.Flags().StringVar(&request.ID, "id", "", "the change's `ID` in keyheat journal (default the newest on this server)")
+	f.register(cmd.Flags())
+	_ = cmd.Flags().MarkHidden("db") // the change names its own
+	return cmd
+}
+
+func journalCommand() *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "journal",
+		Short: "List the changes that this user has made, on any server",
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				return usage(errors.New("journal reads a file on this machine, so it takes no address"))
+			}
+			return nil
+		},
+		RunE: func(*cobra.Command, []string) error {
+			j, err := journal.Default()
+			if err != nil {
+				return err
+			}
+			entries, damaged, err := j.Entries()
+			if err != nil {
+				return err
+			}
+			for _, line := range damaged {
+				fmt.Fprintf(os.Stderr, "keyheat: line %d of %s cannot be read, and is passed over\n", line, j.Path())
+			}
+			if asJSON {
+				return printLines(entries)
+			}
+			_, err = fmt.Print(report.Journal(entries))
+			return err
+		},
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON, one change a line")
+	return cmd
+}
+
+func rulesCommand() *cobra.Command {
+	var (
+		f        changeFlags
+		asJSON   bool
+		withdraw string
+	)
+	cmd := &cobra.Command{
+		Use:   "rules [HOST:PORT | URL]",
+		Short: "List the rules in force, whoever made them, or withdraw one",
+		Args:  atMostOneTarget,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if withdraw != "" {
+				return f.run(cmd.Context(), args, actions.Request{Action: actions.Withdraw, ID: withdraw})
+			}
+			o, err := f.operator(args)
+			if err != nil {
+				return err
+			}
+			leases, err := o.Rules(cmd.Context())
+			if err != nil {
+				return err
+			}
+			if mentionUnfinished(cmd.Context(), o); asJSON {
+				return printLines(leases)
+			}
+			_, err = fmt.Print(report.Leases(leases))
+			return err
+		},
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON, one rule a line")
+	cmd.Flags().StringVar(&withdraw, "withdraw", "", "end the rule with this `ID`")
+	f.register(cmd.Flags())
+	return cmd
+}
+
+func printLines[T any](items []T) error {
+	encoder := json.NewEncoder(os.Stdout)
+	encoder.SetEscapeHTML(false)
+	for _, item := range items {
+		if err := encoder.Encode(item); err != nil {
+			return err
+		}
+	}
+	return nil
+}

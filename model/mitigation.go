@@ -1,0 +1,144 @@
+package model
+
+import (
+	"slices"
+	"time"
+
+	"github.com/keyheat/keyheat/internal/rule"
+	"github.com/keyheat/keyheat/internal/units"
+)
+
+// Effect is what a remedy has done for its key's node. It is empty if that cannot be told.
+type Effect = Word
+
+const (
+	Waiting   Effect = "waiting"
+	Measuring Effect = "measuring"
+	Relieved  Effect = "relieved"
+	NoRelief  Effect = "no-relief"
+)
+
+const (
+	// takesHold is how long applications may take to follow a rule, and the tap to show it.
+	takesHold = 2 * time.Second
+	// A remedy has not helped while this much of the load is left.
+	unrelieved = 0.8
+)
+
+// Mitigation is a lease, beside the load that it was meant to relieve.
+type Mitigation struct {
+	Lease
+	KeyOps  Figure `json:"key_ops_per_sec"`
+	NodeOps Figure `json:"node_ops_per_sec"`
+	Effect  Effect `json:"effect"`
+	// Problem says why it has not helped, or is about to stop helping.
+	Problem string `json:"problem,omitempty"`
+}
+
+// MitigationOf returns the newest on a key or on its original, or nil.
+func (s *Snapshot) MitigationOf(row *Row) *Mitigation {
+	at := slices.IndexFunc(s.Mitigations, func(m Mitigation) bool { return m.KeyCount == 1 && m.SameKey(row.Original()) })
+	if at < 0 {
+		return nil
+	}
+	return &s.Mitigations[at]
+}
+
+func (s *Snapshot) addMitigations(leases []Lease, now time.Time) {
+	for _, lease := range leases {
+		if !now.Before(lease.Expires) {
+			continue
+		}
+		m := Mitigation{Lease: lease, KeyOps: Unknown(), NodeOps: Unknown()}
+		m.countFollowers(s.Tap)
+		if m.KeyCount == 1 {
+			m.measure(s, now)
+		}
+		if now.Before(m.Starts) && m.Starts.Sub(now) > takesHold {
+			m.Effect, m.Problem = Waiting, ""
+		}
+		if m.KeeperFailed {
+			m.Problem = string(m.Keeper)
+		}
+		s.Mitigations = append(s.Mitigations, m)
+	}
+}
+
+// countFollowers prefers the tap's word, which is fresher, if it hears as many.
+func (m *Mitigation) countFollowers(tap *Tap) {
+	if tap == nil || m.Kind == rule.Kept || Figure(tap.Reporting()) < max(m.Instances.Or(0), 1) {
+		return
+	}
+	m.Following, m.Instances = 0, Figure(tap.Reporting())
+	for i := range tap.Senders {
+		if sender := &tap.Senders[i]; !sender.Silent && slices.Contains(sender.Rules, m.Rev) {
+			m.Following++
+		}
+	}
+}
+
+func (m *Mitigation) measure(s *Snapshot, now time.Time) {
+	node, row := s.Node(m.Node), UnseenRow(m.Key)
+	if node == nil || !node.Up {
+		return
+	}
+	if at := slices.IndexFunc(s.Keys, func(r Row) bool { return r.Key == m.Key }); at >= 0 {
+		row = &s.Keys[at]
+	}
+	m.KeyOps, m.NodeOps = row.Ops, node.Ops
+	windowBegan := now.Add(-time.Duration(float64(s.Seconds) * float64(time.Second)))
+	// A key that a node's sample does not list has next to none of its load.
+	unseen := !row.Ops.Known() && (node.Blind != "" || len(node.Sources) == 0)
+	switch {
+	case !(m.KeyOpsBefore > 0) || unseen && !(m.NodeOps < unrelieved*m.NodeOpsBefore):
+	case !s.Settled || windowBegan.Before(m.Starts.Add(takesHold)):
+		m.Effect = Measuring
+	case row.OpsLow > unrelieved*m.KeyOpsBefore || row.Ops > unrelieved*m.KeyOpsBefore && m.NodeOps > unrelieved*m.NodeOpsBefore:
+		m.Effect, m.Problem = NoRelief, m.whyNoRelief(row)
+	case row.Ops.Or(0) < unrelieved*m.KeyOpsBefore && (node.Skewed || node.Saturated) && m.NodeOps > unrelieved*m.NodeOpsBefore:
+		m.Effect, m.Problem = NoRelief, "the key has cooled, but something else loads "+node.Label
+	default:
+		m.Effect = Relieved
+	}
+}
+
+func (m *Mitigation) whyNoRelief(row *Row) string {
+	switch {
+	case m.Kind == rule.Kept:
+		return "the applications still read the original"
+	case m.Following == 0:
+		return "no instance follows it"
+	case row.WriteFraction >= 0.5:
+		return units.Percent(row.WriteFraction) + " of the key's traffic is writes"
+	case row.ScriptFraction >= 0.5:
+		return "scripts read the key, and follow no rule"
+	case m.Kind == rule.Limit:
+		return "its rate is above the demand, or the callers do not follow it"
+	}
+	return "the key's callers do not follow it, or their demand has grown"
+}
+
+// EffectText is the effect in a word or two.
+func (m *Mitigation) EffectText() string {
+	switch {
+	case m.KeeperFailed:
+		return "KEEPER FAILED"
+	case m.Effect == NoRelief:
+		return "NO RELIEF"
+	case m.Effect == "":
+		return units.Unknown
+	}
+	return string(m.Effect)
+}
+
+// ProblemText is the problem as a sentence, if there is one.
+func (m *Mitigation) ProblemText() string {
+	name := "The " + string(m.Kind) + " rule on " + m.Brief(60)
+	switch {
+	case m.KeeperFailed:
+		return name + " is in trouble: " + m.Problem + "."
+	case m.Problem != "":
+		return name + " has not helped: " + m.Problem + "."
+	}
+	return ""
+}
