@@ -1,0 +1,247 @@
+package actions
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/keyheat/keyheat/actions/journal"
+	"github.com/keyheat/keyheat/internal/target"
+	"github.com/keyheat/keyheat/internal/testserver"
+)
+
+// everyAction is on the key b, which expires within the hour, and on a.
+func everyAction() []Request {
+	return []Request{
+		ask(Cache, "b"), ask(Copies, "b", "stale=20s"), ask(Copies, "b", "name=b:%d", "stale=200ms"), ask(ReplicaReads, "b"), ask(Limit, "b", "rate=1000000"),
+		ask(TTL, "b", "ttl=2h"), ask(TTL, "b", "ttl=30m"), ask(TTL, "b", "ttl=none"), warm(0, 3*time.Hour, "b", "a"),
+	}
+}
+
+type fault string
+
+const (
+	// A killed keyheat sends no more, and writes no more to its journal. The
+	// end-to-end tests kill a real process.
+	killedBefore fault = "killed before"
+	killedAfter  fault = "killed after"
+	replyLost    fault = "reply lost at"
+	failover     fault = "failover before"
+)
+
+// saboteur stands between the operator and every node, and strikes at one write.
+type saboteur struct {
+	*rig
+	mu     sync.Mutex
+	fault  fault
+	step   int
+	writes []string
+	dead   bool
+}
+
+var writeRequest = regexp.MustCompile(`\r\n(EVAL|RESTORE|UNLINK|PUBLISH)\r\n`)
+
+func sabotage(r *rig) *saboteur {
+	s, flags := &saboteur{rig: r}, target.Flags{Argument: r.Target.Addr}
+	for _, server := range r.servers {
+		flags.Map = append(flags.Map, server.Addr+"="+testserver.Listen(r.t, func(conn net.Conn) { s.relay(conn, server) }))
+	}
+	var err error
+	r.Target, err = flags.Resolve()
+	r.check(err)
+	return s
+}
+
+func (s *saboteur) relay(conn net.Conn, server *testserver.Server) {
+	onward, err := net.Dial("tcp", server.Addr)
+	if err != nil {
+		return
+	}
+	defer onward.Close()
+	var muted atomic.Bool
+	answered := make(chan struct{})
+	go func() {
+		defer close(answered)
+		for buffer := make([]byte, 64<<10); ; {
+			n, err := onward.Read(buffer)
+			if err != nil || muted.Load() {
+				return
+			}
+			_, _ = conn.Write(buffer[:n])
+		}
+	}()
+	for buffer, rehearsal := make([]byte, 64<<10), false; ; {
+		n, err := conn.Read(buffer)
+		if err != nil {
+			return
+		}
+		rehearsal = rehearsal || bytes.Contains(buffer[:n], []byte("\r\nMULTI\r\n"))
+		passes, answers := s.judge(server, buffer[:n], !rehearsal && writeRequest.Match(buffer[:n]))
+		if !passes {
+			return
+		}
+		muted.Store(!answers)
+		if _, _ = onward.Write(buffer[:n]); !answers {
+			<-answered
+			return
+		}
+	}
+}
+
+func (s *saboteur) judge(server *testserver.Server, request []byte, isWrite bool) (passes, answers bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.dead || !isWrite {
+		return !s.dead, true
+	}
+	if s.writes = append(s.writes, string(request)); len(s.writes) != s.step {
+		return true, true
+	}
+	if s.dead = s.fault == killedBefore || s.fault == killedAfter; s.fault == failover {
+		s.failOver(server)
+	}
+	return s.fault != killedBefore, s.fault == failover
+}
+
+// failOver skips the election, which a cluster holds only once in half a minute.
+func (s *saboteur) failOver(primary *testserver.Server) {
+	ctx, offset := s.t.Context(), primary.Info().Offset
+	replica := s.servers[(slices.Index(s.servers, primary)+3)%6]
+	id := replica.Do("CLUSTER MYID")
+	testserver.Eventually(s.t, "the replica is in step", func() bool { i := replica.Info(); return i.LinkUp && i.Offset >= offset })
+	replica.Admin.Do(ctx, "CLUSTER", "FAILOVER", "TAKEOVER")
+	promoted := regexp.MustCompile(id + ` \S+ \S*master .* \d+-\d+`)
+	testserver.Eventually(s.t, "all know the new primary", func() bool {
+		return primary.Info().LinkUp && !slices.ContainsFunc(s.servers, func(other *testserver.Server) bool { return !promoted.MatchString(other.Do("CLUSTER NODES")) })
+	})
+}
+
+// strike applies the request with a fault at one step. It reports whether there was such a step.
+func (s *saboteur) strike(request Request, f fault, step int) (struck bool) {
+	s.t.Helper()
+	plan := s.plan(request)
+	s.mu.Lock()
+	s.fault, s.step, s.writes = f, step, nil
+	s.mu.Unlock()
+	_, err := s.Apply(s.t.Context(), plan, true)
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.dead {
+		text, _ := os.ReadFile(s.Journal.Path())
+		s.check(os.WriteFile(s.Journal.Path(), text[:bytes.LastIndexByte(text[:len(text)-1], '\n')+1], 0o600))
+		err = ErrUnknown
+	}
+	struck, s.step, s.dead = len(s.writes) >= step, 0, false
+	if len(slices.Compact(slices.Sorted(slices.Values(s.writes)))) != len(s.writes) {
+		s.t.Errorf("a write was sent twice, among %q", s.writes)
+	}
+	entries, _, _ := s.Journal.Entries()
+	if state := entries[len(entries)-1].State; !struck && err != nil || errors.Is(err, ErrUnknown) != (state == journal.Interrupted) || (err == nil) != (state == journal.Done) {
+		s.t.Fatalf("the change is %s after %v", state, err)
+	}
+	return struck
+}
+
+// wantNoHarm allows the application's keys the expiries that they had, and those in the journal.
+func (s *saboteur) wantNoHarm(before map[string]stored) {
+	s.t.Helper()
+	text, _ := os.ReadFile(s.Journal.Path())
+	now := s.contents()
+	for _, key := range []string{"a", "b", "c"} {
+		planned := key != "c" && strings.Contains(string(text), fmt.Sprintf(`"to_ms":%d`, now[key].expiryMs))
+		if now[key].value != before[key].value || now[key].expiryMs != before[key].expiryMs && !planned {
+			s.t.Fatalf("%s was %v, and is %v", key, before[key], now[key])
+		}
+		delete(now, key)
+	}
+	for key, left := range now {
+		if left.expiryMs < 0 {
+			s.t.Fatalf("%q will never expire", key)
+		}
+	}
+}
+
+// recover finishes an interrupted change if told to, and then takes back whatever is left.
+func (s *saboteur) recover(finish bool) {
+	s.t.Helper()
+	unfinished, err := s.Unfinished(s.t.Context())
+	if s.check(err); unfinished != nil && finish {
+		s.force(Request{Action: Finish})
+	}
+	if entries, _, _ := s.Journal.Entries(); entries[0].Undoable(time.Now()) {
+		s.force(undo)
+	}
+	if unfinished, _ = s.Unfinished(s.t.Context()); unfinished != nil {
+		s.t.Fatalf("%+v is still unfinished", unfinished)
+	}
+}
+
+func TestFaultAtEachStepOfEachActionAndItsUndo(t *testing.T) {
+	for _, f := range []fault{killedBefore, killedAfter, replyLost, failover} {
+		t.Run(string(f), func(t *testing.T) {
+			s := sabotage(onCluster(t, 3, 3))
+			for _, key := range []string{"a", "b", "c"} {
+				s.set(key, time.Hour)
+			}
+			before, cases := s.contents(), 0
+			for _, request := range everyAction() {
+				for _, inUndo := range []bool{false, true} {
+					for step, struck := 1, true; struck; step, cases = step+1, cases+1 {
+						t.Logf("%s step %d of %s %s; in its undo: %v", f, step, request.Action, request.Name, inUndo)
+						s.Journal.Dir = t.TempDir()
+						if inUndo {
+							s.force(request)
+							struck = s.strike(undo, f, step)
+						} else {
+							struck = s.strike(request, f, step)
+						}
+						s.wantNoHarm(before)
+						s.recover(cases%2 == 0)
+						s.wantRestored(before)
+					}
+				}
+			}
+			if cases < 60 {
+				t.Errorf("there were only %d cases", cases)
+			}
+		})
+	}
+}
+
+// wantRestored allows for the copies that a fault has left to expire, and removes them.
+func (s *saboteur) wantRestored(before map[string]stored) {
+	s.t.Helper()
+	s.wantNoHarm(before)
+	for key := range s.contents() {
+		if _, old := before[key]; !old && !strings.Contains(key, "rules:") && !strings.Contains(key, "keepers:") {
+			for _, server := range s.servers {
+				server.Admin.Del(s.t.Context(), key)
+			}
+		}
+	}
+	s.wantAsBefore(before)
+}
+
+func TestEveryActionIsUndoneWithoutATrace(t *testing.T) {
+	r := onCluster(t, 3, 3)
+	r.set("a", 0)
+	r.set("b", time.Hour)
+	before := r.contents()
+	for _, request := range everyAction() {
+		if r.force(request); len(r.rules()) == 0 && r.contents()["b"] == before["b"] {
+			t.Errorf("%s did nothing", request.Action)
+		}
+		r.force(undo)
+		r.wantAsBefore(before)
+	}
+}

@@ -1,0 +1,244 @@
+package actions
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/keyheat/keyheat/client"
+	"github.com/keyheat/keyheat/internal/target"
+	"github.com/keyheat/keyheat/internal/testserver"
+	"github.com/keyheat/keyheat/model"
+)
+
+const actionsPage = "../docs/actions.md"
+
+func TestRenewalAndWithdrawalAreUndoneInTurn(t *testing.T) {
+	r := onServer(t)
+	r.set("page", 0)
+	before, wantTerms := r.contents(), func(terms string) {
+		t.Helper()
+		if rules := r.rules(); len(rules) != 1 || rules[0].Terms != terms {
+			t.Fatalf("the rules are %+v, want %s", rules, terms)
+		}
+	}
+	first := r.force(ask(Cache, "page", "stale=1s"))
+	wantText(t, lineOf(r.plan(ask(Cache, "page")), "renews"), first.ID)
+	renewal := r.force(ask(Cache, "page", "stale=3s"))
+	wantTerms("3s stale")
+	if r.force(Request{Action: Withdraw, ID: renewal.ID}); len(r.rules()) > 0 {
+		t.Fatal("the rule stands")
+	}
+	r.force(undo)
+	wantTerms("3s stale")
+	r.force(undo)
+	wantTerms("1s stale")
+	r.force(undo)
+	r.wantAsBefore(before)
+	if _, err := r.Plan(t.Context(), undo); err == nil || !strings.Contains(err.Error(), "no change to undo") {
+		t.Errorf("the error is %v", err)
+	}
+}
+
+func TestTwoOperatorsDoNotClobberEachOther(t *testing.T) {
+	r := onCluster(t, 3, 0)
+	other := rigOn(t, r.servers[1], r.servers[0], r.servers[2])
+	for round := range 20 {
+		key := fmt.Sprint("page:", round)
+		plans := []*Plan{r.plan(ask(Cache, key, "stale=1s")), other.plan(ask(Cache, key, "stale=3s")), other.plan(ask(Limit, key, "rate=5"))}
+		var (
+			errs    [3]error
+			running sync.WaitGroup
+		)
+		for i, operator := range []*rig{r, other, other} {
+			running.Go(func() { _, errs[i] = operator.Apply(t.Context(), plans[i], true) })
+		}
+		running.Wait()
+		var terms []string
+		for _, lease := range r.rules() {
+			if lease.Text == key {
+				terms = append(terms, lease.Terms)
+			}
+		}
+		if (errs[0] == nil) == (errs[1] == nil) || errs[2] != nil || len(terms) != 2 || slices.Contains(terms, "1s stale") != (errs[0] == nil) {
+			t.Fatalf("the errors are %v, and the rules %v", errs, terms)
+		}
+	}
+	r.force(ask(Cache, "shared"))
+	theirs := other.force(ask(Cache, "shared", "stale=1s"))
+	r.wantGuard(undo, Refusal, "overtaken", "--withdraw "+theirs.ID)
+}
+
+func TestUndoRefusesTheWrongServer(t *testing.T) {
+	r := onServer(t)
+	other := rigOn(t, testserver.Start(t))
+	other.Journal = r.Journal
+	r.set("page", time.Hour)
+	other.set("page", 2*time.Hour)
+	r.force(ask(TTL, "page", "ttl=2h"))
+	other.wantGuard(undo, Refusal, "wrong-server", "keyheat undo "+r.servers[0].Addr)
+
+	// A promoted replica is the same server.
+	replica := r.servers[0].StartReplica()
+	r.force(ask(TTL, "page", "ttl=3h"))
+	r.servers[0].Do("WAIT 1 10000")
+	replica.Do("REPLICAOF NO ONE")
+	promoted := rigOn(t, replica)
+	promoted.Journal = r.Journal
+	promoted.force(undo)
+	promoted.wantTTL("page", time.Hour, 2*time.Hour)
+
+	r.servers[0].Restart()
+	r.wantGuard(undo, Risk, "wrong-server", "has restarted")
+}
+
+func TestNothingIsWrittenWithoutAJournal(t *testing.T) {
+	r := onServer(t)
+	r.set("page", time.Hour)
+	plan, before := r.plan(ask(TTL, "page", "ttl=2h")), r.contents()
+	r.check(os.Mkdir(filepath.Join(r.Journal.Dir, "journal.jsonl"), 0o700))
+	if _, err := r.Apply(t.Context(), plan, true); err == nil || errors.Is(err, ErrUnknown) {
+		t.Errorf("the error is %v", err)
+	}
+	r.wantAsBefore(before)
+}
+
+// served reports whether reads of the key no longer reach any server.
+func (r *rig) served(app redis.UniversalClient, key string) bool {
+	gets := func() (count int64) {
+		for _, s := range r.servers {
+			count += s.Info().Calls["get"]
+		}
+		return count
+	}
+	before := gets()
+	for range 20 {
+		app.Get(r.t.Context(), key)
+	}
+	return gets()-before < 10
+}
+
+func TestRuleReachesApplicationsFromAServerOutOfMemory(t *testing.T) {
+	r := onServer(t)
+	r.set("page", 0)
+	app := r.app(client.Options{})
+	r.servers[0].Do("CONFIG SET maxmemory 1")
+	r.force(ask(Cache, "page"))
+	testserver.Eventually(t, "the key is cached", func() bool { return r.served(app, "page") })
+	r.force(undo)
+	testserver.Eventually(t, "it is not", func() bool { return !r.served(app, "page") })
+}
+
+func TestRuleIsPublishedWhileTheHotNodeIsStuck(t *testing.T) {
+	r := onCluster(t, 3, 0)
+	r.watch(func(s *model.Snapshot) bool { return len(s.Nodes) == 3 })
+	_ = r.servers[0].Process.Signal(syscall.SIGSTOP)
+	r.watch(func(s *model.Snapshot) bool { return !s.Node(r.servers[0].Addr).Up })
+	r.wantGuard(ask(TTL, "b", "ttl=1h"), Refusal, "unanswering-node", "local cache")
+	r.wantGuard(ask(Cache, "b"), Risk, "unanswering-node", "unknown")
+	r.force(ask(Cache, "b"))
+	r.watch(func(s *model.Snapshot) bool { return len(s.Mitigations) == 1 })
+}
+
+func TestWarming(t *testing.T) {
+	r := onCluster(t, 3, 0)
+	keys := []string{"lasting", "absent", "long"}
+	r.set("lasting", 0)
+	r.set("long", 5*time.Hour)
+	for i := range 450 {
+		keys = append(keys, fmt.Sprint("sale:", i))
+		r.set(keys[len(keys)-1], 30*time.Minute)
+	}
+	before, app, steps := r.contents(), r.app(client.Options{}), map[string]int{}
+	r.Progress = func(step string, _, _ int) { steps[step]++ }
+
+	later := r.plan(warm(time.Hour, 2*time.Hour, keys...))
+	if wantText(t, lineOf(later, "missing")+lineOf(later, "TTLs"), "absent", "450 keys"); strings.Contains(lineOf(later, "expiring"), "long") {
+		t.Error("a key that lasts is said to expire")
+	}
+	_, err := r.Apply(t.Context(), later, true)
+	r.check(err)
+	r.wantTTL("sale:449", 2*time.Hour, 2*time.Hour+15*time.Minute)
+	r.wantTTL("long", 4*time.Hour, 5*time.Hour)
+	if rules := r.rules(); len(rules) != 1 || rules[0].KeyCount != len(keys) || r.served(app, "sale:1") || steps["setting TTLs"] < 2 || steps["publishing rules"] < 2 {
+		t.Errorf("an hour before the start, the rules are %+v, after the steps %v", rules, steps)
+	}
+	r.force(undo)
+	r.wantAsBefore(before)
+
+	for _, s := range r.servers {
+		s.Do("CONFIG RESETSTAT")
+	}
+	r.force(warm(time.Second, time.Hour, keys...))
+	testserver.Eventually(t, "the keys are loaded, though nobody has asked for them", func() bool {
+		return r.servers[0].Info().Calls["get"]+r.servers[1].Info().Calls["get"]+r.servers[2].Info().Calls["get"] >= 452
+	})
+	r.watch(func(s *model.Snapshot) bool { return len(s.Mitigations) == 1 && s.Mitigations[0].KeyCount == len(keys) })
+	r.force(undo)
+	r.wantAsBefore(before)
+}
+
+func aclRule(t *testing.T, page, user string) string {
+	text, err := os.ReadFile(page)
+	match := regexp.MustCompile("(?s)ACL SETUSER " + user + " on >PASSWORD (.*?)```").FindSubmatch(text)
+	if match == nil {
+		t.Fatalf("%s has no rule for %s: %v", page, user, err)
+	}
+	return string(match[1])
+}
+
+func TestDocumentedACLRulesAreEnoughAndNeeded(t *testing.T) {
+	r := onCluster(t, 3, 3)
+	acting := aclRule(t, actionsPage, "keyheat-act")
+	everywhere := func(format string, args ...any) {
+		for _, s := range r.servers {
+			s.Do(format, args...)
+		}
+	}
+	everywhere("ACL SETUSER act on >pw %s", acting)
+	everywhere("ACL SETUSER shop on >pw %s ~b* +get +set +cluster +command +hello +client", aclRule(t, actionsPage, "shop"))
+	r.Target.Login = target.Login{User: "act", Password: "pw"}
+	r.set("b", time.Hour)
+
+	app := redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{r.servers[0].Addr}, Username: "shop", Password: "pw"})
+	heat, err := client.Attach(app, client.Options{
+		Accept: []client.Kind{client.Cache, client.Copies, client.ReplicaReads, client.Limit}, OnError: func(err error) { t.Error(err) },
+	})
+	r.check(err)
+	load := testserver.Drive(t, app, 300, cmd("GET", "b"))
+	testserver.Eventually(t, "the application listens", func() bool { return strings.HasPrefix(lineOf(r.plan(ask(Cache, "b")), "followers"), "1 of 1") })
+	for _, request := range everyAction() {
+		if result := r.force(request); len(result.Notes) > 0 {
+			t.Errorf("%+v", result)
+		}
+		rounds := load.Rounds()
+		testserver.Eventually(t, "it has read a while", func() bool { return load.Rounds() > rounds+100 })
+		r.force(undo)
+	}
+	_ = heat.Close()
+	load.Stop()
+	for _, s := range r.servers {
+		if log := s.Do("ACL LOG"); log != "[]" {
+			t.Errorf("the ACL log is %s", log)
+		}
+	}
+
+	for permission, request := range map[string]Request{
+		"-pexpireat": ask(TTL, "b", "ttl=2h"), "-persist": ask(TTL, "b", "ttl=none"), "-eval": ask(Cache, "b"), "-hset": ask(Cache, "b"),
+		"-hget": ask(Cache, "b"), "-publish": ask(Cache, "b"), "resetchannels": ask(Cache, "b"), "-restore": ask(Copies, "b"), "-dump": ask(Copies, "b"),
+		"-unlink": ask(Copies, "b"), "-set": ask(Copies, "b", "name=b:%d"), "resetkeys ~b": ask(Cache, "b"), "resetkeys ~keyheat:*": ask(TTL, "b", "ttl=2h"),
+	} {
+		everywhere("ACL SETUSER act %s %s", acting, permission)
+		r.wantGuard(request, Refusal, "missing-permission", "Grant")
+	}
+}
