@@ -37,6 +37,10 @@ func (d *draft) listeners(ctx context.Context) (count int, err error) {
 			count += int(reply.Val()[channel])
 		}
 	}
+	if d.live != nil {
+		// A watcher counts on every node, so it knows of any that subscribe elsewhere.
+		count = max(count, int(d.live.Listeners.Or(0)))
+	}
 	return count, nil
 }
 

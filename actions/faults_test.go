@@ -160,7 +160,7 @@ func (s *saboteur) wantNoHarm(before map[string]stored) {
 	for _, key := range []string{"a", "b", "c"} {
 		planned := key != "c" && strings.Contains(string(text), fmt.Sprintf(`"to_ms":%d`, now[key].expiryMs))
 		if now[key].value != before[key].value || now[key].expiryMs != before[key].expiryMs && !planned {
-			s.t.Fatalf("%s was %v, and is %v", key, before[key], now[key])
+			s.t.Fatalf("%s was %#v, and is %#v", key, before[key], now[key])
 		}
 		delete(now, key)
 	}
@@ -191,7 +191,9 @@ func TestFaultAtEachStepOfEachActionAndItsUndo(t *testing.T) {
 		t.Run(string(f), func(t *testing.T) {
 			s := sabotage(onCluster(t, 3, 3))
 			for _, key := range []string{"a", "b", "c"} {
-				s.set(key, time.Hour)
+				// Redis 6.2 replicates a relative expiry as such, which a failover would shift.
+				s.set(key, 0)
+				s.rdb.PExpireAt(t.Context(), key, time.Now().Add(time.Hour))
 			}
 			before, cases := s.contents(), 0
 			for _, request := range everyAction() {

@@ -244,6 +244,6 @@ func (r *rig) wantAsBefore(before map[string]stored) {
 		}
 	}
 	if rules := r.rules(); !maps.Equal(before, after) || len(rules) > 0 {
-		r.t.Fatalf("the keys were %v\nand are %v\nwith the rules %+v", before, after, rules)
+		r.t.Fatalf("the keys were %#v\nand are %#v\nwith the rules %+v", before, after, rules)
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/charmbracelet/x/ansi"
 
 	"github.com/keyheat/keyheat/actions"
+	"github.com/keyheat/keyheat/internal/rule"
 	"github.com/keyheat/keyheat/model"
 	"github.com/keyheat/keyheat/themes"
 )
@@ -86,6 +87,29 @@ func (r *rig) pass(length time.Duration) {
 	}
 }
 
+// addRules replaces those in force with one on each key, which has a copy.
+func (r *rig) addRules(keys ...string) {
+	var leases []model.Lease
+	for i, key := range keys {
+		made := &rule.Rule{
+			Kind: rule.Kept, Key: []byte(key), Copies: [][]byte{[]byte(key + ":copy")}, StaleMs: 2000, By: "\x1b[2J",
+			Rev: r.clock.UnixMicro() + int64(i), ExpiresMs: r.clock.Add(time.Hour).UnixMilli(),
+		}
+		leases = append(leases, model.NewLease([]*rule.Rule{made}, func(string) string { return addrOf(1) }, r.clock, 0))
+	}
+	r.model.SetLeases(leases)
+	r.pass(time.Second)
+}
+
+// showDialog is for the layout. The end-to-end tests have real plans.
+func (r *rig) showDialog(level actions.Level) {
+	request, long := actions.Copies.Remedy().Request(), strings.Repeat("long words 商品 ", 20)
+	r.propose(request)
+	r.Update(plannedMsg{r.dialog, r.dialog.asked, &actions.Plan{
+		Request: request, Title: long, Guards: []actions.Guard{{Level: level, Reason: long}}, Lines: []actions.Line{{Label: "key", Text: long}}, Commands: []string{long},
+	}, nil})
+}
+
 func (r *rig) resize(width, height int) { r.Update(tea.WindowSizeMsg{Width: width, Height: height}) }
 
 var namedKeys = map[string]rune{"enter": tea.KeyEnter, "esc": tea.KeyEscape, "tab": tea.KeyTab, "space": tea.KeySpace}
@@ -97,8 +121,8 @@ func (r *rig) keys(names string) {
 		if code, ok := namedKeys[name]; ok {
 			msg = tea.KeyPressMsg{Code: code}
 		}
-		// The filter's commands only blink its cursor, after a wait.
-		if _, cmd := r.Update(msg); cmd != nil && r.mode != filtering {
+		// A text field's commands only blink its cursor, after a wait.
+		if _, cmd := r.Update(msg); cmd != nil && r.mode&(filtering|editing) == 0 {
 			r.Update(cmd())
 		}
 	}

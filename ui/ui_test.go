@@ -2,6 +2,7 @@ package ui
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -9,12 +10,19 @@ import (
 
 	"github.com/charmbracelet/x/ansi"
 
+	"github.com/keyheat/keyheat/actions"
+	"github.com/keyheat/keyheat/internal/rule"
 	"github.com/keyheat/keyheat/themes"
 )
 
 func TestEveryViewFitsEverySize(t *testing.T) {
-	for _, keys := range []string{"", "tab", "j enter", "tab enter", "?", "i", "/ o", "s s s"} {
+	for _, keys := range []string{"", "tab", "j enter", "tab enter", "?", "i", "/ o", "s s s", "tab tab", "tab tab enter", "dialog", "dialog tab"} {
 		r := newRig(t, "dark", append(shopLoads(), nil))
+		r.addRules("product:1001", "evil\x1b[2J", strings.Repeat("long:", 400))
+		if rest, isDialog := strings.CutPrefix(keys, "dialog"); isDialog {
+			r.showDialog(actions.Risk)
+			keys = rest
+		}
 		r.keys(keys)
 		for _, width := range []int{1, 10, 39, 40, 57, 80, 100, 130, 250} {
 			for _, height := range []int{1, 11, 12, 24, 70} {
@@ -121,6 +129,35 @@ func TestDetailsAndHelp(t *testing.T) {
 	r.want("db 0 on 10.0.0.1:7001", "16.0k ops/s", "GET", "web-1")
 	r.keys("esc ?")
 	r.want("pause the screen", "down more")
+}
+
+func TestCopiesAreListedUnderTheirKey(t *testing.T) {
+	loads := shopLoads()
+	loads[0]["product:1001:copy"], loads[2][rule.CopyName("cart:7", 1, "x")] = 150, 9000
+	r := newRig(t, "dark", loads)
+	r.addRules("product:1001")
+	if !regexp.MustCompile(`cart:7 .*\n +└ cart:7\{[^H]*\n> product:1001 +HOT.*\n +└ product:1001:copy`).MatchString(r.text()) {
+		t.Error(r.text())
+	}
+}
+
+func TestCursorSurvivesTheEndOfItsRule(t *testing.T) {
+	r := newRig(t, "dark", shopLoads())
+	r.addRules("product:1001")
+	r.keys("tab tab enter")
+	r.want("kept-copies, 1 copy", "product:1001:copy on")
+	r.addRules()
+	r.want("> product:1001", "no mitigations")
+}
+
+func TestVerdictOffersOnlyWhatWouldWorkOnTheSelectedKey(t *testing.T) {
+	r := newRig(t, "dark", shopLoads())
+	r.want("no cache it")
+	r.model.SetListeners(addrOf(0), 2)
+	r.pass(time.Second)
+	r.want("c cache it   r replica keys", "no read from replicas")
+	r.keys("j")
+	r.want("no cache it")
 }
 
 func BenchmarkFrame(b *testing.B) {

@@ -82,9 +82,13 @@ func (f *changeFlags) run(ctx context.Context, args []string, request actions.Re
 		return f.carryOut(ctx, o, request)
 	}
 	return f.watching.watch(ctx, o.Target, math.MaxInt64, func(ctx context.Context, m *model.Model) error {
-		fmt.Fprintln(os.Stderr, "keyheat: watching the traffic for", sampleFor)
+		wait := time.Duration(0)
+		if options := &f.watching.options; len(options.Sources) > 0 || options.Tap.Wanted() {
+			fmt.Fprintln(os.Stderr, "keyheat: watching the traffic for", sampleFor)
+			wait = sampleFor - model.Tick
+		}
 		select {
-		case <-time.After(time.Until(m.NextSnapshot(time.Now().Add(sampleFor - model.Tick)))):
+		case <-time.After(time.Until(m.NextSnapshot(time.Now().Add(wait)))):
 		case <-ctx.Done():
 			return errNotConfirmed
 		}

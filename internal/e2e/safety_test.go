@@ -13,6 +13,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/keyheat/keyheat/internal/rule"
+	"github.com/keyheat/keyheat/internal/testrule"
 	"github.com/keyheat/keyheat/internal/testserver"
 	"github.com/keyheat/keyheat/internal/testtool"
 	"github.com/keyheat/keyheat/model"
@@ -134,16 +136,19 @@ func TestWithoutSampleNoMonitorIsSent(t *testing.T) {
 func TestReviewPageIsComplete(t *testing.T) {
 	t.Parallel()
 	page := readFile(t, reviewPage)
-	rule := regexp.MustCompile("(?s)ACL SETUSER keyheat on >PASSWORD (.*?)```").FindStringSubmatch(page)[1]
+	acl := regexp.MustCompile("(?s)ACL SETUSER keyheat on >PASSWORD (.*?)```").FindStringSubmatch(page)[1]
 	servers := testserver.StartCluster(t, 1, 1)
 	primary, replica := servers[0], servers[1]
 	primary.Do("HSET hash a 1")
 	primary.Do("SET string 1")
+	testrule.Store(t, primary.Admin, testrule.New(rule.Cache, "string", time.Second))
+	listener := primary.Admin.Subscribe(t.Context(), rule.DefaultPrefix.Control())
+	defer func() { _ = listener.Close() }()
 	for _, s := range servers {
 		if !s.Info().Version.AtLeast(7, 0) {
-			rule = strings.Replace(rule, "%R~*", "~*", 1)
+			acl = strings.Replace(acl, "%R~*", "~*", 1)
 		}
-		s.Do("ACL SETUSER keyheat on >pw %s", rule)
+		s.Do("ACL SETUSER keyheat on >pw %s", acl)
 		s.Do("CONFIG RESETSTAT")
 	}
 	changes := regexp.MustCompile(`rdb_changes_since_last_save:\d+`)
@@ -151,8 +156,9 @@ func TestReviewPageIsComplete(t *testing.T) {
 	primary.Drive(500, cmd("EXISTS", "hash"))
 	replica.Drive(500, cmd("READONLY"), cmd("EXISTS", "string"))
 
-	snapshot := testtool.Follow(t, primary.Addr, "--user", "keyheat", "-a", "pw").Until("both are probed", func(s *model.Snapshot) bool {
-		return len(s.Keys) == 2 && s.Keys[0].Length.Known() && s.Keys[1].Length.Known()
+	snapshot := testtool.Follow(t, primary.Addr, "--user", "keyheat", "-a", "pw").Until("both are probed, and the listener asked", func(s *model.Snapshot) bool {
+		return len(s.Keys) == 2 && s.Keys[0].Length.Known() && s.Keys[1].Length.Known() &&
+			len(s.Mitigations) == 1 && s.Mitigations[0].Instances == 1
 	})
 	if len(snapshot.Limits) > 0 || primary.Do("ACL LOG") != "[]" || replica.Do("ACL LOG") != "[]" {
 		t.Errorf("limits %v; ACL logs %s %s", snapshot.Limits, primary.Do("ACL LOG"), replica.Do("ACL LOG"))

@@ -106,7 +106,8 @@ func TestTapBesideSampleCountsOnce(t *testing.T) {
 	shared := row(snapshot, "shared")
 	wantNear(t, "the reported part", shared.TapOps, rounds, 0.25)
 	wantNear(t, "the coverage", snapshot.Nodes[0].TapCoverage, 1.0/3, 0.25)
-	if len(snapshot.Keys) != 3 || shared.Source != model.Sample {
+	// A burst may meet the application's poll for rules.
+	if keys := slices.DeleteFunc(names(snapshot), rule.DefaultPrefix.Owns); len(keys) != 3 || shared.Source != model.Sample {
 		t.Errorf("the rows are %+v", snapshot.Keys)
 	}
 	wantContains(t, testtool.Follow(t, s.Addr, "--tap", url, "--sources", "tap").Until("it owns up", func(s *model.Snapshot) bool {

@@ -97,10 +97,11 @@ type untilClosed struct {
 }
 
 func (r untilClosed) Read(p []byte) (int, error) {
+	n, err := r.Reader.Read(p)
 	select {
 	case <-r.closed:
 		return 0, io.EOF
 	default:
-		return r.Reader.Read(p)
+		return n, err
 	}
 }

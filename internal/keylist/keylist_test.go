@@ -1,0 +1,55 @@
+package keylist
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"golang.org/x/text/encoding/unicode"
+)
+
+func TestListsAsPeopleSaveThem(t *testing.T) {
+	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String("Item\tKey\r\nx\ta:1\r\ny\t商品,2\r\n")
+	for _, c := range []struct{ name, column, text string }{
+		{"keys.txt", "", "a:1\n商品,2"},
+		{"keys.txt", "", "\ufeff# the sale\r\n\r\n  a:1 \r\n\"商品,2\"\r\na:1\r\n"},
+		{"keys.txt", "", "a:1\r商品,2\r"},
+		{"sheet.txt", "", utf16},
+		{"sheet.csv", "", "a:1\n\"商品,2\"\n"},
+		{"sheet.csv", "", "Winter sale,,\n,,\nItem, Redis key ,Price\nx, a:1,1\ny,\"商品,2\",2\n,,\n"},
+		{"sheet.csv", "", "sep=;\nItem;KEY\nx;a:1\ny;商品,2\n"},
+		{"sheet.csv", "sku", "SKU|key\na:1|no\n商品,2|no\n"},
+		{"-", "2", "x\ta:1\ny\t商品,2\n"},
+		{"sheet.csv", "1", "key,price\na:1,1\n\"商品,2\",2\n"},
+	} {
+		list, err := Read(strings.NewReader(c.text), c.name, c.column)
+		if err != nil || !slices.Equal(list.Keys, []string{"a:1", "商品,2"}) || len(list.Unusable) > 0 {
+			t.Errorf("%q gave %+v, %v", c.text, list, err)
+		}
+	}
+}
+
+func TestLineThatCannotBeUsedIsNamed(t *testing.T) {
+	list, err := Read(strings.NewReader("good\ncaf\xe9\n\"open\nwith\ttab\n"+strings.Repeat("k", 5000)+"\n\"a\\x00b\"\n"), "keys.txt", "")
+	if err != nil || !slices.Equal(list.Keys, []string{"good", "a\x00b"}) || len(list.Unusable) != 4 {
+		t.Fatalf("the list is %+v, %v", list, err)
+	}
+	for i, want := range []string{"line 2: it is not UTF-8", "line 3: a quoted key", "line 4: it has a tab", "line 5: its key has over"} {
+		if !strings.HasPrefix(list.Unusable[i], want) {
+			t.Errorf("got %q, want %q", list.Unusable[i], want)
+		}
+	}
+}
+
+func TestFileThatCannotBeUsedSaysWhy(t *testing.T) {
+	var many strings.Builder
+	for i := range maxKeys + 1 {
+		fmt.Fprintln(&many, i)
+	}
+	for text, want := range map[string]string{"\n \n": "no keys", "a,b\nc,d\n": "--column", "PK\x03\x04...": "save it as CSV", many.String(): "the most is 10000"} {
+		if _, err := Read(strings.NewReader(text), "keys.csv", ""); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%.20q gave %v, want %s", text, err, want)
+		}
+	}
+}
