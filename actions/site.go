@@ -1,6 +1,7 @@
 package actions
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -78,12 +79,13 @@ func openSite(ctx context.Context, given *target.Target, db int, seeds []string)
 		attempt, cancel := context.WithTimeout(ctx, patience)
 		roster, err := topology.Discover(attempt, t)
 		cancel()
-		if err == nil && roster.ClusterRefusal != nil {
+		switch {
+		case err != nil:
+			first = cmp.Or(first, err)
+		case roster.ClusterRefusal != nil:
 			return nil, fmt.Errorf("%s will not list its cluster, so no action is safe: grant +cluster|nodes", seed)
-		} else if err == nil {
+		default:
 			return &site{target: t, roster: roster, db: db, seed: seed, nodes: map[string]*node{}}, nil
-		} else if first == nil {
-			first = err
 		}
 	}
 	return nil, first

@@ -139,14 +139,15 @@ func (s *screen) confirm() tea.Cmd {
 }
 
 func (s *screen) typeWord(msg tea.KeyPressMsg) tea.Cmd {
-	switch d := s.dialog; {
+	d := s.dialog
+	switch typed := d.word + msg.Text; {
 	case !d.risky() && msg.Text == "y":
 		return s.confirm()
 	case !d.risky() || !d.armed:
 	case msg.Code == tea.KeyBackspace:
 		d.word = d.word[:max(len(d.word)-1, 0)]
-	case strings.HasPrefix(actions.ForceWord, d.word+msg.Text):
-		d.word += msg.Text
+	case strings.HasPrefix(actions.ForceWord, typed):
+		d.word = typed
 	default:
 		d.word = ""
 	}
