@@ -203,18 +203,21 @@ func (s *site) fillCopies(ctx context.Context, r *rule.Rule) error {
 }
 
 // dropCopies deletes only what is keyheat's: a name with its mark, or a key with its marker.
-func (s *site) dropCopies(ctx context.Context, prefix rule.Prefix, r *rule.Rule, names []string) (err error) {
+// It returns the names that the application has taken over.
+func (s *site) dropCopies(ctx context.Context, prefix rule.Prefix, r *rule.Rule, names []string) (taken []string, err error) {
 	for _, name := range names {
 		n := s.primaryOf(ctx, name)
 		switch {
 		case n.err != nil:
 			err = cmp.Or(err, n.err)
 		case r.Kind == rule.Kept:
-			_, failure := replica{name: name, node: n}.keep(ctx, prefix, r)
-			err = cmp.Or(err, failure)
+			ours, failure := replica{name: name, node: n}.keep(ctx, prefix, r)
+			if err = cmp.Or(err, failure); failure == nil && !ours {
+				taken = append(taken, brief(name))
+			}
 		default:
 			err = cmp.Or(err, n.require(ctx, redis.NewCmd(ctx, "UNLINK", name)))
 		}
 	}
-	return err
+	return taken, err
 }

@@ -98,6 +98,7 @@ func TestKeeperHoldsNamedCopiesInStep(t *testing.T) {
 	r.force(request)
 	r.awaitValue("value of product:1", names...)
 	wantText(t, string(r.rules()[0].Keeper), "kept by process")
+	r.wantGuard(ask(TTL, names[1], "ttl=none"), Refusal, "own-key", "a keeper writes")
 
 	// A renewal takes the copies over, and a failover does not end it.
 	r.force(request)
@@ -109,7 +110,7 @@ func TestKeeperHoldsNamedCopiesInStep(t *testing.T) {
 	testserver.Eventually(t, "the keeper says so", func() bool { return strings.Contains(string(r.rules()[0].Keeper), "now an application's key") })
 	withdrawal := ask(Copies, "product:1")
 	withdrawal.Action, withdrawal.Of = Withdraw, Copies
-	rigOn(t, r.servers...).force(withdrawal)
+	wantText(t, strings.Join(rigOn(t, r.servers...).force(withdrawal).Notes, " "), names[0], "left alone")
 	if count := r.rdb.Exists(ctx, names[1]).Val() + r.rdb.Exists(ctx, names[3]).Val(); count > 0 || r.rdb.Get(ctx, names[0]).Val() != "the application's" || r.ttl(names[0]) != -1 {
 		t.Errorf("the keys are %v", r.contents())
 	}

@@ -18,6 +18,8 @@ func (d *draft) guardSubject(s *subject) {
 	switch {
 	case isCopy:
 		d.object(Refusal, "own-key", "Act on "+brief(original)+".", "%s is a copy that keyheat made.", brief(s.key))
+	case s.kept:
+		d.object(Refusal, "own-key", "Act on its original, which keyheat rules names.", "%s is a copy that a keeper writes.", brief(s.key))
 	case d.operator.Prefix.Owns(s.key):
 		d.object(Refusal, "own-key", "Use keyheat rules.", "%s is one of keyheat's own keys.", brief(s.key))
 	case s.node.migrates(s.key):

@@ -92,12 +92,12 @@ func (k *keeper) connect(ctx context.Context) (err error) {
 		return err
 	}
 	here, err := k.site.identity(ctx)
-	if err == nil && !sameServer(here, k.Server) {
+	if err == nil && !here.descendsFrom(k.Server) {
 		// A tunnel may lead somewhere else by now.
 		err = errOver
 	}
 	if err == nil {
-		k.Server, k.seeds = here, slices.Concat([]string{k.site.seed}, k.site.roster.Primaries())
+		k.Server, k.seeds = here.Server, slices.Concat([]string{k.site.seed}, k.site.roster.Primaries())
 	}
 	return err
 }
@@ -141,7 +141,7 @@ func (k *keeper) report(ctx context.Context) (trouble error) {
 		text := redis.NewStringCmd(ctx, "HGET", h.key, k.Rule.Field())
 		if h.node.require(ctx, text) == nil {
 			if next, err := rule.Parse([]byte(text.Val())); err == nil {
-				_ = k.site.dropCopies(ctx, k.Prefix, &k.Rule, obsoleteCopies(&journal.Revision{Rule: next, Replaces: &k.Rule})) // or else they expire
+				_, _ = k.site.dropCopies(ctx, k.Prefix, &k.Rule, obsoleteCopies(&journal.Revision{Rule: next, Replaces: &k.Rule})) // or else they expire
 			}
 		}
 		return errOver

@@ -60,6 +60,7 @@ func (d *draft) planKeptCopies(ctx context.Context, s *subject) error {
 	d.say("followers", "the applications that pick among these names; they need no library")
 	d.say("relief", "up to %d of every %d reads leave %s, once applications use the names", len(names)-len(beside), len(names), s.node.addr)
 	d.say("keeper", "a detached process on this host copies the value every %s, and outlives keyheat and its terminal", units.Exact(keepEvery(d.Request.Stale)))
+	d.say("writes", "they must go to the original: the keeper overwrites one to a copy, unless it also changed the copy's expiry")
 	d.say("afterwards", "within %s of the keeper stopping, readers of these names find no key, and must fall back on the original", units.Exact(d.Request.Stale))
 	return d.publish(ctx, r)
 }

@@ -119,7 +119,7 @@ func (o *Operator) carryOut(ctx context.Context, d *draft) (*Result, error) {
 		return nil, fmt.Errorf("nothing was changed, since the journal cannot be written: %w", err)
 	}
 
-	r := &run{draft: d, result: Result{ID: change.ID}, wrote: finishing}
+	r := &run{draft: d, result: Result{ID: change.ID, Notes: d.notes}, wrote: finishing}
 	err = r.execute(ctx)
 	outcome := &journal.Outcome{ID: change.ID, Time: time.Now().UTC(), State: journal.Done, Expiries: r.replaced}
 	if err != nil {
@@ -154,7 +154,7 @@ func (o *Operator) Unfinished(ctx context.Context) (*journal.Entry, error) {
 	here, err := s.identity(ctx)
 	for _, e := range slices.Backward(entries) {
 		// A server that has restarted since has other ids.
-		if sameServer(here, e.Server) || here.Addr == e.Server.Addr {
+		if here.descendsFrom(e.Server) || here.Addr == e.Server.Addr {
 			return e, nil
 		}
 	}

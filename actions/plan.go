@@ -89,6 +89,8 @@ type choices struct {
 	id       string
 	audience *audience
 	copies   []string
+	// expiring is the keys whose TTLs a warming may extend.
+	expiring map[string]bool
 }
 
 // draft is a plan in the making, with the connections that it was made over.
@@ -96,8 +98,11 @@ type draft struct {
 	*Plan
 	operator *Operator
 	site     *site
+	here     identity
 	change   journal.Change
 	commands []command
+	// notes are for the result: what has changed since the plan, and is no reason to stop.
+	notes []string
 	// live is the traffic now, and recent that of a longer time, which shows rarer commands.
 	live, recent *model.Snapshot
 }
@@ -122,9 +127,10 @@ func (o *Operator) draft(ctx context.Context, request Request, chosen *choices) 
 }
 
 func (d *draft) write(ctx context.Context) (err error) {
-	if d.change.Server, err = d.site.identity(ctx); err != nil {
+	if d.here, err = d.site.identity(ctx); err != nil {
 		return err
 	}
+	d.change.Server = d.here.Server
 	switch d.Request.Action {
 	case Warm:
 		err = d.planWarming(ctx)

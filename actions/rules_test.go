@@ -88,9 +88,15 @@ func TestUndoRefusesTheWrongServer(t *testing.T) {
 	r.force(ask(TTL, "page", "ttl=2h"))
 	other.wantGuard(undo, Refusal, "wrong-server", "keyheat undo "+r.servers[0].Addr)
 
-	// A promoted replica is the same server.
-	replica := r.servers[0].StartReplica()
+	// A promoted replica is the same server, unless it had left before the change.
+	replica, staging := r.servers[0].StartReplica(), rigOn(t, r.servers[0].StartReplica())
+	staging.servers[0].Do("REPLICAOF NO ONE")
+	staging.Journal = r.Journal
+	staging.force(ask(Cache, "page"))
+	r.wantGuard(Request{Action: Undo, ID: staging.rules()[0].ID}, Refusal, "wrong-server", "another server")
+	staging.force(undo)
 	r.force(ask(TTL, "page", "ttl=3h"))
+	staging.wantGuard(undo, Risk, "wrong-server", "was a replica of")
 	r.servers[0].Do("WAIT 1 10000")
 	replica.Do("REPLICAOF NO ONE")
 	promoted := rigOn(t, replica)
@@ -186,6 +192,32 @@ func TestWarming(t *testing.T) {
 	r.watch(func(s *model.Snapshot) bool { return len(s.Mitigations) == 1 && s.Mitigations[0].KeyCount == len(keys) })
 	r.force(undo)
 	r.wantAsBefore(before)
+}
+
+func TestWarmingExtendsOnlyWhatWasConfirmed(t *testing.T) {
+	r := onServer(t)
+	r.set("listed", time.Minute)
+	plan := r.plan(warm(0, time.Hour, "listed", "late"))
+	r.set("late", time.Minute)
+	result, err := r.Apply(t.Context(), plan, true)
+	r.check(err)
+	wantText(t, strings.Join(result.Notes, " "), "Not extended", "late")
+	r.wantTTL("listed", time.Hour, 2*time.Hour)
+	r.wantTTL("late", 0, time.Minute)
+}
+
+func TestWarmingAndCachingOfOneKeySayWhatTheyDoToEachOther(t *testing.T) {
+	r := onServer(t)
+	r.force(ask(Cache, "cached"))
+	r.wantGuard(warm(5*time.Hour, 6*time.Hour, "cached"), Risk, "other-rule", "stale between the two times")
+	r.force(warm(5*time.Hour, 6*time.Hour, "warmed"))
+	r.wantGuard(ask(Cache, "warmed"), Risk, "other-rule", "take the place of")
+	wantText(t, lineOf(r.plan(ask(Cache, "cached", "for=1m")), "replaces"), "left")
+	for _, request := range []Request{warm(time.Minute, time.Hour, "cached"), ask(Cache, "warmed", "for=7h")} {
+		if plan := r.plan(request); slices.ContainsFunc(plan.Guards, func(g Guard) bool { return g.Name == "other-rule" }) {
+			t.Errorf("%s has the guards %+v", plan.Title, plan.Guards)
+		}
+	}
 }
 
 func aclRule(t *testing.T, page, user string) string {

@@ -59,7 +59,11 @@ func (r *run) execute(ctx context.Context) error {
 		return err
 	}
 	// Last, since a reader who has not yet heard would refill them.
-	if err := r.site.dropCopies(ctx, r.operator.Prefix, &first.Rule, obsoleteCopies(first)); err != nil {
+	taken, err := r.site.dropCopies(ctx, r.operator.Prefix, &first.Rule, obsoleteCopies(first))
+	if len(taken) > 0 {
+		r.note("Written by the application since, and so left alone: %s.", some(taken))
+	}
+	if err != nil {
 		r.note("An old copy is left to expire, within %s: %v.", units.Exact(first.Replaces.Stale()), err)
 	}
 	return nil

@@ -14,7 +14,6 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/keyheat/keyheat/actions/journal"
 	"github.com/keyheat/keyheat/internal/info"
 	"github.com/keyheat/keyheat/internal/slot"
 	"github.com/keyheat/keyheat/internal/target"
@@ -259,20 +258,4 @@ func (s *site) witness(ctx context.Context) *node {
 		}
 	}
 	return s.node(ctx, s.seed)
-}
-
-// identity has a cluster's node ids, or else the primary's run id and replication ids.
-func (s *site) identity(ctx context.Context) (journal.Server, error) {
-	n := s.witness(ctx)
-	if refused, ok := errors.AsType[refusal](n.err); ok && refused.forbids() {
-		return journal.Server{}, fmt.Errorf("%w. No action is safe without it: grant +%s", refused, strings.ToLower(refused.command))
-	} else if n.err != nil {
-		return journal.Server{}, n.err
-	}
-	ids := slices.Sorted(slices.Values(n.clusterIDs))
-	if len(ids) == 0 {
-		ids = slices.DeleteFunc([]string{n.info.RunID, n.info.History, n.info.FormerHistory}, func(id string) bool { return id == "" })
-	}
-	const enough = 32
-	return journal.Server{Addr: s.target.Addr, IDs: ids[:min(len(ids), enough)]}, nil
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/keyheat/keyheat/actions/journal"
 	"github.com/keyheat/keyheat/internal/escape"
+	"github.com/keyheat/keyheat/internal/rule"
 	"github.com/keyheat/keyheat/internal/units"
 	"github.com/keyheat/keyheat/model"
 )
@@ -26,6 +27,8 @@ type subject struct {
 	keyType  string
 	bytes    model.Figure
 	expiryMs int64
+	// kept is set if it is a copy that a keeper writes.
+	kept bool
 	// live and recent are its traffic in the draft's two snapshots.
 	live, recent traffic
 }
@@ -67,7 +70,7 @@ func (d *draft) examine(ctx context.Context, keys ...string) ([]*subject, error)
 	done := 0
 	for _, n := range d.site.all(ctx, addrs) {
 		for batch := range slices.Chunk(byNode[n.addr], keysAtOnce) {
-			err := n.probe(ctx, batch)
+			err := n.probe(ctx, d.operator.Prefix, batch)
 			if refused, ok := errors.AsType[refusal](err); ok && refused.forbids() {
 				d.objectToPermission(refused)
 				return subjects, nil
@@ -87,11 +90,11 @@ func (d *draft) progress(step string, done, total int) {
 	}
 }
 
-func (n *node) probe(ctx context.Context, subjects []*subject) error {
+func (n *node) probe(ctx context.Context, prefix rule.Prefix, subjects []*subject) error {
 	type questions struct {
-		keyType    *redis.StatusCmd
-		now        *redis.TimeCmd
-		ttl, bytes *redis.IntCmd
+		keyType               *redis.StatusCmd
+		now                   *redis.TimeCmd
+		ttl, bytes, markerTTL *redis.IntCmd
 	}
 	var (
 		asked []questions
@@ -99,8 +102,11 @@ func (n *node) probe(ctx context.Context, subjects []*subject) error {
 	)
 	for _, s := range subjects {
 		s.node = n
-		q := questions{redis.NewStatusCmd(ctx, "TYPE", s.key), redis.NewTimeCmd(ctx, "TIME"), redis.NewIntCmd(ctx, "PTTL", s.key), redis.NewIntCmd(ctx, "MEMORY", "USAGE", s.key)}
-		asked, cmds = append(asked, q), append(cmds, q.keyType, q.now, q.ttl, q.bytes)
+		q := questions{
+			redis.NewStatusCmd(ctx, "TYPE", s.key), redis.NewTimeCmd(ctx, "TIME"), redis.NewIntCmd(ctx, "PTTL", s.key),
+			redis.NewIntCmd(ctx, "MEMORY", "USAGE", s.key), redis.NewIntCmd(ctx, "PTTL", prefix.Marker(s.key)),
+		}
+		asked, cmds = append(asked, q), append(cmds, q.keyType, q.now, q.ttl, q.bytes, q.markerTTL)
 	}
 	if n.err != nil {
 		return nil
@@ -124,6 +130,7 @@ func (n *node) probe(ctx context.Context, subjects []*subject) error {
 		case q.ttl.Val() != journal.NoExpiry:
 			s.keyType = "none"
 		}
+		s.kept = q.markerTTL.Val() > 0 && s.expires()
 		if q.bytes.Err() == nil || s.missing() {
 			s.bytes = model.Figure(q.bytes.Val())
 		}
@@ -164,6 +171,13 @@ func trafficIn(snapshot *model.Snapshot, db int) map[string]traffic {
 		}
 		t.hot = t.hot || row.Hot
 		all[key] = t
+	}
+	// A remedy hides its key's heat from the server, and the readers are still there.
+	for _, m := range snapshot.Mitigations {
+		if t := all[string(m.Raw)]; m.DB == db && m.KeyCount == 1 {
+			t.hot = true
+			all[string(m.Raw)] = t
+		}
 	}
 	return all
 }

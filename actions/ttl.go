@@ -10,8 +10,12 @@ import (
 	"github.com/keyheat/keyheat/internal/units"
 )
 
-// shortestTTL is the least that is not a deletion by another name.
-const shortestTTL = time.Second
+const (
+	// shortestTTL is the least that is not a deletion by another name.
+	shortestTTL = time.Second
+	// timeToRegret is the least in which a person can notice a mistake and take it back.
+	timeToRegret = time.Minute
+)
 
 var jitterSeed = maphash.MakeSeed()
 
@@ -70,6 +74,11 @@ func (d *draft) planTTL(_ context.Context, s *subject) error {
 	d.say("lasts", "until it is undone, or the application sets the key's TTL again; it needs no library")
 	if !longer && (s.live.hot || s.recent.hot) {
 		d.object(Risk, "hot-key-expires", "Cache it (c), which bounds its staleness without that.", "%s is hot: when it expires, all its readers will miss at once.", name)
+	}
+	if !s.expires() && ttl < timeToRegret {
+		d.object(Risk, "brief-ttl", "Use 1m or more.", "%s has no expiry now, and would be gone before you could undo this.", name)
+	} else if !s.expires() {
+		d.object(Warning, "first-ttl", "", "%s has no expiry now: if the application cannot make it again, its value will be lost.", name)
 	}
 	return nil
 }

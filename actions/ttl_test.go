@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/keyheat/keyheat/internal/testserver"
+	"github.com/keyheat/keyheat/model"
 )
 
 func (r *rig) wantTTL(key string, least, most time.Duration) {
@@ -72,6 +73,24 @@ func TestUndoNeverDeletes(t *testing.T) {
 	testserver.Eventually(t, "the old expiry has passed", func() bool { return r.ttl("clock") == -2 })
 	r.wantGuard(undo, Refusal, "overtaken", "would delete the key")
 	r.wantTTL("page", 59*time.Minute, time.Hour)
+}
+
+func TestExpiryThatLeavesNoTimeToUndoIsARisk(t *testing.T) {
+	r := onServer(t)
+	r.set("lasting", 0)
+	r.wantGuard(ask(TTL, "lasting", "ttl=1"), Risk, "brief-ttl", "before you could undo")
+	r.wantGuard(ask(TTL, "lasting", "ttl=2h"), Warning, "first-ttl", "will be lost")
+	r.set("page", 50*time.Second)
+	r.force(ask(TTL, "page", "ttl=1h"))
+	r.wantGuard(undo, Risk, "brief-ttl", "within a minute")
+}
+
+func TestKeyUnderARemedyStillCountsAsHot(t *testing.T) {
+	r := onServer(t)
+	r.set("page", time.Hour)
+	r.force(ask(Cache, "page"))
+	r.watch(func(s *model.Snapshot) bool { return len(s.Mitigations) == 1 })
+	r.wantGuard(ask(TTL, "page", "ttl=5m"), Risk, "hot-key-expires", "miss at once")
 }
 
 func TestUndoYieldsToTheApplication(t *testing.T) {

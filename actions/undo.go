@@ -13,13 +13,9 @@ import (
 	"github.com/keyheat/keyheat/internal/units"
 )
 
-func sameServer(a, b journal.Server) bool {
-	return slices.ContainsFunc(a.IDs, func(id string) bool { return slices.Contains(b.IDs, id) })
-}
-
-func newestOn(here journal.Server, entries []*journal.Entry) *journal.Entry {
+func newestOn(here identity, entries []*journal.Entry) *journal.Entry {
 	for _, e := range slices.Backward(entries) {
-		if sameServer(here, e.Server) {
+		if here.succeeds(e.Server) {
 			return e
 		}
 	}
@@ -33,7 +29,7 @@ func (d *draft) recall(verb string, eligible func(*journal.Entry, time.Time) boo
 	if err != nil {
 		return nil, nil, err
 	}
-	here := d.change.Server
+	here := d.here
 	entries := slices.DeleteFunc(slices.Clone(all), func(e *journal.Entry) bool { return !eligible(e, time.Now()) })
 	if e := newestOn(here, entries); d.Request.ID == "" && e != nil {
 		d.Request.ID = e.ID
@@ -53,9 +49,13 @@ func (d *draft) recall(verb string, eligible func(*journal.Entry, time.Time) boo
 	}
 
 	d.say("change", "%s, by %s at %s, in db %d on %s", change.ID, change.Who, clock(change.Time), change.DB, change.Server.Addr)
-	if !sameServer(here, change.Server) && here.Addr == change.Server.Addr {
+	switch {
+	case here.succeeds(change.Server):
+	case here.descendsFrom(change.Server):
+		d.object(Risk, "wrong-server", "", "%s was a replica of %s, but not when change %s was made.", here.Addr, change.Server.Addr, change.ID)
+	case here.Addr == change.Server.Addr:
 		d.object(Risk, "wrong-server", "", "%s has restarted since change %s, or is another server now.", here.Addr, change.ID)
-	} else if !sameServer(here, change.Server) {
+	default:
 		d.object(Refusal, "wrong-server", fmt.Sprintf("Run keyheat %s %s.", verb, change.Server.Addr), "Change %s was made on another server than %s.", change.ID, here.Addr)
 	}
 	d.site.use(change.DB)
@@ -124,6 +124,7 @@ func (d *draft) undoExpiries(ctx context.Context, change *journal.Change) (kept 
 	if err != nil || d.refused() {
 		return nil, err
 	}
+	var soon []string
 	for i, e := range change.Expiries {
 		s, name := subjects[i], brief(string(e.Key))
 		switch {
@@ -142,7 +143,13 @@ func (d *draft) undoExpiries(ctx context.Context, change *journal.Change) (kept 
 			if len(change.Expiries) == 1 {
 				d.sayRestored(s, e)
 			}
+			if e.FromMs < e.ToMs && order(e.FromMs) < s.node.now().Add(timeToRegret).UnixMilli() {
+				soon = append(soon, name)
+			}
 		}
+	}
+	if len(soon) > 0 {
+		d.object(Risk, "brief-ttl", "Give it a TTL of your choosing (t).", "With its old expiry, %s would be gone within a minute.", some(soon))
 	}
 	if len(change.Expiries) > 1 {
 		d.say("expiry", "the old one returns to %s", units.Of(len(d.change.Expiries), "key"))

@@ -67,19 +67,29 @@ func (d *draft) planWarming(ctx context.Context) error {
 
 func (d *draft) extendExpiring(subjects []*subject) {
 	var (
-		missing, expiring []string
-		bytes             model.Figure
+		missing, expiring, unplanned []string
+		bytes                        model.Figure
 	)
-	end := d.Request.Event.End
+	end, confirmed := d.Request.Event.End, d.choices.expiring != nil
+	if !confirmed {
+		d.choices.expiring = map[string]bool{}
+	}
 	for _, s := range subjects {
-		bytes += s.bytes
-		if s.missing() {
+		switch bytes += s.bytes; {
+		case s.missing():
 			missing = append(missing, brief(s.key))
-		} else if s.expires() && s.ttl() < time.Until(end) {
+		case !s.expires() || s.ttl() >= time.Until(end):
+		case confirmed && !d.choices.expiring[s.key]:
+			unplanned = append(unplanned, brief(s.key))
+		default:
+			d.choices.expiring[s.key] = true
 			expiring = append(expiring, fmt.Sprintf("%s, in %s", brief(s.key), units.Duration(s.ttl())))
 			to := end.Add(s.node.ahead + overrun + d.jitterFor(s.key, time.Until(end)))
 			d.change.Expiries = append(d.change.Expiries, journal.Expiry{Key: []byte(s.key), FromMs: s.expiryMs, ToMs: to.UnixMilli()})
 		}
+	}
+	if len(unplanned) > 0 {
+		d.notes = append(d.notes, "Not extended, since the plan did not list them, but now due to expire before the end: "+some(unplanned)+". Warm again to extend them.")
 	}
 	if len(missing) > 0 {
 		d.object(Warning, "missing-key", "Have the application fill them before the start: keyheat cannot.", "Missing: %s.", units.Of(len(missing), "key"))
@@ -117,16 +127,22 @@ func (d *draft) publishLoads(ctx context.Context, subjects []*subject) error {
 	if err != nil {
 		return err
 	}
-	renewed := 0
+	var renewed, bridged []string
 	for _, r := range rules {
 		// A key that is cached now must not be left uncovered until the start.
 		if old := book[r.Place()]; old.Stands(now.UnixMilli()) {
+			if renewed = append(renewed, brief(string(r.Key))); old.ExpiresMs < r.StartsMs || r.ExpiresMs < old.StartsMs {
+				bridged = append(bridged, brief(string(r.Key)))
+			}
 			r.StartsMs, r.ExpiresMs, r.StaleMs = min(r.StartsMs, old.StartsMs), max(r.ExpiresMs, old.ExpiresMs), min(r.StaleMs, old.StaleMs)
-			renewed++
 		}
 	}
-	if renewed > 0 {
-		d.say("renews", "the cache rule on %s, keeping the wider time and the shorter bound", units.Of(renewed, "key"))
+	if len(renewed) > 0 {
+		d.say("renews", "the cache rule on %s, from the earlier start to the later end, with the shorter bound", some(renewed))
+	}
+	if len(bridged) > 0 {
+		d.object(Risk, "other-rule", "Withdraw that rule first, or warm when it has ended.",
+			"A key has one cache rule, and there is one for another time on %s: reads would be stale between the two times as well.", some(bridged))
 	}
 	d.revise(ctx, book, rules...)
 	d.say("relief", "each instance loads the keys in the %s before the start, and then reads each once in %s", units.Exact(lead), units.Exact(d.Request.Stale))

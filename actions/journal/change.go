@@ -25,6 +25,8 @@ type Heading struct {
 type Server struct {
 	Addr string   `json:"addr"`
 	IDs  []string `json:"ids"`
+	// Offset is how far its replication had come, if it is not a cluster.
+	Offset int64 `json:"offset,omitempty"`
 }
 
 // Change is all that it takes to carry an action out, or to take it back.

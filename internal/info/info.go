@@ -60,8 +60,10 @@ type Replication struct {
 	Replicas    []string // their addresses
 	History     string   // the replication id, which a primary shares with its replicas
 	Offset      int64
-	// FormerHistory is the id from before the last failover, if there was one.
+	// FormerHistory is the id from before the last failover, if there was one,
+	// and FormerOffset how much of that history the server has.
 	FormerHistory string
+	FormerOffset  int64
 }
 
 // Version is major, minor and patch. Compare it with AtLeast.
@@ -160,6 +162,8 @@ func Parse(text string) *Info {
 			if strings.Trim(value, "0") != "" {
 				i.FormerHistory = strings.Clone(value)
 			}
+		case "second_repl_offset":
+			i.FormerOffset = max(integer(value)-1, 0)
 		case "master_repl_offset":
 			i.Offset = integer(value)
 		case "slave_repl_offset":

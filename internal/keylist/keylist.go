@@ -53,7 +53,7 @@ func Read(from io.Reader, name, column string) (*List, error) {
 	}
 	l := &List{seen: map[string]bool{}}
 	isTable := column != "" || slices.Contains([]string{".csv", ".tsv"}, strings.ToLower(filepath.Ext(name)))
-	if t, found := findHeader(text, column); found {
+	if t, found := findHeader(text, column); found && (isTable || t.hasColumns(text)) {
 		l.readTable(text, t)
 	} else if !isTable {
 		l.readLines(text)
@@ -73,10 +73,14 @@ func Read(from io.Reader, name, column string) (*List, error) {
 	return l, nil
 }
 
+func isComment(line string) bool { return strings.HasPrefix(line, "# ") }
+
 func (l *List) readLines(text string) {
 	for i, line := range strings.Split(text, "\n") {
 		switch line = strings.TrimSpace(line); {
-		case line == "" || line == "#" || strings.HasPrefix(line, "# "):
+		case line == "" || line == "#" || isComment(line):
+		case len(l.Keys)+len(l.Unusable) == 0 && keyHeader.MatchString(line):
+			l.reject(i+1, "it looks like a header: put it in double quotes if it is a key")
 		case line[0] != '"':
 			l.addText(i+1, line)
 		default:
@@ -95,9 +99,20 @@ type table struct {
 	column, below int
 }
 
+// hasColumns tells a table from a list in which a key happens to read like a header.
+func (t table) hasColumns(text string) (wide bool) {
+	eachRow(text, t.separator, func(line int, cells []string) bool {
+		if line >= t.below {
+			wide = len(cells) > 1
+		}
+		return line < t.below || line == t.below && wide
+	})
+	return wide
+}
+
 var separators = []rune{'\t', ';', ',', '|'}
 
-// eachRow visits the rows that are not empty.
+// eachRow visits the rows that are neither empty nor comments.
 func eachRow(text string, separator rune, visit func(line int, cells []string) (more bool)) {
 	reader := csv.NewReader(strings.NewReader(text))
 	reader.Comma, reader.FieldsPerRecord, reader.LazyQuotes, reader.TrimLeadingSpace = separator, -1, true, separator != '\t'
@@ -109,7 +124,7 @@ func eachRow(text string, separator rune, visit func(line int, cells []string) (
 		for i := range cells {
 			cells[i] = strings.TrimSpace(cells[i])
 		}
-		if line, _ := reader.FieldPos(0); strings.Join(cells, "") != "" && !visit(line, cells) {
+		if line, _ := reader.FieldPos(0); strings.Join(cells, "") != "" && !isComment(cells[0]) && !visit(line, cells) {
 			return
 		}
 	}
@@ -162,9 +177,13 @@ func headless(text, column string) (t table, err error) {
 }
 
 func (l *List) readTable(text string, t table) {
+	// Above a single column, a title cannot be told from a key.
+	dropsTitles := t.hasColumns(text)
 	eachRow(text, t.separator, func(line int, cells []string) bool {
 		switch {
-		case line <= t.below || strings.HasPrefix(cells[0], "# "):
+		case line < t.below && !dropsTitles:
+			l.reject(line, fmt.Sprintf("it is above the header, which is on line %d", t.below))
+		case line <= t.below:
 		case t.column >= len(cells) || cells[t.column] == "":
 			l.reject(line, "its key is empty")
 		default:

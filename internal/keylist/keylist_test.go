@@ -53,3 +53,25 @@ func TestFileThatCannotBeUsedSaysWhy(t *testing.T) {
 		}
 	}
 }
+
+func TestNoKeyIsDroppedUnsaid(t *testing.T) {
+	for _, c := range []struct{ name, text, keys, unusable string }{
+		{"keys.txt", "a\nhotkey\nb\n", "a hotkey b", ""},
+		{"keys.txt", "a\ncache|keys\nb\n", "a cache|keys b", ""},
+		{"keys.txt", "# the sale, keys\na\nb\n", "a b", ""},
+		{"keys.csv", "# the sale, keys\na\nb\n", "a b", ""},
+		{"keys.txt", "\"hotkey\"\na\n", "hotkey a", ""},
+		{"keys.txt", "hotkey\na\n", "a", "line 1: it looks like a header"},
+		{"keys.csv", "key\na\n", "a", ""},
+		{"keys.csv", "#,key\n1,a\n", "a", ""},
+		{"keys.csv", "a\nkeys\nb\n", "b", "line 1: it is above the header"},
+	} {
+		list, err := Read(strings.NewReader(c.text), c.name, "")
+		if err != nil {
+			t.Fatalf("%q gave %v", c.text, err)
+		}
+		if said := strings.Join(list.Unusable, ""); strings.Join(list.Keys, " ") != c.keys || !strings.HasPrefix(said, c.unusable) || said != "" && c.unusable == "" {
+			t.Errorf("%q gave %+v", c.text, list)
+		}
+	}
+}
