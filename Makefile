@@ -21,7 +21,9 @@ build:
 demo: build
 	@$(FIND_SERVER) && ./keyheat demo
 
+# Packages are tested one at a time, so that none starves another's servers, but built all at once.
 test:
+	go test -exec true $(TEST_FLAGS) $(PACKAGES) >/dev/null
 	$(FIND_SERVER) && go test -count=1 -timeout 8m -p 1 $(TEST_FLAGS) $(PACKAGES)
 
 lint: $(LINTER)
