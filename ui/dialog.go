@@ -146,7 +146,7 @@ func (s *screen) typeWord(msg tea.KeyPressMsg) tea.Cmd {
 	case !d.risky() || !d.armed:
 	case msg.Code == tea.KeyBackspace:
 		d.word = d.word[:max(len(d.word)-1, 0)]
-	case strings.HasPrefix(actions.ForceWord, typed):
+	case strings.HasPrefix(actions.ForceWord, typed): //nolint:gocritic // the word so far is a prefix of the whole
 		d.word = typed
 	default:
 		d.word = ""
