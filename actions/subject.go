@@ -90,10 +90,23 @@ func (d *draft) progress(step string, done, total int) {
 	}
 }
 
-func (n *node) probe(ctx context.Context, prefix rule.Prefix, subjects []*subject) error {
+// probe asks again about a key if the clock ticked while its TTL was read, so
+// that the journal has its exact expiry even if the reply to a change is lost.
+func (n *node) probe(ctx context.Context, prefix rule.Prefix, subjects []*subject) (err error) {
+	for _, s := range subjects {
+		s.node = n
+	}
+	const tries = 4
+	for try := 0; try < tries && len(subjects) > 0 && n.err == nil; try++ {
+		subjects, err = n.probeOnce(ctx, prefix, subjects)
+	}
+	return err
+}
+
+func (n *node) probeOnce(ctx context.Context, prefix rule.Prefix, subjects []*subject) (inexact []*subject, err error) {
 	type questions struct {
 		keyType               *redis.StatusCmd
-		now                   *redis.TimeCmd
+		before, after         *redis.TimeCmd
 		ttl, bytes, markerTTL *redis.IntCmd
 	}
 	var (
@@ -101,18 +114,14 @@ func (n *node) probe(ctx context.Context, prefix rule.Prefix, subjects []*subjec
 		cmds  []redis.Cmder
 	)
 	for _, s := range subjects {
-		s.node = n
 		q := questions{
-			redis.NewStatusCmd(ctx, "TYPE", s.key), redis.NewTimeCmd(ctx, "TIME"), redis.NewIntCmd(ctx, "PTTL", s.key),
-			redis.NewIntCmd(ctx, "MEMORY", "USAGE", s.key), redis.NewIntCmd(ctx, "PTTL", prefix.Marker(s.key)),
+			redis.NewStatusCmd(ctx, "TYPE", s.key), redis.NewTimeCmd(ctx, "TIME"), redis.NewTimeCmd(ctx, "TIME"),
+			redis.NewIntCmd(ctx, "PTTL", s.key), redis.NewIntCmd(ctx, "MEMORY", "USAGE", s.key), redis.NewIntCmd(ctx, "PTTL", prefix.Marker(s.key)),
 		}
-		asked, cmds = append(asked, q), append(cmds, q.keyType, q.now, q.ttl, q.bytes, q.markerTTL)
-	}
-	if n.err != nil {
-		return nil
+		asked, cmds = append(asked, q), append(cmds, q.keyType, q.before, q.ttl, q.after, q.bytes, q.markerTTL)
 	}
 	if err := n.do(ctx, cmds...); err != nil {
-		return err
+		return nil, err
 	}
 	for i, q := range asked {
 		s := subjects[i]
@@ -121,21 +130,24 @@ func (n *node) probe(ctx context.Context, prefix rule.Prefix, subjects []*subjec
 		}
 		for _, cmd := range []redis.Cmder{q.keyType, q.ttl} {
 			if err := n.refusalOf(cmd); err != nil {
-				return err
+				return nil, err
 			}
 		}
 		switch s.keyType, s.expiryMs = escape.Text(q.keyType.Val()), journal.NoExpiry; {
 		case q.ttl.Val() >= 0:
-			s.expiryMs = q.now.Val().UnixMilli() + q.ttl.Val()
+			s.expiryMs = q.before.Val().UnixMilli() + q.ttl.Val()
 		case q.ttl.Val() != journal.NoExpiry:
 			s.keyType = "none"
+		}
+		if s.expires() && q.before.Val().UnixMilli() != q.after.Val().UnixMilli() {
+			inexact = append(inexact, s)
 		}
 		s.kept = q.markerTTL.Val() > 0 && s.expires()
 		if q.bytes.Err() == nil || s.missing() {
 			s.bytes = model.Figure(q.bytes.Val())
 		}
 	}
-	return nil
+	return inexact, nil
 }
 
 // traffic is a key's, wherever it is served: on its primary, replicas and copies, and in local caches.

@@ -50,6 +50,28 @@ func TestEveryTTLChangeIsUndoneExactly(t *testing.T) {
 	}
 }
 
+func TestPlanHasEachExpiryToTheMillisecond(t *testing.T) {
+	r := onServer(t)
+	expiry := time.Now().Add(time.Minute)
+	r.check(r.rdb.Eval(t.Context(), "for i = 0, 9999 do redis.call('SET', i, 'v', 'PXAT', ARGV[1]) end return 1", nil, expiry.UnixMilli()).Err())
+	var keys []string
+	for i := range 10_000 {
+		keys = append(keys, fmt.Sprint(i))
+	}
+	d, err := r.draft(t.Context(), warm(0, time.Hour, keys...), &choices{})
+	r.check(err)
+	defer d.site.close()
+	exact := 0
+	for _, e := range d.change.Expiries {
+		if e.FromMs == expiry.UnixMilli() {
+			exact++
+		}
+	}
+	if exact != len(keys) {
+		t.Errorf("%d of %d are exact", exact, len(keys))
+	}
+}
+
 func TestJitterOnlyAdds(t *testing.T) {
 	r := onServer(t)
 	minutes := map[time.Duration]bool{}
