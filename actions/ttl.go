@@ -73,7 +73,7 @@ func (d *draft) planTTL(_ context.Context, s *subject) error {
 	}
 	d.say("lasts", "until it is undone, or the application sets the key's TTL again; it needs no library")
 	if !longer && (s.live.hot || s.recent.hot) {
-		d.object(Risk, "hot-key-expires", "Cache it (c), which bounds its staleness without that.", "%s is hot: when it expires, all its readers will miss at once.", name)
+		d.object(Risk, "hot-key-expires", "Cache it (c), which bounds its staleness without that.", "%s is hot, or has a remedy: when it expires, all its readers will miss at once.", name)
 	}
 	if !s.expires() && ttl < timeToRegret {
 		d.object(Risk, "brief-ttl", "Use 1m or more.", "%s has no expiry now, and would be gone before you could undo this.", name)
