@@ -102,7 +102,7 @@ func TestKeeperHoldsNamedCopiesInStep(t *testing.T) {
 
 	// A renewal takes the copies over, and a failover does not end it.
 	r.force(request)
-	r.servers[3].Promote()
+	r.servers[3].Replace(r.servers[0], r.servers)
 	testserver.Eventually(t, "the write is taken", func() bool { return r.rdb.Set(ctx, "product:1", "new", 0).Err() == nil })
 	r.awaitValue("new", names...)
 

@@ -107,22 +107,9 @@ func (s *saboteur) judge(server *testserver.Server, request []byte, isWrite bool
 		return true, true
 	}
 	if s.dead = s.fault == killedBefore || s.fault == killedAfter; s.fault == failover {
-		s.failOver(server)
+		s.servers[(slices.Index(s.servers, server)+3)%6].Replace(server, s.servers)
 	}
 	return s.fault != killedBefore, s.fault == failover
-}
-
-// failOver skips the election, which a cluster holds only once in half a minute.
-func (s *saboteur) failOver(primary *testserver.Server) {
-	ctx, offset := s.t.Context(), primary.Info().Offset
-	replica := s.servers[(slices.Index(s.servers, primary)+3)%6]
-	id := replica.Do("CLUSTER MYID")
-	testserver.Eventually(s.t, "the replica is in step", func() bool { i := replica.Info(); return i.LinkUp && i.Offset >= offset })
-	replica.Admin.Do(ctx, "CLUSTER", "FAILOVER", "TAKEOVER")
-	promoted := regexp.MustCompile(id + ` \S+ \S*master .* \d+-\d+`)
-	testserver.Eventually(s.t, "all know the new primary", func() bool {
-		return primary.Info().LinkUp && !slices.ContainsFunc(s.servers, func(other *testserver.Server) bool { return !promoted.MatchString(other.Do("CLUSTER NODES")) })
-	})
 }
 
 // strike applies the request with a fault at one step. It reports whether there was such a step.

@@ -33,10 +33,7 @@ func TestClusterIsFollowedThroughFailoverAndResharding(t *testing.T) {
 		t.Errorf("the %s has the findings %+v", snapshot.Topology, snapshot.Findings)
 	}
 
-	for _, s := range servers {
-		testserver.Eventually(t, "the voters know the replica", func() bool { return strings.Contains(s.Do("CLUSTER NODES"), "slave") })
-	}
-	replica.Promote()
+	replica.Replace(old, servers)
 	hammer(replica, slotKeys[0])
 	keyheat.Until("the roles have swapped", func(s *model.Snapshot) bool {
 		return hasRole(old.Addr, model.Replica)(s) && hasRole(replica.Addr, model.Primary)(s) && isHotOn(slotKeys[0], replica.Addr)(s)

@@ -5,6 +5,8 @@ package testserver
 import (
 	"context"
 	"fmt"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -80,17 +82,17 @@ func StartCluster(t testing.TB, primaries, replicas int, config ...string) (serv
 	return servers
 }
 
-// Promote has a cluster's replica take its primary's place. A young cluster may
-// let the first election lapse, so it asks again.
-func (s *Server) Promote() {
+// Replace has a cluster's replica take its primary's place, and returns once all
+// the servers know. It skips the election, which a cluster that lets one lapse
+// does not hold again for a minute.
+func (s *Server) Replace(primary *Server, servers []*Server) {
 	s.t.Helper()
-	var asked time.Time
-	Eventually(s.t, "the replica is promoted", func() bool {
-		if time.Since(asked) > 6*time.Second {
-			asked = time.Now()
-			_ = s.Admin.ClusterFailover(s.t.Context()).Err()
-		}
-		return !s.Info().IsReplica
+	offset := primary.Info().Offset
+	Eventually(s.t, "the replica is in step", func() bool { i := s.Info(); return i.LinkUp && i.Offset >= offset })
+	s.Do("CLUSTER FAILOVER TAKEOVER")
+	promoted := regexp.MustCompile(s.Do("CLUSTER MYID") + ` \S+ \S*master .* \d+-\d+`)
+	Eventually(s.t, "all know the new primary", func() bool {
+		return primary.Info().LinkUp && !slices.ContainsFunc(servers, func(other *Server) bool { return !promoted.MatchString(other.Do("CLUSTER NODES")) })
 	})
 }
 
