@@ -212,7 +212,8 @@ func (s *site) dropCopies(ctx context.Context, prefix rule.Prefix, r *rule.Rule,
 			err = cmp.Or(err, n.err)
 		case r.Kind == rule.Kept:
 			ours, failure := replica{name: name, node: n}.keep(ctx, prefix, r)
-			if err = cmp.Or(err, failure); failure == nil && !ours {
+			err = cmp.Or(err, failure)
+			if failure == nil && !ours {
 				taken = append(taken, brief(name))
 			}
 		default:

@@ -78,12 +78,12 @@ func (d *draft) publish(ctx context.Context, r *rule.Rule) error {
 	}
 	if old := book[r.Place()]; old.Stands(d.serverNow(ctx).UnixMilli()) {
 		left := time.UnixMilli(old.ExpiresMs).Sub(d.serverNow(ctx))
-		label := "renews"
-		if r.ExpiresMs < old.ExpiresMs {
+		label, endsSooner := "renews", r.ExpiresMs < old.ExpiresMs
+		if endsSooner {
 			label = "replaces"
 		}
 		d.say(label, "rule %s by %s (%s), which has %s left", old.ID(), old.Author(), old.Terms(), units.Duration(left))
-		if isWarming := old.StartsMs > 0; isWarming && r.ExpiresMs < old.ExpiresMs {
+		if isWarming := old.StartsMs > 0; isWarming && endsSooner {
 			d.object(Risk, "other-rule", "Make it last as long, or undo it before the event.",
 				"%s is warmed for an event that ends in %s, and this rule would take the place of that one.", brief(string(r.Key)), units.Duration(left))
 		}

@@ -115,8 +115,12 @@ func (n *node) probeOnce(ctx context.Context, prefix rule.Prefix, subjects []*su
 	)
 	for _, s := range subjects {
 		q := questions{
-			redis.NewStatusCmd(ctx, "TYPE", s.key), redis.NewTimeCmd(ctx, "TIME"), redis.NewTimeCmd(ctx, "TIME"),
-			redis.NewIntCmd(ctx, "PTTL", s.key), redis.NewIntCmd(ctx, "MEMORY", "USAGE", s.key), redis.NewIntCmd(ctx, "PTTL", prefix.Marker(s.key)),
+			keyType:   redis.NewStatusCmd(ctx, "TYPE", s.key),
+			before:    redis.NewTimeCmd(ctx, "TIME"),
+			ttl:       redis.NewIntCmd(ctx, "PTTL", s.key),
+			after:     redis.NewTimeCmd(ctx, "TIME"),
+			bytes:     redis.NewIntCmd(ctx, "MEMORY", "USAGE", s.key),
+			markerTTL: redis.NewIntCmd(ctx, "PTTL", prefix.Marker(s.key)),
 		}
 		asked, cmds = append(asked, q), append(cmds, q.keyType, q.before, q.ttl, q.after, q.bytes, q.markerTTL)
 	}

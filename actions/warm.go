@@ -75,7 +75,8 @@ func (d *draft) extendExpiring(subjects []*subject) {
 		d.choices.expiring = map[string]bool{}
 	}
 	for _, s := range subjects {
-		switch bytes += s.bytes; {
+		bytes += s.bytes
+		switch {
 		case s.missing():
 			missing = append(missing, brief(s.key))
 		case !s.expires() || s.ttl() >= time.Until(end):
@@ -131,8 +132,10 @@ func (d *draft) publishLoads(ctx context.Context, subjects []*subject) error {
 	for _, r := range rules {
 		// A key that is cached now must not be left uncovered until the start.
 		if old := book[r.Place()]; old.Stands(now.UnixMilli()) {
-			if renewed = append(renewed, brief(string(r.Key))); old.ExpiresMs < r.StartsMs || r.ExpiresMs < old.StartsMs {
-				bridged = append(bridged, brief(string(r.Key)))
+			name := brief(string(r.Key))
+			renewed = append(renewed, name)
+			if old.ExpiresMs < r.StartsMs || r.ExpiresMs < old.StartsMs {
+				bridged = append(bridged, name)
 			}
 			r.StartsMs, r.ExpiresMs, r.StaleMs = min(r.StartsMs, old.StartsMs), max(r.ExpiresMs, old.ExpiresMs), min(r.StaleMs, old.StaleMs)
 		}
