@@ -113,6 +113,9 @@ const (
 )
 
 func (d *draft) blindness(s *subject) string {
+	if s.recent.vague {
+		return "HOTKEYS does not tell reads from writes"
+	}
 	if s.recent.demand > 0 || s.node.err != nil {
 		return ""
 	}

@@ -23,7 +23,7 @@ import (
 
 var (
 	// ErrReadOnly is the answer to every request under --read-only.
-	ErrReadOnly = errors.New("--read-only disables all actions")
+	ErrReadOnly = errors.New("read-only mode disables all actions")
 	// ErrChanged says that the plan no longer fits the server, and that nothing was done.
 	ErrChanged = errors.New("nothing was changed")
 	// ErrUnknown says that the change may have been made in part or in full.

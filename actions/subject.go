@@ -161,6 +161,8 @@ type traffic struct {
 	writes, scripted         float64
 	hot                      bool
 	commands                 []string
+	// vague is set if only HOTKEYS has seen it, on a node with enough writes to matter.
+	vague bool
 }
 
 func trafficIn(snapshot *model.Snapshot, db int) map[string]traffic {
@@ -179,8 +181,9 @@ func trafficIn(snapshot *model.Snapshot, db int) map[string]traffic {
 		t.local += float64(row.Demand() - row.Ops)
 		if row.CopyOf == nil && snapshot.Node(row.Node).Role != model.Replica {
 			t.onPrimary += float64(row.Ops)
-			t.writes += float64(row.Writes)
-			t.scripted += float64(row.Ops * row.ScriptFraction)
+			t.writes += float64(row.Writes.Or(0))
+			t.scripted += float64(row.Ops * row.ScriptFraction.Or(0))
+			t.vague = t.vague || row.Source == model.Hotkeys && !(row.WriteFraction < model.WriteHeavy/2)
 			for _, command := range row.Commands {
 				t.commands = append(t.commands, command.Name)
 			}

@@ -2,6 +2,7 @@ package demo
 
 import (
 	"context"
+	"fmt"
 	"math/rand/v2"
 	"net"
 	"runtime"
@@ -20,26 +21,29 @@ const (
 	longestCatchUp = 50 * time.Millisecond
 )
 
+func instanceName(number int) string { return fmt.Sprint("web-", number+1) }
+
 func connect(addr string, instance int) *redis.ClusterClient {
 	dialer := net.Dialer{Timeout: time.Second}
 	if runtime.GOOS == "linux" {
 		// Linux has all of 127/8, so each instance can be a host of its own.
 		dialer.LocalAddr = &net.TCPAddr{IP: net.IPv4(127, 0, 0, byte(11+instance))}
 	}
-	return redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{addr}, Dialer: dialer.DialContext, PoolSize: 2})
+	return redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{addr}, Dialer: dialer.DialContext, PoolSize: 2, ClientName: instanceName(instance)})
 }
 
 // runApp is one instance of the shop's application, until ctx ends.
-func runApp(ctx context.Context, rdb *redis.ClusterClient, number int, scenario Scenario) {
+func (d *Demo) runApp(ctx context.Context, rdb *redis.ClusterClient, number int) {
 	v := newVisit(ctx, rdb.Pipeline(), uint64(number))
-	began := time.Now()
-	for last := began; ctx.Err() == nil; {
+	for last := time.Now(); ctx.Err() == nil; {
 		time.Sleep(time.Until(last.Add(pipelineEvery/2 + rand.N(pipelineEvery))))
 		now := time.Now()
 		share := min(now.Sub(last), longestCatchUp).Seconds() / appInstances
 		last = now
 
-		extra := scenario.extra(now.Sub(began))
+		v.runSteps(now)
+		scenario := d.playing.Load()
+		extra := scenario.extra(now)
 		total := ordinaryVisits + extra
 		for range int(total*share + rand.Float64()) {
 			if rand.Float64()*total < extra {

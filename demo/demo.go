@@ -8,6 +8,10 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
 
 	"github.com/keyheat/keyheat/client"
 	"github.com/keyheat/keyheat/internal/localserver"
@@ -22,13 +26,15 @@ type Demo struct {
 
 	folder   *folder
 	cluster  *localserver.Cluster
+	admin    *redis.ClusterClient
+	playing  atomic.Pointer[playing]
 	stopLoad context.CancelFunc
 	load     sync.WaitGroup
 }
 
-// Start returns when the cluster serves and the scenario has begun. Its
+// Start returns when the cluster serves an ordinary day's load. Its
 // applications attach with the options, by default to a socket of the demo's own.
-func Start(ctx context.Context, scenario Scenario, app client.Options) (*Demo, error) {
+func Start(ctx context.Context, app client.Options) (*Demo, error) {
 	binary, err := localserver.Binary()
 	if err != nil {
 		return nil, err
@@ -48,14 +54,16 @@ func Start(ctx context.Context, scenario Scenario, app client.Options) (*Demo, e
 	d.Addr = d.cluster.Primaries[0].Addr
 
 	ctx, d.stopLoad = context.WithCancel(ctx)
-	if err := stockShop(ctx, d.Addr); err != nil {
+	d.admin = connect(d.Addr, 0)
+	d.playing.Store(&playing{})
+	if err := stockShop(ctx, d.admin); err != nil {
 		d.Stop()
 		return nil, fmt.Errorf("filling the demo's cluster: %w", err)
 	}
 	d.Tap = cmp.Or(app.Tap, d.folder.tap())
 	for number := range appInstances {
 		rdb := connect(d.Addr, number)
-		app.App, app.Instance, app.Tap = "shop", fmt.Sprint("web-", number+1), d.Tap
+		app.App, app.Instance, app.Tap = "shop", instanceName(number), d.Tap
 		app.Accept = []client.Kind{client.Cache, client.Copies, client.ReplicaReads, client.Limit}
 		heat, err := client.Attach(rdb, app)
 		if err != nil {
@@ -65,10 +73,22 @@ func Start(ctx context.Context, scenario Scenario, app client.Options) (*Demo, e
 		d.load.Go(func() {
 			defer rdb.Close()
 			defer heat.Close()
-			runApp(ctx, rdb, number, scenario)
+			d.runApp(ctx, rdb, number)
 		})
 	}
 	return d, nil
+}
+
+// Play ends the scenario that is running. The named one breaks out after the delay.
+func (d *Demo) Play(ctx context.Context, name string, delay time.Duration) error {
+	scenario, err := FindScenario(name)
+	if err == nil && scenario.prepare != nil {
+		err = scenario.prepare(ctx, d.admin)
+	}
+	if err == nil {
+		d.playing.Store(&playing{scenario, time.Now().Add(delay)})
+	}
+	return err
 }
 
 // Dir is a folder that goes with the demo.
@@ -79,5 +99,6 @@ func (d *Demo) Stop() {
 	d.stopLoad()
 	d.cluster.Stop()
 	d.load.Wait()
+	_ = d.admin.Close()
 	d.folder.remove()
 }

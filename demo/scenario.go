@@ -1,46 +1,140 @@
 package demo
 
 import (
+	"context"
+	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
+
+	"github.com/redis/go-redis/v9"
 )
 
 // Scenario is what happens on top of the shop's ordinary traffic.
 type Scenario struct {
-	name string
-	// extra returns the visits a second that it adds at some time after the start.
-	extra func(elapsed time.Duration) float64
+	Name, Story string
+	// peak is the visits a second that it adds.
+	peak  float64
 	visit func(*visit)
+	// prepare, if set, runs before each start.
+	prepare func(context.Context, *redis.ClusterClient) error
 }
 
-var scenarios = []Scenario{
-	{"flash-sale", breaksOut(36_000), (*visit).viewSaleItem},
-	{"calm", func(time.Duration) float64 { return 0 }, nil},
-}
-
-// breaksOut is quiet for a few seconds, then climbs to the peak and stays there.
-func breaksOut(peak float64) func(time.Duration) float64 {
-	const quiet, climb = 4 * time.Second, 2 * time.Second
-	return func(elapsed time.Duration) float64 {
-		return peak * min(max(float64(elapsed-quiet)/float64(climb), 0), 1)
+// Scenarios lists them, the default first.
+func Scenarios() []Scenario {
+	return []Scenario{
+		{"flash-sale", "everyone opens one product's page", 36_000, (*visit).viewSaleItem, nil},
+		{"hot-counter", "every visit adds to one view counter", 20_000, (*visit).countView, nil},
+		{"big-and-hot", "a page reads the whole catalogue, of 400 kB", 120, (*visit).readCatalogue, stockCatalogue},
+		{"missing-key", "a link leads to a product that does not exist", 20_000, (*visit).followDeadLink, nil},
+		{"crowded-tag", "all of a sale's carts share one hash tag", 18_000, (*visit).fillCart, nil},
+		{"expiry-stampede", "the home page expires, and all rebuild it at once", 18_000, (*visit).viewHome, stockHome},
+		{"retry-storm", "a new release misreads sessions, and retries each error", 1200, (*visit).misreadSession, nil},
+		{"rate-limiter", "a Lua script counts all requests in one key", 7000, (*visit).passLimiter, loadLimiter},
+		{"calm", "an ordinary day", 0, nil, nil},
 	}
 }
 
-// ScenarioNames lists the scenarios, the default first.
+// ScenarioNames lists the scenarios' names.
 func ScenarioNames() (names []string) {
-	for _, s := range scenarios {
-		names = append(names, s.name)
+	for _, s := range Scenarios() {
+		names = append(names, s.Name)
 	}
 	return names
 }
 
 // FindScenario returns the scenario of that name.
 func FindScenario(name string) (Scenario, error) {
-	for _, s := range scenarios {
-		if s.name == name {
+	for _, s := range Scenarios() {
+		if s.Name == name {
 			return s, nil
 		}
 	}
 	return Scenario{}, fmt.Errorf("there is no scenario %q: choose from %s", name, strings.Join(ScenarioNames(), ", "))
+}
+
+// playing is a scenario, and when it breaks out.
+type playing struct {
+	Scenario
+	begins time.Time
+}
+
+// extra climbs to the peak, and stays there.
+func (p *playing) extra(now time.Time) float64 {
+	const climb = time.Second
+	return p.peak * min(max(float64(now.Sub(p.begins))/float64(climb), 0), 1)
+}
+
+func (v *visit) viewSaleItem() {
+	v.pipe.Get(v.ctx, productKey(saleItem))
+	if v.random.IntN(60) == 0 {
+		v.countView()
+	}
+}
+
+func (v *visit) countView()      { v.pipe.Incr(v.ctx, viewsKey(saleItem)) }
+func (v *visit) followDeadLink() { v.pipe.Get(v.ctx, productKey(10*products)) }
+
+const catalogueKey = "catalogue:all"
+
+func stockCatalogue(ctx context.Context, rdb *redis.ClusterClient) error {
+	return rdb.Set(ctx, catalogueKey, strings.Repeat("lorem ipsum ", 400_000/12), 0).Err()
+}
+
+func (v *visit) readCatalogue() { v.pipe.Get(v.ctx, catalogueKey) }
+
+func (v *visit) fillCart() {
+	cart := "{sale}:cart:" + strconv.Itoa(v.random.IntN(users))
+	if v.random.IntN(5) == 0 {
+		v.pipe.HIncrBy(v.ctx, cart, "items", 1)
+	} else {
+		v.pipe.HGet(v.ctx, cart, "items")
+	}
+}
+
+const (
+	homeKey = "page:home"
+	// The page takes a while to build, and nothing stops each visit that misses it from building it too.
+	homeTTL, homeBuild = 25 * time.Second, 300 * time.Millisecond
+)
+
+func stockHome(ctx context.Context, rdb *redis.ClusterClient) error {
+	return rdb.Set(ctx, homeKey, productPage(0), homeTTL).Err()
+}
+
+func (v *visit) viewHome() {
+	page := v.pipe.Get(v.ctx, homeKey)
+	v.then(0, func() {
+		if errors.Is(page.Err(), redis.Nil) {
+			v.then(homeBuild, func() { v.pipe.Set(v.ctx, homeKey, productPage(0), homeTTL) })
+		}
+	})
+}
+
+func (v *visit) misreadSession() {
+	const tries = 8
+	v.readAsString(sessionKey(v.random.IntN(users)), tries)
+}
+
+func (v *visit) readAsString(key string, tries int) {
+	value := v.pipe.Get(v.ctx, key)
+	v.then(0, func() {
+		if value.Err() != nil && tries > 1 {
+			v.readAsString(key, tries-1)
+		}
+	})
+}
+
+var limiter = redis.NewScript(`
+local count = redis.call('INCR', KEYS[1])
+if count == 1 then redis.call('PEXPIRE', KEYS[1], ARGV[2]) end
+return count <= tonumber(ARGV[1]) and 1 or 0`)
+
+func loadLimiter(ctx context.Context, rdb *redis.ClusterClient) error {
+	return limiter.Load(ctx, rdb).Err()
+}
+
+func (v *visit) passLimiter() {
+	limiter.EvalSha(v.ctx, v.pipe, []string{"ratelimit:api"}, 1_000_000, time.Minute.Milliseconds())
 }

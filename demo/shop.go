@@ -25,9 +25,7 @@ func productPage(id int) string { return strings.Repeat("lorem ipsum ", 20+id%50
 // productTTL varies by product, so that they do not all expire at once.
 func productTTL(id int) time.Duration { return 12*time.Hour + time.Duration(id%720)*time.Minute }
 
-func stockShop(ctx context.Context, addr string) error {
-	rdb := connect(addr, 0)
-	defer rdb.Close()
+func stockShop(ctx context.Context, rdb *redis.ClusterClient) error {
 	_, err := rdb.Pipelined(ctx, func(pipe redis.Pipeliner) error {
 		for id := range products {
 			pipe.Set(ctx, productKey(id), productPage(id), productTTL(id))
@@ -47,12 +45,13 @@ type visit struct {
 	random  *rand.Rand
 	product *rand.Zipf
 	user    *rand.Zipf
+	steps   []step
 }
 
 func newVisit(ctx context.Context, pipe redis.Pipeliner, seed uint64) *visit {
 	random := rand.New(rand.NewPCG(seed, 0))
 	// The offsets flatten the head: on a calm day no key is hot.
-	return &visit{ctx, pipe, random, rand.NewZipf(random, 1.2, 8, products-1), rand.NewZipf(random, 1.2, 4, users-1)}
+	return &visit{ctx, pipe, random, rand.NewZipf(random, 1.2, 8, products-1), rand.NewZipf(random, 1.2, 4, users-1), nil}
 }
 
 func (v *visit) browse() {
@@ -70,9 +69,25 @@ func (v *visit) browse() {
 	}
 }
 
-func (v *visit) viewSaleItem() {
-	v.pipe.Get(v.ctx, productKey(saleItem))
-	if v.random.IntN(60) == 0 {
-		v.pipe.Incr(v.ctx, viewsKey(saleItem))
+// step is something that a visit does later.
+type step struct {
+	due time.Time
+	run func()
+}
+
+// then runs a step once the commands queued so far are answered, and the delay has passed.
+func (v *visit) then(delay time.Duration, run func()) {
+	v.steps = append(v.steps, step{time.Now().Add(delay), run})
+}
+
+func (v *visit) runSteps(now time.Time) {
+	waiting := v.steps
+	v.steps = nil
+	for _, s := range waiting {
+		if s.due.After(now) {
+			v.steps = append(v.steps, s)
+		} else {
+			s.run()
+		}
 	}
 }

@@ -36,6 +36,10 @@ type keyDetail struct {
 	writes, inScript, wholeValues, requestBytes float64
 	// Only the tap knows these. The last two never reached the server, but are among ops.
 	misses, local, shed float64
+	// Only HOTKEYS knows this, in seconds.
+	cpu float64
+	// caller is one of those that were seen.
+	caller string
 
 	// With y the key's weight in a batch and x the batch's, these are the sums
 	// of y*y and y*x, from which the variance between batches follows.
@@ -63,6 +67,8 @@ func (c *keyCount) add(other *keyCount, scale float64) {
 	c.misses += scale * other.misses
 	c.local += scale * other.local
 	c.shed += scale * other.shed
+	c.cpu += scale * other.cpu
+	c.caller = cmp.Or(c.caller, other.caller)
 	c.squares += scale * scale * other.squares
 	c.products += scale * scale * other.products
 	for i, name := range other.commands.names {
@@ -75,8 +81,8 @@ func (c *keyCount) add(other *keyCount, scale float64) {
 // sampleTotal is the sample that some key counts are part of.
 type sampleTotal struct {
 	ops float64 // weighted
-	// lines and batches are as seen, unweighted. Empty batches do not count.
-	lines, batches float64
+	// lines, runs and batches are as seen, unweighted. Empty batches do not count.
+	lines, runs, batches float64
 	// The sums of the squared weight of each batch, and of each line.
 	batchSquares, lineSquares float64
 	// floor is the most that a key without a count can weigh.
@@ -86,6 +92,7 @@ type sampleTotal struct {
 func (t *sampleTotal) add(other sampleTotal, scale float64) {
 	t.ops += scale * other.ops
 	t.lines += other.lines
+	t.runs += other.runs
 	t.batches += other.batches
 	t.batchSquares += scale * scale * other.batchSquares
 	t.lineSquares += scale * scale * other.lineSquares

@@ -54,6 +54,9 @@ func ratio(part, whole float64) Figure {
 
 func millis(d time.Duration) Figure { return Figure(max(d, 0).Seconds() * 1000) }
 
+// duration reads milliseconds. Unknown is none.
+func (f Figure) duration() time.Duration { return time.Duration(f.Or(0) * Figure(time.Millisecond)) }
+
 // Word is a text that may be unknown. Unknown is empty, and null in JSON.
 type Word string
 

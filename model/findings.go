@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/keyheat/keyheat/internal/rule"
 	"github.com/keyheat/keyheat/internal/units"
 )
 
@@ -14,12 +13,18 @@ import (
 type Kind string
 
 const (
-	ReadHot     Kind = "read-hot"
-	WriteHot    Kind = "write-hot"
-	SkewedNode  Kind = "skewed-node"
-	Saturated   Kind = "saturated"
-	Connections Kind = "connections"
-	Blind       Kind = "blind"
+	ReadHot      Kind = "read-hot"
+	WriteHot     Kind = "write-hot"
+	BigAndHot    Kind = "big-and-hot"
+	MissingKey   Kind = "missing-key"
+	ExpiringSoon Kind = "expiring-soon"
+	HotSlot      Kind = "hot-slot"
+	SkewedNode   Kind = "skewed-node"
+	Saturated    Kind = "saturated"
+	Connections  Kind = "connections"
+	RetryStorm   Kind = "retry-storm"
+	ReplicaLag   Kind = "replica-lag"
+	Blind        Kind = "blind"
 )
 
 // Severity is how much a finding matters.
@@ -31,34 +36,72 @@ const (
 	Notice   Severity = "notice"
 )
 
-// Finding is one sentence about a key or a node. Findings are ordered by what
-// the user should hear first.
+// Finding is one sentence about a key, a slot or a node, and what to do about it.
+// Findings are ordered by what the user should hear first.
 type Finding struct {
-	Kind     Kind     `json:"kind"`
-	Severity Severity `json:"severity"`
-	Node     string   `json:"node"`
-	Text     string   `json:"text"`
-	// Key is nil in a finding about a node.
+	Kind     Kind
+	Severity Severity
+	Node     string
+	Text     string
+	// Key is nil in a finding about a slot or a node, and Slot in any but one about a slot.
 	*Key
-	// Remedies lists the rules that would work here, the best first.
-	Remedies []rule.Kind `json:"-"`
+	Slot *int
+	// Evidence is what it rests on. Notes are what will not help, and why.
+	Evidence, Notes []string
+	// Advice has the best remedy first.
+	Advice []Advice
 }
 
-// MarshalJSON gives every finding the key's fields, null when there is no key.
+// Advice is one remedy, and its price.
+type Advice struct {
+	// Action is keyheat's own, if it has one that will work here.
+	Action   Word     `json:"action"`
+	Text     string   `json:"text"`
+	Cost     string   `json:"cost"`
+	Commands []string `json:"commands,omitempty"`
+}
+
+// findingJSON gives every finding the key's fields, null when there is no key.
+type findingJSON struct {
+	Kind     Kind     `json:"kind"`
+	Severity Severity `json:"severity"`
+	Key      *string  `json:"key"`
+	Raw      *RawName `json:"key_base64"`
+	DB       *int     `json:"db"`
+	Slot     *int     `json:"slot"`
+	Node     string   `json:"node"`
+	Text     string   `json:"text"`
+	Evidence []string `json:"evidence"`
+	Notes    []string `json:"notes"`
+	Advice   []Advice `json:"advice"`
+}
+
+// MarshalJSON writes a findingJSON.
 func (f Finding) MarshalJSON() ([]byte, error) {
-	out := struct {
-		Kind     Kind     `json:"kind"`
-		Severity Severity `json:"severity"`
-		Key      *string  `json:"key"`
-		Raw      *RawName `json:"key_base64"`
-		DB       *int     `json:"db"`
-		Node     string   `json:"node"`
-		Text     string   `json:"text"`
-	}{Kind: f.Kind, Severity: f.Severity, Node: f.Node, Text: f.Text}
+	out := findingJSON{
+		Kind: f.Kind, Severity: f.Severity, Slot: f.Slot, Node: f.Node, Text: f.Text,
+		Evidence: append([]string{}, f.Evidence...), Notes: append([]string{}, f.Notes...), Advice: append([]Advice{}, f.Advice...),
+	}
 	if f.Key != nil {
 		out.Key, out.Raw, out.DB = &f.Key.Text, &f.Raw, &f.DB
 	}
 	return json.Marshal(out)
+}
+
+// UnmarshalJSON reads a findingJSON.
+func (f *Finding) UnmarshalJSON(text []byte) error {
+	var in findingJSON
+	err := json.Unmarshal(text, &in)
+	*f = Finding{Kind: in.Kind, Severity: in.Severity, Slot: in.Slot, Node: in.Node, Text: in.Text, Evidence: in.Evidence, Notes: in.Notes, Advice: in.Advice}
+	if in.Key != nil && in.Raw != nil && in.DB != nil {
+		f.Key = &Key{*in.Key, *in.Raw, *in.DB, in.Node}
+	}
+	return err
+}
+
+// Offers reports whether the action is among its remedies.
+func (f *Finding) Offers(action Word) bool {
+	return slices.ContainsFunc(f.Advice, func(a Advice) bool { return a.Action == action })
 }
 
 // Has reports whether there is a finding of one of these kinds.
@@ -67,17 +110,18 @@ func (s *Snapshot) Has(kinds ...Kind) bool {
 }
 
 // nodeFinders each look for one kind of trouble on a node.
-var nodeFinders = []func(*Node) (Finding, bool){findBlind, findConnections, findSaturated, findSkewed}
+var nodeFinders = []func(*Snapshot, *Node) *Finding{findBlind, findRetryStorm, findConnections, findSaturated, findSkewed, findLag}
 
 // judge sets the snapshot's findings and verdict.
 func (t Thresholds) judge(s *Snapshot) {
 	s.Findings = []Finding{}
 	for i := range s.Keys {
 		if row := &s.Keys[i]; row.Hot {
-			f := t.hotKeyFinding(row, s.Node(row.Node), s.MitigationOf(row))
-			f.Remedies = s.remediesFor(row)
-			s.Findings = append(s.Findings, f)
+			s.Findings = append(s.Findings, t.keyFindings(s, row)...)
 		}
+	}
+	for i := range s.Nodes {
+		s.Findings = append(s.Findings, slotFindings(s, &s.Nodes[i])...)
 	}
 	if at := slices.IndexFunc(s.Keys, func(row Row) bool { return t.looksHot(&row) }); at >= 0 && len(s.Findings) == 0 && s.Settled {
 		row := &s.Keys[at]
@@ -91,9 +135,9 @@ func (t Thresholds) judge(s *Snapshot) {
 	})
 	for _, find := range nodeFinders {
 		for i := range hottest {
-			if f, found := find(&hottest[i]); found && (s.Settled || f.Severity == Critical) {
+			if f := find(s, &hottest[i]); f != nil && (s.Settled || f.Severity == Critical) {
 				f.Node = hottest[i].Addr
-				s.Findings = append(s.Findings, f)
+				s.Findings = append(s.Findings, *f)
 			}
 		}
 	}
@@ -104,6 +148,8 @@ func (t Thresholds) judge(s *Snapshot) {
 		s.Verdict = s.Findings[0].Text
 	case !s.Settled:
 		s.Verdict = "Taking the first samples."
+	case s.awaitsProbe():
+		s.Verdict = "A key has just surged. Looking at it."
 	case len(s.Keys) > 0 && s.Keys[0].OpsLow > 0 && s.Keys[0].CopyOf == nil:
 		top := &s.Keys[0]
 		s.Verdict = fmt.Sprintf("No hot key. The busiest has %s of %s.", units.Percent(top.Share), s.Node(top.Node).Label)
@@ -112,96 +158,28 @@ func (t Thresholds) judge(s *Snapshot) {
 	}
 }
 
-// rank puts a hot key before any node's trouble short of critical: it is what
-// the user came for.
+func (s *Snapshot) awaitsProbe() bool {
+	return slices.ContainsFunc(s.Keys, func(row Row) bool { return row.unprobed })
+}
+
+// rank puts a hot key or slot before any node's trouble short of critical: it is
+// what the user came for.
 func (f *Finding) rank() int {
 	switch {
 	case f.Severity == Critical:
 		return 0
-	case f.Key != nil:
+	case f.Key != nil || f.Slot != nil:
 		return 1
 	}
 	return 2
 }
 
-func (t Thresholds) hotKeyFinding(row *Row, node *Node, remedy *Mitigation) Finding {
-	f := Finding{Kind: ReadHot, Severity: Notice, Node: row.Node, Key: &row.Key}
-	if row.WriteFraction >= 0.5 {
-		f.Kind = WriteHot
-	}
-	if node.Skewed || node.Saturated || node.State != Up {
-		f.Severity = Critical
-	}
-	name := row.Brief(60)
-	if row.DB != 0 {
-		name += fmt.Sprintf(" (db %d)", row.DB)
-	}
-	share := units.Percent(row.Share) + " of " + node.Label
-	switch {
-	case !node.Up:
-		f.Text = fmt.Sprintf("%s was %s, which is now %s.", name, share, node.State)
-	case row.Stale():
-		f.Text = fmt.Sprintf("%s was %s when it was last seen, %s ago.", name, share, units.Millis(row.AgeMs))
-	case !t.staysHot(row):
-		f.Text = fmt.Sprintf("%s is cooling: now %s.", name, share)
-	case remedy != nil && remedy.Effect == Relieved:
-		f.Text = fmt.Sprintf("%s is down to %s ops/s, %s, under a %s rule.", name, units.Count(row.Ops), share, remedy.Kind)
-	case row.Bandwidth >= Figure(t.Bandwidth) && row.Ops < Figure(t.Ops):
-		f.Text = fmt.Sprintf("%s moves %s on %s, %s.", name, units.Bandwidth(row.Bandwidth), node.Label, describeMix(row.WriteFraction))
-	default:
-		f.Text = fmt.Sprintf("%s is %s at %s ops/s, %s.", name, share, units.Count(row.Ops), describeMix(row.WriteFraction))
-	}
-	return f
-}
+func (n *Node) strained() bool { return n.Skewed || n.Saturated || n.State != Up }
 
-func describeMix(writes Figure) string {
-	switch {
-	case writes == 0:
-		return "all reads"
-	case writes < 0.05:
-		return "nearly all reads"
-	case writes < 0.95:
-		return units.Percent(writes) + " writes"
-	case writes < 1:
-		return "nearly all writes"
+// severityOn is that of heat on the node. Real workloads are skewed, so heat matters only without room to spare.
+func severityOn(n *Node) Severity {
+	if n.strained() {
+		return Critical
 	}
-	return "all writes"
-}
-
-func findBlind(n *Node) (Finding, bool) {
-	switch {
-	case n.State == Connecting:
-		return Finding{Kind: Blind, Severity: Warning, Text: n.Problem + "."}, true
-	case !n.Up:
-		return Finding{Kind: Blind, Severity: Critical, Text: n.Problem + "."}, true
-	case n.Role == Replica && n.Ops < noticeableOps:
-		// Hardly any client reads from it, so it hides no hot key.
-		return Finding{}, false
-	}
-	text := fmt.Sprintf("Cannot see the traffic on %s: %s.", n.Label, n.Blind)
-	return Finding{Kind: Blind, Severity: Warning, Text: text}, n.Blind != ""
-}
-
-func findConnections(n *Node) (Finding, bool) {
-	if n.State == Full {
-		return Finding{Kind: Connections, Severity: Critical, Text: n.Label + " is at maxclients and turns new clients away."}, true
-	}
-	text := fmt.Sprintf("%s has %.0f of its %.0f connections in use.", n.Label, n.Clients, n.MaxClients)
-	return Finding{Kind: Connections, Severity: Warning, Text: text}, n.Clients >= 0.9*n.MaxClients
-}
-
-func findSaturated(n *Node) (Finding, bool) {
-	if n.State == Slow && !n.Saturated {
-		return Finding{Kind: Saturated, Severity: Warning, Text: n.Problem + "."}, true
-	}
-	text := fmt.Sprintf("%s is saturated: its main thread is at %s CPU.", n.Label, units.Percent(n.CPU))
-	if n.CPU < saturatedCPU*flagSlack {
-		text = fmt.Sprintf("%s was saturated: its main thread is now at %s CPU.", n.Label, units.Percent(n.CPU))
-	}
-	return Finding{Kind: Saturated, Severity: Warning, Text: text}, n.Saturated
-}
-
-func findSkewed(n *Node) (Finding, bool) {
-	text := fmt.Sprintf("%s has %s the %s of its peers.", n.Label, units.Times(n.Skew.Worst), n.Skew.WorstOf)
-	return Finding{Kind: SkewedNode, Severity: Warning, Text: text}, n.Skewed && n.Skew.Worst.Known()
+	return Notice
 }

@@ -19,6 +19,11 @@ func DefaultThresholds() Thresholds {
 
 const (
 	saturatedCPU = 0.9
+	// A node churns at this many new connections a second.
+	churnRate = 200
+	// It is failing with this many errors a second, if they are this share of its replies.
+	failingRate, failingShare = 500, 0.1
+	laggingMs                 = 2000
 	// A raised flag stays up until its figure has been under this much of the
 	// threshold for flagHold.
 	flagSlack = 0.75
@@ -39,14 +44,19 @@ func (t Thresholds) isHot(row *Row, ops Figure) bool {
 
 // looksHot is for a row that is far over the line, though its sample is too thin to prove it.
 func (t Thresholds) looksHot(row *Row) bool {
-	return !row.Hot && row.CopyOf == nil && t.isHot(row, row.Ops/2) && row.Share >= 0.2
+	return !row.Hot && !row.unprobed && row.CopyOf == nil && t.isHot(row, row.Ops/2) && row.Share >= 0.2
 }
 
 func (t Thresholds) staysHot(row *Row) bool { return t.isHot(row, row.Ops/flagSlack) }
 
-func (t Thresholds) flagKey(row *Row, count *keyCount, l latches, now time.Time, window Window) bool {
-	if row.Source == TapSource {
-		return l.hold(latch{hotFlag, window, count.id}, t.isHot(row, row.Ops), t.staysHot(row), now)
+// provesHot reports whether the evidence is enough to raise the key's flag.
+func (t Thresholds) provesHot(c *candidate, window Window) bool {
+	row, count := &c.Row, &c.count
+	switch row.Source {
+	case TapSource:
+		return t.isHot(row, row.Ops)
+	case Hotkeys:
+		return t.isHot(row, c.surely)
 	}
 	hot := count.batches >= hotBatches && t.isHot(row, row.Ops) && t.isHot(row, 2*row.OpsLow)
 	// A rolling window is judged again and again, so sooner or later noise would
@@ -54,8 +64,7 @@ func (t Thresholds) flagKey(row *Row, count *keyCount, l latches, now time.Time,
 	if window != Whole {
 		hot = hot && t.isHot(row, (row.Ops+row.OpsLow)/2)
 	}
-	hot = hot || t.isHot(row, row.OpsLow) || count.runs >= plainRuns && t.isHot(row, row.Ops/plainExcess)
-	return l.hold(latch{hotFlag, window, count.id}, hot, t.staysHot(row), now)
+	return hot || t.isHot(row, row.OpsLow) || count.runs >= plainRuns && t.isHot(row, row.Ops/plainExcess)
 }
 
 func (t Thresholds) flagNode(n *Node, l latches, now time.Time, window Window) {
@@ -63,6 +72,13 @@ func (t Thresholds) flagNode(n *Node, l latches, now time.Time, window Window) {
 	skew, stays := Figure(t.Skew), Figure(1+(t.Skew-1)*flagSlack)
 	n.Skewed = l.hold(latch{flag: skewedFlag, window: window}, n.Skew.Worst >= skew, n.Skew.Worst >= stays, now) && n.Up
 	n.Saturated = l.hold(latch{flag: saturatedFlag, window: window}, n.CPU >= saturatedCPU, n.CPU >= saturatedCPU*flagSlack, now) && n.Up
+
+	over := func(which flag, level Figure) bool {
+		return l.hold(latch{flag: which, window: window}, level >= 1, level >= flagSlack, now) && n.Up
+	}
+	n.churning = over(churningFlag, n.NewClients/churnRate)
+	n.failing = over(failingFlag, min(n.ErrorRate/failingRate, n.errorShare()/failingShare))
+	n.lagging = n.Replication != nil && over(laggingFlag, n.Replication.LagMs/laggingMs)
 }
 
 type flag int
@@ -72,6 +88,10 @@ const (
 	skewedFlag
 	saturatedFlag
 	slowFlag
+	churningFlag
+	failingFlag
+	laggingFlag
+	slotFlag
 )
 
 type latch struct {

@@ -16,6 +16,13 @@ type slice struct {
 	sample   sampleTotal
 	keys     []keyCount
 	distinct *hyperloglog.Sketch // nil if nothing was sampled
+	groups   [groupings][]groupCount
+}
+
+// allowance is how many keys a slice keeps. Heavy ones stay however rare they are.
+type allowance struct {
+	keys  int
+	heavy map[uint64]*heavyKey
 }
 
 // room admits keys to a slice, heaviest first, while their number and the
@@ -23,14 +30,18 @@ type slice struct {
 type room struct {
 	keys, nameBytes int
 	floor           *float64
+	heavy           map[uint64]*heavyKey
 }
 
-func (s *slice) makeRoom(keep, offered int) room {
-	s.keys = make([]keyCount, 0, min(keep, offered))
-	return room{keys: keep, nameBytes: 4 * MaxKeyBytes, floor: &s.sample.floor}
+func (s *slice) makeRoom(keep allowance, offered int) room {
+	s.keys = make([]keyCount, 0, min(keep.keys, offered))
+	return room{keys: keep.keys, nameBytes: 4 * MaxKeyBytes, floor: &s.sample.floor, heavy: keep.heavy}
 }
 
-func (r *room) take(nameBytes int, mostWeight float64) bool {
+func (r *room) take(id uint64, nameBytes int, mostWeight float64) bool {
+	if r.heavy[id] != nil {
+		return true
+	}
 	if r.keys == 0 || nameBytes > r.nameBytes {
 		*r.floor = max(*r.floor, mostWeight)
 		return false
@@ -54,7 +65,7 @@ const (
 	coarseCell = 5 * time.Second
 )
 
-func (h history) compact(start time.Time, m *merger, keep int) history {
+func (h history) compact(start time.Time, m *merger, keep allowance) history {
 	now := h[len(h)-1].end
 	h = h.mergeCells(start, fineCell, now.Add(-fineCell), m, keep)
 	h = h.mergeCells(start, coarseCell, now.Add(-TrendLength*fineCell), m, keep)
@@ -66,7 +77,7 @@ func (h history) compact(start time.Time, m *merger, keep int) history {
 }
 
 // mergeCells joins the slices of each cell that ended before the given time.
-func (h history) mergeCells(start time.Time, length time.Duration, before time.Time, m *merger, keep int) history {
+func (h history) mergeCells(start time.Time, length time.Duration, before time.Time, m *merger, keep allowance) history {
 	for first := 0; first < len(h); first++ {
 		cell := h[first].cell(start, length)
 		if start.Add(time.Duration(cell+1) * length).After(before) {

@@ -53,22 +53,25 @@ func (m *merger) merge(parts span) ([]*keyCount, sampleTotal) {
 }
 
 // join makes one slice of consecutive ones.
-func (m *merger) join(h history, keep int) *slice {
+func (m *merger) join(h history, keep allowance) *slice {
 	return m.sum(h.last(Whole.length()), h[0].start, h[len(h)-1].end, keep)
 }
 
-func (m *merger) sum(parts span, start, end time.Time, keep int) *slice {
+func (m *merger) sum(parts span, start, end time.Time, keep allowance) *slice {
 	joined := &slice{start: start, end: end}
 	for _, p := range parts {
 		joined.slowest = max(joined.slowest, p.slowest)
 	}
 	joined.usage, joined.distinct = parts.usage(), parts.distinct()
+	for by := range groupings {
+		joined.groups[by] = keep.heaviestGroups(by, parts.groups(by))
+	}
 
 	var keys []*keyCount
 	keys, joined.sample = m.merge(parts)
 	room := joined.makeRoom(keep, len(keys))
 	for _, key := range keys {
-		if room.take(len(key.name), key.ops+key.missed) {
+		if room.take(key.id, len(key.name), key.ops+key.missed) {
 			joined.keys = append(joined.keys, *key)
 		}
 	}

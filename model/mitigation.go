@@ -142,3 +142,12 @@ func (m *Mitigation) ProblemText() string {
 	}
 	return ""
 }
+
+// ChangeText sets the load before the rule beside the load now.
+func (m *Mitigation) ChangeText() string {
+	text := "its node went from " + units.Count(m.NodeOpsBefore) + " to " + units.Count(m.NodeOps) + " ops/s"
+	if m.KeyOps.Known() {
+		text += ", and the key from " + units.Count(m.KeyOpsBefore) + " to " + units.Count(m.KeyOps)
+	}
+	return text
+}

@@ -41,11 +41,14 @@ type Model struct {
 	merger   merger
 	tap      *Tap // nil if there is none
 	leases   []Lease
+	grouper  *grouper
+	scan     *Scan // nil until one is asked for
 }
 
 // New returns a model with no nodes.
 func New(config Config) *Model {
-	return &Model{config: config, seed: maphash.MakeSeed(), nodes: map[string]*node{}}
+	seed := maphash.MakeSeed()
+	return &Model{config: config, seed: seed, nodes: map[string]*node{}, grouper: newGrouper(seed)}
 }
 
 // NextTick returns the first tick after now. Every node is polled on the same
@@ -65,14 +68,14 @@ func (m *Model) NextSnapshot(now time.Time) time.Time {
 func (m *Model) SetMembers(topology Word, members []Member, limits []Limit, now time.Time) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.topology, m.limits = topology, limits
+	m.topology, m.limits, m.grouper.cluster = topology, limits, topology == "cluster"
 	nodes := make(map[string]*node, len(members))
 	for _, member := range members {
 		n := m.nodes[member.Addr]
 		if n == nil {
-			n = newNode(member.Addr, now)
+			n = newNode(member.Addr, m.grouper, now)
 		}
-		n.listedRole = member.Role
+		n.listed = member
 		nodes[member.Addr] = n
 	}
 	m.nodes = nodes
@@ -96,8 +99,8 @@ func (m *Model) AddReading(addr string, reading Reading) {
 	m.update(addr, func(n *node) {
 		n.record(reading)
 		if reading.Usage.Seconds > 0 {
-			n.history = append(n.history, n.tally.seal(reading, m.keysPerSlice()))
-			n.history = n.history.compact(m.config.Start, &m.merger, m.keysPerSlice())
+			keep := allowance{m.keysPerSlice(), n.scales.heavy}
+			n.history = append(n.history, n.tally.seal(reading, keep)).compact(m.config.Start, &m.merger, keep)
 		}
 	})
 }
@@ -111,15 +114,16 @@ func (m *Model) AddFault(addr string, state State, problem string) {
 func (m *Model) AddFacts(key Key, facts Facts) {
 	m.update(key.Node, func(n *node) {
 		if p := n.profiles[keyID(m.seed, []byte(key.Raw), key.DB)]; p != nil {
-			p.facts = facts
+			p.learn(facts)
 		}
 	})
 }
 
 // KeysToProbe returns up to limit of the node's leading keys whose facts are
-// missing or old. The leaders are those of the latest snapshot.
-func (m *Model) KeysToProbe(addr string, now time.Time, limit int) (keys []Key) {
-	m.update(addr, func(n *node) { keys = n.keysToProbe(now, limit) })
+// missing or old. The leaders are those of the latest snapshot. The urgent ones
+// are those that a finding rests on, or is about to.
+func (m *Model) KeysToProbe(addr string, now time.Time, limit int, onlyUrgent bool) (keys []Key) {
+	m.update(addr, func(n *node) { keys = n.keysToProbe(now, limit, onlyUrgent) })
 	return keys
 }
 
@@ -134,12 +138,13 @@ func (m *Model) Snapshot(now time.Time, window Window) *Snapshot {
 	defer m.mu.Unlock()
 
 	s := &Snapshot{
-		Version: snapshotVersion, Time: now.UTC().Truncate(time.Millisecond), Window: window,
+		Version: SnapshotVersion, Time: now.UTC().Truncate(time.Millisecond), Window: window,
 		Target: m.config.Target, Topology: m.topology, TrendStepMs: millis(window.trendStep(now.Sub(m.config.Start))),
 		Budget: Figure(m.config.Budget), Cost: Unknown(), AgeMs: Unknown(),
 		Sources: []Source{}, Nodes: []Node{}, Keys: []Row{}, Limits: []SharedLimit{}, Tap: m.tap,
-		Mitigations: []Mitigation{}, Listeners: m.listeners(),
+		Mitigations: []Mitigation{}, Listeners: m.listeners(), Scan: m.scan,
 	}
+	m.grouper.age(now)
 	if m.tap != nil {
 		s.Sources = append(s.Sources, TapSource)
 	}
@@ -151,7 +156,10 @@ func (m *Model) Snapshot(now time.Time, window Window) *Snapshot {
 	for _, n := range nodes {
 		view := n.view(now, window, m.config.Start)
 		view.Replication = n.replication(nodes, &view, window)
-		s.Keys = append(s.Keys, m.rows(n, &view, now, window)...)
+		sample := m.sampleOf(n, &view, now, window)
+		rows := m.rows(n, sample, &view, now, window)
+		m.addGroups(n, sample, rows, &view, now, window)
+		s.Keys = append(s.Keys, rows...)
 		s.addNode(view, n.reading)
 		s.Overrun = s.Overrun || n.history.last(time.Minute).usage().Cost > m.config.Budget*time.Minute.Seconds()
 		s.Seconds = max(s.Seconds, Figure(n.history.last(window.length()).usage().Seconds))
@@ -159,6 +167,7 @@ func (m *Model) Snapshot(now time.Time, window Window) *Snapshot {
 	slices.Sort(s.Sources)
 	label(s.Nodes)
 	measureHeat(s.Nodes)
+	s.gatherGroups(m.grouper, now)
 	for i, n := range nodes {
 		m.config.Thresholds.flagNode(&s.Nodes[i], n.latches, now, window)
 		n.latches.expire(now)

@@ -196,7 +196,7 @@ func TestVeryLongKeysAreCountedApart(t *testing.T) {
 	if rows := r.Snapshot(r.now, Live).Keys; len(rows) != 2 || !rows[0].Truncated || len(rows[0].Raw) != MaxKeyBytes {
 		t.Errorf("%d rows", len(rows))
 	}
-	if keys := r.KeysToProbe(testNode, r.now, 10); len(keys) > 0 {
+	if keys := r.KeysToProbe(testNode, r.now, 10, false); len(keys) > 0 {
 		t.Error("part of a name would be probed, which is another key")
 	}
 }

@@ -13,9 +13,9 @@ const slowLatency = 150 * time.Millisecond
 
 // node is all that the model holds about one server.
 type node struct {
-	addr       string
-	listedRole Role
-	joined     time.Time
+	addr   string
+	listed Member
+	joined time.Time
 
 	reading Reading
 	fault   State
@@ -27,13 +27,17 @@ type node struct {
 	tally    *tally
 	history  history
 	tapped   tapped
+	measured measured
+	scales   scales
+	logged   []Logged
+	slots    map[int]SlotUse
 	profiles profiles
 	leaders  []*profile
 	latches  latches
 }
 
-func newNode(addr string, now time.Time) *node {
-	return &node{addr: addr, joined: now, listeners: Unknown(), tally: newTally(), profiles: profiles{}, latches: latches{}}
+func newNode(addr string, g *grouper, now time.Time) *node {
+	return &node{addr: addr, joined: now, listeners: Unknown(), tally: newGroupingTally(g), profiles: profiles{}, latches: latches{}}
 }
 
 func (n *node) record(reading Reading) {
@@ -48,9 +52,9 @@ func (n *node) record(reading Reading) {
 // role prefers the node's own word, which is first to change in a failover.
 func (n *node) role() Role {
 	if n.fault != "" {
-		return cmp.Or(n.listedRole, n.reading.Role)
+		return cmp.Or(n.listed.Role, n.reading.Role)
 	}
-	return cmp.Or(n.reading.Role, n.listedRole)
+	return cmp.Or(n.reading.Role, n.listed.Role)
 }
 
 // state needs no word from the source to notice silence, since the source is
@@ -85,7 +89,8 @@ func (n *node) view(now time.Time, window Window, start time.Time) Node {
 	v := Node{
 		Addr: n.addr, Role: n.role(), Server: Word(r.Server), Sources: []Source{}, AgeMs: unknown,
 		LatencyMs: unknown, Clients: unknown, MaxClients: unknown, BlockedClients: unknown,
-		Memory: unknown, MaxMemory: unknown, DistinctKeys: unknown, SampledPerSec: unknown, TapCoverage: unknown,
+		Eviction: Eviction{unknown, unknown, unknown, unknown, ""}, DistinctKeys: unknown, SampledPerSec: unknown, TapCoverage: unknown,
+		id: n.listed.ID, mover: r.Mover, Slots: n.listed.Slots,
 	}
 	v.State, v.Problem = n.state(now)
 	v.Up = v.State == Up || v.State == Slow
@@ -93,24 +98,26 @@ func (n *node) view(now time.Time, window Window, start time.Time) Node {
 		v.AgeMs = millis(now.Sub(r.Time))
 	}
 
-	var usage Usage
+	var parts span
 	if v.Up {
 		// After a restart or an outage, the newest slices are not live.
 		if window != Live || r.Usage.Seconds > 0 {
-			usage = n.history.last(window.length()).usage()
+			parts = n.history.last(window.length())
 		}
 		v.Sources, v.Blind = append(v.Sources, r.Sources...), r.Blind
 		v.LatencyMs = millis(r.Latency)
 		v.Clients, v.BlockedClients = Figure(r.Clients), Figure(r.BlockedClients)
-		v.Memory, v.MaxMemory = Figure(r.Memory), Figure(r.MaxMemory)
+		v.Eviction = r.Eviction
 		if r.MaxClients > 0 {
 			v.MaxClients = Figure(r.MaxClients)
 		}
 	}
+	usage := parts.usage()
 	v.Ops = ratio(usage.Ops, usage.Seconds)
 	v.CPU = min(ratio(usage.CPU, usage.Seconds), 1)
 	v.NetIn, v.NetOut = ratio(usage.NetIn, usage.Seconds), ratio(usage.NetOut, usage.Seconds)
 	v.HitRate = ratio(usage.Hits, usage.Hits+usage.Misses)
+	n.addEvidence(&v, parts, now, window)
 
 	// The floor keeps the one-off cost of connecting from reading as a rate.
 	if minute := n.history.last(time.Minute).usage(); minute.Seconds > 0 {

@@ -8,8 +8,14 @@ type Source string
 const (
 	// Sample is short bursts of MONITOR.
 	Sample Source = "sample"
+	// Hotkeys is the server's own list of its heaviest keys.
+	Hotkeys Source = "hotkeys"
+	// LFU is the eviction policy's counters, which are history and give no rate.
+	LFU Source = "lfu"
 	// TapSource is applications' own counts.
 	TapSource Source = "tap"
+	// SlotStats is a cluster node's counters for each slot.
+	SlotStats Source = "slot-stats"
 )
 
 // Role is a node's part in replication.
@@ -40,6 +46,9 @@ const (
 type Member struct {
 	Addr string
 	Role Role
+	// ID and Slots are a cluster node's name, and how many slots it serves.
+	ID    string
+	Slots int
 }
 
 // Reading is one poll of a node's statistics. It closes a slice of time: the
@@ -50,13 +59,16 @@ type Reading struct {
 	Interval time.Duration
 	// Usage is zero when there is no earlier reading to subtract.
 	Usage Usage
+	// Commands and Errors break the usage down.
+	Commands, Errors []Calls
 
 	Role    Role
 	Server  string
+	Mover   Mover
 	Latency time.Duration
 
 	Clients, MaxClients, BlockedClients int64
-	Memory, MaxMemory                   int64
+	Eviction
 
 	// History and Offset place the node in its replication stream.
 	History string
@@ -68,6 +80,8 @@ type Reading struct {
 	Blind   string
 	// Throttled is set while sampling pauses to repay an overrun.
 	Throttled bool
+	// Probes is set if the facts of a new key will follow within a tick.
+	Probes bool
 	Limits    []Limit
 }
 
@@ -81,6 +95,21 @@ type Usage struct {
 	NetIn, NetOut float64
 	Hits, Misses  float64
 	Cost          float64 // seconds of CPU that keyheat caused
+
+	// These are NaN if the node does not give its commandstats.
+	Writes     float64 // among Ops
+	Partial    float64 // commands that may use a string without moving all of it
+	CommandCPU float64 // seconds inside commands
+
+	Errors                float64 // replies
+	Connected, TurnedAway float64
+	NetReplication        float64 // among NetIn and NetOut
+}
+
+// Calls is how often a command ran, or an error was answered.
+type Calls struct {
+	Name           string
+	Count, Seconds float64
 }
 
 func (u *Usage) add(other Usage, part float64) {
@@ -94,6 +123,13 @@ func (u *Usage) add(other Usage, part float64) {
 	u.Hits += part * other.Hits
 	u.Misses += part * other.Misses
 	u.Cost += part * other.Cost
+	u.Writes += part * other.Writes
+	u.Partial += part * other.Partial
+	u.CommandCPU += part * other.CommandCPU
+	u.Errors += part * other.Errors
+	u.Connected += part * other.Connected
+	u.TurnedAway += part * other.TurnedAway
+	u.NetReplication += part * other.NetReplication
 }
 
 // Limit is something that keyheat cannot do on a node, and how to mend that.
@@ -119,6 +155,8 @@ type Access struct {
 	Command string
 	// Client is the connection, and Caller who it belongs to.
 	Client, Caller []byte
+	// Script is the SHA1 or the function's name, if the command ran in one.
+	Script string
 	// Run numbers the batch's stretches of commands from one connection.
 	Run int
 	// RequestBytes is the key's part of the request.
@@ -156,6 +194,13 @@ type Facts struct {
 	Memory Figure
 	Length Figure // bytes of a string, members of anything else
 	TTL    Figure // milliseconds, or NoExpiry
+	LFU    Figure
+}
+
+// NoFacts is a probe that has learnt nothing yet.
+func NoFacts(at time.Time) Facts {
+	u := Unknown()
+	return Facts{Time: at, Memory: u, Length: u, TTL: u, LFU: u}
 }
 
 // NoExpiry is the TTL of a key that has none.

@@ -23,38 +23,50 @@ type profile struct {
 	truncated bool
 	lastLed   time.Time
 	facts     Facts
+	life      life
+	// urgent is set while a finding rests on its facts, or is about to.
+	urgent bool
 
 	// callers is as a sample shows them. The tap names apps, and their instances as senders.
-	callers, apps, senders shares
+	callers, scripts, apps, senders shares
 	// Sketches cannot forget, so connections too are counted in two generations.
 	connections, earlierConnections *hyperloglog.Sketch
 	distinct                        Figure
-	began, summarised               time.Time
+	followed, began, summarised     time.Time
+	// generation is as long as the longest window that has shown the key lately.
+	generation time.Duration
 }
 
 type profiles map[uint64]*profile
 
 // follow returns the profile of a row, which is nil if it ranks too low to get one.
-func (n *node) follow(id uint64, row *Row, rank int, now time.Time, window Window) *profile {
-	p := n.profiles[id]
-	if rank >= followedKeys {
+func (n *node) follow(c *candidate, rank int, now time.Time, window Window) *profile {
+	p := n.profiles[c.id]
+	if rank >= followedKeys && !c.notable {
 		return p
 	}
 	if p == nil {
-		unknown := Unknown()
-		p = &profile{
-			key: row.Key, truncated: row.Truncated, began: now, distinct: unknown,
-			facts: Facts{Memory: unknown, Length: unknown, TTL: unknown},
-		}
-		n.profiles[id] = p
+		p = &profile{key: c.Key, truncated: c.Truncated, followed: now, began: now, distinct: Unknown(), facts: NoFacts(time.Time{})}
+		n.profiles[c.id] = p
 	}
-	p.lastLed = now
-	if now.Sub(p.began) > max(window.length(), 5*time.Second) {
+	p.lastLed, p.generation = now, max(p.generation, window.length(), 5*time.Second)
+	if now.Sub(p.began) > p.generation {
 		p.age()
-		p.began = now
+		p.began, p.generation = now, 0
 	}
 	n.leaders = append(n.leaders, p)
 	return p
+}
+
+func (p *profile) learn(facts Facts) {
+	p.life.observe(p.facts, facts)
+	p.facts = facts
+}
+
+// awaitsFacts holds a flag back for the moment that a first probe takes, since
+// what is wrong with a key depends on them.
+func (p *profile) awaitsFacts(now time.Time) bool {
+	return p != nil && !p.truncated && p.facts.Time.IsZero() && now.Sub(p.followed) < Tick+Tick/2
 }
 
 // trim drops the profiles of the keys that have gone longest without leading.
@@ -73,6 +85,7 @@ func (p *profile) age() {
 		p.earlierConnections, p.connections = p.connections, nil
 	}
 	p.callers.age()
+	p.scripts.age()
 	p.apps.age()
 	p.senders.age()
 }
@@ -83,6 +96,9 @@ func (p *profile) count(access *Access, weight float64, seed maphash.Seed) {
 	}
 	p.connections.InsertHash(maphash.Bytes(seed, access.Client))
 	p.callers.count(maphash.Bytes(seed, access.Caller), weight, func() string { return string(access.Caller) })
+	if access.Script != "" {
+		p.scripts.count(maphash.String(seed, access.Script), weight, func() string { return access.Script })
+	}
 }
 
 // describe fills in the row's clients and facts, which without a profile stay unknown.
@@ -98,40 +114,48 @@ func (p *profile) describe(row *Row, now time.Time) {
 	row.Callers, row.DistinctClients = append(row.Callers, p.callers.parts...), p.distinct
 	row.Apps, row.Senders = append(row.Apps, p.apps.parts...), append(row.Senders, p.senders.parts...)
 
+	row.Scripts, row.LFU, row.life = append(row.Scripts, p.scripts.parts...), p.facts.LFU, p.life
+
 	f := p.facts
-	row.Type, row.Size, row.Memory, row.Length, row.TTLMs = f.Type, f.Memory, f.Memory, f.Length, f.TTL
-	if f.Type == "string" {
-		row.Size = f.Length.Or(f.Memory)
-	}
+	row.Type, row.Size, row.Memory, row.Length, row.TTLMs = f.Type, f.size(), f.Memory, f.Length, f.TTL
 	if f.TTL >= 0 {
 		row.TTLMs = max(f.TTL-millis(now.Sub(f.Time)), 0)
 	}
 }
 
+func (f Facts) size() Figure {
+	if f.Type == "string" {
+		return f.Length.Or(f.Memory)
+	}
+	return f.Memory
+}
+
 func (p *profile) summarise() {
 	p.callers.summarise()
+	p.scripts.summarise()
 	p.apps.summarise()
 	p.senders.summarise()
 	if p.connections != nil {
-		all := p.connections.Clone()
-		if p.earlierConnections != nil {
-			mergeSketch(all, p.earlierConnections)
-		}
-		p.distinct = Figure(all.Estimate())
+		p.distinct = estimateUnion(p.connections, p.earlierConnections)
 	}
 }
 
-func (n *node) keysToProbe(now time.Time, limit int) (keys []Key) {
-	const topRanks = 3
+func (n *node) keysToProbe(now time.Time, limit int, onlyUrgent bool) (keys []Key) {
+	const topRanks, mostUrgent = 3, 4
+	var others []Key
 	for rank, p := range n.leaders {
 		fresh := 5 * time.Second
-		if rank < topRanks {
-			fresh = time.Second
+		if rank < topRanks || p.urgent {
+			fresh = time.Second - Tick/2
 		}
-		stillLeads := now.Sub(p.lastLed) < 2*time.Second
-		if stillLeads && !p.truncated && now.Sub(p.facts.Time) >= fresh && len(keys) < limit {
+		switch stillLeads := now.Sub(p.lastLed) < 2*time.Second; {
+		case !stillLeads || p.truncated || now.Sub(p.facts.Time) < fresh:
+		case p.urgent && len(keys) < mostUrgent:
 			keys = append(keys, p.key)
+		case !onlyUrgent:
+			others = append(others, p.key)
 		}
 	}
-	return keys
+	keys = append(keys, others...)
+	return keys[:min(len(keys), limit)]
 }

@@ -20,7 +20,7 @@ func newRig(seed uint64, addrs ...string) *rig {
 	r.Model = New(Config{Thresholds: DefaultThresholds(), Budget: 0.01, Start: r.now})
 	var members []Member
 	for _, addr := range append(addrs, testNode) {
-		members = append(members, Member{addr, Primary})
+		members = append(members, Member{Addr: addr, Role: Primary})
 	}
 	r.SetMembers("cluster", members, nil, r.now)
 	return r

@@ -1,17 +1,12 @@
 package model
 
 import (
+	"slices"
+	"strings"
 	"time"
 
-	"github.com/keyheat/keyheat/internal/units"
-)
-
-const (
-	// noticeableOps is the rate from which an empty sample means blindness, not quiet.
-	noticeableOps = 200
-	// keysOutliveSilence is how long a stuck node's last keys stay in view.
-	// They are likely to be why it is stuck.
-	keysOutliveSilence = 30 * time.Second
+	"github.com/keyheat/keyheat/internal/escape"
+	"github.com/keyheat/keyheat/internal/slot"
 )
 
 // candidate is a row as one source sees it.
@@ -19,118 +14,103 @@ type candidate struct {
 	Row
 	id    uint64
 	count keyCount
+	// notable is set if its bytes or its CPU earn it a place that its rate would not.
+	notable bool
+	// surely is the least rate that chance alone leaves room for, in a row from HOTKEYS.
+	surely Figure
 }
 
 func newCandidate(count *keyCount, addr string, ops Figure) candidate {
 	c := candidate{Row: *UnseenRow(newKey(count.name, count.db, addr)), id: count.id, count: *count}
 	c.Truncated, c.Ops, c.Commands = count.truncated, ops, count.commands.parts(count.served())
-	c.WriteFraction = min(ratio(count.writes, count.served()), 1).Or(0)
+	c.SeenFrom = Word(escape.Text(count.caller))
 	c.ScriptFraction = min(ratio(count.inScript, count.served()), 1).Or(0)
-	c.Writes = ops * c.WriteFraction
-	c.Reads = ops - c.Writes
+	c.setWrites(min(ratio(count.writes, count.served()), 1).Or(0))
 	return c
 }
 
+func (r *Row) setWrites(fraction Figure) {
+	r.WriteFraction, r.Writes, r.leansToWrites = fraction, r.Ops*fraction, fraction >= 0.5
+	r.Reads = r.Ops - r.Writes
+}
+
+func findCandidate(all []candidate, id uint64) *candidate {
+	for i := range all {
+		if all[i].id == id {
+			return &all[i]
+		}
+	}
+	return nil
+}
+
 // rows ranks a node's keys, and completes its view with what the sources show.
-func (m *Model) rows(n *node, view *Node, now time.Time, window Window) []Row {
-	candidates := m.withTapped(m.sampledRows(n, view, now, window), n, view, now, window)
+func (m *Model) rows(n *node, sample *sampled, view *Node, now time.Time, window Window) []Row {
+	candidates := m.withTapped(m.sampledRows(n, sample, now, window), n, view, now, window)
+	candidates = m.withHeavy(candidates, n, sample, view, now, window)
+	candidates = m.withMeasured(candidates, n, sample, view, now, window)
 	m.explainBlindness(n, view, window)
 	rows := make([]Row, 0, len(candidates))
 	n.leaders = n.leaders[:0]
 	for i := range candidates {
 		c := &candidates[i]
+		flag, t := latch{hotFlag, window, c.id}, m.config.Thresholds
 		// A flag is held through a lull, as between two batches.
-		if c.Demand() == 0 && !n.latches.isUp(latch{hotFlag, window, c.id}, now) {
+		if c.Demand() == 0 && !n.latches.isUp(flag, now) {
 			continue
 		}
-		n.follow(c.id, &c.Row, len(rows), now, window).describe(&c.Row, now)
-		c.Bandwidth = c.Bandwidth.Or(bandwidth(&c.Row, &c.count, view))
-		c.CopyOf = m.originalOf(c.Key)
-		c.Hot = c.CopyOf == nil && m.config.Thresholds.flagKey(&c.Row, &c.count, n.latches, now, window)
+		p := n.follow(c, len(rows), now, window)
+		p.describe(&c.Row, now)
+		m.complete(c, view)
+		raise := c.CopyOf == nil && t.provesHot(c, window)
+		c.unprobed = raise && window != Whole && n.reading.Probes && p.awaitsFacts(now)
+		c.Hot = c.CopyOf == nil && n.latches.hold(flag, raise && !c.unprobed, t.staysHot(&c.Row), now)
+		if p != nil {
+			p.urgent = c.Hot || c.notable || t.isHot(&c.Row, 2*c.Ops)
+		}
 		rows = append(rows, c.Row)
 	}
 	n.profiles.trim()
+	n.scales.review(rows, view, m.config.Thresholds, now)
 	return rows
 }
 
-func (m *Model) sampledRows(n *node, view *Node, now time.Time, window Window) []candidate {
-	if len(n.history) == 0 || now.Sub(n.history[len(n.history)-1].end) > keptFor(view.State, window) {
-		return nil
+// complete adds what follows from the key's name, its facts and its node.
+func (m *Model) complete(c *candidate, view *Node) {
+	if derived := bandwidth(&c.Row, &c.count, view); derived > c.Bandwidth.Or(-1) && (c.Source == Sample || !c.Bandwidth.Known()) {
+		c.Bandwidth, c.Derived.Bandwidth = derived, true
 	}
-	length := window.length()
-	if window == Live && n.history.surging(m.config.Thresholds.Share) {
-		length /= 2
+	if !c.CPU.Known() {
+		c.CPU = c.Ops * view.cpuPerCall(c.Commands)
+		c.Derived.CPU = c.CPU.Known()
 	}
-	parts := n.history.sampled(length)
-	parts.calibrate()
-	counts, total := m.merger.merge(parts)
-
-	// The sample may reach back past the window, to when the node was busier.
-	reached, current := parts.usage(), n.history.last(length).usage()
-	nodeOps := max(min(reached.Ops/reached.Seconds, current.Ops/current.Seconds), 0)
-	seen := float64(min(ratio(maxStretch*parts.sample().ops, reached.Ops), 1).Or(1))
-
-	if view.Up && len(view.Sources) > 0 {
-		view.SampledPerSec = ratio(total.lines, reached.Seconds)
-		if distinct := n.history.last(window.length()).distinct(); distinct != nil {
-			view.DistinctKeys = Figure(distinct.Estimate())
-		}
-		// Load that has only just begun may fall between two bursts.
-		if nodeOps >= noticeableOps && seen < 0.25 && (window == Whole || parts.busyFor(3*Tick)) {
-			view.Blind = "INFO shows commands that the samples do not"
-		}
-		if rejected := current.Rejected / current.Seconds; rejected >= noticeableOps && rejected > nodeOps {
-			view.Blind = "it rejects " + units.Count(rejected) + " commands a second, which no sample shows; INFO errorstats says why"
+	c.CopyOf = m.originalOf(c.Key)
+	c.Pattern = escape.Key(m.grouper.patterns.Of(string(c.Raw)))
+	if m.grouper.cluster && !c.Truncated {
+		c.Slot = new(slot.Of(string(c.Raw)))
+	}
+	for _, entry := range view.Log {
+		if entry.Key != nil && entry.Key.Raw == c.Raw {
+			c.Log = append(c.Log, entry)
 		}
 	}
-	if nodeOps == 0 {
-		seen = 0
-	}
-
-	counts = counts[:min(len(counts), m.rowsPerNode())]
-	trends := n.history.trendCells(now, m.config.Start, window).keyTrends(counts)
-	age := millis(now.Sub(parts.newestSample()))
-	rows := make([]candidate, len(counts))
-	for i, count := range counts {
-		low, high := shareInterval(count, total)
-		share := seen * min(count.ops/total.ops, 1)
-		c := newCandidate(count, n.addr, Figure(share*nodeOps))
-		c.Source, c.AgeMs, c.Trend, c.Share = Sample, age, trends[i], Figure(share)
-		c.OpsLow, c.OpsHigh = Figure(seen*low*nodeOps), Figure((seen*high+1-seen)*nodeOps)
-		rows[i] = c
-	}
-	return rows
 }
 
-func keptFor(state State, window Window) time.Duration {
-	if state == Down || state == Unreachable {
-		return max(window.length(), 2*time.Second)
-	}
-	return max(window.length(), keysOutliveSilence)
-}
-
-func (s span) busyFor(length time.Duration) bool {
-	for _, p := range s {
-		if p.usage.Ops >= noticeableOps*p.usage.Seconds {
-			length -= p.end.Sub(p.start)
+// cpuPerCall is the node's mean for a mix of commands.
+func (n *Node) cpuPerCall(mix []Part) Figure {
+	var cpu, weight Figure
+	for _, part := range mix {
+		name, _, _ := strings.Cut(part.Name, " ")
+		if at := slices.IndexFunc(n.Commands, func(r Rate) bool { return strings.EqualFold(r.Name, name) }); at >= 0 {
+			cpu, weight = cpu+part.Share*n.Commands[at].CPU/n.Commands[at].PerSec, weight+part.Share
 		}
 	}
-	return length <= 0
-}
-
-func (s span) newestSample() (end time.Time) {
-	for _, p := range s {
-		if p.sample.batches > 0 {
-			return p.end
-		}
-	}
-	return end
+	return ratio(float64(cpu), float64(weight))
 }
 
 // bandwidth is a lower estimate. A sample shows requests but no replies, so a
 // reply counts only when it is the whole value, whose size a probe gives.
 func bandwidth(row *Row, count *keyCount, node *Node) Figure {
-	if count.requestBytes+count.wholeValues == 0 && row.Source == TapSource {
+	if count.requestBytes+count.wholeValues == 0 && row.Source != Sample {
 		return Unknown()
 	}
 	requests := row.Ops * ratio(count.requestBytes, count.served())

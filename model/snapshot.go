@@ -6,7 +6,8 @@ import (
 	"github.com/keyheat/keyheat/internal/escape"
 )
 
-const snapshotVersion = 1
+// SnapshotVersion is that of the JSON form.
+const SnapshotVersion = 1
 
 // Snapshot is everything that keyheat knows about one window of time. Nothing
 // changes it once it is made. Its JSON form is a public interface: add fields,
@@ -36,11 +37,19 @@ type Snapshot struct {
 	Keys     []Row         `json:"keys"`
 	Findings []Finding     `json:"findings"`
 	Limits   []SharedLimit `json:"limits"`
+	// These catch heat that no single key explains. Each is ordered by rate.
+	Patterns []Group `json:"patterns"`
+	Slots    []Group `json:"slots"`
+	Callers  []Group `json:"callers"`
 	// Listeners counts the applications that listen for rules.
 	Listeners   Figure       `json:"listeners"`
 	Mitigations []Mitigation `json:"mitigations"`
 	// Tap is nil if there is none.
 	Tap *Tap `json:"tap,omitempty"`
+	// Scan is nil unless one of the LFU counters was asked for.
+	Scan *Scan `json:"lfu_scan,omitempty"`
+	// Events are those since the snapshot before. A timeline adds them.
+	Events []Event `json:"events,omitempty"`
 }
 
 // Tap is the state of the tap.
@@ -100,9 +109,16 @@ type Node struct {
 	Clients        Figure `json:"clients"`
 	MaxClients     Figure `json:"max_clients"`
 	BlockedClients Figure `json:"blocked_clients"`
-	Memory         Figure `json:"memory_bytes"`
-	MaxMemory      Figure `json:"max_memory_bytes"`
 	DistinctKeys   Figure `json:"distinct_keys"`
+	Eviction
+	Slots int `json:"slot_count,omitempty"`
+
+	NewClients Figure       `json:"new_clients_per_sec"`
+	TurnedAway Figure       `json:"rejected_clients_per_sec"`
+	ErrorRate  Figure       `json:"errors_per_sec"`
+	Errors     []Rate       `json:"errors"`
+	Commands   []Rate       `json:"commands"`
+	Log        []LogSummary `json:"log"`
 
 	Replication *Replication `json:"replication,omitempty"`
 
@@ -121,6 +137,17 @@ type Node struct {
 	TapCoverage Figure `json:"tap_coverage"`
 	Cost        Figure `json:"cost"`
 	Trend       Trend  `json:"trend"`
+
+	// The rest serves only to make the findings.
+	id     string
+	mover  Mover
+	usage  Usage
+	groups [sampledGroupings][]Group
+	// neighbours are its busiest slots over a span long enough to hold still.
+	neighbours []Group
+	// surge is its load over that of a while ago, when it had no churn.
+	surge                      Figure
+	churning, failing, lagging bool
 }
 
 // Replication is how a replica keeps up.
@@ -186,10 +213,21 @@ type Row struct {
 	Reads          Figure `json:"reads_per_sec"`
 	Writes         Figure `json:"writes_per_sec"`
 	Bandwidth      Figure `json:"bytes_per_sec"`
+	// CPU is the share of a core that goes on running its commands, their network traffic aside.
+	CPU     Figure  `json:"cpu"`
+	Derived Derived `json:"derived"`
+
+	Pattern string `json:"pattern"`
+	// Slot is nil outside a cluster.
+	Slot *int `json:"slot"`
 
 	Commands        []Part `json:"commands"`
 	Callers         []Part `json:"top_clients"`
 	DistinctClients Figure `json:"distinct_clients"`
+	// SeenFrom is one of its callers, which is known even of a rare key.
+	SeenFrom Word         `json:"seen_from"`
+	Scripts  []Part       `json:"scripts"`
+	Log      []LogSummary `json:"log,omitempty"`
 
 	// Only the tap knows these. Local and Shed are reads that never reached the server.
 	TapOps       Figure `json:"tap_ops_per_sec"`
@@ -204,8 +242,24 @@ type Row struct {
 	Memory Figure `json:"memory_bytes"`
 	Length Figure `json:"length"`
 	TTLMs  Figure `json:"ttl_ms"`
+	// LFU is the eviction policy's logarithmic counter: history, and no rate.
+	LFU Figure `json:"lfu_counter"`
 
 	Trend Trend `json:"trend"`
+
+	// The rest serves only to make the findings.
+	life life
+	// leansToWrites is the best guess, where the mix may be unknown.
+	leansToWrites bool
+	// unprobed is set while its flag waits for its first probe.
+	unprobed bool
+}
+
+// Derived marks the figures that no source measures, and that are worked out from others.
+type Derived struct {
+	Ops       bool `json:"ops_per_sec"`
+	Bandwidth bool `json:"bytes_per_sec"`
+	CPU       bool `json:"cpu"`
 }
 
 // UnseenRow is the row of a key that a snapshot does not list: all is unknown.
@@ -216,6 +270,7 @@ func UnseenRow(key Key) *Row {
 		WriteFraction: u, ScriptFraction: u, Reads: u, Writes: u, Bandwidth: u,
 		Callers: []Part{}, DistinctClients: u, Size: u, Memory: u, Length: u, TTLMs: u,
 		TapOps: u, Local: u, Shed: u, MissFraction: u, Apps: []Part{}, Senders: []Part{},
+		CPU: u, LFU: u, Commands: []Part{}, Scripts: []Part{},
 	}
 	for at := range row.Trend {
 		row.Trend[at] = u
@@ -232,7 +287,7 @@ func (r *Row) Original() Key {
 }
 
 // Stale reports whether the row rests on a sample from some seconds ago.
-func (r *Row) Stale() bool { return r.AgeMs > 3000 && r.Source == Sample }
+func (r *Row) Stale() bool { return r.AgeMs > 3000 && r.Source != TapSource }
 
 // Demand is the rate that the server would have without local caches and limits.
 func (r *Row) Demand() Figure { return r.Ops + r.Local.Or(0) + r.Shed.Or(0) }

@@ -23,6 +23,7 @@ type tally struct {
 	keys     *topk.Summary[tallied]
 	total    sampleTotal
 	distinct *hyperloglog.Sketch
+	groups   *groupTally // nil for the tap, which lists only leading keys
 }
 
 type tallied struct {
@@ -35,6 +36,19 @@ type tallied struct {
 
 func newTally() *tally { return &tally{keys: topk.New[tallied](tallyCapacity)} }
 
+func newGroupingTally(g *grouper) *tally {
+	// Keys are evicted only from a very large sample, of which a part will do.
+	const oneIn = 16
+	t, evicted := newTally(), 0
+	t.groups = newGroupTally(g)
+	t.keys.Evicted = func(e *topk.Entry[tallied]) {
+		if evicted++; evicted%oneIn == 0 {
+			t.groups.addKey(e, oneIn)
+		}
+	}
+	return t
+}
+
 // newSketch returns a counter of distinct items that takes 1 KiB and errs by about 3%.
 func newSketch() *hyperloglog.Sketch {
 	sketch, _ := hyperloglog.NewSketch(10, false) // fails only for a precision out of range
@@ -43,6 +57,16 @@ func newSketch() *hyperloglog.Sketch {
 
 func mergeSketch(into, from *hyperloglog.Sketch) {
 	_ = into.Merge(from) // fails only for unequal precisions
+}
+
+func estimateUnion(sketches ...*hyperloglog.Sketch) Figure {
+	union := newSketch()
+	for _, sketch := range sketches {
+		if sketch != nil {
+			mergeSketch(union, sketch)
+		}
+	}
+	return Figure(union.Estimate())
 }
 
 func (t *tally) add(batch *Batch, seed maphash.Seed, followed profiles) {
@@ -59,8 +83,16 @@ func (t *tally) add(batch *Batch, seed maphash.Seed, followed profiles) {
 		t.distinct = newSketch()
 	}
 
-	for i := range batch.Accesses {
+	var caller *topk.Entry[groupCount]
+	for i, run := 0, -1; i < len(batch.Accesses); i++ {
 		access := &batch.Accesses[i]
+		if access.Run != run {
+			run, caller = access.Run, t.groups.caller(access.Caller)
+			t.total.runs++
+		}
+		if caller.Weight += weight; access.Write {
+			caller.Value.writes += weight
+		}
 		id := keyID(seed, access.Key, access.DB)
 		entry, fresh := t.keys.Add(id, weight)
 		key := &entry.Value
@@ -73,7 +105,7 @@ func (t *tally) add(batch *Batch, seed maphash.Seed, followed profiles) {
 			key.batches++
 		}
 		if key.run != access.Run {
-			key.run = access.Run
+			key.run, key.caller = access.Run, caller.Value.name
 			key.runs++
 		}
 		key.count(access, weight, batchWeight)
@@ -111,7 +143,7 @@ func (k *tallied) count(access *Access, weight, batchWeight float64) {
 }
 
 // seal moves the tally's heaviest keys into a slice that ends with the reading.
-func (t *tally) seal(reading Reading, keep int) *slice {
+func (t *tally) seal(reading Reading, keep allowance) *slice {
 	s := &slice{
 		start: reading.Time.Add(-time.Duration(reading.Usage.Seconds * float64(time.Second))), end: reading.Time,
 		usage: reading.Usage, slowest: reading.Latency, sample: t.total, distinct: t.distinct,
@@ -120,9 +152,15 @@ func (t *tally) seal(reading Reading, keep int) *slice {
 	entries := slices.SortedFunc(t.keys.All(), func(a, b *topk.Entry[tallied]) int { return cmp.Compare(b.Weight, a.Weight) })
 	room := s.makeRoom(keep, len(entries))
 	for _, e := range entries {
-		if room.take(len(e.Value.name), e.Weight+e.Error) {
+		if room.take(e.ID, len(e.Value.name), e.Weight+e.Error) {
 			s.keys = append(s.keys, keyCount{e.ID, string(e.Value.name), e.Weight, e.Error, e.Value.keyDetail})
 		}
+	}
+	if t.groups != nil {
+		for _, e := range entries {
+			t.groups.addKey(e, 1)
+		}
+		t.groups.seal(s, reading, keep)
 	}
 	t.reset()
 	return s
@@ -131,4 +169,7 @@ func (t *tally) seal(reading Reading, keep int) *slice {
 func (t *tally) reset() {
 	t.keys.Reset()
 	t.total, t.distinct = sampleTotal{}, nil
+	if t.groups != nil {
+		t.groups.reset()
+	}
 }

@@ -40,7 +40,7 @@ func (m *Model) AddEarlierCounts(addr string, counts *Counts, length time.Durati
 func (m *Model) SealCounts(start, end time.Time) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	keep := m.keysPerSlice()
+	keep := allowance{keys: m.keysPerSlice()}
 	for _, n := range m.nodes {
 		t := &n.tapped
 		if t.earlier != nil {

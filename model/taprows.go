@@ -79,6 +79,7 @@ func (c *candidate) takeDetailFrom(sampled *candidate) {
 	if len(c.Commands) == 0 || len(sampled.Commands) > len(c.Commands) {
 		c.Commands = sampled.Commands
 	}
+	c.SeenFrom = sampled.SeenFrom
 	c.count.wholeValues = c.count.served() * sampled.count.wholeValues / sampled.count.ops
 }
 
@@ -86,7 +87,7 @@ func (c *candidate) takeDetailFrom(sampled *candidate) {
 func (m *Model) explainBlindness(n *node, view *Node, window Window) {
 	if m.tap == nil {
 		if view.Up && len(view.Sources) == 0 {
-			view.Blind = cmp.Or(view.Blind, "--sources lists none")
+			view.Blind = cmp.Or(view.Blind, "--sources lists none that gives rates")
 		}
 		return
 	}

@@ -13,14 +13,24 @@ import (
 // Headline is the verdict in one word.
 func (s *Snapshot) Headline() string {
 	switch {
-	case len(s.Findings) == 0 && s.Settled:
+	case len(s.Findings) == 0 && s.Settled && !s.awaitsProbe():
 		return "OK"
 	case len(s.Findings) == 0:
 		return "WAIT"
 	}
 	switch f := s.Findings[0]; {
-	case f.Key != nil:
+	case f.Kind == BigAndHot:
+		return "BIG"
+	case f.Kind == MissingKey:
+		return "MISSING"
+	case f.Kind == ExpiringSoon:
+		return "EXPIRY"
+	case f.Key != nil || f.Slot != nil:
 		return "HOT"
+	case f.Kind == RetryStorm:
+		return "RETRIES"
+	case f.Kind == ReplicaLag:
+		return "LAG"
 	case f.Kind == Blind && s.Node(f.Node).Up:
 		return "BLIND"
 	case f.Kind == Blind:
@@ -46,9 +56,9 @@ func (s *Snapshot) TopologyText() string {
 }
 
 // SourcesText lists the sources at work.
-func (s *Snapshot) SourcesText() string {
-	names := make([]string, len(s.Sources))
-	for i, source := range s.Sources {
+func SourcesText(sources []Source) string {
+	names := make([]string, len(sources))
+	for i, source := range sources {
 		names[i] = string(source)
 	}
 	return cmp.Or(strings.Join(names, "+"), "stats only")
@@ -125,4 +135,82 @@ func (r *Row) TTLText() string {
 		return "-"
 	}
 	return units.Millis(r.TTLMs)
+}
+
+// OpsText, BandwidthText and CPUText mark a derived figure with a tilde.
+func (r *Row) OpsText() string { return marked(units.Count(r.Ops), r.Derived.Ops) }
+
+// BandwidthText is as OpsText.
+func (r *Row) BandwidthText() string {
+	return marked(units.Bandwidth(r.Bandwidth), r.Derived.Bandwidth)
+}
+
+// CPUText is as OpsText.
+func (r *Row) CPUText() string { return marked(units.Percent(r.CPU), r.Derived.CPU) }
+
+func marked(text string, derived bool) string {
+	if derived && text != units.Unknown && !strings.HasPrefix(text, "<") {
+		return "~" + text
+	}
+	return text
+}
+
+// ValueText is what the probes found.
+func (r *Row) ValueText() string {
+	switch {
+	case r.Truncated:
+		return "not probed: the name is too long"
+	case r.Missing():
+		return "none: the key does not exist"
+	case r.Type == "":
+		return "not probed"
+	}
+	text := string(r.Type) + ", " + r.SizeText()
+	if r.Type != "string" && r.Length.Known() {
+		text += ", " + units.Count(r.Length) + " members"
+	}
+	if r.TTLMs == NoExpiry {
+		return text + ", no expiry"
+	}
+	return text + ", TTL " + r.TTLText()
+}
+
+// PartsText lists the first few, as in "GET 90%, SET 10%".
+func PartsText(parts []Part) string {
+	var texts []string
+	for _, p := range parts[:min(len(parts), 4)] {
+		texts = append(texts, Key{Text: p.Name}.Brief(60)+" "+units.Percent(p.Share))
+	}
+	return strings.Join(texts, ", ")
+}
+
+// RatesText lists the first few, as in "GET 9.1k/s, SET 40/s".
+func RatesText(rates []Rate) string {
+	var texts []string
+	for _, r := range rates[:min(len(rates), 4)] {
+		texts = append(texts, r.Name+" "+units.Count(r.PerSec)+"/s")
+	}
+	return strings.Join(texts, ", ")
+}
+
+// Text is the entries as a sentence.
+func (e LogSummary) Text() string {
+	worst := "took up to " + units.Millis(e.Worst)
+	switch e.Kind {
+	case LargeRequest:
+		worst = "sent up to " + units.Bytes(e.Worst)
+	case LargeReply:
+		worst = "got up to " + units.Bytes(e.Worst)
+	}
+	return fmt.Sprintf("Logged %sx, last %s ago: %s%s from %s %s.", units.Count(e.Count), units.Millis(e.AgeMs), e.Command, e.subject(), e.Caller, worst)
+}
+
+func (e LogSummary) subject() (text string) {
+	if e.Script != "" {
+		text = " in " + Key{Text: string(e.Script)}.Brief(60)
+	}
+	if e.Key != nil {
+		text += " on " + Key{Text: e.Key.Text}.Brief(60)
+	}
+	return text
 }

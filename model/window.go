@@ -102,7 +102,9 @@ func (h history) surging(largeShare float64) bool {
 func (s span) count(id uint64) (total keyCount) {
 	for _, p := range s {
 		if at := slices.IndexFunc(p.keys, func(key keyCount) bool { return key.id == id }); at >= 0 {
-			total.add(&p.keys[at], p.overlap)
+			key := &p.keys[at]
+			total.id, total.name, total.db = id, key.name, key.db
+			total.add(key, p.scale)
 		}
 	}
 	return total

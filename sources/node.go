@@ -4,6 +4,7 @@ import (
 	"context"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -11,6 +12,8 @@ import (
 	"github.com/keyheat/keyheat/internal/target"
 	"github.com/keyheat/keyheat/internal/topology"
 	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/sources/hotkeys"
+	"github.com/keyheat/keyheat/sources/lfu"
 	"github.com/keyheat/keyheat/sources/link"
 	"github.com/keyheat/keyheat/sources/sample"
 	"github.com/keyheat/keyheat/sources/tap"
@@ -36,30 +39,59 @@ type nodeWatcher struct {
 	stats   stats
 	prober  prober
 	rules   ruleReader
-	sampler *sample.Sampler // nil if the user turned it off
-	inviter *tap.Inviter    // nil unless the tap is over Pub/Sub
+	logs    logReader
+	names   nameReader
+	slots   slotReader
+	walker  *lfu.Walker
+	inviter *tap.Inviter // nil unless the tap is over Pub/Sub
+	// These are nil if the user turned them off.
+	sampler   *sample.Sampler
+	collector *hotkeys.Collector
+	// working lists the sources that see keys, as of the latest poll.
+	working []model.Source
 	// pollEvery is longer than a tick only under a very small budget.
 	pollEvery time.Duration
 }
 
-func (f *fleet) watchNode(ctx context.Context, addr string) {
+func (f *fleet) newWatcher(addr string) *nodeWatcher {
 	l := link.New(f.target, addr, f.options.Budget)
-	defer l.Close()
-	defer context.AfterFunc(ctx, l.Close)()
-	defer f.attention.forget(addr)
-
-	w := &nodeWatcher{fleet: f, link: l, stats: stats{link: l}, prober: prober{link: l, model: f.model}}
-	w.rules = ruleReader{fleet: f, prober: &w.prober, homes: map[homeID]*homeScan{}}
+	w := &nodeWatcher{
+		fleet: f, link: l, stats: stats{link: l}, prober: prober{link: l, model: f.model, readsLFU: f.options.uses(model.LFU)},
+		rules: ruleReader{fleet: f, link: l, homes: map[homeID]*homeScan{}}, logs: logReader{link: l, model: f.model},
+		names: nameReader{link: l}, slots: slotReader{link: l, model: f.model}, walker: f.options.Scanner.Walker(l), inviter: f.tap.Inviter(l),
+	}
 	// Polls take about a seventh of the default budget, and may take a third of any.
 	const budgetForEveryTick = 0.004
 	w.pollEvery = model.Tick * time.Duration(math.Ceil(budgetForEveryTick/f.options.Budget))
-	if slices.Contains(f.options.Sources, model.Sample) {
+	if f.options.uses(model.Sample) {
 		w.sampler = sample.New(l, f.options.Sample)
-		defer w.sampler.Close()
 	}
-	w.inviter = f.tap.Inviter(l)
+	if f.options.uses(model.Hotkeys) {
+		w.collector = hotkeys.New(l, f.model)
+	}
+	return w
+}
+
+func (w *nodeWatcher) close() {
+	if w.sampler != nil {
+		w.sampler.Close()
+	}
+	w.link.Close()
+}
+
+func (f *fleet) watchNode(ctx context.Context, addr string) {
+	w := f.newWatcher(addr)
+	defer w.close()
+	defer context.AfterFunc(ctx, w.interrupt)()
+	defer f.attention.forget(addr)
 	for sleepUntil(ctx, w.round(ctx)) {
 	}
+}
+
+// interrupt ends any command in flight, but leaves a moment to end a collection first.
+func (w *nodeWatcher) interrupt() {
+	const moment = 200 * time.Millisecond
+	time.AfterFunc(moment, w.link.Close)
 }
 
 // round polls the node, then works until the next poll is due, and returns that time.
@@ -73,30 +105,62 @@ func (w *nodeWatcher) round(ctx context.Context) time.Time {
 			}
 			w.model.AddFault(w.link.Addr, states[fault.Cause], fault.Text)
 		}
+		w.walker.Miss()
 		return w.model.NextTick(began.Add(retryFaulty - model.Tick/2))
 	}
+	server, sampling := w.stats.last.server, slices.Contains(w.working, model.Sample)
 	w.refreshCluster(ctx)
 	w.rules.countListeners(ctx)
-	w.rules.read(ctx, w.stats.last.server)
+	w.rules.read(ctx, server)
 	if w.inviter != nil {
-		w.inviter.Work(ctx, !w.stats.last.server.IsReplica)
+		w.inviter.Work(ctx, !server.IsReplica)
 	}
-	w.prober.probe(ctx, w.stats.last.server)
+	w.prober.probe(ctx, server)
+	w.prober.weigh(ctx, server)
+	w.logs.read(ctx, server)
+	w.slots.read(ctx, server, len(w.working) == 0)
+	w.walker.Step(ctx, server)
+	if sampling {
+		w.names.read(ctx, server)
+	}
 
 	next := w.model.NextTick(began.Add(w.pollEvery - model.Tick/2))
-	for w.sampler != nil {
+	w.collect(ctx, next)
+	w.takeBursts(ctx, next)
+	return next
+}
+
+// collect runs a HOTKEYS collection before the next poll, if one is due. No probe falls into it.
+func (w *nodeWatcher) collect(ctx context.Context, next time.Time) {
+	// A burst that began any later could hold the collection's end up.
+	const burstTakes = 25 * time.Millisecond
+	if w.collector == nil {
+		return
+	}
+	start, length, due := w.collector.Plan(next)
+	if !due {
+		return
+	}
+	w.takeBursts(ctx, start)
+	if sleepUntil(ctx, start) && w.collector.Begin(ctx) {
+		end := time.Now().Add(length)
+		w.takeBursts(ctx, end.Add(-burstTakes))
+		sleepUntil(ctx, end)
+		w.collector.End(context.WithoutCancel(ctx))
+	}
+}
+
+func (w *nodeWatcher) takeBursts(ctx context.Context, until time.Time) {
+	for w.sampler != nil && time.Now().Before(until) {
 		due, wanted := w.sampler.Due(time.Now())
-		if !wanted || due.After(next) || !sleepUntil(ctx, due) {
-			break
+		if !wanted || due.After(until) || !sleepUntil(ctx, due) {
+			return
 		}
 		if batch := w.sampler.Burst(ctx); batch != nil {
+			w.names.apply(batch)
 			w.model.AddBatch(w.link.Addr, batch)
 		}
-		if time.Now().After(next) {
-			break
-		}
 	}
-	return next
 }
 
 func (w *nodeWatcher) poll(ctx context.Context) error {
@@ -106,23 +170,51 @@ func (w *nodeWatcher) poll(ctx context.Context) error {
 		return err
 	}
 	w.roster.Hear(w.link.Addr, load.Server, reading.Time)
-
-	reading.Interval = w.pollEvery
-	if w.sampler != nil {
-		if w.link.Session != session {
-			// What broke one connection has broken the other.
-			w.sampler.Close()
-		}
-		load.Attention = w.attention.rank(w.link.Addr, load.OpsPerSec, w.link.CPU)
-		w.sampler.Observe(load, reading.Time)
-		if reading.Blind = w.sampler.Status(reading.Time); reading.Blind == "" {
-			reading.Sources = []model.Source{model.Sample}
-		}
+	if w.sampler != nil && w.link.Session != session {
+		// What broke one connection has broken the other.
+		w.sampler.Close()
 	}
-	reading.Throttled = w.link.Budget.Pause(time.Now()) > 0
+	load.Attention = w.attention.rank(w.link.Addr, load.OpsPerSec, w.link.CPU)
 	reading.Limits = w.link.Limits()
+	w.chooseSources(&reading, load)
+	reading.Interval, reading.Throttled = w.pollEvery, w.link.Budget.Pause(time.Now()) > 0
+	reading.Probes = !reading.Throttled && w.pollEvery == model.Tick && w.link.Allowed(link.Type)
 	w.model.AddReading(w.link.Addr, reading)
 	return nil
+}
+
+// chooseSources lets the sample lead where it works, and HOTKEYS where it does not.
+func (w *nodeWatcher) chooseSources(reading *model.Reading, load sample.Load) {
+	var reasons []string
+	note := func(source model.Source, trouble string) {
+		if trouble == "" {
+			reading.Sources = append(reading.Sources, source)
+		} else {
+			reasons = append(reasons, trouble)
+		}
+	}
+	if w.sampler != nil {
+		w.sampler.Observe(load, reading.Time)
+		note(model.Sample, w.sampler.Status(reading.Time))
+	} else if slices.Contains(w.options.Sources, model.Sample) {
+		note(model.Sample, "MONITOR is forbidden by "+w.options.NoMonitor)
+	}
+	partly := false
+	if w.collector != nil {
+		sampling := len(reading.Sources) > 0
+		w.collector.Observe(load, !sampling)
+		switch status := w.collector.Status(); {
+		case status.Absent && !w.options.Chosen && len(reasons) > 0:
+		case status.Partial:
+			reading.Sources, reasons, partly = append(reading.Sources, model.Hotkeys), append(reasons, status.Trouble), !sampling
+		default:
+			note(model.Hotkeys, status.Trouble)
+		}
+	}
+	if len(reading.Sources) == 0 || partly {
+		reading.Blind = strings.Join(reasons, "; and ")
+	}
+	w.working = reading.Sources
 }
 
 func (w *nodeWatcher) refreshCluster(ctx context.Context) {

@@ -11,6 +11,7 @@ import (
 	"github.com/keyheat/keyheat/internal/escape"
 	"github.com/keyheat/keyheat/internal/info"
 	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/sources/lfu"
 	"github.com/keyheat/keyheat/sources/link"
 )
 
@@ -18,15 +19,19 @@ const (
 	keysPerProbe = 16
 	// probeShare is the most of the budget that probes take.
 	probeShare = 0.1
+	// The search for a heavy key asks one question of each.
+	keysPerWeighing, weighingShare = 128, 0.3
 )
 
 var (
-	typeFeature     = link.Feature{Command: "TYPE", Lost: "keys' types and sizes are unknown", ACL: "+type ~*"}
-	ttlFeature      = link.Feature{Command: "PTTL", Lost: "keys' TTLs are unknown", ACL: "+pttl ~*"}
-	memoryFeature   = link.Feature{Command: "MEMORY USAGE", Lost: "keys' memory is unknown", ACL: "+memory|usage ~*"}
-	selectFeature   = link.Feature{Command: "SELECT", Lost: "keys outside database 0 are not probed", ACL: "+select"}
-	readOnlyFeature = link.Feature{Command: "READONLY", Lost: "keys on cluster replicas are not probed", ACL: "+readonly"}
+	ttlFeature    = link.Feature{Command: "PTTL", Lost: "keys' TTLs are unknown", ACL: "+pttl ~*"}
+	memoryFeature = link.Feature{Command: "MEMORY USAGE", Lost: "keys' memory is unknown", ACL: "+memory|usage ~*"}
 )
+
+func lengthFeature(keyType model.Word) link.Feature {
+	command := lengthCommands[keyType]
+	return link.Feature{Command: command, Lost: "the length of a " + string(keyType) + " is unknown", ACL: "+" + strings.ToLower(command) + " ~*"}
+}
 
 // lengthCommands names the types whose size takes constant time to learn. For
 // a module's type it may not.
@@ -38,75 +43,76 @@ var lengthCommands = map[model.Word]string{
 type prober struct {
 	link  *link.Link
 	model *model.Model
-	next  time.Time
-	// The state of the link's connection.
-	session, db int
-	readOnly    bool
-}
-
-// question is one command about one key.
-type question struct {
-	feature link.Feature
-	cmd     *redis.Cmd
-	answer  func(*redis.Cmd)
+	// readsLFU is set if the user has not turned that source off.
+	readsLFU       bool
+	pace, weighing link.Pace
 }
 
 func (p *prober) probe(ctx context.Context, server *info.Info) {
 	now, budget := time.Now(), p.link.Budget
-	if now.Before(p.next) || budget.Pause(now) > 0 {
+	if budget.Pause(now) > 0 {
 		return
 	}
-	keys := p.model.KeysToProbe(p.link.Addr, now, keysPerProbe)
+	keys := inOneDatabase(p.model.KeysToProbe(p.link.Addr, now, keysPerProbe, !p.pace.Due(budget)))
 	if len(keys) == 0 {
 		return
 	}
-	// One database at a time. The others' keys are still due next time.
-	db, spent := keys[0].DB, budget.Spent()
-	keys = slices.DeleteFunc(keys, func(key model.Key) bool { return key.DB != db })
-	facts := make([]model.Facts, len(keys))
-	for i := range facts {
-		facts[i] = model.Facts{Time: now, Memory: model.Unknown(), Length: model.Unknown(), TTL: model.Unknown()}
-	}
-	if p.enter(ctx, server, db) {
-		p.ask(ctx, p.firstQuestions(ctx, keys, facts))
-		p.ask(ctx, p.sizeQuestions(ctx, keys, facts, server))
-	}
-	// Answers from a new connection would be about database 0.
-	if p.session == p.link.Session {
-		for i, key := range keys {
-			p.model.AddFacts(key, facts[i])
+	facts := slices.Repeat([]model.Facts{model.NoFacts(now)}, len(keys))
+	p.pace.Run(budget, probeShare, 0, func() {
+		session := p.link.Session
+		if p.link.Enter(ctx, server, keys[0].DB) {
+			p.link.Ask(ctx, p.firstQuestions(ctx, keys, facts))
+			p.link.Ask(ctx, p.sizeQuestions(ctx, keys, facts, server))
 		}
-	}
-	p.next = now.Add(time.Duration(float64(budget.Spent()-spent) / (probeShare * budget.Limit())))
+		// Answers from a new connection would be about database 0.
+		if session == p.link.Session {
+			for i, key := range keys {
+				p.model.AddFacts(key, facts[i])
+			}
+		}
+	})
 }
 
-// enter readies the connection for the keys of a database.
-func (p *prober) enter(ctx context.Context, server *info.Info, db int) bool {
-	if p.session != p.link.Session {
-		p.session, p.db, p.readOnly = p.link.Session, 0, false
+// weigh asks the size of rare keys, while the model is looking for a heavy one.
+func (p *prober) weigh(ctx context.Context, server *info.Info) {
+	if !p.weighing.Due(p.link.Budget) || !p.link.Allowed(memoryFeature) {
+		return
 	}
-	needsReadOnly := server.Mode == info.Cluster && server.IsReplica
-	var questions []question
-	if needsReadOnly && !p.readOnly {
-		questions = append(questions, question{readOnlyFeature, redis.NewCmd(ctx, "READONLY"), func(*redis.Cmd) { p.readOnly = true }})
+	keys := inOneDatabase(p.model.KeysToWeigh(p.link.Addr, time.Now(), keysPerWeighing))
+	if len(keys) == 0 {
+		return
 	}
-	if db != p.db {
-		questions = append(questions, question{selectFeature, redis.NewCmd(ctx, "SELECT", db), func(*redis.Cmd) { p.db = db }})
+	questions := make([]link.Question, len(keys))
+	for i, key := range keys {
+		questions[i] = link.Question{Feature: memoryFeature, Cmd: redis.NewCmd(ctx, "MEMORY", "USAGE", string(key.Raw)),
+			Answer: func(cmd *redis.Cmd) { p.model.AddWeight(key, figure(cmd), time.Now()) }}
 	}
-	p.ask(ctx, questions)
-	return p.db == db && (p.readOnly || !needsReadOnly)
+	p.weighing.Run(p.link.Budget, weighingShare, 0, func() {
+		if p.link.Enter(ctx, server, keys[0].DB) {
+			p.link.Ask(ctx, questions)
+		}
+	})
 }
 
-func (p *prober) firstQuestions(ctx context.Context, keys []model.Key, facts []model.Facts) (questions []question) {
+// inOneDatabase keeps the keys of the first one's. The others are still due next time.
+func inOneDatabase(keys []model.Key) []model.Key {
+	if len(keys) == 0 {
+		return nil
+	}
+	db := keys[0].DB
+	return slices.DeleteFunc(keys, func(key model.Key) bool { return key.DB != db })
+}
+
+func (p *prober) firstQuestions(ctx context.Context, keys []model.Key, facts []model.Facts) (questions []link.Question) {
 	const missingTTL = -2
 	for i, key := range keys {
 		questions = append(questions,
-			question{typeFeature, redis.NewCmd(ctx, "TYPE", string(key.Raw)), func(cmd *redis.Cmd) {
+			link.Question{Feature: link.Type, Cmd: redis.NewCmd(ctx, "TYPE", string(key.Raw)), Answer: func(cmd *redis.Cmd) {
 				name, _ := cmd.Text()
 				facts[i].Type = model.Word(escape.Text(name))
 				p.link.CountLookup(name != "none")
 			}},
-			question{ttlFeature, redis.NewCmd(ctx, "PTTL", string(key.Raw)), func(cmd *redis.Cmd) {
+			link.Question{Feature: ttlFeature, Cmd: redis.NewCmd(ctx, "PTTL", string(key.Raw)), Answer: func(cmd *redis.Cmd) {
 				if ttl := figure(cmd); ttl != missingTTL {
 					facts[i].TTL = ttl
 				}
@@ -116,50 +122,29 @@ func (p *prober) firstQuestions(ctx context.Context, keys []model.Key, facts []m
 	return questions
 }
 
-func (p *prober) sizeQuestions(ctx context.Context, keys []model.Key, facts []model.Facts, server *info.Info) (questions []question) {
+func (p *prober) sizeQuestions(ctx context.Context, keys []model.Key, facts []model.Facts, server *info.Info) (questions []link.Question) {
 	for i, key := range keys {
 		command, simple := lengthCommands[facts[i].Type]
+		if p.readsLFU && server.HasLFU() && facts[i].Type != "none" {
+			questions = append(questions, link.Question{Feature: lfu.CounterFeature, Cmd: redis.NewCmd(ctx, "OBJECT", "FREQ", string(key.Raw)), Answer: func(cmd *redis.Cmd) {
+				facts[i].LFU = figure(cmd)
+				p.link.CountLookup(facts[i].LFU.Known())
+			}})
+		}
 		if !simple {
 			continue
 		}
-		questions = append(questions, question{memoryFeature, redis.NewCmd(ctx, "MEMORY", "USAGE", string(key.Raw)),
-			func(cmd *redis.Cmd) { facts[i].Memory = figure(cmd) }})
+		questions = append(questions, link.Question{Feature: memoryFeature, Cmd: redis.NewCmd(ctx, "MEMORY", "USAGE", string(key.Raw)),
+			Answer: func(cmd *redis.Cmd) { facts[i].Memory = figure(cmd) }})
 		// Asking a length counts as a use of the key, which would warm its LFU counter.
-		if !strings.HasSuffix(server.EvictionPolicy, "lfu") {
-			feature := link.Feature{Command: command, Lost: "the length of a " + string(facts[i].Type) + " is unknown", ACL: "+" + strings.ToLower(command) + " ~*"}
-			questions = append(questions, question{feature, redis.NewCmd(ctx, command, string(key.Raw)), func(cmd *redis.Cmd) {
+		if !server.HasLFU() {
+			questions = append(questions, link.Question{Feature: lengthFeature(facts[i].Type), Cmd: redis.NewCmd(ctx, command, string(key.Raw)), Answer: func(cmd *redis.Cmd) {
 				facts[i].Length = figure(cmd)
 				p.link.CountLookup(true)
 			}})
 		}
 	}
 	return questions
-}
-
-// ask sends the questions that the node allows, and passes on the answers that it gives.
-func (p *prober) ask(ctx context.Context, questions []question) {
-	questions = slices.DeleteFunc(questions, func(q question) bool { return !p.link.Allowed(q.feature) })
-	cmds := make([]redis.Cmder, len(questions))
-	for i, q := range questions {
-		cmds[i] = q.cmd
-	}
-	if p.link.Do(ctx, cmds...) != nil {
-		return
-	}
-	// An ACL may cover only some keys, so one answer outweighs any refusals.
-	outcomes := map[link.Feature]error{}
-	for _, q := range questions {
-		err := q.cmd.Err()
-		if err == nil {
-			q.answer(q.cmd)
-		}
-		if _, seen := outcomes[q.feature]; !seen || err == nil {
-			outcomes[q.feature] = err
-		}
-	}
-	for feature, err := range outcomes {
-		p.link.Note(feature, err)
-	}
 }
 
 func figure(cmd *redis.Cmd) model.Figure {

@@ -28,10 +28,10 @@ var (
 // ruleReader follows the homes of rules that are on one node.
 type ruleReader struct {
 	*fleet
-	prober *prober
-	homes  map[homeID]*homeScan
-	turn   int
-	next   time.Time
+	link  *link.Link
+	homes map[homeID]*homeScan
+	turn  int
+	pace  link.Pace
 	// nextCount is when the listeners are counted again.
 	nextCount time.Time
 }
@@ -49,7 +49,7 @@ type homeScan struct {
 }
 
 func (r *ruleReader) countListeners(ctx context.Context) {
-	l, channel := r.prober.link, r.options.Tap.Prefix.Control()
+	l, channel := r.link, r.options.Tap.Prefix.Control()
 	if time.Now().Before(r.nextCount) || !l.Allowed(listenersFeature) {
 		return
 	}
@@ -62,9 +62,9 @@ func (r *ruleReader) countListeners(ctx context.Context) {
 
 // read looks at one database, and at the next when it is next due.
 func (r *ruleReader) read(ctx context.Context, server *info.Info) {
-	l, now := r.prober.link, time.Now()
+	l, now := r.link, time.Now()
 	databases := slices.DeleteFunc(slices.Clone(server.Databases), func(db int) bool { return r.target.DB >= 0 && db != r.target.DB })
-	if server.IsReplica || len(databases) == 0 || now.Before(r.next) || !l.Allowed(rulesFeature) || l.Budget.Pause(now) > 0 {
+	if server.IsReplica || len(databases) == 0 || !r.pace.Due(l.Budget) || !l.Allowed(rulesFeature) {
 		return
 	}
 	// The homes hold the same, so one on each node is enough.
@@ -74,19 +74,21 @@ func (r *ruleReader) read(ctx context.Context, server *info.Info) {
 		return
 	}
 	r.turn++
-	db, spent, wait := databases[r.turn%len(databases)], l.Budget.Spent(), readRulesEvery/time.Duration(len(databases))
-	if r.prober.enter(ctx, server, db) && r.readHomes(ctx, db, prefix.HomeOf(rule.Cache, number), prefix.HomeOf(rule.Kept, number)) {
-		wait = 0
+	db, more := databases[r.turn%len(databases)], false
+	r.pace.Run(l.Budget, rulesShare, 0, func() {
+		more = l.Enter(ctx, server, db) && r.readHomes(ctx, db, prefix.HomeOf(rule.Cache, number), prefix.HomeOf(rule.Kept, number))
+	})
+	if !more {
+		r.pace.Rest(readRulesEvery/time.Duration(len(databases)) - model.Tick/2)
 	}
 	if server.Clock > 0 {
 		r.leases.setClock(time.UnixMicro(server.Clock).Sub(now))
 	}
-	r.next = now.Add(max(wait-model.Tick/2, time.Duration(float64(l.Budget.Spent()-spent)/(rulesShare*l.Budget.Limit()))))
 }
 
 // readHomes reports whether there is more to read.
 func (r *ruleReader) readHomes(ctx context.Context, db int, keys ...string) (more bool) {
-	l := r.prober.link
+	l := r.link
 	var revs []redis.Cmder
 	for _, key := range keys {
 		revs = append(revs, redis.NewStringCmd(ctx, "HGET", key, rule.RevField))
@@ -110,7 +112,7 @@ func (r *ruleReader) readHomes(ctx context.Context, db int, keys ...string) (mor
 }
 
 func (r *ruleReader) scan(ctx context.Context, id homeID, rev string) (more bool) {
-	l, home := r.prober.link, r.homes[id]
+	l, home := r.link, r.homes[id]
 	if home == nil || !home.scanning && home.rev != rev {
 		home = &homeScan{rev: rev, scanning: true}
 		r.homes[id] = home

@@ -3,10 +3,12 @@ package sources
 import (
 	"context"
 	"math"
+	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/keyheat/keyheat/internal/escape"
 	"github.com/keyheat/keyheat/internal/info"
 	"github.com/keyheat/keyheat/internal/keyspec"
 	"github.com/keyheat/keyheat/internal/target"
@@ -46,7 +48,11 @@ func (s *stats) poll(ctx context.Context) (model.Reading, sample.Load, error) {
 	reading := model.Reading{
 		Time: now.time, Latency: now.latency, Role: role(server.IsReplica), Server: server.Server(),
 		Clients: server.Clients, MaxClients: server.MaxClients, BlockedClients: server.BlockedClients,
-		Memory: server.Memory, MaxMemory: server.MaxMemory,
+		Eviction: model.Eviction{
+			Memory: model.Figure(server.Memory), MaxMemory: model.Figure(server.MaxMemory), Policy: model.Word(server.EvictionPolicy),
+			Keys: model.Figure(server.Keys), ExpiringKeys: model.Figure(server.ExpiringKeys),
+		},
+		Mover:   moverOf(server),
 		History: server.History, Offset: server.Offset, LinkUp: server.LinkUp,
 	}
 	// With nothing to subtract, the server's own rates serve to pace the first bursts.
@@ -57,7 +63,13 @@ func (s *stats) poll(ctx context.Context) (model.Reading, sample.Load, error) {
 	if !s.broken && now.follows(before) {
 		usage, commands := now.since(before)
 		usage.Cost, s.spent = (s.link.Budget.Spent() - s.spent).Seconds(), s.link.Budget.Spent()
-		reading.Usage = usage
+		reading.Usage, reading.Commands, reading.Errors = usage, now.commandsSince(before), now.errorsSince(before)
+		for _, errors := range reading.Errors {
+			reading.Usage.Errors += errors.Count
+		}
+		for _, command := range reading.Commands {
+			reading.Usage.CommandCPU += command.Seconds
+		}
 		load.CommandsPerSec, load.OpsPerSec = commands/usage.Seconds, usage.Ops/usage.Seconds
 		load.InputPerSec, load.InputSincePoll = usage.NetIn/usage.Seconds, usage.NetIn
 		if server.HasCPU {
@@ -104,7 +116,6 @@ func (c counters) follows(before counters) bool {
 // since returns the usage between two polls, and how many commands of any kind ran.
 func (c counters) since(before counters) (usage model.Usage, commands float64) {
 	a, b := before.server, c.server
-	others := func(now, then, ownNow, ownThen int64) float64 { return float64(max(now-then-(ownNow-ownThen), 0)) }
 	commands = others(b.Commands, a.Commands, c.own.Commands, before.own.Commands)
 	usage = model.Usage{
 		Seconds: c.secondsSince(before), Ops: commands, CPU: math.NaN(), Rejected: others(b.Rejected, a.Rejected, 0, 0),
@@ -112,6 +123,12 @@ func (c counters) since(before counters) (usage model.Usage, commands float64) {
 		NetOut: others(b.NetOut, a.NetOut, c.own.NetOut, before.own.NetOut),
 		Hits:   others(b.Hits, a.Hits, c.own.Hits, before.own.Hits),
 		Misses: others(b.Misses, a.Misses, c.own.Misses, before.own.Misses),
+
+		Connected: others(b.Connected, a.Connected, c.own.Dials, before.own.Dials), TurnedAway: others(b.TurnedAway, a.TurnedAway, 0, 0),
+		NetReplication: others(b.NetReplication, a.NetReplication, 0, 0),
+	}
+	if b.Calls == nil {
+		usage.Writes, usage.Partial, usage.CommandCPU = math.NaN(), math.NaN(), math.NaN()
 	}
 	if b.HasCPU {
 		usage.CPU = max(b.BusySeconds-a.BusySeconds, 0)
@@ -122,14 +139,64 @@ func (c counters) since(before counters) (usage model.Usage, commands float64) {
 		if ran <= 0 {
 			continue
 		}
-		if command := keyspec.Builtin(name); !command.IsOp(readOnly) {
+		command := keyspec.Builtin(name)
+		isOp := command.IsOp(readOnly)
+		switch {
+		case command.Write && isOp:
+			usage.Writes += ran
+		case command.Write:
+			usage.Replicated += ran
+		}
+		if !isOp {
 			usage.Ops = max(usage.Ops-ran, 0)
-			if command.Write {
-				usage.Replicated += ran
-			}
+		} else if command.UsesPartOfString() {
+			usage.Partial += others(calls, a.Calls[name], c.own.Calls[name], before.own.Calls[name])
 		}
 	}
 	return usage, commands
+}
+
+// others is how far a counter has grown without keyheat's part.
+func others(now, then, ownNow, ownThen int64) float64 {
+	return float64(max(now-then-(ownNow-ownThen), 0))
+}
+
+// commandsSince counts a subcommand under its command, as Redis 6.2 does.
+func (c counters) commandsSince(before counters) (all []model.Calls) {
+	sums := map[string]model.Calls{}
+	for name, calls := range c.server.Calls {
+		if ran := calls - before.server.Calls[name]; ran > 0 {
+			command, _, _ := strings.Cut(name, "|")
+			sum := sums[command]
+			sum.Count, sum.Seconds = sum.Count+float64(ran), sum.Seconds+others(c.server.Micros[name], before.server.Micros[name], 0, 0)/1e6
+			sums[command] = sum
+		}
+	}
+	for name, sum := range sums {
+		if count := sum.Count - float64(c.own.Calls[name]-before.own.Calls[name]); count > 0 && name != "replconf" {
+			all = append(all, model.Calls{Name: escape.Text(strings.ToUpper(name)), Count: count, Seconds: sum.Seconds * count / sum.Count})
+		}
+	}
+	return all
+}
+
+func (c counters) errorsSince(before counters) (all []model.Calls) {
+	for code, count := range c.server.Errors {
+		if more := others(count, before.server.Errors[code], c.own.Errors[code], before.own.Errors[code]); more > 0 {
+			all = append(all, model.Calls{Name: escape.Text(code[:min(len(code), 32)]), Count: more})
+		}
+	}
+	return all
+}
+
+func moverOf(server *info.Info) model.Mover {
+	switch {
+	case server.Valkey && server.Version.AtLeast(9, 0):
+		return model.ValkeyExport
+	case !server.Valkey && server.Version.AtLeast(8, 4):
+		return model.RedisImport
+	}
+	return model.KeyByKey
 }
 
 // secondsSince prefers the server's clock, which knows when the counters were

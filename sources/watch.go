@@ -13,6 +13,7 @@ import (
 	"github.com/keyheat/keyheat/internal/target"
 	"github.com/keyheat/keyheat/internal/topology"
 	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/sources/lfu"
 	"github.com/keyheat/keyheat/sources/link"
 	"github.com/keyheat/keyheat/sources/sample"
 	"github.com/keyheat/keyheat/sources/tap"
@@ -28,6 +29,12 @@ const (
 type Options struct {
 	// Sources lists the ways to see traffic. Node statistics are always on.
 	Sources []model.Source
+	// Chosen is set if the user listed them, and so wants to hear of one that a server lacks.
+	Chosen bool
+	// NoMonitor says who forbids MONITOR, if anyone does.
+	NoMonitor string
+	// Scanner takes requests for a scan of the LFU counters. It is nil without that source.
+	Scanner *lfu.Scanner
 	// Budget is the share of a core that watching may cost each node.
 	Budget float64
 	Sample sample.Options
@@ -37,6 +44,10 @@ type Options struct {
 	Patient bool
 	// ReadOnly publishes nothing, unless the tap is over Pub/Sub.
 	ReadOnly bool
+}
+
+func (o *Options) uses(source model.Source) bool {
+	return slices.Contains(o.Sources, source) && (source != model.Sample || o.NoMonitor == "")
 }
 
 // Watch feeds m until ctx ends, and then returns nil. It returns an error
@@ -77,6 +88,7 @@ func Watch(ctx context.Context, t *target.Target, m *model.Model, options Option
 		kind, members := roster.Members()
 		m.SetMembers(model.Word(kind), modelMembers(members), limits, time.Now())
 		shared.tellLeases(time.Now())
+		options.Scanner.Tell(m, modelMembers(members))
 
 		previous := watched
 		watched = make(map[string]context.CancelFunc, len(members))
@@ -139,7 +151,7 @@ var states = map[target.Cause]model.State{
 func modelMembers(members []topology.Member) []model.Member {
 	converted := make([]model.Member, len(members))
 	for i, member := range members {
-		converted[i] = model.Member{Addr: member.Addr, Role: role(member.Replica)}
+		converted[i] = model.Member{Addr: member.Addr, Role: role(member.Replica), ID: member.ID, Slots: member.Slots}
 	}
 	return converted
 }

@@ -3,6 +3,7 @@ package themes
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"image/color"
 	"strings"
@@ -14,7 +15,7 @@ import (
 const Auto = "auto"
 
 // Names lists what --theme takes.
-var Names = []string{Auto, "dark", "light", "colorblind", "mono", "ascii"}
+var Names = []string{Auto, "dark", "light", "colorblind", "mono", "ascii", CustomName}
 
 // Theme is a look. Ordinary text keeps the terminal's own colours in all of them.
 type Theme struct {
@@ -37,17 +38,22 @@ func (t *Theme) Heat(level float64) lipgloss.Style {
 	return t.heat[int(min(level, 1)*float64(len(t.heat)-1))]
 }
 
-// Choose returns the theme of that name. Auto reads the environment.
-func Choose(name string, getenv func(string) string) (*Theme, error) {
+// Choose returns the theme of that name. Auto reads the environment. custom may be nil.
+func Choose(name string, custom *Custom, getenv func(string) string) (*Theme, error) {
+	if custom != nil && (name == Auto || name == CustomName) {
+		return adapted(coloured(custom.palette()), getenv), nil
+	}
 	switch name {
+	case CustomName:
+		return nil, errors.New("the settings file has no [colors] for the custom theme")
 	case Auto:
-		return automatic(getenv), nil
-	case "dark":
-		return dark(), nil
-	case "light":
-		return Light(), nil
-	case "colorblind", "colourblind":
-		return colorblind(), nil
+		t := coloured(palettes["dark"])
+		t.FollowsBackground = true
+		return adapted(t, getenv), nil
+	case "dark", "light", "colorblind":
+		return coloured(palettes[name]), nil
+	case "colourblind":
+		return coloured(palettes["colorblind"]), nil
 	case "mono":
 		return monochrome(blocks), nil
 	case "ascii":
@@ -56,9 +62,7 @@ func Choose(name string, getenv func(string) string) (*Theme, error) {
 	return nil, fmt.Errorf("there is no theme %q: choose from %s", name, strings.Join(Names, ", "))
 }
 
-func automatic(getenv func(string) string) *Theme {
-	t := dark()
-	t.FollowsBackground = true
+func adapted(t *Theme, getenv func(string) string) *Theme {
 	if getenv("NO_COLOR") != "" {
 		t = monochrome(blocks)
 	}
@@ -78,32 +82,28 @@ type palette struct {
 	heat []string
 }
 
-func dark() *Theme {
-	return coloured(palette{
+var palettes = map[string]palette{
+	"dark": {
 		faint: "245", accent: "#79c0ff", selection: "236",
 		good: "#56d364", warning: "#e3b341", critical: "#ff6b6b",
 		heat: []string{"#39a7c4", "#56d364", "#e3d341", "#ff9a3d", "#ff4d4d"},
-	})
-}
-
-// Light is the theme for a light background.
-func Light() *Theme {
-	return coloured(palette{
+	},
+	"light": {
 		faint: "243", accent: "#0550ae", selection: "254",
 		good: "#1a7f37", warning: "#9a6700", critical: "#cf222e",
 		heat: []string{"#0a7ea4", "#1a7f37", "#a98600", "#d1570d", "#cf222e"},
-	})
-}
-
-// colorblind runs from blue to orange, on Okabe and Ito's colours, and never
-// sets red against green. It paints no background, so it suits any.
-func colorblind() *Theme {
-	return coloured(palette{
+	},
+	// This runs from blue to orange, on Okabe and Ito's colours, and never sets
+	// red against green. It paints no background, so it suits any.
+	"colorblind": {
 		faint: "244", accent: "#3d9bd6",
 		good: "#3d9bd6", warning: "#e69f00", critical: "#d55e00",
 		heat: []string{"#0072b2", "#56b4e9", "#e69f00", "#d55e00"},
-	})
+	},
 }
+
+// Light is the theme for a light background.
+func Light() *Theme { return coloured(palettes["light"]) }
 
 func coloured(p palette) *Theme {
 	paint := func(name string) lipgloss.Style { return lipgloss.NewStyle().Foreground(lipgloss.Color(name)) }

@@ -8,7 +8,6 @@ import (
 
 	"github.com/keyheat/keyheat/actions"
 	"github.com/keyheat/keyheat/internal/escape"
-	"github.com/keyheat/keyheat/internal/rule"
 	"github.com/keyheat/keyheat/model"
 )
 
@@ -21,9 +20,9 @@ type remedyKey struct {
 var remedyKeys = []remedyKey{
 	{actions.Cache, "c", "cache", "cache it", "cache the key in the applications"},
 	{actions.Copies, "r", "copies", "replica keys", "replica keys: spread its reads over copies on other nodes"},
-	{actions.TTL, "t", "ttl", "change its TTL", "change its TTL"},
+	{actions.TTL, "t", "ttl", "extend its TTL", "change its TTL"},
 	{actions.ReplicaReads, "R", "", "read from replicas", "read it from its node's replicas"},
-	{actions.Limit, "L", "", "limit its reads", "limit its reads to a rate"},
+	{actions.Limit, "L", "", "", "limit its reads to a rate"},
 }
 
 func actionBindings() (all []binding) {
@@ -38,7 +37,7 @@ func actionBindings() (all []binding) {
 		bind("F", "F", "", "finish a change that was interrupted", where, func(s *screen) tea.Cmd { return s.propose(actions.Request{Action: actions.Finish}) }),
 	)
 	for i := range all {
-		all[i].offered = func(s *screen) bool { return !s.operator.ReadOnly && s.focus != onNodes }
+		all[i].offered = func(s *screen) bool { return s.canAct() && s.focus&(onNodes|onGroups) == 0 }
 	}
 	return all
 }
@@ -98,7 +97,7 @@ func (s *screen) proposeWithdrawal() tea.Cmd {
 // hints offer what the keys would do about the verdict, as the cursor stands.
 func (s *screen) hints() (hints cell) {
 	theme, row := s.theme, s.selectedRow()
-	if s.operator.ReadOnly || s.dialog != nil {
+	if !s.canAct() || s.dialog != nil {
 		return nil
 	}
 	offer := func(key, label string) {
@@ -116,17 +115,17 @@ func (s *screen) hints() (hints cell) {
 		return nil
 	}
 	switch m, findings := s.snapshot.MitigationOf(row), s.snapshot.Findings; {
-	case m != nil && m.Effect == model.Relieved && s.inviting && !s.changed.IsZero():
+	case m != nil && m.Effect == model.Relieved && s.inDemo() && !s.changed.IsZero():
 		offer("u", "undo, and the heat comes back")
 	case m != nil && m.Effect == model.Measuring:
 	case len(findings) > 0 && findings[0].Key != nil && findings[0].SameKey(row.Original()):
 		for _, r := range remedyKeys {
-			if slices.Contains(findings[0].Remedies, rule.Kind(r.action)) {
+			if r.hint != "" && findings[0].Offers(model.Word(r.action)) {
 				offer(r.key, r.hint)
 			}
 		}
 	}
-	if s.inviting && len(hints) > 0 {
+	if s.inDemo() && len(hints) > 0 {
 		hints = slices.Insert(hints, 0, piece{"Try it:  ", theme.Good.Bold(true)})
 	}
 	return hints

@@ -24,11 +24,11 @@ func largest(figure func(*model.Row) model.Figure) func(a, b *model.Row) int {
 }
 
 var orders = []order{
-	// By demand, so that a key does not vanish just as a remedy works.
-	{"OPS/S", largest((*model.Row).Demand)},
+	{"OPS/S", model.ByOps.Compare},
+	{"BYTES", model.ByBytes.Compare},
+	{"CPU", model.ByCPU.Compare},
 	{"SHARE", largest(func(r *model.Row) model.Figure { return r.Share })},
 	{"WRITE", largest(func(r *model.Row) model.Figure { return r.Writes })},
-	{"BYTES", largest(func(r *model.Row) model.Figure { return r.Bandwidth })},
 	{"SIZE", largest(func(r *model.Row) model.Figure { return r.Size })},
 	{"KEY", func(a, b *model.Row) int { return cmp.Compare(a.Text, b.Text) }},
 }
@@ -37,6 +37,7 @@ var orders = []order{
 type board struct {
 	order        int
 	filter, node string
+	within       *within
 
 	rows          []*model.Row
 	cursor, first int
@@ -53,8 +54,8 @@ func (b *board) admits(key model.Key) bool {
 func (b *board) update(snapshot *model.Snapshot) {
 	b.rows = b.rows[:0]
 	for i := range snapshot.Keys {
-		if b.admits(snapshot.Keys[i].Key) {
-			b.rows = append(b.rows, &snapshot.Keys[i])
+		if row := &snapshot.Keys[i]; b.admits(row.Key) && (b.within == nil || b.within.view.holds(b.within.group.Name, row)) {
+			b.rows = append(b.rows, row)
 		}
 	}
 	slices.SortStableFunc(b.rows, orders[b.order].compare)
@@ -105,7 +106,7 @@ func (s *screen) boardView(width, height int) []string {
 
 func (s *screen) whyNoKeys() string {
 	switch {
-	case s.board.filter != "" || s.board.node != "":
+	case s.board.filter != "" || s.board.node != "" || s.board.within != nil:
 		return "None of the leading keys matches. Press esc to see them all."
 	case s.snapshot.Has(model.Blind):
 		return "The keys cannot be seen. Press i for why."
@@ -132,12 +133,7 @@ func (s *screen) boardColumns() []column[*model.Row] {
 			}
 			return styled(shortened(theme, r.Shown(), width), s.rowStyle(r))
 		}},
-		{width: 3, cell: func(r *model.Row, _ int) cell {
-			if r.Hot {
-				return styled("HOT", theme.Critical)
-			}
-			return nil
-		}},
+		{width: 3, cell: func(r *model.Row, _ int) cell { return s.hotCell(r.Hot) }},
 	}
 	if slices.ContainsFunc(s.snapshot.Keys, func(r model.Row) bool { return r.DB != 0 }) {
 		columns = append(columns, figure("DB", 2, 0, func(r *model.Row) string { return strconv.Itoa(r.DB) }))
@@ -145,7 +141,14 @@ func (s *screen) boardColumns() []column[*model.Row] {
 	if len(s.snapshot.Nodes) > 1 {
 		columns = append(columns, figure("NODE", s.labelWidth(), 1, func(r *model.Row) string { return s.label(r.Node) }))
 	}
-	columns = append(columns, figure("OPS/S", 6, 0, func(r *model.Row) string { return units.Count(r.Ops) }))
+	opsWidth, bytesOptional := 6, 7
+	if slices.ContainsFunc(s.snapshot.Keys, func(r model.Row) bool { return r.Derived.Ops }) {
+		opsWidth++
+	}
+	if s.snapshot.Has(model.BigAndHot) {
+		bytesOptional = 2
+	}
+	columns = append(columns, figure("OPS/S", opsWidth, 0, (*model.Row).OpsText))
 	if slices.ContainsFunc(s.snapshot.Keys, func(r model.Row) bool { return r.Demand() > r.Ops }) {
 		columns = append(columns, column[*model.Row]{title: "LOCAL", width: 6, cell: func(r *model.Row, _ int) cell {
 			if spared := r.Demand() - r.Ops; spared > 0 {
@@ -158,7 +161,8 @@ func (s *screen) boardColumns() []column[*model.Row] {
 		figure(theme.Glyphs.PlusMinus, 4, 2, (*model.Row).MarginText),
 		figure("SHARE", 5, 0, func(r *model.Row) string { return units.Percent(r.Share) }),
 		figure("WRITE", 5, 3, func(r *model.Row) string { return units.Percent(r.WriteFraction) }),
-		figure("BYTES", 8, 7, func(r *model.Row) string { return units.Bandwidth(r.Bandwidth) }),
+		figure("BYTES", 8, bytesOptional, (*model.Row).BandwidthText),
+		figure("CPU", 5, 10, (*model.Row).CPUText),
 		figure("COMMAND", 8, 8, func(r *model.Row) string {
 			if len(r.Commands) == 0 {
 				return units.Unknown
@@ -176,6 +180,13 @@ func (s *screen) boardColumns() []column[*model.Row] {
 			return styled(sparkline(theme, r.Trend, peak(r.Trend[:])*trendHeadroom(r), width), style)
 		}},
 	)
+}
+
+func (s *screen) hotCell(hot bool) cell {
+	if hot {
+		return styled("HOT", s.theme.Critical)
+	}
+	return nil
 }
 
 // trendHeadroom keeps the trend of an ordinary key low, so that a steady
@@ -200,6 +211,9 @@ func (s *screen) rowStyle(r *model.Row) lipgloss.Style {
 // boardTitle says what the leaderboard leaves out.
 func (s *screen) boardTitle() string {
 	b, title := &s.board, "keys"
+	if b.within != nil {
+		title += " of " + strings.ToLower(b.within.view.column) + " " + b.within.group.Title(60)
+	}
 	if b.node != "" {
 		title += " on " + s.label(b.node)
 	}

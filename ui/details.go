@@ -21,10 +21,13 @@ func (s *screen) details(width int) []string {
 	if s.focus == onMitigations {
 		return s.mitigationDetails(s.mitigations.selected(), width)
 	}
-	if row := s.board.selected(); row != nil {
+	if g := s.groups.selected(); g != nil {
+		return s.groupDetails(g, width)
+	}
+	if row := s.board.selected(); row != nil && s.groups.view == nil {
 		return s.keyDetails(row, width)
 	}
-	return []string{s.theme.Faint.Render("No key is selected.")}
+	return []string{s.theme.Faint.Render("Nothing is selected.")}
 }
 
 func (s *screen) keyDetails(r *model.Row, width int) []string {
@@ -34,6 +37,9 @@ func (s *screen) keyDetails(r *model.Row, width int) []string {
 		lines = append(lines, s.theme.Strong.Render(line))
 	}
 	where := field{"where", fmt.Sprintf("db %d on %s", r.DB, r.Node)}
+	if r.Slot != nil {
+		where.text += fmt.Sprint(", slot ", *r.Slot)
+	}
 	if r.CopyOf != nil {
 		where.text += ", a copy of " + r.CopyOf.Brief(120)
 	}
@@ -50,7 +56,7 @@ func (s *screen) keyDetails(r *model.Row, width int) []string {
 	if r.MissFraction > 0 {
 		mix += ", " + units.Percent(r.MissFraction) + " misses"
 	}
-	rate := fmt.Sprintf("%s ops/s (%s to %s)", units.Count(r.Ops), units.Count(r.OpsLow), units.Count(r.OpsHigh))
+	rate := fmt.Sprintf("%s ops/s (%s to %s)", r.OpsText(), units.Count(r.OpsLow), units.Count(r.OpsHigh))
 	if r.OpsLow == r.OpsHigh {
 		rate = units.Count(r.Ops) + " ops/s, counted"
 	}
@@ -61,16 +67,24 @@ func (s *screen) keyDetails(r *model.Row, width int) []string {
 	lines = append(lines, s.fields(width,
 		field{"share", units.Percent(r.Share) + " of the node's commands"},
 		field{"mix", mix},
-		field{"bytes", "about " + units.Bandwidth(r.Bandwidth)},
-		field{"value", describeValue(r)},
+		field{"load", r.BandwidthText() + ", " + r.CPUText() + " of a core"},
+		field{"value", r.ValueText()},
 		field{"source", fmt.Sprintf("%s, %s old", r.Source, units.Millis(r.AgeMs))},
 	)...)
+
+	if r.LFU.Known() {
+		lines = append(lines, s.fields(width, field{"LFU", fmt.Sprintf("%.0f of 255: history, and no rate", r.LFU)})...)
+	}
+	lines = append(lines, s.logLines(r.Log, width)...)
 
 	clients := "CLIENTS"
 	if r.DistinctClients.Known() {
 		clients += ", " + units.Count(r.DistinctClients) + " connections seen"
 	}
 	lists := []partList{{"COMMANDS", r.Commands}}
+	if len(r.Scripts) > 0 {
+		lists = append(lists, partList{"SCRIPTS", r.Scripts})
+	}
 	if len(r.Senders) > 0 {
 		lists = append(lists, partList{"INSTANCES", r.Senders})
 	}
@@ -81,6 +95,14 @@ func (s *screen) keyDetails(r *model.Row, width int) []string {
 		lists = append(lists, partList{clients, r.Callers})
 	}
 	return slices.Concat(lines, s.chart(r.Trend, width), s.partLists(lists, width))
+}
+
+func (s *screen) logLines(entries []model.LogSummary, width int) (lines []string) {
+	label := "log"
+	for _, entry := range entries {
+		lines, label = append(lines, s.fields(width, field{label, entry.Text()})...), ""
+	}
+	return lines
 }
 
 type partList struct {
@@ -112,29 +134,17 @@ func (s *screen) partLists(lists []partList, width int) (lines []string) {
 	return lines
 }
 
-func describeValue(r *model.Row) string {
-	switch {
-	case r.Truncated:
-		return "not probed: the name is too long"
-	case r.Missing():
-		return "none: the key does not exist"
-	case r.Type == "":
-		return "not probed"
-	}
-	text := string(r.Type) + ", " + r.SizeText()
-	if r.Type != "string" && r.Length.Known() {
-		text += ", " + units.Count(r.Length) + " members"
-	}
-	if r.TTLMs == model.NoExpiry {
-		return text + ", no expiry"
-	}
-	return text + ", TTL " + r.TTLText()
-}
-
 func (s *screen) nodeDetails(n *model.Node, width int) []string {
 	memory := units.Bytes(n.Memory)
 	if n.MaxMemory > 0 {
 		memory += " of " + units.Bytes(n.MaxMemory)
+	}
+	if n.Policy != "" {
+		memory += ", " + string(n.Policy)
+	}
+	sources := model.SourcesText(n.Sources)
+	if n.SampledPerSec.Known() {
+		sources += ", " + units.Count(n.SampledPerSec) + " commands/s sampled"
 	}
 	fields := []field{
 		{"server", cmp.Or(strings.TrimSpace(string(n.Server+" "+n.Role)), units.Unknown)},
@@ -142,10 +152,11 @@ func (s *screen) nodeDetails(n *model.Node, width int) []string {
 		{"load", fmt.Sprintf("%s ops/s, %s CPU", units.Count(n.Ops), units.Percent(n.CPU))},
 		{"net", fmt.Sprintf("%s in, %s out", units.Bandwidth(n.NetIn), units.Bandwidth(n.NetOut))},
 		{"skew", fmt.Sprintf("%s ops, %s CPU, %s net", units.Times(n.Skew.Ops), units.Times(n.Skew.CPU), units.Times(n.Skew.Bandwidth))},
-		{"clients", fmt.Sprintf("%s of %s, %s blocked", units.Count(n.Clients), units.Count(n.MaxClients), units.Count(n.BlockedClients))},
+		{"clients", fmt.Sprintf("%s of %s, %s blocked, %s new/s", units.Count(n.Clients), units.Count(n.MaxClients), units.Count(n.BlockedClients), units.Count(n.NewClients))},
+		{"errors", cmp.Or(model.RatesText(n.Errors), units.Count(n.ErrorRate)+"/s")},
 		{"memory", memory},
 		{"keys", fmt.Sprintf("%s seen, %s hits", units.Count(n.DistinctKeys), units.Percent(n.HitRate))},
-		{"sample", cmp.Or(n.Blind, units.Count(n.SampledPerSec)+" commands/s")},
+		{"sources", cmp.Or(n.Blind, sources)},
 		{"cost", units.FinePercent(n.Cost) + " of a core"},
 	}
 	if n.TapCoverage.Known() {
@@ -156,7 +167,23 @@ func (s *screen) nodeDetails(n *model.Node, width int) []string {
 			field{"follows", fmt.Sprintf("%s, %s writes/s", cmp.Or(string(r.Primary), units.Unknown), units.Count(r.Ops))},
 			field{"lag", n.LagText() + ", " + units.Bytes(r.LagBytes)})
 	}
-	return slices.Concat([]string{s.theme.Strong.Render(shortened(s.theme, n.Addr, width))}, s.fields(width, fields...), s.chart(n.Trend, width))
+	return slices.Concat([]string{s.theme.Strong.Render(shortened(s.theme, n.Addr, width))}, s.fields(width, fields...), s.logLines(n.Log, width),
+		s.chart(n.Trend, width), s.commandLines(n.Commands, width))
+}
+
+func (s *screen) commandLines(commands []model.Rate, width int) (lines []string) {
+	t := newTable(s.theme, width, []column[model.Rate]{
+		plainColumn(s.theme, "COMMAND", 8, 20, func(r model.Rate) string { return r.Name }),
+		plainColumn(s.theme, "CALLS/S", 7, 0, func(r model.Rate) string { return units.Count(r.PerSec) }),
+		plainColumn(s.theme, "CPU", 5, 0, func(r model.Rate) string { return units.Percent(r.CPU) }),
+	})
+	for i, command := range commands {
+		if i == 0 {
+			lines = append(lines, "", t.header("-"))
+		}
+		lines = append(lines, t.row(command, false))
+	}
+	return lines
 }
 
 func (s *screen) fields(width int, fields ...field) []string { return s.labelled(8, width, fields...) }

@@ -61,7 +61,13 @@ type (
 )
 
 func (s *screen) propose(request actions.Request) tea.Cmd {
-	if s.operator.ReadOnly {
+	if s.replaying() {
+		s.tell("This is a recording, so no action can be taken.")
+		return nil
+	} else if s.inPast() {
+		s.tell("This is the past. Press space for the present, and act there.")
+		return nil
+	} else if s.operator.ReadOnly {
 		s.tell(actions.ErrReadOnly.Error())
 		return nil
 	}

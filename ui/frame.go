@@ -23,18 +23,25 @@ func (s *screen) statusLine() string {
 		cost[1] = piece{cost[1].text + " OVER", theme.Critical}
 	}
 	age := snapshot.AgeMs + model.Figure(s.now.Sub(snapshot.Time).Milliseconds())
+	if s.inPast() {
+		age = snapshot.AgeMs
+	}
 	ageText := units.Millis(age)
 	if age < 1000 {
 		ageText = "<1s"
 	}
 	window := styled("  "+string(s.window), theme.Accent)
-	if s.paused {
+	if s.inPast() {
+		window = s.pastStatus()
+	} else if s.paused {
 		window = append(window, piece{" PAUSED", theme.Warning})
 	}
-	sources := styled(snapshot.SourcesText(), theme.Text)
+	sources := styled(model.SourcesText(snapshot.Sources), theme.Text)
 	if s.operator.ReadOnly {
 		badge := " READ-ONLY "
-		if s.width < 60 {
+		if s.replaying() {
+			badge = " REPLAY "
+		} else if s.width < 60 {
 			badge = "RO"
 		}
 		sources = slices.Insert(sources, 0, piece{badge, theme.Accent.Reverse(true).Bold(true)}, piece{text: " "})
@@ -43,6 +50,10 @@ func (s *screen) statusLine() string {
 		sources = append(sources, piece{" " + units.Count(float64(tap.BadLines)) + " bad", theme.Warning})
 	}
 	right := slices.Concat(sources, cost, cell{{"  age ", theme.Faint}, {ageText, theme.Text}}, window)
+
+	if count := s.firing(); count > 0 && right.width()+12 < s.width {
+		right = slices.Insert(right, 0, piece{units.Of(count, "alert") + "  ", theme.Critical})
+	}
 
 	const leastForTarget = 14
 	left := cell{{" key", theme.Strong}, {"heat", theme.Heat(0.8).Bold(true)}}
@@ -56,7 +67,7 @@ func (s *screen) statusLine() string {
 	if topology := "  " + snapshot.TopologyText(); spare() >= len(topology) {
 		left = append(left, piece{topology, theme.Faint})
 	}
-	if clock := "  " + snapshot.Time.Local().Format(time.TimeOnly); spare() >= len(clock) {
+	if clock := "  " + snapshot.Time.Local().Format(time.TimeOnly); spare() >= len(clock) && !s.inPast() {
 		right = append(right, piece{clock, theme.Faint})
 	}
 	return left.render() + strings.Repeat(" ", max(spare()+2, 0)) + right.render()
@@ -69,7 +80,7 @@ func (s *screen) verdictLines() []string {
 	switch {
 	case len(snapshot.Findings) > 0:
 		style = s.severityStyle(snapshot.Findings[0].Severity)
-	case !snapshot.Settled:
+	case snapshot.Headline() != "OK":
 		style = theme.Faint
 	}
 	badge := " " + snapshot.Headline() + " "
@@ -123,7 +134,7 @@ func (s *screen) footer() string {
 		return " " + s.theme.Accent.Render(shortened(s.theme, s.notice, s.width-2))
 	}
 	var shown []key.Binding
-	for _, b := range bindings() {
+	for _, b := range s.bindings() {
 		if b.modes&s.mode != 0 && b.brief != "" && (b.offered == nil || b.offered(s)) {
 			b.SetHelp(b.Help().Key, b.brief)
 			shown = append(shown, b.Binding)

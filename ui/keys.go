@@ -19,6 +19,8 @@ type binding struct {
 	run   func(*screen) tea.Cmd
 	// offered, if set, says whether that place is taken now.
 	offered func(*screen) bool
+	// exists, if set, says whether this screen has the key at all.
+	exists func(*screen) bool
 }
 
 func (b binding) when(offered func(*screen) bool) binding {
@@ -27,7 +29,7 @@ func (b binding) when(offered func(*screen) bool) binding {
 }
 
 func bind(keys, shown, brief, help string, modes mode, run func(*screen) tea.Cmd) binding {
-	return binding{key.NewBinding(key.WithKeys(strings.Fields(keys)...), key.WithHelp(shown, help)), modes, brief, run, nil}
+	return binding{key.NewBinding(key.WithKeys(strings.Fields(keys)...), key.WithHelp(shown, help)), modes, brief, run, nil, nil}
 }
 
 // does adapts a handler that has no command to return.
@@ -40,14 +42,21 @@ func moves(by func(*screen) int) func(*screen) tea.Cmd {
 }
 
 // bindings are in the footer's order. The first match wins.
-func bindings() []binding {
+func (s *screen) bindings() []binding {
+	return slices.DeleteFunc(allBindings(), func(b binding) bool { return b.exists != nil && !b.exists(s) })
+}
+
+func allBindings() []binding {
 	return slices.Concat(dialogBindings(), []binding{
 		bind("enter", "enter", "keep", "", filtering, does((*screen).keepFilter)),
 		bind("esc", "esc", "clear", "", filtering, does((*screen).dropFilter)),
 		bind("esc enter", "esc", "back", "", reading, does((*screen).closePage)),
 
-		bind("enter", "enter", "details", "details of what is selected", browsing, does((*screen).openDetails)),
-	}, actionBindings(), viewBindings())
+		bind("enter", "enter", "its keys", "", onGroups, does((*screen).drillDown)),
+		bind("enter", "enter", "details", "details of what is selected, or a group's keys", browsing&^onGroups, does((*screen).openDetails)),
+		bind("i", "i", "advice", "all findings with their advice, and what keyheat cannot do here", browsing|reading,
+			does(func(s *screen) { s.openPage(s.findingsPage) })).when(func(s *screen) bool { return len(s.snapshot.Findings) > 0 && s.mode != reading }),
+	}, stageBindings(), pastBindings(), actionBindings(), viewBindings())
 }
 
 func dialogBindings() []binding {
@@ -73,16 +82,19 @@ func dialogBindings() []binding {
 func viewBindings() []binding {
 	const anywhere, notTyping = browsing | reading | filtering | inDialog, browsing | reading
 	return []binding{
+		bind("v", "v", "view", "view: keys, patterns, slots and hash tags, callers", browsing, does((*screen).nextView)),
 		bind("tab", "tab", "panel", "move between the keys, the nodes and the mitigations", browsing, does(func(s *screen) { s.switchPanel(1) })),
 		bind("shift+tab", "", "", "", browsing, does(func(s *screen) { s.switchPanel(-1) })),
 		bind("n", "n", "narrow", "", onNodes, does((*screen).narrow)),
 		bind("/", "/", "filter", "filter the keys by name", browsing, (*screen).startFilter),
-		bind("s", "s", "sort", "sort by ops, share, writes, bytes, size or name", onKeys, does((*screen).nextSort)),
+		bind("s", "s", "sort", "sort by ops, bytes, CPU, share, writes, size or name", onKeys, does((*screen).nextSort)),
 		bind("w", "w", "window", "window: the last second, 10 s or 60 s", notTyping, (*screen).nextWindow),
-		bind("space", "space", "pause", "pause the screen; sampling goes on", notTyping, (*screen).togglePause),
+		bind("space", "space", "pause", "pause the screen, or return to the present; sampling goes on", notTyping, (*screen).togglePause),
 		bind("n", "n", "", "narrow the keys to the selected node, or widen again", onKeys, does((*screen).narrow)),
 		bind("y", "y", "copy", "copy the key's name or the node's address", notTyping, (*screen).copySelected),
-		bind("i", "i", "", "all findings, and what keyheat cannot do here", notTyping, does(func(s *screen) { s.openPage(s.findingsPage) })),
+		bind("e", "e", "", "events: alerts, and how findings and rules came and went", notTyping, does(func(s *screen) { s.openPage(s.eventsPage) })),
+		bind("N", "N", "", "write the incident's note, in Markdown", notTyping, (*screen).askForNote),
+		bind("f", "f", "", "the LFU counters; again to start or cancel a scan of them", notTyping, does((*screen).scanKey)),
 		bind("a", "a", "", "the applications that report to the tap", notTyping, does(func(s *screen) { s.openPage(s.appsPage) })),
 		bind("esc", "esc", "", "go back; drop the filter, the narrowing, the selection", browsing, does((*screen).back)),
 
@@ -102,7 +114,7 @@ func viewBindings() []binding {
 
 func (s *screen) press(msg tea.KeyPressMsg) tea.Cmd {
 	s.notice = ""
-	for _, b := range bindings() {
+	for _, b := range s.bindings() {
 		if b.modes&s.mode != 0 && key.Matches(msg, b.Binding) {
 			return b.run(s)
 		}
@@ -124,6 +136,8 @@ func (s *screen) move(by int) {
 	switch s.mode {
 	case onKeys:
 		s.board.move(by)
+	case onGroups:
+		s.groups.move(by)
 	case onNodes:
 		s.nodes.move(by)
 	case onMitigations:
@@ -134,7 +148,7 @@ func (s *screen) move(by int) {
 }
 
 func (s *screen) switchPanel(by int) {
-	panels := []mode{onKeys, onNodes}
+	panels := []mode{s.lowerPanel(), onNodes}
 	if s.mitigationRoom() > 0 {
 		panels = append(panels, onMitigations)
 	}
@@ -153,7 +167,7 @@ func (s *screen) narrow() {
 	if s.board.node == addr || s.board.node != "" && s.focus == onKeys {
 		addr = ""
 	}
-	s.board.node, s.mode, s.focus = addr, onKeys, onKeys
+	s.board.node, s.groups, s.mode, s.focus = addr, groupPanel{}, onKeys, onKeys
 	s.board.update(s.snapshot)
 }
 
@@ -164,12 +178,16 @@ func (s *screen) nextSort() {
 
 func (s *screen) back() {
 	switch {
+	case s.focus == onGroups:
+		s.showView(nil, nil)
 	case s.focus != onKeys:
-		s.mode, s.focus = onKeys, onKeys
+		s.mode, s.focus = s.lowerPanel(), s.lowerPanel()
 	case s.board.filter != "":
 		s.dropFilter()
 	case s.board.node != "":
 		s.board.node = ""
+	case s.board.within != nil:
+		s.showView(s.board.within.view, &s.board.within.group.Name)
 	default:
 		s.board.pinned = nil
 	}
@@ -177,7 +195,7 @@ func (s *screen) back() {
 }
 
 func (s *screen) startFilter() tea.Cmd {
-	s.mode, s.focus = filtering, onKeys
+	s.mode, s.focus, s.groups = filtering, onKeys, groupPanel{}
 	return s.filter.Focus()
 }
 
@@ -213,16 +231,18 @@ func (s *screen) openDetails() {
 }
 
 func (s *screen) openPage(page func(width int) []string) {
-	s.mode, s.page = reading, page
+	s.mode, s.page, s.onScanPage = reading, page, false
 	s.pager.GotoTop()
 }
 
-func (s *screen) closePage() { s.mode, s.page = s.focus, nil }
+func (s *screen) closePage() { s.mode, s.page, s.onScanPage = s.focus, nil, false }
 
 // copySelected shows what it copied, since tmux and some terminals drop the request.
 func (s *screen) copySelected() tea.Cmd {
 	text := s.nodes.addr
-	if s.focus != onNodes {
+	if g := s.groups.selected(); g != nil && s.focus == onGroups {
+		text = g.Name
+	} else if s.focus != onNodes {
 		row := s.selectedRow()
 		if row == nil {
 			return nil

@@ -53,12 +53,13 @@ func (s *screen) boardHeight() int { return s.panelRows() - s.nodeRoom() + 1 }
 func (s *screen) arrange() {
 	s.mitigations.update(s.snapshot, s.mitigationRoom())
 	if s.focus == onMitigations && s.mitigationRoom() == 0 {
-		if s.focus = onKeys; s.mode&(onMitigations|reading) != 0 {
+		if s.focus = s.lowerPanel(); s.mode&(onMitigations|reading) != 0 {
 			s.closePage()
 		}
 	}
 	s.nodes.update(s.snapshot, s.nodeRoom(), s.focus == onNodes)
 	s.board.first = scrolled(s.board.first, s.board.cursor, len(s.board.rows), s.boardHeight()-1)
+	s.groups.update(s.snapshot, s.boardHeight()-1)
 	s.filter.SetWidth(max(s.width/2, 1))
 	s.body = nil
 	switch {
@@ -98,14 +99,18 @@ func (s *screen) lines() []string {
 func (s *screen) panels() []string {
 	room, height := s.nodeRoom(), s.boardHeight()
 	lines := append([]string{s.rule(s.nodesTitle(room), s.width)}, filled(s.nodesView(room), room+1)...)
+	title, view := s.boardTitle(), s.boardView
+	if s.groups.view != nil {
+		title, view = s.groups.view.title, s.groupsView
+	}
 	if s.width < sidePaneFrom {
-		return slices.Concat(lines, []string{s.rule(s.boardTitle(), s.width)}, s.boardView(s.width, height))
+		return slices.Concat(lines, []string{s.rule(title, s.width)}, view(s.width, height))
 	}
 
 	boardWidth := s.width - sidePaneWidth
-	lines = append(lines, s.rule(s.boardTitle(), boardWidth)+s.rule("details", sidePaneWidth))
+	lines = append(lines, s.rule(title, boardWidth)+s.rule("details", sidePaneWidth))
 	side := filled(s.details(sidePaneWidth-3), height)
-	for i, line := range filled(s.boardView(boardWidth, height), height) {
+	for i, line := range filled(view(boardWidth, height), height) {
 		lines = append(lines, padded(line, boardWidth)+s.theme.Faint.Render(s.theme.Glyphs.Divider)+" "+side[i])
 	}
 	return lines

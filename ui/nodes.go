@@ -143,7 +143,9 @@ func (s *screen) heatCell(n *model.Node, width int) cell {
 		return styled((word + strings.Repeat("x", width))[:width], style)
 	}
 	var part model.Figure
-	if row := s.board.selected(); row != nil && row.Node == n.Addr {
+	if g := s.groups.selected(); g != nil && g.Node == n.Addr {
+		part = g.Share
+	} else if row := s.board.selected(); row != nil && row.Node == n.Addr && s.groups.view == nil {
 		part = row.Share
 	}
 	return heatBar(s.theme, n.Heat, part, width)

@@ -14,7 +14,7 @@ func (s *screen) helpPage(width int) []string {
 			name = ""
 		}
 	}
-	for _, b := range bindings() {
+	for _, b := range s.bindings() {
 		if b.Help().Desc != "" {
 			entry(b.Help().Key, b.Help().Desc)
 		}
@@ -29,33 +29,8 @@ func (s *screen) helpPage(width int) []string {
 	entry("LOCAL", "reads a second that applications answer themselves, or shed")
 	entry("FOLLOW", "the instances that follow a rule, of those that listen for rules")
 	entry("cost", "the most CPU that keyheat takes from any node, over the last minute")
+	entry("CPU", "of a key: the share of a core that its commands take, their network traffic aside")
+	entry("~", "worked out from other figures, since no source here measures it")
 	entry("?", "not known, which is never shown as zero")
-	return lines
-}
-
-func (s *screen) findingsPage(width int) []string {
-	const labelWidth = 10
-	lines := []string{s.theme.Heading.Render("FINDINGS")}
-	for _, f := range s.snapshot.Findings {
-		label := string(f.Severity)
-		for _, line := range s.wrap(f.Text, width-labelWidth) {
-			lines = append(lines, s.severityStyle(f.Severity).Render(padded(label, labelWidth))+line)
-			label = ""
-		}
-	}
-	for i := range s.snapshot.Mitigations {
-		if text := s.snapshot.Mitigations[i].ProblemText(); text != "" {
-			lines = append(lines, s.labelled(labelWidth, width, field{"remedy", text})...)
-		}
-	}
-	if len(lines) == 1 {
-		lines = append(lines, "None.")
-	}
-	if len(s.snapshot.Limits) > 0 {
-		lines = append(lines, "", s.theme.Heading.Render("LIMITS"))
-	}
-	for _, limit := range s.snapshot.Limits {
-		lines = append(lines, s.wrap(limit.Text(), width)...)
-	}
 	return lines
 }

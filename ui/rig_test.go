@@ -10,7 +10,10 @@ import (
 	"github.com/charmbracelet/x/ansi"
 
 	"github.com/keyheat/keyheat/actions"
+	"github.com/keyheat/keyheat/internal/live"
+	"github.com/keyheat/keyheat/internal/recording"
 	"github.com/keyheat/keyheat/internal/rule"
+	"github.com/keyheat/keyheat/internal/timeline"
 	"github.com/keyheat/keyheat/model"
 	"github.com/keyheat/keyheat/themes"
 )
@@ -20,6 +23,7 @@ type rig struct {
 	*screen
 	t     testing.TB
 	model *model.Model
+	feed  *live.Feed
 	clock time.Time
 	// loads holds each node's keys, with their commands in one tick.
 	loads []map[string]int
@@ -36,7 +40,7 @@ func shopLoads() []map[string]int {
 }
 
 func newRig(t testing.TB, themeName string, loads []map[string]int) *rig {
-	theme, err := themes.Choose(themeName, func(string) string { return "" })
+	theme, err := themes.Choose(themeName, nil, func(string) string { return "" })
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -47,14 +51,17 @@ func newRig(t testing.TB, themeName string, loads []map[string]int) *rig {
 		members = append(members, model.Member{Addr: addrOf(node), Role: model.Primary})
 	}
 	r.model.SetMembers("cluster", members, nil, r.clock)
-	r.screen = newScreen(r, Options{Theme: theme, Operator: &actions.Operator{}}, r.Snapshot(r.clock, model.Live))
+	reel := &recording.Reel{}
+	r.feed = live.New(r.model, timeline.Alerts{Hold: time.Second})
+	r.feed.OnFrame = append(r.feed.OnFrame, reel.Add)
+	r.screen = newScreen(r, Options{Theme: theme, Operator: &actions.Operator{}, Past: reel, Story: r.feed.Story}, r.Snapshot(r.clock, model.Live))
 	r.resize(80, 24)
 	r.pass(2 * time.Second)
 	return r
 }
 
 func (r *rig) Snapshot(_ time.Time, window model.Window) *model.Snapshot {
-	return r.model.Snapshot(r.clock, window)
+	return r.feed.Snapshot(r.clock, window)
 }
 
 func (r *rig) NextSnapshot(now time.Time) time.Time { return now }
@@ -112,7 +119,7 @@ func (r *rig) showDialog(level actions.Level) {
 
 func (r *rig) resize(width, height int) { r.Update(tea.WindowSizeMsg{Width: width, Height: height}) }
 
-var namedKeys = map[string]rune{"enter": tea.KeyEnter, "esc": tea.KeyEscape, "tab": tea.KeyTab, "space": tea.KeySpace}
+var namedKeys = map[string]rune{"enter": tea.KeyEnter, "esc": tea.KeyEscape, "tab": tea.KeyTab, "space": tea.KeySpace, "left": tea.KeyLeft, "right": tea.KeyRight}
 
 // keys presses each of the keys, which are separated by spaces.
 func (r *rig) keys(names string) {

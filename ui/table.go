@@ -62,6 +62,13 @@ type column[T any] struct {
 	cell     func(item T, width int) cell
 }
 
+// plainColumn is one of ordinary text, which is on the left if it can grow.
+func plainColumn[T any](theme *themes.Theme, title string, width, grows int, text func(T) string) column[T] {
+	return column[T]{title: title, width: width, grows: grows, left: grows > 0, cell: func(item T, width int) cell {
+		return styled(shortened(theme, text(item), width), theme.Text)
+	}}
+}
+
 const cursorWidth = 2
 
 type table[T any] struct {

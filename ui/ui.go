@@ -12,6 +12,7 @@ import (
 
 	"github.com/keyheat/keyheat/actions"
 	"github.com/keyheat/keyheat/actions/journal"
+	"github.com/keyheat/keyheat/internal/timeline"
 	"github.com/keyheat/keyheat/model"
 	"github.com/keyheat/keyheat/themes"
 )
@@ -27,14 +28,44 @@ type Options struct {
 	Theme    *themes.Theme
 	Window   model.Window
 	Operator *actions.Operator
-	// Inviting urges the user to try the remedies, as only a demo may.
-	Inviting bool
+	Bell     bool
+
+	Past      Past
+	Story     func() *timeline.Story
+	WriteNote func(*timeline.Story, *model.Snapshot) (text, path string, err error)
+	// Scanner is nil without the lfu source, and Stage outside the demo.
+	Scanner Scanner
+	Stage   *Stage
 }
 
 // Run shows the screen until the user quits or ctx ends, and restores the terminal.
 func Run(ctx context.Context, source Snapshots, options Options) error {
-	first := source.Snapshot(time.Now(), options.Window)
-	program := tea.NewProgram(newScreen(source, options, first), tea.WithFPS(30), tea.WithoutSignalHandler())
+	return run(ctx, newScreen(source, options, source.Snapshot(time.Now(), options.Window)))
+}
+
+// Replay is Run for a recording, which is the options' Past. The remark is shown at first.
+func Replay(ctx context.Context, remark string, options Options) error {
+	s, err := newPlayer(options)
+	if err != nil {
+		return err
+	}
+	s.tell(remark)
+	return run(ctx, s)
+}
+
+func newPlayer(options Options) (*screen, error) {
+	start := options.Past.Times()[0]
+	first, err := options.Past.At(start)
+	if err != nil {
+		return nil, err
+	}
+	s := newScreen(nil, options, first)
+	s.playhead.frame = start
+	return s, nil
+}
+
+func run(ctx context.Context, s *screen) error {
+	program := tea.NewProgram(s, tea.WithFPS(30), tea.WithoutSignalHandler())
 	defer context.AfterFunc(ctx, program.Quit)()
 	_, err := program.Run()
 	if ctx.Err() != nil {
@@ -51,6 +82,7 @@ type mode int
 
 const (
 	onKeys mode = 1 << iota
+	onGroups
 	onNodes
 	onMitigations
 	filtering
@@ -63,20 +95,27 @@ const (
 	applying
 	told
 
-	browsing = onKeys | onNodes | onMitigations
+	browsing = onKeys | onGroups | onNodes | onMitigations
 	inDialog = planning | confirming | editing | applying | told
 )
 
 type screen struct {
-	source        Snapshots
+	source        Snapshots // nil in a replay
 	theme         *themes.Theme
 	operator      *actions.Operator
-	inviting      bool
+	past          Past
+	scanner       Scanner
+	stage         *Stage
+	storySoFar    func() *timeline.Story
+	writeNote     func(*timeline.Story, *model.Snapshot) (text, path string, err error)
+	bell          bool
 	width, height int
 
 	now      time.Time
 	window   model.Window
 	snapshot *model.Snapshot
+	story    *timeline.Story
+	playhead playhead
 	paused   bool
 	// frozen holds every window as it was when the user paused.
 	frozen []*model.Snapshot
@@ -85,10 +124,12 @@ type screen struct {
 	// focus is the panel with the cursor.
 	focus       mode
 	board       board
+	groups      groupPanel
 	nodes       nodePanel
 	mitigations mitigationPanel
 	filter      textinput.Model
 	page        func(width int) []string
+	onScanPage  bool
 	pager       viewport.Model
 	// body is what lies between the verdict and the footer, as last drawn.
 	body []string
@@ -114,7 +155,8 @@ type (
 
 func newScreen(source Snapshots, options Options, first *model.Snapshot) *screen {
 	s := &screen{
-		source: source, theme: options.Theme, operator: options.Operator, inviting: options.Inviting, now: first.Time, window: first.Window,
+		source: source, theme: options.Theme, operator: options.Operator, now: first.Time, window: first.Window, bell: options.Bell,
+		past: options.Past, scanner: options.Scanner, stage: options.Stage, storySoFar: options.Story, story: options.Story(), writeNote: options.WriteNote,
 		mode: onKeys, focus: onKeys, filter: textinput.New(), pager: viewport.New(),
 	}
 	s.filter.Prompt, s.filter.CharLimit = " filter: ", 200
@@ -124,10 +166,14 @@ func newScreen(source Snapshots, options Options, first *model.Snapshot) *screen
 }
 
 func (s *screen) Init() tea.Cmd {
-	if s.theme.FollowsBackground {
-		return tea.Batch(s.tick(), s.findUnfinished(), tea.RequestBackgroundColor)
+	cmds := []tea.Cmd{playTick()}
+	if !s.replaying() {
+		cmds = []tea.Cmd{s.tick(), s.findUnfinished()}
 	}
-	return tea.Batch(s.tick(), s.findUnfinished())
+	if s.theme.FollowsBackground {
+		cmds = append(cmds, tea.RequestBackgroundColor)
+	}
+	return tea.Batch(cmds...)
 }
 
 func (s *screen) tick() tea.Cmd {
@@ -149,7 +195,7 @@ func (s *screen) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 			s.theme.Glyphs = glyphs
 		}
 	case tickMsg:
-		s.now, cmd = msg.snapshot.Time, s.tick()
+		s.now, cmd = msg.snapshot.Time, tea.Batch(s.tick(), s.hear(s.storySoFar()))
 		if s.paused || msg.snapshot.Window != s.window || !s.worthShowing(msg.snapshot) {
 			// Only the age has changed.
 			return s, cmd
@@ -159,8 +205,16 @@ func (s *screen) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 		if !s.paused && msg.snapshot.Window == s.window {
 			s.show(msg.snapshot)
 		}
+	case playMsg:
+		return s, tea.Batch(playTick(), s.play())
+	case frameMsg:
+		s.showFrame(msg)
+	case noteMsg:
+		cmd = s.showNote(msg)
+	case playedMsg:
+		s.showPlayed(msg)
 	case frozenMsg:
-		if s.paused {
+		if s.paused && !s.inPast() {
 			s.frozen = msg.snapshots
 			s.showFrozen()
 		}
@@ -190,10 +244,7 @@ func (s *screen) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 func (s *screen) worthShowing(next *model.Snapshot) bool {
 	const cellsPerTick = 1600
 	every := model.Tick * time.Duration(min(max(s.width*s.height/cellsPerTick, 2), 4))
-	sameFindings := slices.EqualFunc(next.Findings, s.snapshot.Findings, func(a, b model.Finding) bool {
-		return a.Kind == b.Kind && a.Node == b.Node && a.Severity == b.Severity
-	})
-	return !sameFindings || len(next.Mitigations) != len(s.snapshot.Mitigations) || !s.snapshot.Settled || next.Time.Sub(s.snapshot.Time) > every-model.Tick/2
+	return !next.SameFindings(s.snapshot) || len(next.Mitigations) != len(s.snapshot.Mitigations) || !s.snapshot.Settled || next.Time.Sub(s.snapshot.Time) > every-model.Tick/2
 }
 
 func (s *screen) show(snapshot *model.Snapshot) {
@@ -217,10 +268,17 @@ func (s *screen) showFrozen() {
 }
 
 func (s *screen) togglePause() tea.Cmd {
-	s.paused, s.frozen = !s.paused, nil
-	if !s.paused {
-		return s.fetch()
+	switch {
+	case s.replaying():
+		s.paused = !s.paused
+		if times := s.past.Times(); !s.paused && s.position(times) == len(times)-1 {
+			return s.goTo(times, 0)
+		}
+		return nil
+	case s.paused:
+		return s.resume()
 	}
+	s.paused = true
 	source := s.source
 	return func() tea.Msg {
 		var msg frozenMsg
@@ -231,7 +289,17 @@ func (s *screen) togglePause() tea.Cmd {
 	}
 }
 
+// resume returns to the present.
+func (s *screen) resume() tea.Cmd {
+	s.paused, s.frozen, s.playhead = false, nil, playhead{}
+	return s.fetch()
+}
+
 func (s *screen) nextWindow() tea.Cmd {
+	if s.inPast() {
+		s.tell("The past is kept only in the live window.")
+		return nil
+	}
 	s.window = windows[(slices.Index(windows, s.window)+1)%len(windows)]
 	if s.paused {
 		s.showFrozen()

@@ -13,6 +13,7 @@ import (
 	"github.com/keyheat/keyheat/actions"
 	"github.com/keyheat/keyheat/actions/journal"
 	"github.com/keyheat/keyheat/internal/escape"
+	"github.com/keyheat/keyheat/internal/live"
 	"github.com/keyheat/keyheat/internal/report"
 	"github.com/keyheat/keyheat/internal/target"
 	"github.com/keyheat/keyheat/model"
@@ -61,8 +62,8 @@ func (f *watchFlags) operator(t *target.Target) (o *actions.Operator, err error)
 	return o, err
 }
 
-func trafficOf(m *model.Model) func(model.Window) *model.Snapshot {
-	return func(window model.Window) *model.Snapshot { return m.Snapshot(time.Now(), window) }
+func trafficOf(feed *live.Feed) func(model.Window) *model.Snapshot {
+	return func(window model.Window) *model.Snapshot { return feed.Snapshot(time.Now(), window) }
 }
 
 // run takes a request along the whole path, on the target that args name.
@@ -73,7 +74,7 @@ func (f *changeFlags) run(ctx context.Context, args []string, request actions.Re
 	}
 	request.DB, o.Progress = max(o.Target.DB, 0), progress
 	if o.ReadOnly {
-		return actions.ErrReadOnly
+		return f.watching.policy.refusal()
 	}
 	if request.Action != actions.Undo && request.Action != actions.Finish {
 		mentionUnfinished(ctx, o)
@@ -81,18 +82,18 @@ func (f *changeFlags) run(ctx context.Context, args []string, request actions.Re
 	if !f.samples || request.Action == actions.Withdraw {
 		return f.carryOut(ctx, o, request)
 	}
-	return f.watching.watch(ctx, o.Target, math.MaxInt64, func(ctx context.Context, m *model.Model) error {
+	return f.watching.watch(ctx, o.Target, math.MaxInt64, func(ctx context.Context, feed *live.Feed) error {
 		wait := time.Duration(0)
 		if options := &f.watching.options; len(options.Sources) > 0 || options.Tap.Wanted() {
 			fmt.Fprintln(os.Stderr, "keyheat: watching the traffic for", sampleFor)
 			wait = sampleFor - model.Tick
 		}
 		select {
-		case <-time.After(time.Until(m.NextSnapshot(time.Now().Add(wait)))):
+		case <-time.After(time.Until(feed.NextSnapshot(time.Now().Add(wait)))):
 		case <-ctx.Done():
 			return errNotConfirmed
 		}
-		o.Traffic = trafficOf(m)
+		o.Traffic = trafficOf(feed)
 		return f.carryOut(ctx, o, request)
 	})
 }

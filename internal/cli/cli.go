@@ -48,8 +48,10 @@ func Run(args []string) int {
 	}
 	root := screenCommand()
 	cobra.EnableCommandSorting = false
-	root.AddCommand(reportCommand(), demoCommand(), actCommand(), warmCommand(), rulesCommand(), journalCommand(),
+	root.AddCommand(reportCommand(), doctorCommand(), replayCommand(), demoCommand(), actCommand(), warmCommand(), rulesCommand(), journalCommand(),
 		recallCommand(actions.Undo, "Take a change back"), recallCommand(actions.Finish, "Complete a change that was interrupted"), keepCommand())
+	config := root.PersistentFlags().String("config", "", "settings `FILE` (default keyheat/config.toml under $XDG_CONFIG_HOME or ~/.config)")
+	root.PersistentPreRunE = func(cmd *cobra.Command, args []string) error { return applySettings(*config, cmd, args) }
 	root.PersistentFlags().Bool("help", false, "print this help")
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.CompletionOptions.HiddenDefaultCmd = true

@@ -1,11 +1,15 @@
 package cli
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
 	"os"
+	"os/signal"
 	"strings"
+	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -25,7 +29,7 @@ func demoCommand() *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use:   "demo",
-		Short: "Watch a local cluster in which a flash sale breaks out",
+		Short: "Watch a local cluster in which a flash sale, or other trouble, breaks out",
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) > 0 {
 				return usage(errors.New("demo starts its own servers, so it takes no address"))
@@ -36,13 +40,12 @@ func demoCommand() *cobra.Command {
 			if err := screen.check(); err != nil {
 				return err
 			}
-			scenario, err := demo.FindScenario(name)
-			if err != nil {
+			if _, err := demo.FindScenario(name); err != nil {
 				return usage(err)
 			}
 			ctx := cmd.Context()
 			fmt.Fprintln(os.Stderr, "keyheat: starting a local cluster of three primaries and three replicas")
-			running, err := demo.Start(ctx, scenario, client.Options{Tap: screen.tap.where, TapToken: screen.options.Tap.Token, Prefix: screen.tap.prefix})
+			running, err := demo.Start(ctx, client.Options{Tap: screen.tap.where, TapToken: screen.options.Tap.Token, Prefix: screen.tap.prefix})
 			if ctx.Err() != nil && err != nil {
 				return nil
 			} else if err != nil {
@@ -55,24 +58,42 @@ func demoCommand() *cobra.Command {
 				if screen.options.Tap, err = screen.tap.resolve(); err != nil {
 					return usage(err)
 				}
-				return showDemo(ctx, &screen, running)
+				return showDemo(ctx, &screen, running, name)
 			}
-			fmt.Println(running.Addr)
-			fmt.Fprintf(os.Stderr, "keyheat: serving until Ctrl-C; watch it with: keyheat %s --tap %s\n", running.Addr, running.Tap)
-			<-ctx.Done()
-			return nil
+			return serveDemo(ctx, running, name)
 		},
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.StringVar(&name, "scenario", demo.ScenarioNames()[0], "`NAME`: "+strings.Join(demo.ScenarioNames(), ", "))
-	flags.BoolVar(&headless, "headless", false, "print the cluster's address and keep serving, with no screen")
+	flags.BoolVar(&headless, "headless", false, "print the cluster's address and keep serving, with no screen; each line of stdin names the next scenario")
 	screen.register(flags)
 	return cmd
 }
 
+func serveDemo(ctx context.Context, running *demo.Demo, scenario string) error {
+	if err := running.Play(ctx, scenario, 0); err != nil {
+		return err
+	}
+	fmt.Println(running.Addr)
+	fmt.Fprintf(os.Stderr, "keyheat: serving until Ctrl-C; watch it with: keyheat %s --tap %s\n", running.Addr, running.Tap)
+	// In the background, reading the terminal would stop the process.
+	signal.Ignore(syscall.SIGTTIN)
+	go func() {
+		for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
+			if name := strings.TrimSpace(lines.Text()); name == "" {
+				continue
+			} else if err := running.Play(ctx, name, 0); err != nil {
+				fmt.Fprintln(os.Stderr, "keyheat:", err)
+			}
+		}
+	}()
+	<-ctx.Done()
+	return nil
+}
+
 // showDemo keeps the demo's changes out of the user's journal, and ends its keepers with it.
-func showDemo(ctx context.Context, screen *screenFlags, running *demo.Demo) error {
+func showDemo(ctx context.Context, screen *screenFlags, running *demo.Demo, scenario string) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	t, err := target.Flags{Argument: running.Addr}.Resolve()
@@ -81,5 +102,14 @@ func showDemo(ctx context.Context, screen *screenFlags, running *demo.Demo) erro
 	}
 	o := &actions.Operator{Target: t, Prefix: screen.options.Tap.Prefix, ReadOnly: screen.options.ReadOnly, Journal: journal.Journal{Dir: running.Dir()}}
 	o.StartKeeper = func(order actions.Order) error { return startKeeper(ctx, o, order) }
-	return screen.show(ctx, ui.Options{Operator: o, Inviting: true})
+	// The first seconds show the calm that it breaks out of.
+	const calmFirst = 4 * time.Second
+	if err := running.Play(ctx, scenario, calmFirst); err != nil {
+		return err
+	}
+	stage := &ui.Stage{Playing: scenario, Play: func(name string) error { return running.Play(ctx, name, 0) }}
+	for _, s := range demo.Scenarios() {
+		stage.Scenarios = append(stage.Scenarios, ui.Scenario{Name: s.Name, Story: s.Story})
+	}
+	return screen.show(ctx, ui.Options{Operator: o, Stage: stage})
 }

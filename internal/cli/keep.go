@@ -82,6 +82,11 @@ func keep(ctx context.Context) error {
 	if err := json.NewDecoder(os.Stdin).Decode(&brief); err != nil {
 		return fmt.Errorf("keep is for keyheat's own use: %w", err)
 	}
+	if p, err := readPolicy(); err != nil {
+		return err
+	} else if p.readOnly {
+		return p.refusal()
+	}
 	t, err := brief.Target.Resolve()
 	if err != nil {
 		return err

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"fmt"
 	"os"
 	"strings"
 	"time"
@@ -10,6 +9,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/keyheat/keyheat/internal/live"
+	"github.com/keyheat/keyheat/internal/recording"
 	"github.com/keyheat/keyheat/model"
 	"github.com/keyheat/keyheat/themes"
 	"github.com/keyheat/keyheat/ui"
@@ -48,25 +49,55 @@ func screenCommand() *cobra.Command {
 	return cmd
 }
 
+// themeFlag is a theme's name, and the colours that the settings give.
+type themeFlag struct {
+	name   string
+	custom *themes.Custom
+}
+
+func (f *themeFlag) Type() string   { return "name" }
+func (f *themeFlag) String() string { return f.name }
+
+func (f *themeFlag) Set(name string) error {
+	f.name = name
+	_, err := themes.Choose(name, &themes.Custom{}, os.Getenv)
+	return err
+}
+
+func (f *themeFlag) register(flags *pflag.FlagSet) {
+	f.name = themes.Auto
+	flags.Var(f, "theme", "`NAME`: "+strings.Join(themes.Names, ", "))
+}
+
+func (f *themeFlag) resolve() (*themes.Theme, error) {
+	theme, err := themes.Choose(f.name, f.custom, os.Getenv)
+	if err != nil {
+		return nil, usage(err)
+	}
+	return theme, nil
+}
+
 // screenFlags are those of the commands that open the live screen.
 type screenFlags struct {
 	watchFlags
-	themeName, window string
-	theme             *themes.Theme
+	look   themeFlag
+	theme  *themes.Theme
+	window string
+	bell   bool
 }
 
 func (f *screenFlags) register(flags *pflag.FlagSet) {
 	f.watchFlags.register(flags)
-	flags.StringVar(&f.themeName, "theme", themes.Auto, "`NAME`: "+strings.Join(themes.Names, ", "))
-	flags.StringVar(&f.window, "window", string(model.Live), "`NAME` of the first window: live, 10s or 60s")
+	f.alerts.register(flags)
+	flags.BoolVar(&f.bell, "bell", true, "ring the terminal's bell when an alert fires")
+	f.look.register(flags)
+	f.window = string(model.Live)
+	flags.Var(&choice{&f.window, "window", []string{string(model.Live), string(model.TenSeconds), string(model.Minute)}}, "window", "`NAME` of the first window: live, 10s or 60s")
 }
 
 func (f *screenFlags) check() (err error) {
-	if f.theme, err = themes.Choose(f.themeName, os.Getenv); err != nil {
-		return usage(err)
-	}
-	if w := model.Window(f.window); w != model.Live && w != model.TenSeconds && w != model.Minute {
-		return usage(fmt.Errorf("there is no window %q: choose live, 10s or 60s", f.window))
+	if f.theme, err = f.look.resolve(); err != nil {
+		return err
 	}
 	return f.watchFlags.check()
 }
@@ -79,12 +110,17 @@ func (f *screenFlags) show(ctx context.Context, options ui.Options) error {
 	}
 	// Long enough for most mistakes to be told without a flash of the screen.
 	const patience = 100 * time.Millisecond
-	f.options.Patient = true
-	return f.watch(ctx, t, patience, func(ctx context.Context, m *model.Model) error {
+	reel := &recording.Reel{}
+	f.options.Patient, f.alerts.reel = true, reel
+	return f.watch(ctx, t, patience, func(ctx context.Context, feed *live.Feed) error {
 		// A change that is under way is finished, even after a hang-up.
 		defer operator.Wait()
-		operator.Traffic, options.Theme, options.Window = trafficOf(m), f.theme, model.Window(f.window)
-		return ui.Run(ctx, m, options)
+		operator.Traffic, options.Theme, options.Window, options.Bell = trafficOf(feed), f.theme, model.Window(f.window), f.bell
+		options.Past, options.Story, options.WriteNote = reel, feed.Story, noteWriter(operator.Journal)
+		if f.options.Scanner != nil {
+			options.Scanner = f.options.Scanner
+		}
+		return ui.Run(ctx, feed, options)
 	})
 }
 

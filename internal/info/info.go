@@ -30,9 +30,15 @@ type Info struct {
 	Commands, Rejected int64
 	// Calls counts by command, as "get" or "object|freq". It is nil without
 	// the commandstats section.
-	Calls         map[string]int64
-	NetIn, NetOut int64
-	Hits, Misses  int64
+	Calls map[string]int64
+	// Micros is the time in each of those, and Errors counts replies by their first word.
+	Micros, Errors map[string]int64
+	// Connected and TurnedAway count connections.
+	Connected, TurnedAway int64
+	// NetReplication is among NetIn and NetOut. Redis 6.2 does not give it.
+	NetReplication int64
+	NetIn, NetOut  int64
+	Hits, Misses   int64
 	// RecentOps and RecentInput are the server's own rates, for a first reading.
 	RecentOps, RecentInput float64
 	// BusySeconds is the main thread's CPU time, if HasCPU.
@@ -45,7 +51,8 @@ type Info struct {
 	Memory, MaxMemory int64
 	EvictionPolicy    string
 	// Databases lists those that hold a key.
-	Databases []int
+	Databases          []int
+	Keys, ExpiringKeys int64
 
 	Replication
 }
@@ -83,6 +90,9 @@ func (i *Info) Server() string {
 	v := i.Version
 	return name + strconv.Itoa(v[0]) + "." + strconv.Itoa(v[1]) + "." + strconv.Itoa(v[2])
 }
+
+// HasLFU reports whether the eviction policy keeps a counter of each key's use.
+func (i *Info) HasLFU() bool { return strings.HasSuffix(i.EvictionPolicy, "lfu") }
 
 // Parse reads one or more INFO replies joined together. Fields that it does
 // not know or cannot read are passed over.
@@ -122,6 +132,12 @@ func Parse(text string) *Info {
 			i.NetIn = integer(value)
 		case "total_net_output_bytes":
 			i.NetOut = integer(value)
+		case "total_net_repl_input_bytes", "total_net_repl_output_bytes":
+			i.NetReplication += integer(value)
+		case "total_connections_received":
+			i.Connected = integer(value)
+		case "rejected_connections":
+			i.TurnedAway = integer(value)
 		case "keyspace_hits":
 			i.Hits = integer(value)
 		case "keyspace_misses":
@@ -192,12 +208,18 @@ func Parse(text string) *Info {
 func (i *Info) parseListEntry(name, value string) {
 	if command, ok := strings.CutPrefix(name, "cmdstat_"); ok {
 		if i.Calls == nil {
-			i.Calls = map[string]int64{}
+			i.Calls, i.Micros = map[string]int64{}, map[string]int64{}
 		}
-		i.Calls[command] = integer(subfield(value, "calls"))
+		i.Calls[command], i.Micros[command] = integer(subfield(value, "calls")), integer(subfield(value, "usec"))
 		i.Rejected += integer(subfield(value, "rejected_calls"))
+	} else if code, ok := strings.CutPrefix(name, "errorstat_"); ok {
+		if i.Errors == nil {
+			i.Errors = map[string]int64{}
+		}
+		i.Errors[code] = integer(subfield(value, "count"))
 	} else if db, ok := strings.CutPrefix(name, "db"); ok && strings.HasPrefix(value, "keys=") {
 		i.Databases = append(i.Databases, int(integer(db)))
+		i.Keys, i.ExpiringKeys = i.Keys+integer(subfield(value, "keys")), i.ExpiringKeys+integer(subfield(value, "expires"))
 	} else if strings.HasPrefix(name, "slave") && strings.HasPrefix(value, "ip=") {
 		// Port 0 is a tool that reads the replication stream, not a server.
 		if port := subfield(value, "port"); integer(port) > 0 {

@@ -4,6 +4,8 @@ package keyspec
 
 import (
 	"bytes"
+	"crypto/sha1"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -72,6 +74,25 @@ func (c *Command) ReturnsWholeValue(args [][]byte) bool {
 		return len(args) > 3 && string(args[2]) == "0" && string(args[3]) == "-1"
 	}
 	return false
+}
+
+// UsesPartOfString reports whether the command may use a string without moving all of it.
+func (c *Command) UsesPartOfString() bool {
+	switch c.Name {
+	case "GETRANGE", "SUBSTR", "SETRANGE", "STRLEN", "APPEND", "GETBIT", "SETBIT", "BITCOUNT", "BITPOS", "BITFIELD", "BITFIELD_RO",
+		"PFADD", "PFCOUNT", "EXISTS", "TYPE", "TOUCH", "TTL", "PTTL", "EXPIRE", "PEXPIRE", "EXPIREAT", "PEXPIREAT":
+		return true
+	}
+	return false
+}
+
+// Script names what the command runs, given its first argument: a SHA1, or a function.
+func (c *Command) Script(argument []byte) string {
+	const longestName = 128
+	if c.Name == "EVAL" || c.Name == "EVAL_RO" {
+		return fmt.Sprintf("%x", sha1.Sum(argument))
+	}
+	return string(argument[:min(len(argument), longestName)])
 }
 
 // Subcommand returns the subcommand of that name, or c if there is none.

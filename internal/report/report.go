@@ -2,7 +2,6 @@
 package report
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -10,17 +9,24 @@ import (
 	"slices"
 	"time"
 
+	"github.com/keyheat/keyheat/actions/journal"
+	"github.com/keyheat/keyheat/internal/live"
 	"github.com/keyheat/keyheat/internal/units"
 	"github.com/keyheat/keyheat/model"
 )
 
 // Options says what to print.
 type Options struct {
-	// Duration is how long to watch. With Follow, 0 is until ctx ends.
-	Duration time.Duration
-	Top      int
-	JSON     bool
-	Follow   bool
+	// Duration is how long to watch. With Follow or Scan, 0 is until ctx or the scan ends.
+	Duration       time.Duration
+	Top            int
+	Sort           model.Ranking
+	JSON, Markdown bool
+	Follow         bool
+	// Scan is set if one of the LFU counters has been started.
+	Scan bool
+	// Changes lists those that belong in a note on the snapshot.
+	Changes func(*model.Snapshot) []*journal.Entry
 	// Progress gets a line that is redrawn if ProgressInPlace, and else printed once.
 	Progress        io.Writer
 	ProgressInPlace bool
@@ -29,40 +35,66 @@ type Options struct {
 // Outcome is what the printed snapshots showed.
 type Outcome struct{ Hot, Blind bool }
 
-// Run watches the model and prints to out. If ctx ends early, the report covers
+// Run watches the feed and prints to out. If ctx ends early, the report covers
 // the time so far.
-func Run(ctx context.Context, m *model.Model, out io.Writer, options Options) (Outcome, error) {
+func Run(ctx context.Context, feed *live.Feed, out io.Writer, options Options) (outcome Outcome, err error) {
 	if options.Follow {
-		return follow(ctx, m, out, options)
+		return follow(ctx, feed, out, options)
 	}
-	if !options.ProgressInPlace {
-		fmt.Fprintf(options.Progress, "keyheat: watching for %s\n", options.Duration)
+	options.watch(ctx, feed)
+	snapshot, story := feed.Snapshot(time.Now(), model.Whole), feed.Story()
+	snapshot.Events = story.Events
+	if outcome.note(snapshot); options.Markdown {
+		_, err = io.WriteString(out, Note(story, snapshot, options.Changes(snapshot), options.Top))
+		return outcome, err
 	}
-	// The snapshots on the way tell the model whose facts and clients to follow.
-	began := time.Now()
-	for snapshot := range snapshots(ctx, m, model.Whole, options.Duration) {
-		if options.ProgressInPlace {
-			fmt.Fprintf(options.Progress, "\r\x1b[Kkeyheat: watching, %.0fs of %s, cost %s",
-				time.Since(began).Seconds(), options.Duration, units.FinePercent(snapshot.Cost))
-		}
-	}
-	if options.ProgressInPlace {
-		fmt.Fprint(options.Progress, "\r\x1b[K")
-	}
-	var outcome Outcome
-	err := options.print(out, m.Snapshot(time.Now(), model.Whole), &outcome)
-	return outcome, err
+	return outcome, options.print(out, snapshot)
 }
 
-func follow(ctx context.Context, m *model.Model, out io.Writer, options Options) (outcome Outcome, err error) {
+// watch takes snapshots on the way, which tell the model whose facts and clients to follow.
+func (o Options) watch(ctx context.Context, feed *live.Feed) {
+	erase := ""
+	switch {
+	case o.ProgressInPlace:
+		erase = "\r\x1b[K"
+		defer fmt.Fprint(o.Progress, erase)
+	case o.Duration == 0:
+		fmt.Fprintln(o.Progress, "keyheat: scanning the LFU counters; Ctrl-C reports what was found so far")
+	default:
+		fmt.Fprintf(o.Progress, "keyheat: watching for %s\n", o.Duration)
+	}
+	began, warned := time.Now(), false
+	for snapshot := range snapshots(ctx, feed, model.Whole, o.Duration) {
+		progress := fmt.Sprintf("watching, %.0fs of %s", time.Since(began).Seconds(), o.Duration)
+		if scan := snapshot.Scan; scan != nil {
+			if o.Duration == 0 && scan.State != model.Scanning && time.Since(began) > time.Second {
+				return
+			}
+			if warning := snapshot.ScanWarning(); warning != "" && !warned {
+				warned = true
+				fmt.Fprintf(o.Progress, "%skeyheat: %s Ctrl-C ends it.\n", erase, warning)
+			}
+			progress = scan.Text()
+		}
+		if o.ProgressInPlace {
+			fmt.Fprintf(o.Progress, "%skeyheat: %s (cost %s)", erase, progress, units.FinePercent(snapshot.Cost))
+		}
+	}
+}
+
+func follow(ctx context.Context, feed *live.Feed, out io.Writer, options Options) (outcome Outcome, err error) {
 	var printed time.Time
-	for snapshot := range snapshots(ctx, m, model.Live, options.Duration) {
+	for snapshot := range snapshots(ctx, feed, model.Live, options.Duration) {
 		// People cannot read four tables a second.
 		if !options.JSON && (!snapshot.Settled || snapshot.Time.Sub(printed) < time.Second-model.Tick/2) {
 			continue
 		}
-		printed = snapshot.Time
-		if err := options.print(out, snapshot, &outcome); err != nil {
+		// It has the events of the snapshots that were passed over, too.
+		shown := *snapshot
+		shown.Events = slices.DeleteFunc(slices.Clone(feed.Story().Events), func(e model.Event) bool { return !e.Time.After(printed) || e.Time.After(shown.Time) })
+		printed = shown.Time
+		outcome.note(&shown)
+		if err := options.print(out, &shown); err != nil {
 			return outcome, err
 		}
 	}
@@ -70,47 +102,40 @@ func follow(ctx context.Context, m *model.Model, out io.Writer, options Options)
 }
 
 // snapshots yields one for each tick of the duration, which if 0 has no end.
-func snapshots(ctx context.Context, m *model.Model, window model.Window, duration time.Duration) func(func(*model.Snapshot) bool) {
+func snapshots(ctx context.Context, feed *live.Feed, window model.Window, duration time.Duration) func(func(*model.Snapshot) bool) {
 	return func(yield func(*model.Snapshot) bool) {
 		began := time.Now()
-		for next := m.NextSnapshot(began.Add(model.Tick / 2)); ; next = m.NextSnapshot(time.Now()) {
+		for next := feed.NextSnapshot(began.Add(model.Tick / 2)); ; next = feed.NextSnapshot(time.Now()) {
 			select {
 			case <-ctx.Done():
 				return
 			case <-time.After(time.Until(next)):
 			}
-			if !yield(m.Snapshot(time.Now(), window)) || duration > 0 && next.Sub(began) > duration-model.Tick/2 {
+			if !yield(feed.Snapshot(time.Now(), window)) || duration > 0 && next.Sub(began) > duration-model.Tick/2 {
 				return
 			}
 		}
 	}
 }
 
-func (o Options) print(out io.Writer, snapshot *model.Snapshot, outcome *Outcome) error {
-	outcome.Hot = outcome.Hot || snapshot.Has(model.ReadHot, model.WriteHot)
-	outcome.Blind = snapshot.Has(model.Blind)
+func (o *Outcome) note(s *model.Snapshot) {
+	o.Hot = o.Hot || slices.ContainsFunc(s.Findings, func(f model.Finding) bool { return f.Key != nil })
+	o.Blind = s.Has(model.Blind)
+}
 
-	shown := *snapshot
-	shown.Keys = leading(shown.Keys, o.Top)
+func (o Options) print(out io.Writer, snapshot *model.Snapshot) error {
+	shown := snapshot.Leading(o.Top, o.Top, o.Sort)
 	if o.JSON {
 		encoder := json.NewEncoder(out)
 		encoder.SetEscapeHTML(false)
-		return encoder.Encode(&shown)
+		return encoder.Encode(shown)
 	}
-	text := Text(&shown)
+	text := Text(shown)
 	if o.Follow {
 		text += "\n"
+	} else {
+		text += advice(shown) + groups(shown)
 	}
 	_, err := io.WriteString(out, text)
 	return err
-}
-
-// leading returns the top rows by demand, so that a key which applications
-// serve themselves is not missed. They stay in the order of their rates.
-func leading(rows []model.Row, top int) []model.Row {
-	rows = slices.Clone(rows)
-	slices.SortStableFunc(rows, func(a, b model.Row) int { return cmp.Compare(b.Demand(), a.Demand()) })
-	rows = rows[:min(len(rows), top)]
-	slices.SortStableFunc(rows, func(a, b model.Row) int { return cmp.Compare(b.Ops, a.Ops) })
-	return rows
 }

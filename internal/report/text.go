@@ -23,7 +23,7 @@ func Text(s *model.Snapshot) string {
 		cost += " (over budget, being repaid)"
 	}
 	fmt.Fprintf(&out, "keyheat  %s  %s  %s\n", s.Target, s.TopologyText(), s.Time.Format(time.RFC3339))
-	fmt.Fprintf(&out, "%s over %s, cost %s, age %s\n\n", s.SourcesText(), units.Millis(1000*s.Seconds), cost, units.Millis(s.AgeMs))
+	fmt.Fprintf(&out, "%s over %s, cost %s, age %s\n\n", model.SourcesText(s.Sources), units.Millis(1000*s.Seconds), cost, units.Millis(s.AgeMs))
 
 	fmt.Fprintf(&out, "%s  %s\n", s.Headline(), s.Verdict)
 	for _, f := range s.Findings[min(len(s.Findings), 1):] {
@@ -31,6 +31,11 @@ func Text(s *model.Snapshot) string {
 	}
 	for _, limit := range s.Limits {
 		fmt.Fprintf(&out, "limit: %s\n", limit.Text())
+	}
+	for _, e := range s.Events {
+		if e.IsAlert() || e.Name == model.OwnTrouble {
+			fmt.Fprintf(&out, "%s %s: %s\n", clock(e.Time), e.Title(), e.Text)
+		}
 	}
 
 	writeTable(&out, "NODE,ROLE,STATE,OPS/S,CPU,NET IN,NET OUT,CLIENTS,MEMORY,HITS,LATENCY,LAG,SKEW", s.Nodes, nodeCells)
@@ -42,7 +47,7 @@ func Text(s *model.Snapshot) string {
 	}
 	rows = model.UnderOriginals(rows, func(model.Key) bool { return true })
 	// The name comes last, where neither its length nor its script can upset the columns.
-	const keyTitles = "OPS/S,+-,SHARE,WRITE,TYPE,SIZE,TTL,NODE,DB,,KEY"
+	const keyTitles = "OPS/S,+-,SHARE,WRITE,BYTES,CPU,TYPE,SIZE,TTL,NODE,DB,,KEY"
 	if s.Tap == nil {
 		writeTable(&out, keyTitles, rows, keyCells)
 		return out.String()
@@ -97,7 +102,7 @@ func keyCells(r *model.Row) []string {
 		hot = "copy"
 	}
 	return []string{
-		units.Count(r.Ops), r.MarginText(), units.Percent(r.Share), units.Percent(r.WriteFraction),
+		r.OpsText(), r.MarginText(), units.Percent(r.Share), units.Percent(r.WriteFraction), r.BandwidthText(), r.CPUText(),
 		cmp.Or(string(r.Type), units.Unknown), r.SizeText(), r.TTLText(), r.Node, strconv.Itoa(r.DB), hot, r.Brief(longestName),
 	}
 }

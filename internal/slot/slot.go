@@ -22,11 +22,18 @@ var crcTable = func() (table [256]uint16) {
 	return table
 }()
 
-// Of hashes the key's tag: the text between its first { and the next }. If that
-// is empty or unclosed, it hashes the whole key.
-func Of(key string) int {
+// Tag is the text between the key's first { and the next }, or empty if it has no such pair.
+func Tag(key string) string {
 	_, rest, _ := strings.Cut(key, "{")
-	if tag, _, closed := strings.Cut(rest, "}"); closed && tag != "" {
+	if tag, _, closed := strings.Cut(rest, "}"); closed {
+		return tag
+	}
+	return ""
+}
+
+// Of hashes the key's tag, or if that is empty the whole key.
+func Of(key string) int {
+	if tag := Tag(key); tag != "" {
 		key = tag
 	}
 	var crc uint16

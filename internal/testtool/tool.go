@@ -20,12 +20,15 @@ import (
 
 var binary string
 
+// policyInFolder has keyheat read the machine's policy from the folder that it runs in.
+const policyInFolder = "-X github.com/keyheat/keyheat/internal/cli.policyPath=policy.toml"
+
 // Main builds keyheat, runs the tests and exits. The tests are in a folder of internal.
 func Main(m *testing.M, buildFlags ...string) {
 	dir, err := os.MkdirTemp("", "keyheat-test-")
 	if err == nil {
 		binary = filepath.Join(dir, "keyheat")
-		build := exec.Command("go", slices.Concat([]string{"build", "-o", binary}, buildFlags, []string{"."})...)
+		build := exec.Command("go", slices.Concat([]string{"build", "-o", binary, "-ldflags", policyInFolder}, buildFlags, []string{"."})...)
 		build.Dir, build.Stderr = filepath.Join("..", ".."), os.Stderr
 		err = build.Run()
 	}
@@ -44,7 +47,7 @@ func Main(m *testing.M, buildFlags ...string) {
 func Command(t testing.TB, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(t.Context(), binary, args...)
 	cmd.Env = append(os.Environ(), "REDISCLI_AUTH=", "KEYHEAT_SENTINEL_AUTH=", "KEYHEAT_TAP_TOKEN=", "NO_COLOR=", "LC_ALL=C.UTF-8", "TERM=xterm-256color",
-		"XDG_STATE_HOME="+StateHome(t))
+		"KEYHEAT_WEBHOOK=", "XDG_STATE_HOME="+StateHome(t), "XDG_CONFIG_HOME="+StateHome(t))
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	cmd.WaitDelay = 10 * time.Second
 	return cmd

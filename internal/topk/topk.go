@@ -20,6 +20,9 @@ type Entry[V any] struct {
 
 // Summary tracks up to a fixed number of items, each known by a well-mixed hash.
 type Summary[V any] struct {
+	// Evicted, if set, sees each entry that has to make room.
+	Evicted func(*Entry[V])
+
 	capacity int
 	entries  []Entry[V]
 	// order holds the positions in entries: first the live ones, then the free.
@@ -108,6 +111,8 @@ func (s *Summary[V]) evict() {
 			*s.slot(entry.ID) = position + 1
 			s.order[i], s.order[kept] = s.order[kept], position
 			kept++
+		} else if s.Evicted != nil {
+			s.Evicted(entry)
 		}
 	}
 	s.live = kept

@@ -99,8 +99,11 @@ func (r *Roster) parseClusterNodes(text, asked string) (view clusterView) {
 		if slices.Contains(flags, "myself") {
 			view.self = addr
 		}
-		view.slots = append(view.slots, parseSlots(fields[firstSlotField:], addr)...)
-		view.members = append(view.members, Member{addr, !slices.Contains(flags, "master")})
+		member := Member{Addr: addr, Replica: !slices.Contains(flags, "master"), ID: escape.Text(fields[0])}
+		for _, served := range parseSlots(fields[firstSlotField:], addr) {
+			view.slots, member.Slots = append(view.slots, served), member.Slots+served.last-served.first+1
+		}
+		view.members = append(view.members, member)
 	}
 	return view
 }

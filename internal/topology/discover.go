@@ -28,6 +28,9 @@ const (
 type Member struct {
 	Addr    string
 	Replica bool
+	// ID and Slots are a cluster node's name, and how many slots it serves.
+	ID    string
+	Slots int
 }
 
 // Discover asks the target's address what it is part of. It may teach the target

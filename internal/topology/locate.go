@@ -50,7 +50,7 @@ func (r *Roster) PrimaryOf(key string) string {
 	// After a failover the old primary is listed too, but has not been heard as lately.
 	best := r.target.Addr
 	for addr, e := range r.entries {
-		if known := r.entries[best]; !e.replica && e.aliasOf == "" && (known == nil || known.replica || e.seen.After(known.seen)) {
+		if known := r.entries[best]; !e.Replica && e.aliasOf == "" && (known == nil || known.Replica || e.seen.After(known.seen)) {
 			best = addr
 		}
 	}
@@ -96,7 +96,7 @@ func (r *Roster) Identify(addr, runID string) (node string, foreign bool) {
 		return addr, false
 	}
 	for _, e := range r.entries {
-		foreign = foreign && (e.runID != "" || e.replica)
+		foreign = foreign && (e.runID != "" || e.Replica)
 	}
 	return "", foreign
 }

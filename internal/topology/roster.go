@@ -39,7 +39,7 @@ type Roster struct {
 }
 
 type entry struct {
-	replica bool
+	Member
 	// seen is when the node was last listed or, with no list to go by, heard.
 	seen                        time.Time
 	runID, formerRunID, history string
@@ -58,10 +58,10 @@ func (r *Roster) Members() (Kind, []Member) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	var members []Member
-	for addr, e := range r.entries {
+	for _, e := range r.entries {
 		if original := r.entries[e.aliasOf]; original == nil || original.runID != e.runID {
 			e.aliasOf = ""
-			members = append(members, Member{addr, e.replica})
+			members = append(members, e.Member)
 		}
 	}
 	switch {
@@ -91,7 +91,7 @@ func (r *Roster) mention(member Member, now time.Time) *entry {
 			r.entries[member.Addr] = e
 		}
 	}
-	e.replica, e.seen = member.Replica, now
+	e.Member, e.seen = member, now
 	return e
 }
 
@@ -107,7 +107,7 @@ func (r *Roster) Hear(addr string, node *info.Info, now time.Time) {
 		return
 	}
 
-	e := r.mention(Member{addr, node.IsReplica}, now)
+	e := r.mention(Member{Addr: addr, Replica: node.IsReplica}, now)
 	if e.runID != node.RunID {
 		for other, known := range r.entries {
 			if known.runID == node.RunID && known.aliasOf == "" && node.RunID != "" {
@@ -119,11 +119,11 @@ func (r *Roster) Hear(addr string, node *info.Info, now time.Time) {
 	e.history = node.History
 
 	for _, replica := range node.Replicas {
-		r.mention(Member{replica, true}, now)
+		r.mention(Member{Addr: replica, Replica: true}, now)
 	}
 	// The replica may know its primary by another name than the user does.
 	if node.IsReplica && !r.hasPrimaryOf(node.History) {
-		r.mention(Member{net.JoinHostPort(node.PrimaryHost, node.PrimaryPort), false}, now)
+		r.mention(Member{Addr: net.JoinHostPort(node.PrimaryHost, node.PrimaryPort)}, now)
 	}
 	maps.DeleteFunc(r.entries, func(addr string, e *entry) bool {
 		return addr != r.target.Addr && now.Sub(e.seen) > silentReplicaStays
@@ -132,6 +132,6 @@ func (r *Roster) Hear(addr string, node *info.Info, now time.Time) {
 
 func (r *Roster) hasPrimaryOf(history string) bool {
 	return slices.ContainsFunc(slices.Collect(maps.Values(r.entries)), func(e *entry) bool {
-		return !e.replica && e.history == history
+		return !e.Replica && e.history == history
 	})
 }

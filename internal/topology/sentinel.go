@@ -73,7 +73,7 @@ func (r *Roster) refreshFromSentinel(ctx context.Context, client *redis.Client) 
 	}
 	members := []Member{{Addr: sentinelRecord(master.Val()).addr()}}
 	for _, replica := range replicas {
-		members = append(members, Member{replica.addr(), true})
+		members = append(members, Member{Addr: replica.addr(), Replica: true})
 	}
 	r.replace(members, time.Now())
 

@@ -61,3 +61,29 @@ func (b *Budget) settle(now time.Time) {
 }
 
 func (b *Budget) earnedIn(d time.Duration) time.Duration { return time.Duration(b.rate * float64(d)) }
+
+// Pace holds a chore to a share of a budget. The zero value is due.
+type Pace struct{ next time.Time }
+
+// Due reports whether the chore may run now.
+func (p *Pace) Due(b *Budget) bool {
+	now := time.Now()
+	return !now.Before(p.next) && b.Pause(now) == 0
+}
+
+// Run runs the chore, and then rests it for the least time, or for as long as its cost demands.
+func (p *Pace) Run(b *Budget, share float64, least time.Duration, chore func()) {
+	began, spent := time.Now(), b.Spent()
+	chore()
+	if p.next.Before(began) {
+		p.next = began
+	}
+	p.next = p.next.Add(max(least, time.Duration(float64(b.Spent()-spent)/(share*b.Limit()))))
+}
+
+// Rest puts the chore off for at least that long.
+func (p *Pace) Rest(length time.Duration) {
+	if next := time.Now().Add(length); next.After(p.next) {
+		p.next = next
+	}
+}

@@ -2,6 +2,7 @@ package link
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -63,11 +64,15 @@ func (l *Link) Forget() {
 	l.Commands.Forget()
 }
 
-// Limits lists the features that are lost.
+// DeniedFeatures lists those whose last use was refused.
+func (l *Link) DeniedFeatures() []Feature {
+	return slices.SortedFunc(maps.Keys(l.denials), func(a, b Feature) int { return cmp.Compare(a.Command, b.Command) })
+}
+
+// Limits says what is lost with them.
 func (l *Link) Limits() (limits []model.Limit) {
-	for _, d := range l.denials {
-		limits = append(limits, d.limit)
+	for _, f := range l.DeniedFeatures() {
+		limits = append(limits, l.denials[f].limit)
 	}
-	slices.SortFunc(limits, func(a, b model.Limit) int { return cmp.Compare(a.Lost, b.Lost) })
 	return limits
 }

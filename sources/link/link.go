@@ -6,7 +6,9 @@ package link
 import (
 	"context"
 	"errors"
+	"maps"
 	"net"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -19,8 +21,12 @@ import (
 // Own is keyheat's part in a node's cumulative counters.
 type Own struct {
 	Commands, Hits, Misses int64
-	NetIn, NetOut          int64
+	NetIn, NetOut, Dials   int64
+	// Calls counts by a command's first word in lower case, and Errors by a refusal's.
+	Calls, Errors map[string]int64
 }
+
+const maxErrorCodes = 64
 
 // Link is the way to one node.
 type Link struct {
@@ -35,14 +41,16 @@ type Link struct {
 
 	client  *redis.Client
 	own     Own
+	state   state
 	denials map[Feature]denial
 	// go-redis dials on a goroutine of its own.
-	sent, received, unpaidDials atomic.Int64
+	sent, received, dials, unpaidDials atomic.Int64
 }
 
 // New returns a link that connects when it is first used.
 func New(t *target.Target, addr string, budget float64) *Link {
 	l := &Link{Addr: addr, Target: t, Budget: NewBudget(budget, time.Now()), denials: map[Feature]denial{}}
+	l.own.Calls, l.own.Errors = map[string]int64{}, map[string]int64{}
 	options := t.ClientOptions(addr, t.Login)
 	options.Dialer = func(ctx context.Context, _, _ string) (net.Conn, error) { return l.Dial(ctx) }
 	options.OnConnect = func(ctx context.Context, conn *redis.Conn) error {
@@ -64,6 +72,7 @@ func (l *Link) Dial(ctx context.Context) (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
+	l.dials.Add(1)
 	l.unpaidDials.Add(1)
 	return &meteredConn{conn, l}, nil
 }
@@ -85,8 +94,11 @@ func (l *Link) Do(ctx context.Context, cmds ...redis.Cmder) error {
 	}
 	ran := 0
 	for _, cmd := range cmds {
-		if _, refused := target.Refusal(cmd.Err()); !refused {
+		if words, refused := target.Refusal(cmd.Err()); !refused {
 			ran++
+			l.CountCall(cmd.Name())
+		} else if code, _, _ := strings.Cut(words, " "); len(l.own.Errors) < maxErrorCodes {
+			l.own.Errors[code]++
 		}
 	}
 	l.ChargeExchange(ran, l.received.Load()-before)
@@ -101,6 +113,9 @@ func (l *Link) ChargeExchange(commands int, replyBytes int64) {
 	l.Budget.Charge(cost, time.Now())
 }
 
+// CountCall notes the name of a command that did not go through Do.
+func (l *Link) CountCall(name string) { l.own.Calls[strings.ToLower(name)]++ }
+
 // CountLookup notes a command that the server counts as a hit or a miss.
 func (l *Link) CountLookup(hit bool) {
 	if hit {
@@ -113,16 +128,18 @@ func (l *Link) CountLookup(hit bool) {
 // Own returns keyheat's part in the node's counters so far.
 func (l *Link) Own() Own {
 	own := l.own
-	own.NetIn, own.NetOut = l.sent.Load(), l.received.Load()
+	own.NetIn, own.NetOut, own.Dials = l.sent.Load(), l.received.Load(), l.dials.Load()
+	own.Calls, own.Errors = maps.Clone(own.Calls), maps.Clone(own.Errors)
 	return own
 }
 
-var commandInfo = Feature{"COMMAND", "keys of renamed and module commands are not seen", "+command"}
+// CommandInfo is the feature that LearnCommands needs.
+var CommandInfo = Feature{"COMMAND", "keys of renamed and module commands are not seen", "+command"}
 
 // LearnCommands asks the node about the commands that were met since the last call.
 func (l *Link) LearnCommands(ctx context.Context) {
 	names := l.Commands.Pending()
-	if !l.Allowed(commandInfo) {
+	if !l.Allowed(CommandInfo) {
 		for _, name := range names {
 			l.Commands.Learn(name, nil)
 		}
@@ -138,7 +155,7 @@ func (l *Link) LearnCommands(ctx context.Context) {
 		return
 	}
 	for i, reply := range replies {
-		if l.Note(commandInfo, reply.Err()) || target.Forbidden(reply.Err()) {
+		if l.Note(CommandInfo, reply.Err()) || target.Forbidden(reply.Err()) {
 			l.Commands.Learn(names[i], reply.Val())
 		}
 	}

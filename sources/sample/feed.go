@@ -35,6 +35,7 @@ type feed struct {
 	line       line
 	lastMicros int64
 	client     []byte // of the latest line outside a script
+	script     string // that the latest such line runs
 	run        int
 	keys       []keyspec.Key
 	names      []byte // holds the batch's keys and clients
@@ -69,6 +70,12 @@ func (f *feed) add(text []byte, cut int) {
 	if len(l.args) > 1 {
 		command = command.Subcommand(l.args[1])
 	}
+	if !inScript {
+		f.script = ""
+	}
+	if command.RunsScript() && len(l.args) > 1 {
+		f.script = command.Script(appendUnescaped(nil, l.args[1]))
+	}
 	isOp := command.IsOp(f.server.IsReplica && !f.server.Writable)
 	// Without commandstats, the total that scales the sample holds everything.
 	if isOp || f.server.Calls == nil {
@@ -93,11 +100,12 @@ func (f *feed) charge(kept, cut int) {
 // fromPrimary goes by the port, since the replica may know its primary by name.
 // No client's connection comes from the port that a server listens on.
 func (f *feed) fromPrimary() bool {
-	_, port := splitClient(f.client)
+	_, port := SplitClient(f.client)
 	return f.server.IsReplica && string(port) == f.server.PrimaryPort
 }
 
-func splitClient(client []byte) (host, port []byte) {
+// SplitClient takes a client's address as the server writes it.
+func SplitClient(client []byte) (host, port []byte) {
 	colon := bytes.LastIndexByte(client, ':')
 	if colon < 0 || bytes.HasPrefix(client, []byte("unix:")) {
 		return client, nil
@@ -120,11 +128,11 @@ func (f *feed) addAccesses(command *keyspec.Command, inScript bool, cut int) {
 		})
 		f.keys = slices.CompactFunc(f.keys, func(a, b keyspec.Key) bool { return bytes.Equal(l.args[a.Index], l.args[b.Index]) })
 	}
-	host, _ := splitClient(f.client)
+	host, _ := SplitClient(f.client)
 	for _, key := range f.keys {
 		f.batch.Accesses = append(f.batch.Accesses, model.Access{
 			Key: f.keep(appendUnescaped(f.names, l.args[key.Index])), DB: l.db,
-			Command: command.Name, Client: f.client, Caller: host, Run: f.run,
+			Command: command.Name, Client: f.client, Caller: host, Script: f.script, Run: f.run,
 			RequestBytes: (l.plain + l.escaped + cut) / len(f.keys),
 			Write:        key.Write, InScript: inScript, WholeValue: command.ReturnsWholeValue(l.args),
 		})

@@ -91,7 +91,7 @@ func (s *Sampler) Observe(load Load, now time.Time) {
 
 // Status says why the node's traffic cannot be seen, if it cannot.
 func (s *Sampler) Status(now time.Time) (blind string) {
-	if limit, denied := s.link.Denied(monitorFeature); denied {
+	if limit, denied := s.link.Denied(MonitorFeature); denied {
 		return "MONITOR is refused; " + limit.Mend
 	}
 	for _, reason := range []string{s.unsafe(), s.hold, s.failure} {
@@ -110,7 +110,7 @@ func (s *Sampler) Status(now time.Time) (blind string) {
 func (s *Sampler) Due(now time.Time) (due time.Time, wanted bool) {
 	// Even an idle node is tried once, to learn whether it can be sampled.
 	idle := s.pacer.idle() && s.guards != nil && s.unsafe() == ""
-	if idle || s.hold != "" || !s.link.Allowed(monitorFeature) || s.link.Budget.Allowance(now) == 0 {
+	if idle || s.hold != "" || !s.link.Allowed(MonitorFeature) || s.link.Budget.Allowance(now) == 0 {
 		return due, false
 	}
 	if due = s.plan(now).due; due.Before(s.retry) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -17,8 +18,10 @@ const (
 	channel    = "keyheat:sample"
 )
 
+// MonitorFeature is what a burst cannot do without.
+var MonitorFeature = link.Feature{Command: "MONITOR", Lost: "keys cannot be sampled", ACL: "+monitor"}
+
 var (
-	monitorFeature   = link.Feature{Command: "MONITOR", Lost: "keys cannot be sampled", ACL: "+monitor"}
 	waitFeature      = link.Feature{Command: "WAIT", Lost: "the server cannot end a burst by itself", ACL: "+wait"}
 	subscribeFeature = link.Feature{Command: "SUBSCRIBE", Lost: "no buffer limit backs a burst up", ACL: "+subscribe &keyheat:*"}
 	resetFeature     = link.Feature{Command: "RESET", Lost: "every burst needs a new connection", ACL: "+reset"}
@@ -132,7 +135,14 @@ func (s *session) exchange(cmds ...command) error {
 		return nil
 	}
 	defer s.charge()
+	s.count(cmds)
 	return s.conn.roundTrip(cmds...)
+}
+
+func (s *session) count(cmds []command) {
+	for _, cmd := range cmds {
+		s.link.CountCall(cmd[0])
+	}
 }
 
 func (s *session) charge() {
@@ -162,6 +172,7 @@ func (s *session) burst(length time.Duration, onLine func(text []byte, cut int))
 	// The server wakes twice.
 	defer s.charge()
 	s.charge()
+	s.count(slices.Concat(begin, after))
 	s.conn.onLine = onLine
 	if err := s.conn.send(begin...); err != nil {
 		return err
@@ -171,7 +182,7 @@ func (s *session) burst(length time.Duration, onLine func(text []byte, cut int))
 		return err
 	}
 	monitorErr := s.conn.reply()
-	if !s.link.Note(monitorFeature, monitorErr) && !target.Forbidden(monitorErr) {
+	if !s.link.Note(MonitorFeature, monitorErr) && !target.Forbidden(monitorErr) {
 		return monitorErr
 	}
 	// Reading on after a denial keeps the count of keyheat's own commands right.

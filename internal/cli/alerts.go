@@ -1,0 +1,81 @@
+package cli
+
+import (
+	"fmt"
+	"math"
+	"os"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/keyheat/keyheat/internal/live"
+	"github.com/keyheat/keyheat/internal/recording"
+	"github.com/keyheat/keyheat/internal/timeline"
+	"github.com/keyheat/keyheat/internal/webhook"
+)
+
+// alertFlags say what sounds an alert, and where alerts and snapshots go.
+type alertFlags struct {
+	timeline.Alerts
+	webhook, record string
+	recordLimit     float64
+	// reel is the screen's, to step back through.
+	reel *recording.Reel
+}
+
+func (f *alertFlags) register(flags *pflag.FlagSet) {
+	f.Hold, f.recordLimit, f.webhook = 5*time.Second, 200e6, os.Getenv("KEYHEAT_WEBHOOK")
+	endless := math.MaxFloat64
+	flags.Var(&number{&f.Ops, "", 1, 0, endless}, "alert-ops", "alert on a key with this many `OPS`/s, as well as on critical findings")
+	flags.Var(&number{&f.Share, "%", 0.01, 0, 100}, "alert-share", "alert on a key with this `PERCENT` of its node, given --hot-min-ops")
+	flags.Var(&number{&f.Bandwidth, "", 1e6, 0, endless}, "alert-mb", "alert on a key with this many `MB`/s")
+	flags.Var(&number{&f.Skew, "x", 1, 0, endless}, "alert-skew", "alert on a node with this `RATIO` to its peers' median")
+	flags.Var(length{&f.Hold}, "alert-hold", "the `TIME` that trouble must last before an alert fires")
+	flags.Var(secretURL{&f.webhook}, "webhook", "post alerts to this `URL`, or set KEYHEAT_WEBHOOK")
+	flags.StringVar(&f.record, "record", "", "write snapshots to a new `FILE`, for keyheat replay")
+	flags.Var(&number{&f.recordLimit, "", 1e6, 0.1, 1e6}, "record-limit", "stop recording at this many `MB`")
+}
+
+// secretURL is checked later, since a flag's own error would repeat it.
+type secretURL struct{ value *string }
+
+func (u secretURL) Type() string          { return "url" }
+func (u secretURL) String() string        { return "" }
+func (u secretURL) Set(text string) error { *u.value = text; return nil }
+
+func (f *alertFlags) check() error {
+	if err := webhook.Check(f.webhook); err != nil && f.webhook != "" {
+		return usage(fmt.Errorf("--webhook: %w", err))
+	}
+	return nil
+}
+
+// connect gives the feed its outputs. disconnect ends them.
+func (f *alertFlags) connect(feed *live.Feed, target string) (disconnect func() error, err error) {
+	var (
+		writer *recording.Writer
+		hook   *webhook.Hook
+	)
+	if f.record != "" {
+		if writer, err = recording.Create(f.record, int64(f.recordLimit), feed.Remark); err != nil {
+			return nil, fmt.Errorf("--record: %w", err)
+		}
+		feed.OnFrame = append(feed.OnFrame, writer.Add)
+	}
+	if f.reel != nil {
+		feed.OnFrame = append(feed.OnFrame, f.reel.Add)
+	}
+	if f.webhook != "" {
+		hook = webhook.Start(f.webhook, target, feed.Remark)
+		feed.OnAlert = hook.Send
+	}
+	return func() (err error) {
+		if feed.Disconnect(); hook != nil {
+			hook.Close()
+		}
+		if writer != nil {
+			err = writer.Close()
+		}
+		return err
+	}, nil
+}

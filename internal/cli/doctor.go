@@ -1,0 +1,50 @@
+package cli
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/keyheat/keyheat/internal/report"
+	"github.com/keyheat/keyheat/sources"
+)
+
+func doctorCommand() *cobra.Command {
+	var (
+		where    targetFlags
+		watching watchFlags
+		asJSON   bool
+	)
+	cmd := &cobra.Command{
+		Use:   "doctor [HOST:PORT | URL]",
+		Short: "List what works on each node, and the ACL rule or setting that mends the rest",
+		Args:  atMostOneTarget,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			// The settings may list the tap, which is not on a server.
+			watching.tap.where = "pubsub"
+			if err := watching.check(); err != nil {
+				return err
+			}
+			t, err := where.resolve(args)
+			if err != nil {
+				return err
+			}
+			checkups, err := sources.Examine(cmd.Context(), t, watching.options)
+			if err != nil {
+				return err
+			}
+			if asJSON {
+				return printLines(checkups)
+			}
+			_, err = fmt.Print(report.Checkups(checkups, t.Login.User))
+			return err
+		},
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.BoolVar(&asJSON, "json", false, "print JSON, one node a line")
+	where.register(flags)
+	watching.registerSources(flags)
+	watching.registerShared(flags)
+	return cmd
+}

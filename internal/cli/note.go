@@ -1,0 +1,38 @@
+package cli
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/keyheat/keyheat/actions/journal"
+	"github.com/keyheat/keyheat/internal/report"
+	"github.com/keyheat/keyheat/internal/timeline"
+	"github.com/keyheat/keyheat/model"
+)
+
+// changesAround lists this user's changes to the snapshot's servers. An incident is older than the watching.
+func changesAround(j journal.Journal, s *model.Snapshot, from, to time.Time) []*journal.Entry {
+	const earlier = 2 * time.Hour
+	entries, _, _ := j.Entries() // a note is worth having without them
+	return slices.DeleteFunc(entries, func(e *journal.Entry) bool {
+		return e.Time.Before(from.Add(-earlier)) || e.Time.After(to.Add(time.Second)) || e.Server.Addr != s.Target && s.Node(e.Server.Addr) == nil
+	})
+}
+
+func note(j journal.Journal, story *timeline.Story, shown *model.Snapshot) string {
+	const keys = 10
+	return report.Note(story, shown, changesAround(j, shown, story.Began, story.Last.Time), keys)
+}
+
+// noteWriter saves notes beside the journal, since a terminal may drop what is copied.
+func noteWriter(j journal.Journal) func(*timeline.Story, *model.Snapshot) (text, path string, err error) {
+	return func(story *timeline.Story, shown *model.Snapshot) (text, path string, err error) {
+		text, path = note(j, story, shown), filepath.Join(j.Dir, time.Now().Format("note-20060102-150405.md"))
+		if err = os.MkdirAll(j.Dir, 0o700); err == nil {
+			err = os.WriteFile(path, []byte(text), 0o600)
+		}
+		return text, path, err
+	}
+}

@@ -1,0 +1,52 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+
+	"github.com/keyheat/keyheat/actions"
+	"github.com/keyheat/keyheat/internal/settings"
+	"github.com/keyheat/keyheat/sources"
+)
+
+// policyPath is fixed when keyheat is built, so that no user can point it elsewhere.
+var policyPath = "/etc/keyheat/policy.toml"
+
+// policy is what the machine's owner has decided for all its users.
+type policy struct{ forbidMonitor, readOnly bool }
+
+// readPolicy fails on a file that it cannot read in full, which may forbid anything.
+func readPolicy() (p policy, err error) {
+	file, err := settings.Read(policyPath)
+	if errors.Is(err, fs.ErrNotExist) {
+		return p, nil
+	} else if err != nil {
+		return p, fmt.Errorf("this machine's policy cannot be read: %w", err)
+	}
+	switches := map[string]*bool{"forbid-monitor": &p.forbidMonitor, "read-only": &p.readOnly}
+	for _, e := range file.Entries {
+		isTrue := slices.Equal(e.Values, []string{"true"})
+		if switches[e.Name] == nil || len(e.Table) > 0 || !isTrue && !slices.Equal(e.Values, []string{"false"}) {
+			return p, file.Errorf(e, "a policy has only forbid-monitor and read-only, each true or false")
+		}
+		*switches[e.Name] = isTrue
+	}
+	return p, nil
+}
+
+func (p policy) enforce(options *sources.Options) {
+	options.ReadOnly = options.ReadOnly || p.readOnly
+	if p.forbidMonitor {
+		options.NoMonitor = policyPath
+	}
+}
+
+// refusal says why nothing can be changed.
+func (p policy) refusal() error {
+	if p.readOnly {
+		return fmt.Errorf("%w, and %s forces it on this machine", actions.ErrReadOnly, policyPath)
+	}
+	return fmt.Errorf("%w: it is set by --read-only, or in the settings", actions.ErrReadOnly)
+}

@@ -1,0 +1,62 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/keyheat/keyheat/actions"
+	"github.com/keyheat/keyheat/actions/journal"
+	"github.com/keyheat/keyheat/internal/escape"
+	"github.com/keyheat/keyheat/internal/recording"
+	"github.com/keyheat/keyheat/ui"
+)
+
+func replayCommand() *cobra.Command {
+	var (
+		look     themeFlag
+		markdown bool
+	)
+	cmd := &cobra.Command{
+		Use:   "replay FILE",
+		Short: "Play a recording from --record; with no terminal, print its incident note",
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) != 1 {
+				return usage(errors.New("replay needs one file, which keyheat --record FILE has made"))
+			}
+			return nil
+		},
+		RunE: func(cmd *cobra.Command, args []string) error {
+			theme, err := look.resolve()
+			if err != nil {
+				return err
+			}
+			file, err := recording.Open(args[0])
+			if err != nil {
+				return err
+			}
+			defer file.Close()
+			remark := ""
+			for _, warning := range file.Warnings {
+				remark = escape.Text(args[0] + ": " + warning)
+				fmt.Fprintln(os.Stderr, "keyheat:", remark)
+			}
+			j, err := journal.Default()
+			if err != nil {
+				return err
+			}
+			if markdown || !canDraw(os.Stdout) {
+				_, err = fmt.Print(note(j, file.Story(), file.Story().Worst))
+				return err
+			}
+			return ui.Replay(cmd.Context(), remark, ui.Options{
+				Theme: theme, Operator: &actions.Operator{ReadOnly: true}, Past: file, Story: file.Story, WriteNote: noteWriter(j),
+			})
+		},
+	}
+	cmd.Flags().BoolVar(&markdown, "markdown", false, "print its incident note")
+	look.register(cmd.Flags())
+	return cmd
+}

@@ -1,0 +1,205 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/keyheat/keyheat/internal/settings"
+	"github.com/keyheat/keyheat/internal/webhook"
+	"github.com/keyheat/keyheat/themes"
+)
+
+// A setting stands for the flag of its name, so the two take the same values.
+var (
+	generalSettings = strings.Fields("sources budget unguarded read-only prefix tap tap-token tap-cert tap-key tap-mode record-limit theme window")
+	targetSettings  = strings.Fields("address host port socket uri db user pass askpass tls cacert cert key sni insecure map sentinel-master sentinel-user sentinel-pass")
+	tableSettings   = map[string][]string{
+		"thresholds": strings.Fields("hot-share hot-min-ops hot-ops hot-mb skew"),
+		"alerts":     strings.Fields("alert-ops alert-share alert-mb alert-skew alert-hold webhook bell"),
+	}
+	fileSettings   = strings.Fields("socket cacert cert key tap-cert tap-key")
+	secretSettings = strings.Fields("pass sentinel-pass tap-token")
+	// The demo takes only its looks from the file: it must not page anyone.
+	demoSettings = strings.Fields("theme window bell")
+)
+
+// config is a settings file, checked in full.
+type config struct {
+	file *settings.File
+	// targets holds each one's entries by flag. The general ones are under the empty name.
+	targets map[string]map[string]settings.Entry
+	colors  *themes.Custom
+}
+
+// applySettings fills in the flags that were not given. It replaces a target's name among args by its address.
+func applySettings(path string, cmd *cobra.Command, args []string) error {
+	if cmd.Flags().Lookup("theme") == nil && cmd.Flags().Lookup("host") == nil {
+		return nil
+	}
+	c, err := readConfig(path)
+	if c == nil {
+		return err
+	}
+	chosen := c.targets[""]
+	// The target follows the key or the file, in a command that takes one.
+	at := len(strings.Fields(strings.Split(cmd.Use, "[")[0])) - 1
+	if at < len(args) && args[at] != "" && c.targets[args[at]] != nil {
+		maps.Copy(chosen, c.targets[args[at]])
+		args[at] = strings.Join(chosen["address"].Values, "")
+	}
+	for name, e := range chosen {
+		if flag := cmd.Flags().Lookup(name); flag != nil && !flag.Changed && (cmd.Name() != "demo" || slices.Contains(demoSettings, name)) {
+			_ = setFlag(flag, e.Values) // checked when it was read
+		}
+	}
+	if flag := cmd.Flags().Lookup("theme"); flag != nil {
+		flag.Value.(*themeFlag).custom = c.colors
+	}
+	return nil
+}
+
+// readConfig returns nothing if the file is not named, and is not in its usual place.
+func readConfig(path string) (*config, error) {
+	home, _ := os.UserHomeDir() // without one, there is no file
+	file, err := settings.Read(cmp.Or(path, filepath.Join(cmp.Or(os.Getenv("XDG_CONFIG_HOME"), filepath.Join(home, ".config")), "keyheat", "config.toml")))
+	if path == "" && errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	} else if err != nil {
+		return nil, usage(err)
+	}
+	c := &config{file: file, targets: map[string]map[string]settings.Entry{"": {}}}
+	for _, e := range file.Entries {
+		if err := c.add(e, home); err != nil {
+			return nil, usage(file.Errorf(e, "%w", err))
+		}
+	}
+	return c, nil
+}
+
+func (c *config) add(e settings.Entry, home string) error {
+	table, target, names := e.Table, "", generalSettings
+	switch {
+	case slices.Equal(table, []string{"colors"}):
+		return c.addColor(e)
+	case slices.Equal(table, []string{"targets"}) && e.Name == "":
+		return nil
+	case slices.Equal(table, []string{"targets"}):
+		// A target that is only an address needs no table.
+		table, target, names, e.Name = nil, e.Name, targetSettings, "address"
+	case len(table) >= 2 && table[0] == "targets" && table[1] != "":
+		table, target, names = table[2:], table[1], slices.Concat(targetSettings, generalSettings)
+	}
+	if len(table) > 0 {
+		if names = tableSettings[table[0]]; names == nil || len(table) > 1 {
+			return fmt.Errorf("there is no table [%s]: choose from [thresholds], [alerts], [colors] and [targets.NAME]", strings.Join(e.Table, "."))
+		}
+	}
+	if c.targets[target] == nil {
+		c.targets[target] = map[string]settings.Entry{}
+	}
+	if e.Name == "" {
+		return nil
+	}
+	written := make([]string, len(names))
+	for i, name := range names {
+		written[i] = strings.TrimPrefix(name, "alert-")
+	}
+	at := slices.Index(written, e.Name)
+	if at < 0 {
+		return fmt.Errorf("there is no setting %.40q here: choose from %s", e.Name, strings.Join(written, ", "))
+	}
+	if slices.Contains(fileSettings, names[at]) && len(e.Values) == 1 {
+		e.Values = []string{c.locate(e.Values[0], home)}
+	}
+	c.targets[target][names[at]] = e
+	if err := c.check(names[at], e.Values); err != nil {
+		return fmt.Errorf("%s: %w", e.Name, err)
+	}
+	return nil
+}
+
+func (c *config) addColor(e settings.Entry) error {
+	if c.colors == nil {
+		c.colors = &themes.Custom{}
+	}
+	if e.Name == "" {
+		return nil
+	}
+	if !slices.Contains(themes.Roles, e.Name) {
+		return fmt.Errorf("there is no colour for %.40q: choose from %s", e.Name, strings.Join(themes.Roles, ", "))
+	}
+	return c.colors.Set(e.Name, e.Values)
+}
+
+// locate takes a relative path to start from the settings file.
+func (c *config) locate(path, home string) string {
+	if rest, inHome := strings.CutPrefix(path, "~/"); inHome {
+		return filepath.Join(home, rest)
+	} else if path != "" && !filepath.IsAbs(path) {
+		return filepath.Join(filepath.Dir(c.file.Path), path)
+	}
+	return path
+}
+
+// check tries the values on flags of its own, so that a mistake shows whichever target is chosen.
+func (c *config) check(name string, values []string) error {
+	var (
+		where  targetFlags
+		screen screenFlags
+		flags  pflag.FlagSet
+	)
+	where.register(&flags)
+	screen.register(&flags)
+	flags.StringVar(&where.Argument, "address", "", "")
+	if err := setFlag(flags.Lookup(name), values); err != nil {
+		return err
+	}
+	switch name {
+	case "webhook":
+		return webhook.Check(values[0])
+	case "sources":
+		screen.options.Tap.PubSub = true
+		return screen.chooseSources()
+	case "tap", "tap-mode", "prefix":
+		screen.tap.where = strings.Replace(screen.tap.where, "tls://", "tcp://", 1)
+		_, err := screen.tap.resolve()
+		return err
+	case "address", "host", "port", "uri", "db", "map":
+		t, err := where.Resolve()
+		if err != nil || t.Login.Password == "" {
+			return err
+		}
+	default:
+		if !slices.Contains(secretSettings, name) {
+			return nil
+		}
+	}
+	if !c.file.Private {
+		return errors.New("it holds a secret, and others can read the file: run chmod 600 on it")
+	}
+	return nil
+}
+
+func setFlag(flag *pflag.Flag, values []string) error {
+	if list, isList := flag.Value.(pflag.SliceValue); isList {
+		return list.Replace(strings.Split(strings.Join(values, ","), ","))
+	}
+	if len(values) != 1 {
+		return errors.New("use one value")
+	}
+	err := flag.Value.Set(values[0])
+	if err != nil && flag.Value.Type() == "bool" {
+		return errors.New("use true or false")
+	}
+	return err
+}

@@ -1,0 +1,132 @@
+// Package metrics serves the latest snapshot to Prometheus. The names and labels
+// are a public interface. An unknown figure has no series.
+package metrics
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"net"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/keyheat/keyheat/model"
+)
+
+const (
+	// MaxKeys bounds the series at any moment. leastShare bounds them over time:
+	// without it, the tail of the leaderboard would bring new labels with every scrape.
+	MaxKeys      = 100
+	leastShare   = 0.01
+	longestLabel = 120
+)
+
+// gauge is one metric of a T.
+type gauge[T any] struct {
+	name, help string
+	value      func(*T) model.Figure
+}
+
+func flag(set bool) model.Figure {
+	if set {
+		return 1
+	}
+	return 0
+}
+
+var ownGauges = []gauge[model.Snapshot]{
+	{"budget_ratio", "Share of a core that watching may cost a node.", func(s *model.Snapshot) model.Figure { return s.Budget }},
+	{"data_age_seconds", "Age of the figures.", func(s *model.Snapshot) model.Figure {
+		return s.AgeMs/1000 + model.Figure(time.Since(s.Time).Seconds())
+	}},
+	{"rules", "Rules in force.", func(s *model.Snapshot) model.Figure { return model.Figure(len(s.Mitigations)) }},
+}
+
+var nodeGauges = []gauge[model.Node]{
+	{"node_up", "Whether the node answers.", func(n *model.Node) model.Figure { return flag(n.Up) }},
+	{"node_blind", "Whether its keys cannot be seen.", func(n *model.Node) model.Figure { return flag(!n.Up || n.Blind != "") }},
+	{"node_ops_per_second", "Clients' commands.", func(n *model.Node) model.Figure { return n.Ops }},
+	{"node_cpu_ratio", "Share of a core that its main thread uses.", func(n *model.Node) model.Figure { return n.CPU }},
+	{"node_receive_bytes_per_second", "Network input.", func(n *model.Node) model.Figure { return n.NetIn }},
+	{"node_transmit_bytes_per_second", "Network output.", func(n *model.Node) model.Figure { return n.NetOut }},
+	{"node_clients", "Open connections.", func(n *model.Node) model.Figure { return n.Clients }},
+	{"node_errors_per_second", "Error replies.", func(n *model.Node) model.Figure { return n.ErrorRate }},
+	{"node_skew_ratio", "Its load over its peers' median, if it is not idle.", func(n *model.Node) model.Figure { return n.Skew.Worst }},
+	{"node_cost_ratio", "Share of a core that watching costs it.", func(n *model.Node) model.Figure { return n.Cost }},
+	{"node_replication_lag_seconds", "Age of the oldest write that a replica lacks.", func(n *model.Node) model.Figure {
+		if n.Replication == nil {
+			return model.Unknown()
+		}
+		return n.Replication.LagMs / 1000
+	}},
+}
+
+var keyGauges = []gauge[model.Row]{
+	{"key_hot", "Whether the key is hot.", func(r *model.Row) model.Figure { return flag(r.Hot) }},
+	{"key_ops_per_second", "Commands on the key.", func(r *model.Row) model.Figure { return r.Ops }},
+	{"key_share_ratio", "Its part of its node's commands.", func(r *model.Row) model.Figure { return r.Share }},
+	{"key_write_ratio", "The part of its commands that write.", func(r *model.Row) model.Figure { return r.WriteFraction }},
+	{"key_bytes_per_second", "Its requests and replies.", func(r *model.Row) model.Figure { return r.Bandwidth }},
+	{"key_size_bytes", "Its value's size.", func(r *model.Row) model.Figure { return r.Size }},
+}
+
+// collector describes nothing ahead, since which series there are depends on the snapshot.
+type collector struct {
+	latest func() *model.Snapshot
+	top    int
+}
+
+func (collector) Describe(chan<- *prometheus.Desc) {}
+
+func (c collector) Collect(out chan<- prometheus.Metric) {
+	s := c.latest().Leading(min(c.top, MaxKeys), 0, model.ByOps)
+	send(out, ownGauges, s, nil)
+	for i := range s.Nodes {
+		send(out, nodeGauges, &s.Nodes[i], prometheus.Labels{"node": s.Nodes[i].Addr, "role": string(s.Nodes[i].Role)})
+	}
+	for i := range s.Keys {
+		if r := &s.Keys[i]; r.Hot || r.Share*r.OpsLow/r.Ops >= leastShare && r.OpsLow >= 10 {
+			send(out, keyGauges, r, prometheus.Labels{"node": r.Node, "db": strconv.Itoa(r.DB), "key": label(r.Key)})
+		}
+	}
+	counts := map[[3]string]model.Figure{}
+	for _, f := range s.Findings {
+		counts[[3]string{f.Node, string(f.Kind), string(f.Severity)}]++
+	}
+	findings := []gauge[model.Figure]{{"findings", "Findings of a kind on a node.", func(count *model.Figure) model.Figure { return *count }}}
+	for id, count := range counts {
+		send(out, findings, &count, prometheus.Labels{"node": id[0], "kind": id[1], "severity": id[2]})
+	}
+}
+
+func send[T any](out chan<- prometheus.Metric, gauges []gauge[T], item *T, labels prometheus.Labels) {
+	for _, g := range gauges {
+		if value := g.value(item); value.Known() {
+			out <- prometheus.MustNewConstMetric(prometheus.NewDesc("keyheat_"+g.name, g.help, nil, labels), prometheus.GaugeValue, float64(value))
+		}
+	}
+}
+
+// label shortens a long name, and keeps it apart from others with the same ends.
+func label(key model.Key) string {
+	brief := key.Brief(longestLabel)
+	if brief == key.Shown() {
+		return brief
+	}
+	return fmt.Sprintf("%s %.4x", brief, sha256.Sum256([]byte(key.Raw)))
+}
+
+// Serve answers on the listener until it is stopped. It exports at most top keys.
+func Serve(listener net.Listener, latest func() *model.Snapshot, top int) (stop func()) {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collector{latest, top})
+	routes := http.NewServeMux()
+	// Two keys can share a label if both are too long to be kept whole. The rest is still served.
+	routes.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError, MaxRequestsInFlight: 8}))
+	server := &http.Server{Handler: routes, ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: 5 * time.Minute}
+	go func() { _ = server.Serve(listener) }()
+	return func() { _ = server.Close() }
+}

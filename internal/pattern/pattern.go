@@ -1,0 +1,103 @@
+// Package pattern finds the patterns in key names, such as user:*:feed.
+package pattern
+
+import (
+	"hash/maphash"
+	"slices"
+	"strings"
+)
+
+const (
+	// A place in a name is variable once it has held this many different words.
+	// The first place names the kinds of key, of which there may be many.
+	manyWords, manyFirstWords = 24, 96
+	maxPlaces                 = 4096
+	// maxName is how much of a name counts. The rest is taken to vary.
+	maxName = 200
+)
+
+// Finder learns which parts of names vary. A part with digits always does.
+type Finder struct {
+	seed maphash.Seed
+	// places holds the words seen after each beginning of a pattern.
+	places map[uint64]*place
+	out    []byte
+}
+
+type place struct {
+	words    []uint64
+	variable bool
+}
+
+// New returns a finder that has learnt nothing.
+func New() *Finder { return &Finder{seed: maphash.MakeSeed(), places: map[uint64]*place{}} }
+
+// Learn takes a name in, and returns its pattern, which is valid until the next call.
+func (f *Finder) Learn(name string) []byte { return f.find(name, true) }
+
+// Of returns a name's pattern. That of a pattern is the pattern as it is known by now.
+func (f *Finder) Of(name string) string { return string(f.find(name, false)) }
+
+func (f *Finder) find(name string, learns bool) []byte {
+	f.out = f.out[:0]
+	separators := "_-. "
+	if strings.ContainsAny(name, ":/|{") {
+		separators = ":/|{}"
+	}
+	for rest := name[:min(len(name), maxName)]; ; {
+		end := strings.IndexAny(rest, separators)
+		if end < 0 && len(name) > maxName {
+			return append(f.out, '*')
+		} else if end < 0 {
+			f.addWord(rest, learns)
+			return f.out
+		}
+		f.addWord(rest[:end], learns)
+		f.out, rest = append(f.out, rest[end]), rest[end+1:]
+	}
+}
+
+func (f *Finder) addWord(word string, learns bool) {
+	begins := len(f.out)
+	if f.out = appendWithoutNumbers(f.out, word); word == "" || string(f.out[begins:]) == "*" {
+		return
+	}
+	id := maphash.Bytes(f.seed, f.out[:begins])
+	p := f.places[id]
+	if p == nil && learns {
+		if len(f.places) >= maxPlaces {
+			clear(f.places)
+		}
+		p = &place{}
+		f.places[id] = p
+	}
+	if learns && !p.variable {
+		if hash := maphash.Bytes(f.seed, f.out[begins:]); !slices.Contains(p.words, hash) {
+			p.words = append(p.words, hash)
+		}
+		if len(p.words) >= manyFirstWords || len(p.words) >= manyWords && begins > 0 {
+			*p = place{variable: true}
+		}
+	}
+	if p != nil && p.variable {
+		f.out = append(f.out[:begins], '*')
+	}
+}
+
+// appendWithoutNumbers writes user_*_feed for user_12_feed, and key* for key12.
+func appendWithoutNumbers(out []byte, word string) []byte {
+	const digits, joints = "0123456789", "_-.=@#"
+	first, last := strings.IndexAny(word, digits), strings.LastIndexAny(word, digits)
+	if first < 0 {
+		return append(out, word...)
+	}
+	from, to := strings.LastIndexAny(word[:first], joints)+1, len(word)
+	if next := strings.IndexAny(word[last:], joints); next >= 0 {
+		to = last + next
+	}
+	// Letters before a plain number are its name, unless they could be hexadecimal.
+	if strings.Trim(word[first:to], digits) == "" && strings.Trim(word[from:first], "abcdefABCDEF") != "" {
+		from = first
+	}
+	return append(append(append(out, word[:from]...), '*'), word[to:]...)
+}

@@ -1,0 +1,76 @@
+package recording
+
+import (
+	"bytes"
+	"compress/flate"
+	"errors"
+	"io"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/keyheat/keyheat/model"
+)
+
+const (
+	reelLength = 10 * time.Minute
+	reelBytes  = 8 << 20
+)
+
+// Reel holds the last few minutes' frames, compressed. It is safe for concurrent use, and the zero value is ready.
+type Reel struct {
+	mu     sync.Mutex
+	times  []time.Time
+	frames [][]byte
+	bytes  int
+	packer *flate.Writer
+}
+
+// Add drops the oldest frames to make room.
+func (r *Reel) Add(frame Frame) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	// None of these can fail: the level is valid, and the output is memory.
+	var packed bytes.Buffer
+	if r.packer == nil {
+		r.packer, _ = flate.NewWriter(nil, flate.BestSpeed)
+	}
+	r.packer.Reset(&packed)
+	_, _ = r.packer.Write(frame.Line)
+	_ = r.packer.Close()
+
+	// If the clock was set back, the frames that now lie ahead go.
+	for len(r.times) > 0 && !frame.Time.After(r.times[len(r.times)-1]) {
+		r.drop(len(r.times) - 1)
+	}
+	r.times, r.frames, r.bytes = append(r.times, frame.Time), append(r.frames, bytes.Clone(packed.Bytes())), r.bytes+packed.Len()
+	for len(r.times) > 1 && (r.bytes > reelBytes || frame.Time.Sub(r.times[0]) > reelLength) {
+		r.drop(0)
+	}
+}
+
+func (r *Reel) drop(at int) {
+	r.bytes -= len(r.frames[at])
+	r.times, r.frames = slices.Delete(r.times, at, at+1), slices.Delete(r.frames, at, at+1)
+}
+
+// Times lists the frames, oldest first.
+func (r *Reel) Times() []time.Time {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Clone(r.times)
+}
+
+// At returns the frame of one of the times, or the oldest if that one has gone.
+func (r *Reel) At(at time.Time) (*model.Snapshot, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if len(r.times) == 0 {
+		return nil, errors.New("nothing has been seen yet")
+	}
+	line, err := io.ReadAll(flate.NewReader(bytes.NewReader(r.frames[frameAt(r.times, at)])))
+	if err != nil {
+		return nil, err
+	}
+	return decode(line)
+}

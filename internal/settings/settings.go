@@ -1,0 +1,132 @@
+// Package settings reads a TOML file as a list of entries that know their
+// lines, so that whoever gives them a meaning can say where a mistake is.
+package settings
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
+	"github.com/pelletier/go-toml/v2/unstable"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+const maxBytes = 1 << 20
+
+// File is a settings file.
+type File struct {
+	Path    string
+	Entries []Entry
+	// Private is set if only its owner may read it.
+	Private bool
+}
+
+// Entry is one setting, or with no name the heading of a table.
+type Entry struct {
+	Line  int
+	Table []string
+	Name  string
+	// Values has one for anything but an array, each as a flag would take it.
+	Values []string
+}
+
+// Errorf describes a mistake in an entry.
+func (f *File) Errorf(e Entry, format string, args ...any) error {
+	return fmt.Errorf("%s, line %d: %w", f.Path, e.Line, fmt.Errorf(format, args...))
+}
+
+// Read's errors never quote a line, which may hold a password.
+func Read(path string) (*File, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	stat, err := file.Stat()
+	if err != nil {
+		return nil, err
+	}
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxBytes+1))
+	if err != nil {
+		return nil, err
+	} else if len(text) > maxBytes {
+		return nil, fmt.Errorf("%s is over 1 MB, so it is no settings file", path)
+	}
+	f := &File{Path: path, Private: stat.Mode().Perm()&0o077 == 0}
+	return f, f.parse(text)
+}
+
+func (f *File) parse(text []byte) error {
+	// The decoder checks what the parser does not, such as a setting that is made twice.
+	var anything map[string]any
+	if err := toml.Unmarshal(text, &anything); err != nil {
+		line := 1
+		if mistake, ok := errors.AsType[*toml.DecodeError](err); ok {
+			line, _ = mistake.Position()
+		}
+		return f.Errorf(Entry{Line: line}, `%s (write name = "text", name = 10 or name = true)`, strings.TrimPrefix(err.Error(), "toml: "))
+	}
+	var (
+		parser unstable.Parser
+		table  []string
+	)
+	for parser.Reset(text); parser.NextExpression(); {
+		node := parser.Expression()
+		path, line := keyOf(&parser, node)
+		switch node.Kind {
+		case unstable.Table:
+			table = path
+			f.Entries = append(f.Entries, Entry{Line: line, Table: table})
+		case unstable.ArrayTable:
+			return f.Errorf(Entry{Line: line}, "a table's name goes in single brackets, as in [targets.prod]")
+		case unstable.KeyValue:
+			if err := f.add(&parser, table, node); err != nil {
+				return err
+			}
+		}
+	}
+	return parser.Error()
+}
+
+func keyOf(parser *unstable.Parser, node *unstable.Node) (path []string, line int) {
+	for parts := node.Key(); parts.Next(); {
+		path, line = append(path, string(parts.Node().Data)), parser.Shape(parts.Node().Raw).Start.Line
+	}
+	return path, line
+}
+
+func (f *File) add(parser *unstable.Parser, table []string, node *unstable.Node) error {
+	path, line := keyOf(parser, node)
+	path = slices.Concat(table, path)
+	e := Entry{Line: line, Table: path[:len(path)-1], Name: path[len(path)-1], Values: []string{}}
+	values := []*unstable.Node{node.Value()}
+	if kind := node.Value().Kind; kind == unstable.Array || kind == unstable.InlineTable {
+		values = nil
+		for children := node.Value().Children(); children.Next(); {
+			values = append(values, children.Node())
+		}
+	}
+	for _, value := range values {
+		switch value.Kind {
+		case unstable.KeyValue:
+			if err := f.add(parser, path, value); err != nil {
+				return err
+			}
+		case unstable.Array, unstable.InlineTable:
+			return f.Errorf(e, "%s takes plain values", e.Name)
+		case unstable.Integer, unstable.Float:
+			e.Values = append(e.Values, strings.ReplaceAll(string(value.Data), "_", ""))
+		default:
+			e.Values = append(e.Values, string(value.Data))
+		}
+	}
+	if node.Value().Kind != unstable.InlineTable {
+		f.Entries = append(f.Entries, e)
+	}
+	return nil
+}

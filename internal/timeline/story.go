@@ -1,0 +1,82 @@
+package timeline
+
+import (
+	"slices"
+	"time"
+
+	"github.com/keyheat/keyheat/model"
+)
+
+const (
+	// The first events are kept as well as the latest: they tell how it began.
+	firstEvents, maxEvents = 100, 500
+	maxRules               = 50
+)
+
+// Story is what an incident's note needs from a run of snapshots. Nothing changes it once it is made.
+type Story struct {
+	Began  time.Time
+	Events []model.Event
+	// Dropped counts the events that are missing from the middle.
+	Dropped int
+	// Worst is the moment with the gravest finding under the most load.
+	Worst, Last *model.Snapshot
+	// Rules has each as it was last seen, or when it last had a measured effect.
+	Rules []model.Mitigation
+
+	worstLoad model.Figure
+}
+
+// With returns the story as it is after the snapshot.
+func (s Story) With(next *model.Snapshot) *Story {
+	if s.Last == nil {
+		s.Began, s.Worst = next.Time, next
+	}
+	s.Last = next
+	if len(next.Events) > 0 {
+		s.Events = slices.Concat(s.Events, next.Events)
+		if excess := len(s.Events) - maxEvents; excess > 0 {
+			s.Events, s.Dropped = slices.Delete(s.Events, firstEvents, firstEvents+excess), s.Dropped+excess
+		}
+	}
+	// Of like moments the latest is best, since more is known of its keys by then.
+	switch load := busiest(next); {
+	case Gravity(next) > Gravity(s.Worst):
+		s.Worst, s.worstLoad = next, load
+	case Gravity(next) == Gravity(s.Worst) && load >= 0.9*s.worstLoad:
+		s.Worst, s.worstLoad = next, max(load, s.worstLoad)
+	}
+	if len(next.Mitigations) > 0 {
+		s.Rules = slices.Clone(s.Rules)
+	}
+	for _, m := range slices.Backward(next.Mitigations[:min(len(next.Mitigations), maxRules)]) {
+		if at := slices.IndexFunc(s.Rules, func(known model.Mitigation) bool { return known.ID == m.ID }); at < 0 {
+			s.Rules = append(s.Rules[max(len(s.Rules)+1-maxRules, 0):], m)
+		} else if m.Effect != "" {
+			s.Rules[at] = m
+		}
+	}
+	return &s
+}
+
+// Gravity orders snapshots by their first finding.
+func Gravity(s *model.Snapshot) int {
+	if len(s.Findings) == 0 {
+		return 0
+	}
+	f, gravity := &s.Findings[0], 1
+	if f.Key != nil || f.Slot != nil {
+		gravity += 2
+	}
+	if f.Severity == model.Critical {
+		gravity += 3
+	}
+	return gravity
+}
+
+func busiest(s *model.Snapshot) (ops model.Figure) {
+	for i := range s.Nodes {
+		ops = max(ops, s.Nodes[i].Ops.Or(0))
+	}
+	return ops
+}

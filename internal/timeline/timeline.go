@@ -1,0 +1,163 @@
+// Package timeline turns a run of snapshots into events: findings that come and
+// go, alerts, and what the rules have done.
+package timeline
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/keyheat/keyheat/model"
+)
+
+const (
+	// A finding is worth a line once it has lasted this long.
+	findingHold = 2 * model.Tick
+	// A condition has ended once it has been absent this long.
+	endHold = 2 * time.Second
+	// maxTracked bounds the conditions of each sort, and so the events of one moment.
+	maxTracked = 200
+)
+
+// condition is something that holds in one snapshot.
+type condition struct {
+	subject
+	event model.Event
+	// raises is false if it is only near enough to its threshold not to end.
+	raises bool
+}
+
+// subject is what makes two conditions the same.
+type subject struct {
+	name, node string
+	key        model.Key
+	slot       int
+}
+
+type tracked struct {
+	event       model.Event
+	since, seen time.Time
+	told        bool
+}
+
+// tracker tells when conditions have held for long enough, and when they have ended.
+type tracker struct {
+	hold         time.Duration
+	begins, ends model.EventState
+	all          map[subject]*tracked
+}
+
+// Timeline follows live snapshots, one after another.
+type Timeline struct {
+	alerts           Alerts
+	findings, firing tracker
+	// effects holds the last that was told of each rule in force.
+	effects map[string]model.Mitigation
+}
+
+// New returns a timeline that has seen nothing.
+func New(alerts Alerts) *Timeline {
+	return &Timeline{
+		alerts: alerts, effects: map[string]model.Mitigation{},
+		findings: tracker{findingHold, model.Began, model.Ended, map[subject]*tracked{}},
+		firing:   tracker{alerts.Hold, model.Firing, model.Resolved, map[subject]*tracked{}},
+	}
+}
+
+// Observe returns the events that the snapshot brings.
+func (t *Timeline) Observe(s *model.Snapshot) []model.Event {
+	var findings []condition
+	for i := range s.Findings {
+		findings = append(findings, conditionOf(&s.Findings[i]))
+	}
+	return slices.Concat(t.findings.observe(s, findings), t.firing.observe(s, t.alerts.conditions(s)), t.observeRules(s))
+}
+
+func conditionOf(f *model.Finding) condition {
+	c := condition{subject{name: string(f.Kind), node: f.Node, slot: -1}, model.Event{
+		Name: string(f.Kind), Severity: f.Severity, Node: model.Word(f.Node), Text: f.Text,
+	}, true}
+	if f.Key != nil {
+		c.key, c.event.Key = *f.Key, new(*f.Key)
+	} else if f.Slot != nil {
+		c.slot = *f.Slot
+	}
+	return c
+}
+
+func (t *tracker) observe(s *model.Snapshot, conditions []condition) (events []model.Event) {
+	tell := func(event model.Event, state model.EventState) {
+		event.Time, event.State = s.Time, state
+		events = append(events, event)
+	}
+	for _, c := range conditions {
+		known := t.all[c.subject]
+		if known == nil && c.raises && len(t.all) < maxTracked {
+			known = &tracked{since: s.Time}
+			t.all[c.subject] = known
+		}
+		if known == nil || !known.told && !c.raises {
+			continue
+		}
+		if known.seen = s.Time; !known.told && s.Time.Sub(known.since) >= t.hold {
+			known.event, known.told = c.event, true
+			tell(c.event, t.begins)
+		}
+	}
+	for _, id := range slices.SortedFunc(maps.Keys(t.all), func(a, b subject) int { return t.all[a].since.Compare(t.all[b].since) }) {
+		known := t.all[id]
+		switch {
+		case known.seen.Equal(s.Time):
+		case !known.told:
+			delete(t.all, id)
+		case hidden(s, id, known.event):
+			known.seen = s.Time
+		case s.Time.Sub(known.seen) >= endHold:
+			known.event.Text = fmt.Sprintf("Over after %s. It was: %s", known.seen.Sub(known.since).Round(time.Second), known.event.Text)
+			tell(known.event, t.ends)
+			delete(t.all, id)
+		}
+	}
+	return events
+}
+
+// hidden reports whether a condition may have gone only out of sight.
+func hidden(s *model.Snapshot, id subject, event model.Event) bool {
+	n := s.Node(id.node)
+	if n == nil || event.Name == string(model.Blind) {
+		return false
+	}
+	return !n.Up || n.Blind != "" && (event.Key != nil || id.slot >= 0)
+}
+
+func (t *Timeline) observeRules(s *model.Snapshot) (events []model.Event) {
+	tell := func(m *model.Mitigation, state model.EventState, text string) {
+		events = append(events, model.Event{
+			Time: s.Time, State: state, Name: "rule", Severity: model.Notice, Node: model.Word(m.Node), Key: new(m.Key),
+			Text: fmt.Sprintf("The %s rule on %s %s.", m.Kind, m.Subject(60), text),
+		})
+	}
+	before := t.effects
+	t.effects = make(map[string]model.Mitigation, len(s.Mitigations))
+	for _, m := range s.Mitigations[:min(len(s.Mitigations), maxTracked)] {
+		old, known := before[m.ID]
+		if delete(before, m.ID); !known {
+			tell(&m, model.Began, fmt.Sprintf("is in force (%s), by %s", m.Terms, m.By))
+		}
+		switch {
+		case m.Effect == old.Effect || m.Effect != model.Relieved && m.Effect != model.NoRelief:
+			m.Effect = old.Effect
+		case m.Effect == model.Relieved:
+			tell(&m, model.Noted, "has helped: "+m.ChangeText())
+		default:
+			tell(&m, model.Noted, "has not helped: "+m.Problem)
+		}
+		t.effects[m.ID] = m
+	}
+	for _, m := range slices.SortedFunc(maps.Values(before), func(a, b model.Mitigation) int { return cmp.Compare(a.Rev, b.Rev) }) {
+		tell(&m, model.Ended, "has ended")
+	}
+	return events
+}

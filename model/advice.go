@@ -1,0 +1,155 @@
+package model
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/keyheat/keyheat/internal/rule"
+	"github.com/keyheat/keyheat/internal/units"
+)
+
+// Systems grow into the remedies in stages, by their total load.
+const (
+	replicaStage = 100_000
+	splitStage   = 1_000_000
+)
+
+// remedy is one for a hot key. rule is empty if keyheat has none for it.
+type remedy struct {
+	rule       rule.Kind
+	text, cost string
+	// suits is nil if it always does.
+	suits func(hotKey) bool
+}
+
+var (
+	cacheRemedy = remedy{rule.Cache, "Cache it in each application process.",
+		"Reads may be 1 to 5 s old. Keep that under a third of the key's own TTL.", hotKey.mayBeCopied}
+	copiesRemedy = remedy{rule.Copies, "Spread its reads over replica keys on other nodes.",
+		"Its memory and its writes again for each copy, and reads a few seconds old.", func(k hotKey) bool {
+			return k.mayBeCopied() && k.snapshot.Topology == "cluster" &&
+				slices.ContainsFunc(k.snapshot.Nodes, func(n Node) bool { return n.Up && n.Role == Primary && n.Addr != k.Node })
+		}}
+	replicaRemedy = remedy{rule.ReplicaReads, "Read it from its node's replicas.",
+		"Reads trail the writes by the replication lag.", func(k hotKey) bool { return k.mostlyRead() && k.hasReplica() }}
+	addReplicaRemedy = remedy{"", "Give its node a replica, and read from that.",
+		"Another server, a full copy of the node's data, and replication lag.", func(k hotKey) bool {
+			return k.mostlyRead() && !k.hasReplica() && k.node.Role == Primary && k.snapshot.totalOps() >= replicaStage
+		}}
+	twoLevelRemedy = remedy{"", "Split the top keys, and put a two-level cache (local, then Redis) before all reads.",
+		"A deploy, and an invalidation to broadcast with each write.", func(k hotKey) bool { return k.snapshot.totalOps() >= splitStage }}
+	limitRemedy = remedy{rule.Limit, "As a last resort, limit its reads, with a degraded answer for the excess.",
+		"Some callers get less. The application must opt in.", hotKey.mostlyRead}
+	mergeRemedy = remedy{"", "Merge the writes of a few milliseconds into one.", "That much latency.", nil}
+	splitRemedy = remedy{"", "Split it into sub-keys on several nodes, or queue the writes.", "Reads must add up the parts.", nil}
+)
+
+// remedies has those of each kind of hot key, the best first.
+var remedies = map[Kind][]remedy{
+	ReadHot: {cacheRemedy, copiesRemedy, replicaRemedy, addReplicaRemedy,
+		{"", mergeRemedy.text, mergeRemedy.cost, func(k hotKey) bool { return !k.mostlyRead() }}, twoLevelRemedy, limitRemedy},
+	WriteHot: {mergeRemedy, splitRemedy},
+	BigAndHot: {
+		{"", "Make it smaller first: split it by member hash or time slice, or read only the part that is needed.",
+			"A deploy. Sorting and transactions across the parts must be rewritten.", nil},
+		cacheRemedy, replicaRemedy, addReplicaRemedy, limitRemedy},
+	MissingKey: {
+		{rule.Cache, "Cache its absence in each application process.", "Once it is written, it may be seen 1 to 5 s late.", hotKey.mostlyRead},
+		{"", "Let one caller load it while the others wait (single flight), and store a marker if there is nothing to load.", "A deploy.", nil},
+		limitRemedy},
+}
+
+func (k hotKey) mostlyRead() bool  { return !k.leansToWrites && !(k.WriteFraction >= WriteHeavy) }
+func (k hotKey) mayBeCopied() bool { return k.mostlyRead() && !(k.Size > BigKey) }
+
+func (k hotKey) hasReplica() bool {
+	return slices.ContainsFunc(k.snapshot.Nodes, func(n Node) bool {
+		return n.Replication != nil && n.Replication.LinkUp && string(n.Replication.Primary) == k.Node
+	})
+}
+
+func (s *Snapshot) totalOps() (total Figure) {
+	for i := range s.Nodes {
+		total += s.Nodes[i].Ops.Or(0)
+	}
+	return total
+}
+
+// advise puts what needs no deploy first, if keyheat has nothing to offer.
+func (k hotKey) advise(kind Kind) (advice []Advice, notes []string) {
+	noRule, offers := k.whyNoRule(), false
+	for _, r := range remedies[kind] {
+		inForce := slices.ContainsFunc(k.snapshot.Mitigations, func(m Mitigation) bool { return m.Kind == r.rule && m.SameKey(k.Key) })
+		if inForce || r.suits != nil && !r.suits(k) {
+			continue
+		}
+		a := Advice{Text: r.text, Cost: r.cost}
+		if r.rule != "" && noRule == "" {
+			a.Action, offers = Word(r.rule), true
+		}
+		advice = append(advice, a)
+	}
+	if noRule != "" {
+		notes = append(notes, "No rule can help: "+noRule+".")
+	}
+	if !offers {
+		stopgaps := k.throttle()
+		if k.Slot != nil {
+			stopgaps = append(stopgaps, k.snapshot.moveNeighbours(k.node, *k.Slot)...)
+		}
+		// Making a big key smaller comes before all else.
+		first := 0
+		if kind == BigAndHot {
+			first = 1
+		}
+		advice = slices.Insert(advice, first, stopgaps...)
+	}
+	notes = append(notes, "More nodes will not help: a key lives on one node.")
+	if kind != WriteHot {
+		notes = append(notes, stageText(k.snapshot.totalOps()))
+	}
+	return advice, notes
+}
+
+func (k hotKey) whyNoRule() string {
+	switch {
+	case k.Truncated:
+		return "its name is too long for one"
+	case k.ScriptFraction >= 0.5 && len(k.Scripts) > 0:
+		return "the script " + Key{Text: k.Scripts[0].Name}.Brief(60) + " drives it, and scripts follow no rule"
+	case k.ScriptFraction >= 0.5:
+		return "a script drives it, and scripts follow no rule"
+	case k.snapshot.Listeners == 0:
+		return "no application follows keyheat's rules"
+	case !k.snapshot.Listeners.Known():
+		return "no application is known to follow keyheat's rules"
+	}
+	return ""
+}
+
+func (k hotKey) throttle() []Advice {
+	callers := k.Senders
+	if len(callers) == 0 {
+		callers = k.Callers
+	}
+	return throttle(callers)
+}
+
+func throttle(callers []Part) []Advice {
+	a := Advice{Text: "Throttle its callers. The sample source or the tap would name them.", Cost: "Their requests are slowed or refused. It needs no deploy."}
+	if len(callers) > 0 {
+		a.Text = "Throttle its callers: " + PartsText(callers) + "."
+	}
+	return []Advice{a}
+}
+
+func stageText(total Figure) string {
+	stage := "a local cache and sound TTLs are usually enough"
+	switch {
+	case total >= splitStage:
+		stage = "plan to split the top keys, and to use a two-level cache throughout"
+	case total >= replicaStage:
+		stage = "plan for replica reads, as well as a local cache and sound TTLs"
+	}
+	return fmt.Sprintf("At %s ops/s in all, %s.", units.Count(total), stage)
+}

@@ -1,0 +1,230 @@
+package model
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/keyheat/keyheat/internal/escape"
+	"github.com/keyheat/keyheat/internal/slot"
+)
+
+// maxGroups is how many of each kind a snapshot lists.
+const maxGroups = 40
+
+// Group is the traffic of a pattern of keys, a slot or a caller.
+type Group struct {
+	// Name is the pattern, the slot's number or the caller.
+	Name string `json:"name"`
+	Tag  Word   `json:"tag,omitempty"`
+	// Source is Sample if every key counts, and else only the leading keys do.
+	Source Source `json:"source"`
+
+	Ops           Figure `json:"ops_per_sec"`
+	OpsLow        Figure `json:"ops_per_sec_low"`
+	OpsHigh       Figure `json:"ops_per_sec_high"`
+	WriteFraction Figure `json:"write_fraction"`
+	// DistinctKeys were seen in the last minute, so there are at least as many.
+	DistinctKeys Figure `json:"distinct_keys"`
+
+	// Node is where it is busiest, and Share its part of that node's commands.
+	Node  string `json:"node"`
+	Share Figure `json:"share"`
+	// Hot is set in a slot that would be hot even without its busiest key.
+	Hot bool `json:"hot"`
+
+	// Only a node's slot statistics give these.
+	CPU        Figure `json:"cpu"`
+	Bandwidth  Figure `json:"bytes_per_sec"`
+	StoredKeys Figure `json:"stored_keys"`
+
+	raw string
+	// largest is the rate of its busiest key.
+	largest Figure
+}
+
+// Margin is half the width of the rate's interval, as a fraction of the rate.
+func (g *Group) Margin() Figure { return (g.OpsHigh - g.OpsLow) / 2 / g.Ops }
+
+// Title is its name and any hash tag, in about that many characters.
+func (g *Group) Title(most int) string {
+	if g.Tag != "" {
+		return g.Name + " {" + Key{Text: string(g.Tag)}.Brief(most) + "}"
+	}
+	return Key{Text: g.Name}.Brief(most)
+}
+
+func newGroup(by grouping, raw, tag, addr string, source Source) Group {
+	u, name := Unknown(), escape.Key(raw)
+	if by == byCaller {
+		name = escape.Text(raw)
+	}
+	return Group{
+		Name: name, raw: raw, Tag: Word(escape.Key(tag)), Node: addr, Source: source,
+		Ops: u, OpsLow: u, OpsHigh: u, WriteFraction: u, DistinctKeys: u, Share: u, CPU: u, Bandwidth: u, StoredKeys: u, largest: u,
+	}
+}
+
+// SlotUse is a slot's rates, from its node's own counters.
+type SlotUse struct {
+	Slot             int
+	Time             time.Time
+	Keys, CPU, Bytes float64
+}
+
+// SetSlotUses replaces what is known of the node's busiest slots.
+func (m *Model) SetSlotUses(addr string, uses []SlotUse) {
+	m.update(addr, func(n *node) {
+		n.slots = map[int]SlotUse{}
+		for _, use := range uses {
+			n.slots[use.Slot] = use
+		}
+	})
+}
+
+// LeadingSlots returns up to limit of the node's busiest slots in its sample.
+func (m *Model) LeadingSlots(addr string, limit int) (slots []int) {
+	m.update(addr, func(n *node) {
+		groups := n.history.last(3 * time.Second).groups(bySlot)
+		for _, g := range groups[:min(len(groups), limit)] {
+			number, _ := strconv.Atoi(g.name)
+			slots = append(slots, number)
+		}
+	})
+	return slots
+}
+
+// addGroups gives the view its groups, from the sample or failing that from the rows.
+func (m *Model) addGroups(n *node, sample *sampled, rows []Row, view *Node, now time.Time, window Window) {
+	if sample != nil && sample.total.ops > 0 && sample.seen > 0 && (sample.sound || !view.Up) {
+		for by := range sampledGroupings {
+			view.groups[by] = sample.groups(by, n.addr)
+		}
+		if m.grouper.cluster && slices.ContainsFunc(rows, func(r Row) bool { return r.Hot }) || slices.ContainsFunc(view.groups[bySlot], m.config.Thresholds.crowded) {
+			longer := n.history.last(max(window.length(), 10*time.Second))
+			view.neighbours = newSampled(longer, longer.usage(), now).groups(bySlot, n.addr)
+		}
+	} else {
+		view.groups = m.groupRows(rows, view)
+	}
+	view.groups[bySlot] = n.withSlotUses(view.groups[bySlot], now)
+	for i := range view.groups[bySlot] {
+		g, t := &view.groups[bySlot][i], m.config.Thresholds
+		number, _ := strconv.Atoi(g.Name)
+		g.Hot = n.latches.hold(latch{slotFlag, window, uint64(number)}, t.crowded(*g), t.slotIsHot(g, (g.Ops-g.largest)/flagSlack), now)
+	}
+}
+
+func (t Thresholds) slotIsHot(g *Group, ops Figure) bool {
+	return t.isHot(&Row{Ops: g.Ops, Share: g.Share, Bandwidth: Unknown()}, ops)
+}
+
+// crowded reports whether a slot is surely hot even without its busiest key.
+func (t Thresholds) crowded(g Group) bool {
+	return t.slotIsHot(&g, (g.Ops-g.largest)*g.OpsLow/g.Ops)
+}
+
+// groups takes each run of one client's commands as one observation, which errs on the wide side.
+func (s *sampled) groups(by grouping, addr string) []Group {
+	counts := s.parts.groups(by)
+	groups := make([]Group, min(len(counts), maxGroups))
+	for i := range groups {
+		c, g := &counts[i], newGroup(by, counts[i].name, counts[i].tag, addr, Sample)
+		g.Share, g.WriteFraction = Figure(s.share(c.ops)), min(ratio(c.writes, c.ops), 1)
+		g.Ops, g.largest = g.Share*Figure(s.nodeOps), Figure(s.share(c.largest)*s.nodeOps)
+		g.OpsLow, g.OpsHigh = s.rates(wilson(min(c.ops/s.total.ops, 1), max(s.total.runs, s.total.batches, 1)))
+		groups[i] = g
+	}
+	return groups
+}
+
+func (m *Model) groupRows(rows []Row, view *Node) (groups [sampledGroupings][]Group) {
+	add := func(by grouping, name, tag string, row *Row, part Figure) {
+		g := newGroup(by, name, tag, view.Addr, row.Source)
+		g.Ops, g.OpsLow, g.OpsHigh, g.Share = part*row.Ops, part*row.OpsLow, part*row.OpsHigh, part*row.Share
+		g.WriteFraction, g.largest = row.WriteFraction, g.Ops
+		groups[by] = append(groups[by], g)
+	}
+	for i := range rows {
+		row, name := &rows[i], string(rows[i].Raw)
+		id, pattern := keyID(m.seed, []byte(name), row.DB), string(m.grouper.patterns.Learn(name))
+		add(byPattern, pattern, "", row, 1)
+		m.grouper.countKey(byPattern, pattern, id)
+		if row.Slot != nil {
+			add(bySlot, strconv.Itoa(*row.Slot), slot.Tag(name), row, 1)
+			m.grouper.countKey(bySlot, strconv.Itoa(*row.Slot), id)
+		}
+		for _, sender := range row.Senders {
+			add(byCaller, sender.Name, "", row, sender.Share)
+		}
+	}
+	for by := range groups {
+		groups[by] = sumGroups(groups[by], func(sum, g *Group) { sum.Share, sum.largest = sum.Share+g.Share, max(sum.largest, g.largest) })
+	}
+	return groups
+}
+
+// sumGroups adds up those of one name, and returns the busiest.
+func sumGroups(groups []Group, also func(sum, g *Group)) []Group {
+	sums, positions := []Group{}, map[string]int{}
+	for i := range groups {
+		g := &groups[i]
+		at, seen := positions[g.raw]
+		if !seen {
+			positions[g.raw], sums = len(sums), append(sums, *g)
+			continue
+		}
+		sum := &sums[at]
+		also(sum, g)
+		sum.WriteFraction = (sum.WriteFraction*sum.Ops + g.WriteFraction*g.Ops) / (sum.Ops + g.Ops)
+		sum.Ops, sum.OpsLow, sum.OpsHigh = sum.Ops+g.Ops, sum.OpsLow+g.OpsLow, sum.OpsHigh+g.OpsHigh
+	}
+	slices.SortFunc(sums, func(a, b Group) int {
+		return cmp.Or(cmp.Compare(b.Ops, a.Ops), cmp.Compare(b.Bandwidth, a.Bandwidth), cmp.Compare(a.Name, b.Name))
+	})
+	return sums[:min(len(sums), maxGroups)]
+}
+
+func (n *node) withSlotUses(groups []Group, now time.Time) []Group {
+	const lapses = 20 * time.Second
+	for number, use := range n.slots {
+		if now.Sub(use.Time) > lapses {
+			continue
+		}
+		name := strconv.Itoa(number)
+		at := slices.IndexFunc(groups, func(g Group) bool { return g.Name == name })
+		if at < 0 {
+			at, groups = len(groups), append(groups, newGroup(bySlot, name, "", n.addr, SlotStats))
+		}
+		groups[at].CPU, groups[at].Bandwidth, groups[at].StoredKeys = Figure(use.CPU), Figure(use.Bytes), Figure(use.Keys)
+	}
+	return groups
+}
+
+// gatherGroups adds the nodes' groups up.
+func (s *Snapshot) gatherGroups(grouper *grouper, now time.Time) {
+	for by, list := range []*[]Group{byPattern: &s.Patterns, bySlot: &s.Slots, byCaller: &s.Callers} {
+		var all []Group
+		for i := range s.Nodes {
+			groups := s.Nodes[i].groups[by]
+			if grouping(by) == byPattern {
+				// More may have been learnt since the older counts were made.
+				for at := range groups {
+					groups[at].raw = grouper.patterns.Of(groups[at].raw)
+					groups[at].Name = escape.Key(groups[at].raw)
+				}
+				groups = sumGroups(groups, func(sum, g *Group) { sum.Share += g.Share })
+			}
+			for at := range groups {
+				if grouping(by) != byCaller {
+					groups[at].DistinctKeys = grouper.distinct(grouping(by), groups[at].raw, now)
+				}
+			}
+			s.Nodes[i].groups[by], all = groups, append(all, groups...)
+		}
+		// The first of each name is then the one from its busiest node.
+		slices.SortStableFunc(all, func(a, b Group) int { return cmp.Compare(b.Ops, a.Ops) })
+		*list = sumGroups(all, func(_, _ *Group) {})
+	}
+}

@@ -1,0 +1,108 @@
+// Package lfu scans the counters that an LFU eviction policy keeps for each key.
+package lfu
+
+import (
+	"cmp"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/keyheat/keyheat/model"
+)
+
+// keysKept is how many of the highest counters a scan reports.
+const keysKept = 100
+
+// Scanner runs one scan of all nodes at a time. It is safe for concurrent use,
+// and a nil one never scans.
+type Scanner struct {
+	mu sync.Mutex
+	// number changes with each scan.
+	number int
+	state  model.ScanState
+	began  time.Time
+	nodes  map[string]*progress
+	best   []model.Counter
+}
+
+// progress is one node's part in a scan.
+type progress struct {
+	scanned, total int64
+	done           bool
+	skipped        string
+}
+
+// Start begins a scan, unless one is running.
+func (s *Scanner) Start() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.state != model.Scanning {
+		s.number, s.state, s.began, s.nodes, s.best = s.number+1, model.Scanning, time.Now(), map[string]*progress{}, nil
+	}
+}
+
+// Cancel ends a running scan, and keeps what it has found.
+func (s *Scanner) Cancel() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.state == model.Scanning {
+		s.state = model.ScanCancelled
+	}
+}
+
+// running returns the scan's number, or 0 if there is none.
+func (s *Scanner) running() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.state != model.Scanning {
+		return 0
+	}
+	return s.number
+}
+
+func (s *Scanner) record(number int, addr string, p progress, found []model.Counter) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if number != s.number || s.state != model.Scanning {
+		return
+	}
+	s.nodes[addr] = &p
+	// SCAN may return a key twice.
+	found = slices.DeleteFunc(found, func(c model.Counter) bool {
+		return slices.ContainsFunc(s.best, func(known model.Counter) bool { return known.Key == c.Key })
+	})
+	best := slices.Concat(s.best, found)
+	slices.SortStableFunc(best, func(a, b model.Counter) int { return cmp.Compare(b.Counter, a.Counter) })
+	s.best = best[:min(len(best), keysKept)]
+}
+
+// Tell gives the model the state of the scan, which is done when all these nodes are.
+func (s *Scanner) Tell(m *model.Model, members []model.Member) {
+	if s == nil {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.state == "" {
+		return
+	}
+	scan, waiting := model.Scan{Keys: append([]model.Counter{}, s.best...), Skipped: []string{}, LeftMs: model.Unknown()}, false
+	for _, member := range members {
+		p := s.nodes[member.Addr]
+		if waiting = waiting || p == nil || !p.done; p == nil {
+			continue
+		}
+		if scan.Scanned, scan.Total = scan.Scanned+p.scanned, scan.Total+p.total; p.skipped != "" {
+			scan.Skipped = append(scan.Skipped, member.Addr+": "+p.skipped)
+		} else if !p.done && p.scanned > 0 {
+			left := time.Since(s.began).Seconds() * 1000 * float64(max(p.total-p.scanned, 0)) / float64(p.scanned)
+			scan.LeftMs = max(scan.LeftMs.Or(0), model.Figure(left))
+		}
+	}
+	if !waiting && s.state == model.Scanning {
+		s.state = model.ScanDone
+	}
+	slices.Sort(scan.Skipped)
+	scan.State = s.state
+	m.SetScan(scan)
+}

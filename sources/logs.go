@@ -1,0 +1,126 @@
+package sources
+
+import (
+	"context"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/keyheat/keyheat/internal/escape"
+	"github.com/keyheat/keyheat/internal/info"
+	"github.com/keyheat/keyheat/internal/keyspec"
+	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/sources/link"
+	"github.com/keyheat/keyheat/sources/sample"
+)
+
+const (
+	readLogsEvery, logsShare = 2 * time.Second, 0.05
+	entriesAtOnce            = 16
+)
+
+var (
+	slowLogFeature    = link.Feature{Command: "SLOWLOG GET", Lost: "slow commands are not joined to keys", ACL: "+slowlog|get"}
+	commandLogFeature = link.Feature{Command: "COMMANDLOG GET", Lost: "large requests and replies are not joined to keys", ACL: "+commandlog|get"}
+)
+
+// logReader follows a node's SLOWLOG, and Valkey's logs of large requests and replies.
+type logReader struct {
+	link  *link.Link
+	model *model.Model
+	pace  link.Pace
+	// newest is the id of the last entry read in each log.
+	newest map[model.LogKind]int64
+	runID  string
+}
+
+func hasCommandLog(server *info.Info) bool { return server.Valkey && server.Version.AtLeast(8, 1) }
+
+func (r *logReader) read(ctx context.Context, server *info.Info) {
+	if !r.pace.Due(r.link.Budget) {
+		return
+	}
+	if r.runID != server.RunID || r.newest == nil {
+		r.runID, r.newest = server.RunID, map[model.LogKind]int64{}
+	}
+	r.pace.Run(r.link.Budget, logsShare, readLogsEvery-model.Tick/2, func() {
+		r.readLog(ctx, server, model.SlowCommand)
+		if hasCommandLog(server) {
+			r.readLog(ctx, server, model.LargeRequest)
+			r.readLog(ctx, server, model.LargeReply)
+		}
+	})
+}
+
+// get returns the newest entries first. The logs share one shape, with bytes where SLOWLOG has microseconds.
+func (r *logReader) get(ctx context.Context, kind model.LogKind, count int64) []redis.SlowLog {
+	feature, cmd := slowLogFeature, redis.NewSlowLogCmd(ctx, "SLOWLOG", "GET", count)
+	if kind != model.SlowCommand {
+		feature, cmd = commandLogFeature, redis.NewSlowLogCmd(ctx, "COMMANDLOG", "GET", count, string(kind))
+	}
+	r.link.Try(ctx, feature, cmd)
+	return cmd.Val()
+}
+
+// readLog asks for one entry first, as each may hold 4 kB of arguments.
+func (r *logReader) readLog(ctx context.Context, server *info.Info, kind model.LogKind) {
+	entries := r.get(ctx, kind, 1)
+	last, known := r.newest[kind]
+	if !known {
+		last = -1
+	}
+	if len(entries) == 0 || entries[0].ID <= last {
+		return
+	}
+	if added := entries[0].ID - last; added > 1 {
+		entries = slices.DeleteFunc(r.get(ctx, kind, min(added, entriesAtOnce)), func(e redis.SlowLog) bool { return e.ID <= last })
+	}
+	if len(entries) == 0 {
+		return
+	}
+	r.newest[kind] = entries[0].ID
+	standsFor, behind := 1.0, time.Duration(0)
+	if known {
+		standsFor = float64(entries[0].ID-last) / float64(len(entries))
+	}
+	if server.Clock > 0 {
+		behind = time.Since(time.UnixMicro(server.Clock))
+	}
+	var logged []model.Logged
+	for _, e := range slices.Backward(entries) {
+		if e.ClientName != "keyheat" && e.ClientName != "keyheat-sample" {
+			entry := describeEntry(e, kind)
+			entry.Time, entry.StandsFor = e.Time.Add(behind), standsFor
+			logged = append(logged, entry)
+		}
+	}
+	r.model.AddLogged(r.link.Addr, logged)
+}
+
+var cutShort = regexp.MustCompile(`\.\.\. \(\d+ more (bytes|arguments)\)$`)
+
+// describeEntry keeps no argument but a key and a script's name.
+func describeEntry(e redis.SlowLog, kind model.LogKind) model.Logged {
+	host, _ := sample.SplitClient([]byte(e.ClientAddr))
+	command := keyspec.Builtin(e.Args[0])
+	entry := model.Logged{Kind: kind, Amount: float64(e.Duration.Microseconds()), Command: escape.Text(strings.ToUpper(e.Args[0])), Caller: callerName(e.ClientName, host)}
+	if kind == model.SlowCommand {
+		entry.Amount /= 1000
+	}
+	args := make([][]byte, len(e.Args))
+	for i, arg := range e.Args {
+		args[i] = []byte(arg)
+	}
+	if len(args) > 1 {
+		if command = command.Subcommand(args[1]); command.RunsScript() && !cutShort.Match(args[1]) {
+			entry.Script = command.Script(args[1])
+		}
+	}
+	if keys := command.AppendKeys(nil, args); len(keys) == 1 && !cutShort.Match(args[keys[0].Index]) {
+		entry.Key = &e.Args[keys[0].Index]
+	}
+	return entry
+}
