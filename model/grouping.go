@@ -33,7 +33,7 @@ const (
 // groupCount is a group's weighted traffic in some span of time.
 type groupCount struct {
 	name string
-	// tag is a slot's hash tag, as its heaviest key has it.
+	// tag is a slot's hash tag, as its heaviest key has it, or the type that a command is for.
 	tag string
 	// largest is the weight of its heaviest key.
 	ops, writes, largest, cpu float64
@@ -200,7 +200,11 @@ func (t *groupTally) seal(s *slice, reading Reading, keep allowance) {
 	}
 	for by, exact := range map[grouping][]Calls{byCommand: reading.Commands, byError: reading.Errors} {
 		for _, calls := range exact {
-			all[by] = append(all[by], groupCount{name: calls.Name, ops: calls.Count, cpu: calls.Seconds})
+			count := groupCount{name: calls.Name, tag: calls.On, ops: calls.Count, cpu: calls.Seconds}
+			if calls.Write {
+				count.writes = calls.Count
+			}
+			all[by] = append(all[by], count)
 		}
 	}
 	for by := range groupings {

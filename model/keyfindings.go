@@ -68,19 +68,29 @@ func (t Thresholds) describe(k hotKey, kind Kind) string {
 	case kind == BigAndHot && k.Bandwidth >= Figure(t.Bandwidth)*flagSlack:
 		return fmt.Sprintf("%s is big (%s) and moves %s on %s at %s.", k.name, k.SizeText(), units.Bandwidth(k.Bandwidth), k.node.Label, ops)
 	case kind == BigAndHot:
-		return fmt.Sprintf("%s is big (%s) and is %s at %s, %s.", k.name, k.SizeText(), share, ops, describeMix(k.WriteFraction))
-	case k.Bandwidth >= Figure(t.Bandwidth) && k.Share < Figure(t.Share):
-		return fmt.Sprintf("%s moves %s on %s, %s.", k.name, units.Bandwidth(k.Bandwidth), k.node.Label, describeMix(k.WriteFraction))
+		return fmt.Sprintf("%s is big (%s) and is %s at %s, %s.", k.name, k.SizeText(), share, ops, k.mix())
+	case k.Bandwidth >= Figure(t.Bandwidth) && k.Ops < Figure(t.Ops):
+		return fmt.Sprintf("%s moves %s on %s, %s.", k.name, units.Bandwidth(k.Bandwidth), k.node.Label, k.mix())
 	case k.ScriptFraction >= 0.5:
-		return fmt.Sprintf("%s is %s at %s, %s, from a script.", k.name, share, ops, describeMix(k.WriteFraction))
+		return fmt.Sprintf("%s is %s at %s, %s, from a script.", k.name, share, ops, k.mix())
 	}
-	return fmt.Sprintf("%s is %s at %s, %s.", k.name, share, ops, describeMix(k.WriteFraction))
+	return fmt.Sprintf("%s is %s at %s, %s.", k.name, share, ops, k.mix())
+}
+
+func (k hotKey) mix() string {
+	switch {
+	case k.WriteFraction.Known():
+		return describeMix(k.WriteFraction)
+	case k.leansToWrites:
+		return "probably mostly writes"
+	}
+	return "probably mostly reads"
 }
 
 func describeMix(writes Figure) string {
 	switch {
 	case !writes.Known():
-		return "in an unknown mix of reads and writes"
+		return "in an unknown mix"
 	case writes == 0:
 		return "all reads"
 	case writes < 0.05:

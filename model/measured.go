@@ -2,7 +2,6 @@ package model
 
 import (
 	"cmp"
-	"math"
 	"slices"
 	"time"
 )
@@ -69,9 +68,10 @@ func (m *Model) withMeasured(rows []candidate, n *node, sample *sampled, view *N
 		return rows
 	}
 	parts := h.last(window.length())
-	list := listing{parts: parts, usage: parts.usage(), counts: n.measured.counts, node: view.usage, age: millis(now.Sub(parts[0].end))}
-	if !view.Up {
-		list.node = n.history.last(window.length()).usage()
+	exact := n.history.last(window.length())
+	list := listing{
+		parts: parts, usage: parts.usage(), counts: n.measured.counts, live: window == Live, age: millis(now.Sub(parts[0].end)),
+		node: exact.usage(), commands: exact.groups(byCommand), replicas: n.reading.Replicas, isReplica: view.Role == Replica,
 	}
 	counts, _ := m.merger.merge(parts)
 	counts = counts[:min(len(counts), m.rowsPerNode())]
@@ -131,88 +131,4 @@ func (cells trendCells) scaledTo(key *keyCount, ops Figure, seconds float64) (tr
 		trend[at] = ops * change * ratio(seconds, length)
 	}
 	return trend
-}
-
-// listing is the collections of one window, beside the node's exact totals.
-type listing struct {
-	parts       span
-	usage, node Usage
-	counts      bool
-	age         Figure
-}
-
-func (l *listing) row(count *keyCount, addr string, facts Facts) candidate {
-	c := candidate{Row: *UnseenRow(newKey(count.name, count.db, addr)), id: count.id}
-	c.Source, c.AgeMs, c.Truncated = Hotkeys, l.age, count.truncated
-	nodeOps := ratio(l.node.Ops, l.node.Seconds).Or(0)
-	if l.counts {
-		c.Ops = min(ratio(count.ops, l.usage.Seconds), nodeOps)
-		margin := ratio(count.missed, l.usage.Seconds)
-		c.OpsLow, c.OpsHigh = max(c.Ops-margin, 0), min(c.Ops+margin, nodeOps)
-		c.surely = c.OpsLow
-	} else {
-		l.derive(&c, count, facts, nodeOps)
-	}
-	c.Share = ratio(float64(c.Ops), float64(nodeOps)).Or(0)
-
-	// The key can have no more reads, and no more writes, than its node has.
-	writes := ratio(l.node.Writes, l.node.Seconds)
-	least, most := max(1-(nodeOps-writes)/c.Ops, 0), min(writes/c.Ops, 1)
-	if c.setWrites((least + most) / 2); !(most-least <= 0.2) {
-		c.WriteFraction, c.Reads, c.Writes = Unknown(), Unknown(), Unknown()
-		c.leansToWrites = least >= 0.5 || most >= 0.5 && writes > nodeOps/2
-	}
-	return c
-}
-
-// derive works a rate out from bytes and CPU. A command on a string mostly moves
-// all of it, which gives the bytes of each. For other keys there is only their
-// share of the CPU, between what the largest and the smallest command would need.
-func (l *listing) derive(c *candidate, count *keyCount, facts Facts, nodeOps Figure) {
-	const (
-		// The bytes of a GET and its reply, beside the key and the value.
-		framing = 25
-		// Commands other than GET have a few bytes more or less.
-		framingError = 12
-		leastSighted = 3
-	)
-	total := ratio(l.usage.NetOut, l.usage.Seconds)
-	// INFO's bytes are exact and fresh, unless many belong to commands without a key.
-	if exact := ratio(l.node.NetIn+l.node.NetOut-l.node.NetReplication, l.node.Seconds); exact < 1.5*total {
-		total = max(exact, 0)
-	}
-	share := min(ratio(count.requestBytes, l.usage.NetOut), 1).Or(0)
-	c.Bandwidth, c.CPU, c.Derived.Ops = share*total.Or(0), ratio(count.cpu, l.usage.Seconds), true
-
-	smallest, size := Figure(len(count.name)+framing), facts.size()
-	if facts.Type == "none" {
-		size = 0
-	}
-	whole, most := (c.Bandwidth / (smallest + size)).Or(0), c.Bandwidth/(smallest-framingError)
-	byCPU := nodeOps * ratio(count.cpu, l.usage.CommandCPU).Or(0)
-	if byCPU == 0 {
-		// A command's microseconds are divided among its keys, and rounded down.
-		byCPU = nodeOps * share
-	}
-	c.Ops, c.OpsLow, c.OpsHigh = min(max(byCPU, whole), most), whole, most
-	if facts.Type == "string" || facts.Type == "none" {
-		partial := ratio(l.node.Partial, l.node.Seconds).Or(nodeOps)
-		if !(byCPU > 2*whole && byCPU < 1.5*partial) && size.Known() {
-			c.Ops = whole
-		}
-		c.OpsHigh = min(max(c.Bandwidth/(smallest+size-framingError)+partial, c.Ops), most).Or(most)
-	}
-	c.OpsLow = min(c.Bandwidth/(smallest+size+framingError), c.Ops).Or(0)
-
-	var inspected float64
-	for _, p := range l.parts {
-		inspected += p.sample.lines
-	}
-	sightings := ratio(float64(share*c.Ops)*inspected, float64(c.Bandwidth)).Or(0)
-	// A collection is one short stretch of time, so more sightings never make it exact.
-	chance := Figure(1.1 + 2/math.Sqrt(float64(sightings)))
-	c.Ops, c.OpsLow, c.OpsHigh = min(c.Ops, nodeOps), min(c.OpsLow, nodeOps)/chance, min((c.OpsHigh*chance).Or(0), nodeOps)
-	if sightings >= leastSighted {
-		c.surely = c.Ops / chance
-	}
 }

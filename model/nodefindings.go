@@ -179,7 +179,9 @@ func (s *Snapshot) explained(f *Finding, n *Node) *Finding {
 			return f
 		}
 	}
-	if n.Up && n.Blind == "" {
+	if len(n.groups[byPattern]) == 0 || n.groups[byPattern][0].Source != Sample {
+		f.Notes = []string{"The sample source would show whether a pattern, a hash tag or a caller is the cause."}
+	} else {
 		f.Notes = []string{"No key, slot, command or caller stands out."}
 		f.Advice = []Advice{{Text: "Spread the slots over more nodes, which helps when the load is this even.", Cost: "Servers, and the load of resharding."}}
 	}

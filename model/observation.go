@@ -71,9 +71,10 @@ type Reading struct {
 	Eviction
 
 	// History and Offset place the node in its replication stream.
-	History string
-	Offset  int64
-	LinkUp  bool
+	History  string
+	Offset   int64
+	LinkUp   bool
+	Replicas int
 
 	// Sources lists the sources at work. Blind says why there is none.
 	Sources []Source
@@ -82,7 +83,7 @@ type Reading struct {
 	Throttled bool
 	// Probes is set if the facts of a new key will follow within a tick.
 	Probes bool
-	Limits    []Limit
+	Limits []Limit
 }
 
 // Usage is what a node did in some span of time, keyheat's own traffic aside.
@@ -97,7 +98,6 @@ type Usage struct {
 	Cost          float64 // seconds of CPU that keyheat caused
 
 	// These are NaN if the node does not give its commandstats.
-	Writes     float64 // among Ops
 	Partial    float64 // commands that may use a string without moving all of it
 	CommandCPU float64 // seconds inside commands
 
@@ -110,7 +110,13 @@ type Usage struct {
 type Calls struct {
 	Name           string
 	Count, Seconds float64
+	// On is the type of key that a client's command is for, AnyType, or empty if it has no key.
+	On    string
+	Write bool
 }
+
+// AnyType is for a command such as EXPIRE.
+const AnyType = "any"
 
 func (u *Usage) add(other Usage, part float64) {
 	u.Seconds += part * other.Seconds
@@ -123,7 +129,6 @@ func (u *Usage) add(other Usage, part float64) {
 	u.Hits += part * other.Hits
 	u.Misses += part * other.Misses
 	u.Cost += part * other.Cost
-	u.Writes += part * other.Writes
 	u.Partial += part * other.Partial
 	u.CommandCPU += part * other.CommandCPU
 	u.Errors += part * other.Errors

@@ -1,6 +1,7 @@
 package sources
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"strings"
@@ -53,7 +54,7 @@ func (s *stats) poll(ctx context.Context) (model.Reading, sample.Load, error) {
 			Keys: model.Figure(server.Keys), ExpiringKeys: model.Figure(server.ExpiringKeys),
 		},
 		Mover:   moverOf(server),
-		History: server.History, Offset: server.Offset, LinkUp: server.LinkUp,
+		History: server.History, Offset: server.Offset, LinkUp: server.LinkUp, Replicas: len(server.Replicas),
 	}
 	// With nothing to subtract, the server's own rates serve to pace the first bursts.
 	load := sample.Load{
@@ -128,27 +129,21 @@ func (c counters) since(before counters) (usage model.Usage, commands float64) {
 		NetReplication: others(b.NetReplication, a.NetReplication, 0, 0),
 	}
 	if b.Calls == nil {
-		usage.Writes, usage.Partial, usage.CommandCPU = math.NaN(), math.NaN(), math.NaN()
+		usage.Partial, usage.CommandCPU = math.NaN(), math.NaN()
 	}
 	if b.HasCPU {
 		usage.CPU = max(b.BusySeconds-a.BusySeconds, 0)
 	}
-	readOnly := b.IsReplica && !b.Writable
 	for name, calls := range b.Calls {
 		ran := float64(calls - a.Calls[name])
 		if ran <= 0 {
 			continue
 		}
-		command := keyspec.Builtin(name)
-		isOp := command.IsOp(readOnly)
-		switch {
-		case command.Write && isOp:
-			usage.Writes += ran
-		case command.Write:
-			usage.Replicated += ran
-		}
-		if !isOp {
+		if command := keyspec.Builtin(name); !command.IsOp(b.ReadOnly()) {
 			usage.Ops = max(usage.Ops-ran, 0)
+			if command.Write {
+				usage.Replicated += ran
+			}
 		} else if command.UsesPartOfString() {
 			usage.Partial += others(calls, a.Calls[name], c.own.Calls[name], before.own.Calls[name])
 		}
@@ -174,7 +169,11 @@ func (c counters) commandsSince(before counters) (all []model.Calls) {
 	}
 	for name, sum := range sums {
 		if count := sum.Count - float64(c.own.Calls[name]-before.own.Calls[name]); count > 0 && name != "replconf" {
-			all = append(all, model.Calls{Name: escape.Text(strings.ToUpper(name)), Count: count, Seconds: sum.Seconds * count / sum.Count})
+			calls := model.Calls{Name: escape.Text(strings.ToUpper(name)), Count: count, Seconds: sum.Seconds * count / sum.Count}
+			if command := keyspec.Builtin(name); command.IsOp(c.server.ReadOnly()) && command.MayHaveKeys() {
+				calls.On, calls.Write = cmp.Or(command.KeyType(), model.AnyType), command.Write
+			}
+			all = append(all, calls)
 		}
 	}
 	return all

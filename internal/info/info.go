@@ -73,6 +73,9 @@ type Replication struct {
 	FormerOffset  int64
 }
 
+// ReadOnly reports whether every write on the server comes from its primary.
+func (r *Replication) ReadOnly() bool { return r.IsReplica && !r.Writable }
+
 // Version is major, minor and patch. Compare it with AtLeast.
 type Version [3]int
 

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"crypto/sha1"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -84,6 +85,32 @@ func (c *Command) UsesPartOfString() bool {
 		return true
 	}
 	return false
+}
+
+// MayHaveKeys is true of a command that is not known, too.
+func (c *Command) MayHaveKeys() bool { return len(c.Specs)+len(c.Subcommands) > 0 || c == unknown }
+
+// typeNames tells a command's type by how its name begins. The first match wins.
+var typeNames = []struct {
+	keyType string
+	names   *regexp.Regexp
+}{
+	{"string", regexp.MustCompile(`^(M?GET|[MP]?SET|INCR|DECR|APPEND|STRLEN|SUBSTR|BIT|PF|LCS)`)},
+	{"hash", regexp.MustCompile(`^H`)},
+	{"zset", regexp.MustCompile(`^(B?Z|GEO)`)},
+	{"stream", regexp.MustCompile(`^X`)},
+	{"list", regexp.MustCompile(`^(B?L|B?RP)`)},
+	{"set", regexp.MustCompile(`^S(ADD|REM|CARD|POP|MOVE|SCAN|RAND|MEMBERS|M?ISMEMBER|INTER|UNION|DIFF)`)},
+}
+
+// KeyType is the type of key that a command with keys is for, or empty if it takes any.
+func (c *Command) KeyType() string {
+	for _, t := range typeNames {
+		if t.names.MatchString(c.Name) {
+			return t.keyType
+		}
+	}
+	return ""
 }
 
 // Script names what the command runs, given its first argument: a SHA1, or a function.

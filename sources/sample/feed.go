@@ -76,7 +76,7 @@ func (f *feed) add(text []byte, cut int) {
 	if command.RunsScript() && len(l.args) > 1 {
 		f.script = command.Script(appendUnescaped(nil, l.args[1]))
 	}
-	isOp := command.IsOp(f.server.IsReplica && !f.server.Writable)
+	isOp := command.IsOp(f.server.ReadOnly())
 	// Without commandstats, the total that scales the sample holds everything.
 	if isOp || f.server.Calls == nil {
 		f.batch.Ops++
