@@ -37,6 +37,8 @@ type groupCount struct {
 	tag string
 	// largest is the weight of its heaviest key.
 	ops, writes, largest, cpu float64
+	// In a span's sum these are as a key's, with each slice as one batch.
+	squares, products float64
 }
 
 // groups adds up the span's groups of one kind, heaviest first.
@@ -54,6 +56,7 @@ func (s span) groups(by grouping) (sums []groupCount) {
 			}
 			sum := &sums[at]
 			sum.ops, sum.writes, sum.largest, sum.cpu = sum.ops+scale*g.ops, sum.writes+scale*g.writes, sum.largest+scale*g.largest, sum.cpu+scale*g.cpu
+			sum.squares, sum.products = sum.squares+scale*g.ops*scale*g.ops, sum.products+scale*g.ops*scale*p.sample.ops
 		}
 	}
 	sortGroups(sums)

@@ -2,6 +2,7 @@ package model
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"strconv"
 	"time"
@@ -102,8 +103,7 @@ func (m *Model) addGroups(n *node, sample *sampled, rows []Row, view *Node, now 
 			view.groups[by] = sample.groups(by, n.addr)
 		}
 		if m.grouper.cluster && slices.ContainsFunc(rows, func(r Row) bool { return r.Hot }) || slices.ContainsFunc(view.groups[bySlot], m.config.Thresholds.crowded) {
-			longer := n.history.last(max(window.length(), 10*time.Second))
-			view.neighbours = newSampled(longer, longer.usage(), now).groups(bySlot, n.addr)
+			view.neighbours = n.steadySlots(view.groups[bySlot], now, window)
 		}
 	} else {
 		view.groups = m.groupRows(rows, view)
@@ -116,6 +116,17 @@ func (m *Model) addGroups(n *node, sample *sampled, rows []Row, view *Node, now 
 	}
 }
 
+// steadySlots ranks the slots over a longer span, leaving out any that has cooled since.
+func (n *node) steadySlots(current []Group, now time.Time, window Window) []Group {
+	longer := n.history.last(max(window.length(), 10*time.Second))
+	return slices.DeleteFunc(newSampled(longer, longer.usage(), now).groups(bySlot, n.addr), func(g Group) bool {
+		if at := slices.IndexFunc(current, func(c Group) bool { return c.Name == g.Name }); at >= 0 {
+			return g.Ops > 2*current[at].OpsHigh
+		}
+		return g.Share > 0.1
+	})
+}
+
 func (t Thresholds) slotIsHot(g *Group, ops Figure) bool {
 	return t.isHot(&Row{Ops: g.Ops, Share: g.Share, Bandwidth: Unknown()}, ops)
 }
@@ -125,15 +136,22 @@ func (t Thresholds) crowded(g Group) bool {
 	return t.slotIsHot(&g, (g.Ops-g.largest)*g.OpsLow/g.Ops)
 }
 
-// groups takes each run of one client's commands as one observation, which errs on the wide side.
+// groups takes its intervals from the variation between slices, since groups are not counted by burst.
 func (s *sampled) groups(by grouping, addr string) []Group {
-	counts := s.parts.groups(by)
+	counts, bySlice := s.parts.groups(by), s.total
+	bySlice.batchSquares = 0
+	for _, p := range s.parts {
+		bySlice.batchSquares += p.scale * p.sample.ops * p.scale * p.sample.ops
+	}
 	groups := make([]Group, min(len(counts), maxGroups))
 	for i := range groups {
 		c, g := &counts[i], newGroup(by, counts[i].name, counts[i].tag, addr, Sample)
 		g.Share, g.WriteFraction = Figure(s.share(c.ops)), min(ratio(c.writes, c.ops), 1)
 		g.Ops, g.largest = g.Share*Figure(s.nodeOps), Figure(s.share(c.largest)*s.nodeOps)
-		g.OpsLow, g.OpsHigh = s.rates(wilson(min(c.ops/s.total.ops, 1), max(s.total.runs, s.total.batches, 1)))
+		low, high := shareInterval(&keyCount{ops: c.ops, keyDetail: keyDetail{batches: 2, squares: c.squares, products: c.products}}, bySlice)
+		// It is never worse than if each run of one client's commands were all alike.
+		widestLow, widestHigh := wilson(min(c.ops/s.total.ops, 1), max(s.total.runs, 1))
+		g.OpsLow, g.OpsHigh = s.rates(max(low, widestLow), min(high, widestHigh))
 		groups[i] = g
 	}
 	return groups
@@ -178,7 +196,10 @@ func sumGroups(groups []Group, also func(sum, g *Group)) []Group {
 		sum := &sums[at]
 		also(sum, g)
 		sum.WriteFraction = (sum.WriteFraction*sum.Ops + g.WriteFraction*g.Ops) / (sum.Ops + g.Ops)
-		sum.Ops, sum.OpsLow, sum.OpsHigh = sum.Ops+g.Ops, sum.OpsLow+g.OpsLow, sum.OpsHigh+g.OpsHigh
+		// The errors are independent.
+		under, over := math.Hypot(float64(sum.Ops-sum.OpsLow), float64(g.Ops-g.OpsLow)), math.Hypot(float64(sum.OpsHigh-sum.Ops), float64(g.OpsHigh-g.Ops))
+		sum.Ops += g.Ops
+		sum.OpsLow, sum.OpsHigh = sum.Ops-Figure(under), sum.Ops+Figure(over)
 	}
 	slices.SortFunc(sums, func(a, b Group) int {
 		return cmp.Or(cmp.Compare(b.Ops, a.Ops), cmp.Compare(b.Bandwidth, a.Bandwidth), cmp.Compare(a.Name, b.Name))

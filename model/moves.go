@@ -40,8 +40,13 @@ func (s *Snapshot) moveNeighbours(from *Node, hot int) []Advice {
 	}
 	slices.Sort(slots)
 	names := strings.ReplaceAll(strings.Trim(fmt.Sprint(slots), "[]"), " ", ", ")
+	others := from.Ops
+	if at := slices.IndexFunc(from.groups[bySlot], func(g Group) bool { return g.Name == strconv.Itoa(hot) }); at >= 0 {
+		others -= from.groups[bySlot][at].Ops
+	}
 	return []Advice{{
-		Text:     fmt.Sprintf("Move its busiest neighbours off %s: slots %s, with about %s ops/s, to %s.", from.Label, names, units.Count(ops), to.Label),
+		Text:     fmt.Sprintf("Move its busiest neighbours off %s: slots %s to %s. They have about %s of its other slots' %s ops/s.",
+			from.Label, names, to.Label, units.Count(ops), units.Count(max(others, ops))),
 		Cost:     "The move loads both nodes while it runs, and the hot slot stays as hot. It needs no deploy.",
 		Commands: moveCommands(slots, from, to),
 	}}

@@ -3,6 +3,7 @@ package model
 import (
 	"math/rand/v2"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -20,7 +21,7 @@ func newRig(seed uint64, addrs ...string) *rig {
 	r.Model = New(Config{Thresholds: DefaultThresholds(), Budget: 0.01, Start: r.now})
 	var members []Member
 	for _, addr := range append(addrs, testNode) {
-		members = append(members, Member{Addr: addr, Role: Primary})
+		members = append(members, Member{Addr: addr, Role: Primary, ID: "id-" + addr, Slots: 5461})
 	}
 	r.SetMembers("cluster", members, nil, r.now)
 	return r
@@ -52,6 +53,85 @@ func (r *rig) tick(t traffic) *Snapshot {
 	r.now = r.now.Add(Tick)
 	r.read(testNode, Usage{Ops: t.ops})
 	return r.Snapshot(r.now, Live)
+}
+
+// stream is commands of one sort, at a rate.
+type stream struct {
+	ops float64
+	// key has a * for a number below keys.
+	key    string
+	keys   int
+	access Access
+}
+
+func gets(ops float64, key string, keys int) stream {
+	return stream{ops, key, keys, Access{Command: "GET", WholeValue: true, Caller: []byte("web")}}
+}
+
+// scene is what goes on in a cluster. Only testNode is sampled in earnest.
+type scene struct {
+	streams []stream
+	// facts answers probes and weighings. With none, every key is a small string.
+	facts func(key string, now time.Time) Facts
+	// adjust changes testNode's reading.
+	adjust func(*Reading)
+}
+
+func stringOf(size, ttl Figure) Facts {
+	return Facts{Type: "string", Memory: size, Length: size, TTL: ttl, LFU: Unknown()}
+}
+
+// play passes the time, and returns every live snapshot.
+func (r *rig) play(length time.Duration, sc scene) (all []*Snapshot) {
+	if sc.facts == nil {
+		sc.facts = func(string, time.Time) Facts { return stringOf(100, NoExpiry) }
+	}
+	for range length / Tick {
+		r.now = r.now.Add(Tick)
+		for addr := range r.nodes {
+			streams := []stream{gets(5000, "item:*", 1e5)}
+			if addr == testNode {
+				streams = append(streams, sc.streams...)
+			}
+			reading := Reading{Time: r.now, Interval: Tick, Role: Primary, Sources: []Source{Sample}, Probes: true}
+			reading.Usage = Usage{Seconds: Tick.Seconds(), Ops: r.sample(addr, streams) * Tick.Seconds()}
+			if addr == testNode && sc.adjust != nil {
+				sc.adjust(&reading)
+			}
+			r.AddReading(addr, reading)
+		}
+		for _, key := range r.KeysToProbe(testNode, r.now, 16, false) {
+			facts := sc.facts(key.Text, r.now)
+			facts.Time = r.now
+			r.AddFacts(key, facts)
+		}
+		for _, key := range r.KeysToWeigh(testNode, r.now, 128) {
+			r.AddWeight(key, sc.facts(key.Text, r.now).Memory, r.now)
+		}
+		all = append(all, r.Snapshot(r.now, Live))
+	}
+	return all
+}
+
+func (r *rig) sample(addr string, streams []stream) (ops float64) {
+	const bursts, lines = 3, 100
+	for _, s := range streams {
+		ops += s.ops
+	}
+	for range bursts {
+		batch := Batch{Weight: ops * Tick.Seconds() / (bursts * lines), Ops: lines}
+		for line := range lines {
+			at, dice := 0, r.random.Float64()*ops
+			for ; dice > streams[at].ops; at++ {
+				dice -= streams[at].ops
+			}
+			access := streams[at].access
+			access.Key, access.Run = []byte(strings.Replace(streams[at].key, "*", strconv.Itoa(r.random.IntN(streams[at].keys)), 1)), line
+			batch.Accesses = append(batch.Accesses, access)
+		}
+		r.AddBatch(addr, &batch)
+	}
+	return ops
 }
 
 // read reports a tick at the given rates.

@@ -36,8 +36,17 @@ func actionBindings() (all []binding) {
 		bind("x", "x", "", "withdraw the selected rule, whoever made it", where, (*screen).proposeWithdrawal),
 		bind("F", "F", "", "finish a change that was interrupted", where, func(s *screen) tea.Cmd { return s.propose(actions.Request{Action: actions.Finish}) }),
 	)
-	for i := range all {
-		all[i].offered = func(s *screen) bool { return s.canAct() && s.focus&(onNodes|onGroups) == 0 }
+	for i, b := range all {
+		all[i].offered = func(s *screen) bool {
+			mayUndo := !s.changed.IsZero() || s.unfinished != nil || len(s.snapshot.Mitigations) > 0
+			return s.canAct() && s.focus&(onNodes|onGroups) == 0 && (b.brief != "undo" || mayUndo)
+		}
+		all[i].run = func(s *screen) tea.Cmd {
+			if s.refusesToAct() {
+				return nil
+			}
+			return b.run(s)
+		}
 	}
 	return all
 }

@@ -60,17 +60,20 @@ type (
 	unfinishedMsg struct{ entry *journal.Entry }
 )
 
-func (s *screen) propose(request actions.Request) tea.Cmd {
-	if s.replaying() {
+// refusesToAct says why, if it does.
+func (s *screen) refusesToAct() bool {
+	switch {
+	case s.replaying():
 		s.tell("This is a recording, so no action can be taken.")
-		return nil
-	} else if s.inPast() {
+	case s.inPast():
 		s.tell("This is the past. Press space for the present, and act there.")
-		return nil
-	} else if s.operator.ReadOnly {
-		s.tell(actions.ErrReadOnly.Error())
-		return nil
+	case s.operator.ReadOnly:
+		s.tell(sentence(actions.ErrReadOnly))
 	}
+	return !s.canAct()
+}
+
+func (s *screen) propose(request actions.Request) tea.Cmd {
 	s.dialog = &dialog{request: request, input: textinput.New()}
 	s.dialog.input.Prompt, s.dialog.input.CharLimit = "", 500
 	s.dialog.input.SetStyles(textinput.Styles{})

@@ -26,7 +26,8 @@ func (s *screen) inDemo() bool { return s.stage != nil }
 
 func stageBindings() []binding {
 	const where = browsing | reading
-	all := []binding{bind("d", "d", "scenario", "the demo's scenarios, which the digits switch between", where, does(func(s *screen) { s.openPage(s.stagePage) }))}
+	all := []binding{bind("d", "d", "scenario", "the demo's scenarios, which the digits switch between", where, does(func(s *screen) { s.openPage(s.stagePage) })).
+		when(func(s *screen) bool { return s.mode != reading })}
 	for number := 1; number <= 9; number++ {
 		all = append(all, bind(strconv.Itoa(number), "", "", "", where, func(s *screen) tea.Cmd { return s.playScenario(number - 1) }))
 	}

@@ -12,11 +12,14 @@ import (
 
 	"github.com/keyheat/keyheat/actions"
 	"github.com/keyheat/keyheat/internal/rule"
+	"github.com/keyheat/keyheat/internal/slot"
+	"github.com/keyheat/keyheat/model"
 	"github.com/keyheat/keyheat/themes"
 )
 
 func TestEveryViewFitsEverySize(t *testing.T) {
-	for _, keys := range []string{"", "tab", "j enter", "tab enter", "?", "i", "/ o", "s s s", "tab tab", "tab tab enter", "dialog", "dialog tab"} {
+	for _, keys := range []string{"", "tab", "j enter", "tab enter", "?", "i", "/ o", "s s s", "tab tab", "tab tab enter", "dialog", "dialog tab",
+		"v", "v v j", "v enter", "e", "f", "left"} {
 		r := newRig(t, "dark", append(shopLoads(), nil))
 		r.addRules("product:1001", "evil\x1b[2J", strings.Repeat("long:", 400))
 		if rest, isDialog := strings.CutPrefix(keys, "dialog"); isDialog {
@@ -171,4 +174,99 @@ func BenchmarkFrame(b *testing.B) {
 		r.Update(switchedMsg{r.snapshot})
 		r.View()
 	}
+}
+
+func TestEachViewDrillsDownToItsKeys(t *testing.T) {
+	loads := shopLoads()
+	loads[0]["{eu}:cart:1"], loads[0]["{eu}:cart:2"] = 250, 250
+	r := newRig(t, "dark", loads)
+	r.keys("v j")
+	r.want("patterns", "product:*", "> {eu}:cart:*")
+	r.keys("enter")
+	r.want("keys of pattern {eu}:cart:*", "{eu}:cart:1", "{eu}:cart:2", "no user:1")
+	r.keys("esc")
+	r.want("> {eu}:cart:*")
+	r.keys("v j enter")
+	r.want(fmt.Sprintf("keys of slot %d {eu}", slot.Of("eu")), "{eu}:cart:2", "no user:1")
+	r.keys("esc v")
+	r.want("callers", "> web-1")
+	r.keys("c")
+	r.want("Select a key first")
+	r.keys("enter")
+	r.want("keys of caller web-1", "user:1")
+	r.keys("esc v")
+	r.want("> product:1001", "no keys of")
+}
+
+func TestAdviceIsBoundToTheKeysThatWouldWork(t *testing.T) {
+	r := newRig(t, "dark", shopLoads())
+	r.resize(80, 60)
+	r.keys("i")
+	r.want("No rule can help", "Throttle its callers: web-1", "Cache it in each", "no [c]")
+	r.model.SetListeners(addrOf(0), 2)
+	r.pass(time.Second)
+	r.want("1. [c]", "2. [r]", "Cost: Reads may be", "More nodes will not help")
+	r.operator.ReadOnly = true
+	r.pass(time.Second)
+	r.want("no [c]")
+}
+
+func TestLongCommandCanBeCopiedFromTheScreen(t *testing.T) {
+	if got, want := strings.Join(shellLines("redis-cli -h host CLUSTER SETSLOT 1", 22), "\n"), "redis-cli -h host \\\n  CLUSTER SETSLOT 1 "; got != want {
+		t.Errorf("it is %q, want %q", got, want)
+	}
+}
+
+func TestSteppingBackShowsThePastAndDisablesActions(t *testing.T) {
+	r := newRig(t, "dark", shopLoads())
+	r.pass(5 * time.Second)
+	delete(r.loads[1], "product:1001")
+	r.pass(20 * time.Second)
+	r.want("no product:1001")
+	r.keys("[")
+	r.pass(time.Second)
+	r.want("AGO", "HOT  product:1001", "no c cache")
+	r.keys("c")
+	r.want("This is the past")
+	r.keys("e")
+	r.want("alert read-hot firing", "alert read-hot resolved")
+	r.keys("esc ]")
+	r.want("no AGO", "no product:1001")
+	r.keys("left left")
+	r.want("AGO")
+	r.keys("space")
+	r.want("no AGO", "no PAUSED")
+}
+
+func TestReplayPlaysPausesStepsAndSeeks(t *testing.T) {
+	r := newRig(t, "dark", shopLoads())
+	r.pass(5 * time.Second)
+	r.loads[0]["newcomer"] = 9000
+	r.pass(10 * time.Second)
+	player, err := newPlayer(Options{Theme: r.theme, Operator: &actions.Operator{ReadOnly: true}, Past: r.past, Story: r.feed.Story})
+	if err != nil {
+		t.Fatal(err)
+	}
+	r.screen = player
+	r.resize(80, 24)
+	play := func(length time.Duration) {
+		for range length / model.Tick {
+			if cmd := r.play(); cmd != nil {
+				r.Update(cmd())
+			}
+		}
+	}
+	play(4 * time.Second)
+	r.want("REPLAY", "no newcomer", "no PAUSED")
+	play(4 * time.Second)
+	r.want("newcomer")
+	r.keys("0 right c")
+	r.want("This is a recording")
+	play(time.Minute)
+	r.want("PAUSED", "no newcomer")
+	r.keys("9")
+	r.want("newcomer")
+	r.keys("space")
+	play(time.Minute)
+	r.want("100% PAUSED")
 }

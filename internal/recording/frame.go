@@ -32,10 +32,10 @@ type Camera struct{ last *model.Snapshot }
 // Take returns nothing for a snapshot that comes soon after the last, and has no news.
 func (c *Camera) Take(s *model.Snapshot) (frame Frame, taken bool) {
 	every := troubledEvery
-	if len(s.Findings)+len(s.Mitigations) == 0 && c.last != nil && c.last.Settled {
+	if len(s.Findings)+len(s.Mitigations) == 0 {
 		every = calmEvery
 	}
-	if c.last != nil && len(s.Events) == 0 && s.SameFindings(c.last) && s.Time.Sub(c.last.Time) < every-model.Tick/2 {
+	if len(s.Events) == 0 && (!s.Settled || c.last != nil && s.SameFindings(c.last) && s.Time.Sub(c.last.Time) < every-model.Tick/2) {
 		return frame, false
 	}
 	c.last = s

@@ -1,0 +1,102 @@
+package timeline
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/keyheat/keyheat/model"
+)
+
+const node = "10.0.0.1:6379"
+
+var start = time.Unix(1_700_000_000, 0)
+
+// spell is a stretch of time in which one key has a rate, on a node in some state.
+type spell struct {
+	seconds  int
+	ops      model.Figure
+	severity model.Severity
+	blind    string
+}
+
+// told returns the events, each with its second.
+func told(alerts Alerts, spells ...spell) (events []string) {
+	timeline, now := New(alerts), start
+	for _, sp := range spells {
+		for range sp.seconds * int(time.Second/model.Tick) {
+			row := model.UnseenRow(model.Key{Text: "k", Raw: "k", Node: node})
+			row.Ops, row.OpsLow, row.Share, row.Bandwidth = sp.ops, sp.ops, sp.ops/(sp.ops+100), 100*sp.ops
+			s := &model.Snapshot{Time: now, Keys: []model.Row{*row}, Nodes: []model.Node{{Addr: node, Up: true, Blind: sp.blind, Skew: model.Skew{Worst: sp.ops / 1000}}}}
+			if sp.severity != "" {
+				s.Findings = []model.Finding{{Kind: model.ReadHot, Severity: sp.severity, Node: node, Key: &row.Key}}
+			}
+			for _, e := range timeline.Observe(s) {
+				events = append(events, fmt.Sprintf("%.0f %s", e.Time.Sub(start).Truncate(time.Second).Seconds(), e.Title()))
+			}
+			now = now.Add(model.Tick)
+		}
+	}
+	return events
+}
+
+func TestAlertsHoldFireOnceAndResolve(t *testing.T) {
+	const hold = 3 * time.Second
+	surge := []spell{{seconds: 10, ops: 6000}, {seconds: 5, ops: 10}}
+	for name, c := range map[string]struct {
+		alerts Alerts
+		spells []spell
+		want   []string
+	}{
+		"no threshold": {Alerts{}, surge, nil},
+		"rate":         {Alerts{Ops: 5000}, surge, []string{"3 alert key-ops firing", "11 alert key-ops resolved"}},
+		"share":        {Alerts{Share: 0.05, MinOps: 1000}, surge, []string{"3 alert key-share firing", "11 alert key-share resolved"}},
+		"bandwidth":    {Alerts{Bandwidth: 5e5}, surge, []string{"3 alert key-bandwidth firing", "11 alert key-bandwidth resolved"}},
+		"skew":         {Alerts{Skew: 5}, surge, []string{"3 alert node-skew firing", "11 alert node-skew resolved"}},
+		"spikes shorter than the hold": {Alerts{Ops: 5000},
+			[]spell{{seconds: 2, ops: 6000}, {seconds: 1, ops: 4500}, {seconds: 2, ops: 6000}, {seconds: 5}}, nil},
+		"hovering at the threshold": {Alerts{Ops: 5000},
+			[]spell{{seconds: 4, ops: 6000}, {seconds: 9, ops: 4500}, {seconds: 4, ops: 6000}}, []string{"3 alert key-ops firing"}},
+		"out of sight is not resolved": {Alerts{Ops: 5000},
+			[]spell{{seconds: 4, ops: 6000}, {seconds: 20, blind: "denied"}, {seconds: 3}}, []string{"3 alert key-ops firing", "25 alert key-ops resolved"}},
+		"a notice is no alert": {Alerts{}, []spell{{seconds: 5, severity: model.Notice}, {seconds: 3}}, []string{"0 read-hot began", "6 read-hot ended"}},
+		"a critical finding is": {Alerts{}, []spell{{seconds: 5, severity: model.Critical}, {seconds: 3}},
+			[]string{"0 read-hot began", "3 alert read-hot firing", "6 read-hot ended", "6 alert read-hot resolved"}},
+	} {
+		c.alerts.Hold = hold
+		if got := told(c.alerts, c.spells...); !slices.Equal(got, c.want) {
+			t.Errorf("%s: the events are %q, want %q", name, got, c.want)
+		}
+	}
+}
+
+func TestRuleIsToldOnceAtEachStage(t *testing.T) {
+	timeline, story := New(Alerts{}), &Story{}
+	for i, effect := range []model.Effect{model.Measuring, model.Relieved, "", model.Relieved, "gone"} {
+		s := &model.Snapshot{Time: start.Add(time.Duration(i) * time.Second)}
+		if effect != "gone" {
+			s.Mitigations = []model.Mitigation{{Lease: model.Lease{ID: "a", Kind: "cache", Terms: "2s stale", By: "me", Key: model.Key{Text: "k"}, NodeOpsBefore: 9000}, NodeOps: 900, KeyOps: model.Unknown(), Effect: effect}}
+		}
+		s.Events = timeline.Observe(s)
+		story = story.With(s)
+	}
+	var texts []string
+	for _, e := range story.Events {
+		texts = append(texts, e.Text)
+	}
+	want := []string{"The cache rule on k is in force (2s stale), by me.", "The cache rule on k has helped: its node went from 9.0k to 900 ops/s.", "The cache rule on k has ended."}
+	if !slices.Equal(texts, want) || len(story.Rules) != 1 || story.Rules[0].Effect != model.Relieved {
+		t.Errorf("the events are %q, and the rules %+v", texts, story.Rules)
+	}
+}
+
+func TestLongStoryKeepsItsBeginningAndItsEnd(t *testing.T) {
+	story := &Story{}
+	for i := range 2000 {
+		story = story.With(&model.Snapshot{Events: []model.Event{{Text: fmt.Sprint(i)}}})
+	}
+	if events := story.Events; len(events) != maxEvents || story.Dropped != 1500 || events[0].Text != "0" || events[maxEvents-1].Text != "1999" {
+		t.Errorf("%d events are kept and %d dropped", len(events), story.Dropped)
+	}
+}
