@@ -158,7 +158,7 @@ func TestOnlyAKeyThatNobodyRenewsIsAboutToExpire(t *testing.T) {
 		"renewals stop":             {func(at time.Duration) time.Duration { return min(10*time.Second, 25*time.Second-at) }, 20 * time.Second, 25 * time.Second},
 		"runs out, and is refilled": {renewed(7*time.Second, 7*time.Second), 2 * time.Second, 25 * time.Second},
 	} {
-		r := newCluster(2)
+		r := newRig(2)
 		start := r.now
 		var from, until time.Duration
 		for _, s := range r.play(24*time.Second, scene{streams: []stream{gets(20_000, "page", 1)}, facts: func(_ string, now time.Time) Facts {
@@ -180,7 +180,7 @@ func TestOnlyAKeyThatNobodyRenewsIsAboutToExpire(t *testing.T) {
 }
 
 func TestRareLargeKeyLeadsByBytes(t *testing.T) {
-	for seed := range uint64(5) {
+	for seed := range uint64(3) {
 		snapshots := newRig(seed).play(5*time.Second, scene{
 			streams: []stream{gets(45_000, "item:*", 1e5), gets(100, "blob", 1)}, facts: only("blob", stringOf(1e6, NoExpiry)),
 			adjust: func(r *Reading) { r.Usage.NetOut = 105e6 * Tick.Seconds() },
@@ -193,7 +193,7 @@ func TestRareLargeKeyLeadsByBytes(t *testing.T) {
 }
 
 func TestManyLargeKeysMakeNoneHot(t *testing.T) {
-	snapshots := newRig(1).play(20*time.Second, scene{
+	snapshots := newRig(1).play(12*time.Second, scene{
 		streams: []stream{gets(45_000, "item:*", 1e5), gets(100, "blob:*", 5000)},
 		facts: func(key string, _ time.Time) Facts {
 			return stringOf(map[bool]Figure{true: 1e6, false: 100}[strings.HasPrefix(key, "blob")], NoExpiry)

@@ -60,8 +60,8 @@ func (m *Model) AddCollection(addr string, c Collection) {
 // source does, since it has to derive them.
 func (m *Model) withMeasured(rows []candidate, n *node, sample *sampled, view *Node, now time.Time, window Window) []candidate {
 	const (
-		lapses       = 10 * time.Second
-		notableShare = 0.05
+		lapses     = 10 * time.Second
+		notableCPU = 0.05
 	)
 	h := n.measured.history
 	if len(h) == 0 || now.Sub(h[len(h)-1].end) > max(window.length(), lapses) || !view.Up && len(rows) > 0 {
@@ -83,15 +83,17 @@ func (m *Model) withMeasured(rows []candidate, n *node, sample *sampled, view *N
 			facts = p.facts
 		}
 		c := list.row(count, n.addr, facts)
-		c.notable = max(ratio(count.requestBytes, list.usage.NetOut).Or(0), ratio(count.cpu, list.usage.CommandCPU).Or(0)) >= notableShare
+		c.notable = c.OpsLow > 0 && (c.Bandwidth >= Figure(m.config.Thresholds.Bandwidth)/2 || c.CPU >= notableCPU)
 		switch row := findCandidate(rows[:others], count.id); {
-		case row != nil && (row.Source == TapSource && row.OpsHigh <= 2*row.Ops || sampling && (row.count.batches >= hotBatches || !c.notable)):
+		case row != nil && row.outweighs(&c, sampling):
 			row.takeMeasuresFrom(&c)
 		case row != nil:
 			c.Commands, c.SeenFrom, c.Trend = row.Commands, row.SeenFrom, row.Trend
 			c.TapOps, c.Local, c.Shed, c.MissFraction = row.TapOps, row.Local, row.Shed, row.MissFraction
+			c.ScriptFraction = row.ScriptFraction
+			c.setWrites(row.WriteFraction)
 			*row = c
-		case !sampling || c.notable:
+		case !sampling && (c.OpsLow > 0 || view.Ops >= noticeableOps) || c.notable:
 			if sampling {
 				c.capAt(sample.unlisted())
 			}
@@ -101,6 +103,14 @@ func (m *Model) withMeasured(rows []candidate, n *node, sample *sampled, view *N
 	}
 	slices.SortStableFunc(rows, func(a, b candidate) int { return cmp.Compare(b.Demand(), a.Demand()) })
 	return rows
+}
+
+// outweighs reports whether the row's rate is better founded than the one that HOTKEYS implies.
+func (c *candidate) outweighs(measured *candidate, sampling bool) bool {
+	if c.Source == TapSource && c.OpsHigh <= 2*c.Ops {
+		return true
+	}
+	return sampling && (c.Source == TapSource || c.count.batches >= hotBatches || !measured.notable)
 }
 
 // takeMeasuresFrom leaves out a measure that is older than the key's cooling.

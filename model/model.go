@@ -42,6 +42,7 @@ type Model struct {
 	tap      *Tap // nil if there is none
 	leases   []Lease
 	grouper  *grouper
+	rowCount int   // of the last snapshot
 	scan     *Scan // nil until one is asked for
 }
 
@@ -141,7 +142,7 @@ func (m *Model) Snapshot(now time.Time, window Window) *Snapshot {
 		Version: SnapshotVersion, Time: now.UTC().Truncate(time.Millisecond), Window: window,
 		Target: m.config.Target, Topology: m.topology, TrendStepMs: millis(window.trendStep(now.Sub(m.config.Start))),
 		Budget: Figure(m.config.Budget), Cost: Unknown(), AgeMs: Unknown(),
-		Sources: []Source{}, Nodes: []Node{}, Keys: []Row{}, Limits: []SharedLimit{}, Tap: m.tap,
+		Sources: []Source{}, Nodes: []Node{}, Keys: make([]Row, 0, m.rowCount), Limits: []SharedLimit{}, Tap: m.tap,
 		Mitigations: []Mitigation{}, Listeners: m.listeners(), Scan: m.scan,
 	}
 	m.grouper.age(now)
@@ -164,6 +165,7 @@ func (m *Model) Snapshot(now time.Time, window Window) *Snapshot {
 		s.Overrun = s.Overrun || n.history.last(time.Minute).usage().Cost > m.config.Budget*time.Minute.Seconds()
 		s.Seconds = max(s.Seconds, Figure(n.history.last(window.length()).usage().Seconds))
 	}
+	m.rowCount = len(s.Keys)
 	slices.Sort(s.Sources)
 	label(s.Nodes)
 	measureHeat(s.Nodes)

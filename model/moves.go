@@ -45,7 +45,7 @@ func (s *Snapshot) moveNeighbours(from *Node, hot int) []Advice {
 		others -= from.groups[bySlot][at].Ops
 	}
 	return []Advice{{
-		Text:     fmt.Sprintf("Move its busiest neighbours off %s: slots %s to %s. They have about %s of its other slots' %s ops/s.",
+		Text: fmt.Sprintf("Move its busiest neighbours off %s: slots %s to %s. They have about %s of its other slots' %s ops/s.",
 			from.Label, names, to.Label, units.Count(ops), units.Count(max(others, ops))),
 		Cost:     "The move loads both nodes while it runs, and the hot slot stays as hot. It needs no deploy.",
 		Commands: moveCommands(slots, from, to),

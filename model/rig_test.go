@@ -89,7 +89,7 @@ func (r *rig) play(length time.Duration, sc scene) (all []*Snapshot) {
 	for range length / Tick {
 		r.now = r.now.Add(Tick)
 		for addr := range r.nodes {
-			streams := []stream{gets(5000, "item:*", 1e5)}
+			streams := []stream{gets(5000, "item:*", 40)}
 			if addr == testNode {
 				streams = append(streams, sc.streams...)
 			}

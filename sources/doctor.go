@@ -132,10 +132,18 @@ func (e *examiner) add(name string, health Health, text string) {
 func (e *examiner) addDenials(name string, before []link.Feature) (some bool) {
 	for _, f := range e.link.DeniedFeatures() {
 		if limit, _ := e.link.Denied(f); !slices.Contains(before, f) {
-			e.Checks, some = append(e.Checks, Check{name, Denied, limit.Lost + ": " + limit.Mend, f.ACL}), true
+			e.Checks, some = append(e.Checks, Check{name, Denied, limit.Lost + ": " + e.leastRule(limit.Mend), e.leastRule(f.ACL)}), true
 		}
 	}
 	return some
+}
+
+// leastRule asks only to read keys, where the server can tell that from writing them.
+func (e *examiner) leastRule(rule string) string {
+	if !e.server.Version.AtLeast(7, 0) {
+		return rule
+	}
+	return strings.ReplaceAll(rule, " ~", " %R~")
 }
 
 func (e *examiner) checkSample(ctx context.Context) {

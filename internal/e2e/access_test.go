@@ -33,7 +33,7 @@ func TestOneCommandAtATimeIsWithheld(t *testing.T) {
 	t.Parallel()
 	// The permission that mends the loss, or nothing if nothing is lost.
 	for command, mend := range map[string]string{
-		"config": "", "client": "", "slowlog": "", "command": "+command", "monitor": "+monitor", "memory": "+memory|usage", "type": "+type",
+		"config": "", "client": "+client|list", "slowlog": "+slowlog|get", "command": "+command", "monitor": "+monitor", "memory": "+memory|usage", "type": "+type",
 	} {
 		for how, config := range map[string]string{
 			"denied":  "user watcher on >pw ~* &* +@all -" + command,
@@ -44,7 +44,7 @@ func TestOneCommandAtATimeIsWithheld(t *testing.T) {
 				s := testserver.Start(t, config)
 				s.Do("SET hot 1")
 				hammer(s, "hot")
-				keyheat := testtool.Follow(t, s.Addr, "--user", "watcher", "--pass", "pw")
+				keyheat := testtool.Follow(t, s.Addr, "--user", "watcher", "--pass", "pw", "--sources", "sample")
 				snapshot := keyheat.Until("the rest works", func(s *model.Snapshot) bool {
 					return (isHot("hot")(s) && s.Keys[0].TTLMs.Known() || command == "monitor" && isBlind(s)) &&
 						s.Nodes[0].Ops > 0 && (mend == "" || limitsNaming(s, mend) > 0)
@@ -71,7 +71,7 @@ func TestManagedServiceOverTLS(t *testing.T) {
 	s := testserver.Start(t, append(certificate.ServerConfig(), "user some "+managed, "user less "+managed+" -monitor")...)
 	testserver.Drive(t, connect(&target.Target{Addr: s.Addr, TLS: certificate.Client}, 0), hotRate, cmd("GET", "hot"))
 	follow := func(args ...string) *testtool.Process {
-		return testtool.Follow(t, slices.Concat(args, tlsFlags(certificate), []string{s.Addr, "-a", "pw", "--sni", testserver.CertificateName})...)
+		return testtool.Follow(t, slices.Concat(args, tlsFlags(certificate), []string{s.Addr, "-a", "pw", "--sni", testserver.CertificateName, "--sources", "sample"})...)
 	}
 	for _, user := range []string{"some", "less"} {
 		snapshot := follow("--user", user).Until("it is blind", isBlind)

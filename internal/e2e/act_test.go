@@ -123,7 +123,7 @@ func TestWhatIsNotConfirmedWritesNothing(t *testing.T) {
 	terminal := testtool.StartTerminal(t, 80, 24, testtool.Command(t, addr, "--read-only"))
 	wantContains(t, terminal.Await("HOT  b is"), "READ-ONLY")
 	terminal.Type("c")
-	terminal.Await("--read-only disables")
+	terminal.Await("Read-only mode disables")
 	wantNoWrite(t, servers...)
 	if _, err := os.Stat(testtool.StateHome(t)); err == nil {
 		t.Error("a journal was begun")

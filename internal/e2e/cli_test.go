@@ -60,7 +60,7 @@ func TestWrongUsage(t *testing.T) {
 		"use a number":               {addr, "--hot-ops", "NaN"},
 		"choose from sample":         {addr, "--sources", "magic"},
 		"choose from auto":           {addr, "--theme", "neon"},
-		"choose live":                {addr, "--window", "5m"},
+		"choose from live":           {addr, "--window", "5m"},
 		"missing unit":               {"report", addr, "--duration", "5"},
 		"too short":                  {"report", addr, "--duration", "1ms"},
 		"--top must":                 {"report", addr, "--top", "0"},
@@ -154,7 +154,7 @@ func TestJSONKeepsItsFields(t *testing.T) {
 	t.Parallel()
 	s := testserver.Start(t)
 	hammer(s, "product:1001")
-	result := testtool.Run(t, testtool.Command(t, "report", s.Addr, "--json", "--duration", "1500ms"))
+	result := testtool.Run(t, testtool.Command(t, "report", s.Addr, "--json", "--sources", "sample", "--duration", "1500ms"))
 	var report struct {
 		Version               int
 		Time                  string
@@ -173,7 +173,7 @@ func TestJSONKeepsItsFields(t *testing.T) {
 		{report.Keys[0], key},
 		{report.Keys[0], map[string]string{
 			"ops_per_sec": number, "ops_per_sec_low": number, "ops_per_sec_high": number, "source": `"sample"`,
-			"age_ms": number, "share": "1", "write_fraction": "0", "hot": "true", "size_bytes": "null",
+			"age_ms": number, "share": "1", "write_fraction": "0", "hot": "true", "size_bytes": "5", "lfu_counter": "null",
 		}},
 		{report.Findings[0], key},
 		{report.Findings[0], map[string]string{"kind": `"read-hot"`, "severity": `"notice"`}},

@@ -2,6 +2,7 @@
 package e2e
 
 import (
+	"context"
 	"math"
 	"slices"
 	"strings"
@@ -26,7 +27,9 @@ var (
 	row = testtool.Row
 )
 
+// hammer makes the key first, unless the server will not have it.
 func hammer(s *testserver.Server, key string) *testserver.Load {
+	s.Admin.Do(context.Background(), "SET", key, "value", "NX")
 	return s.Drive(hotRate, cmd("GET", key))
 }
 

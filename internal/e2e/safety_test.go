@@ -101,7 +101,7 @@ func TestBurstsNeedAGuard(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			s := testserver.Start(t, c.config...)
-			args := []string{s.Addr}
+			args := []string{s.Addr, "--sources", "sample"}
 			if slices.Contains(c.config, "requirepass pw") {
 				args = append(args, "-a", "pw")
 				testserver.Drive(t, asUser(s, "", "pw"), hotRate, cmd("GET", "hot"))
@@ -149,6 +149,10 @@ func TestReviewPageIsComplete(t *testing.T) {
 			acl = strings.Replace(acl, "%R~*", "~*", 1)
 		}
 		s.Do("ACL SETUSER keyheat on >pw %s", acl)
+		// The rules that only some versions know.
+		for _, rule := range regexp.MustCompile("(?m)^\\| `(\\+\\S+)` \\|").FindAllStringSubmatch(page, -1) {
+			s.Admin.Do(t.Context(), "ACL", "SETUSER", "keyheat", strings.ReplaceAll(rule[1], `\`, ""))
+		}
 		s.Do("CONFIG RESETSTAT")
 	}
 	changes := regexp.MustCompile(`rdb_changes_since_last_save:\d+`)

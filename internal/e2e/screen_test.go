@@ -105,7 +105,7 @@ func TestDemoShowsTheFlashSaleAndLeavesNothing(t *testing.T) {
 
 	command := testtool.Command(t, "demo")
 	command.Env = append(command.Env, "TMPDIR="+tmp)
-	terminal := testtool.StartTerminal(t, 80, 24, command)
+	terminal := testtool.StartTerminal(t, 100, 24, command)
 	hotBar, topRow := regexp.MustCompile(`pri .*▓▓▓▓▓▓▓▓.* HOT `), regexp.MustCompile(`> product:1001 +HOT`)
 	testserver.Eventually(t, "the sale's key is on top and its node's bar is hot", func() bool {
 		screen := terminal.Screen()

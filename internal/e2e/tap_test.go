@@ -206,7 +206,7 @@ func TestBadLineIsAnsweredAndCountedAndOthersGoOn(t *testing.T) {
 		wantContains(t, replies.Text(), text, fmt.Sprintf(`"line":%d,`, number))
 	}
 	keepSending(t, conn, "\ufeff"+head+`"app":"evil\u001b[2J","problems":["\u001b[2J"],"keys":[{"key":"good","reads":5000}]}`+"\r\n")
-	wantContains(t, terminal.Await("HOT  good is"), fmt.Sprint(len(bad), " bad"))
+	wantContains(t, terminal.Await("good does not exist, yet is"), fmt.Sprint(len(bad), " bad"))
 	terminal.Type("a")
 	terminal.Await(`evil\x1b[2J/connection-1`)
 	terminal.Type("q")

@@ -104,7 +104,7 @@ func TestSamplingHoldsOffWhileRequestsAreHuge(t *testing.T) {
 	t.Parallel()
 	s := testserver.Start(t)
 	huge := s.Drive(10, cmd("SET", "huge", strings.Repeat("v", 3_000_000)))
-	keyheat := testtool.Follow(t, s.Addr)
+	keyheat := testtool.Follow(t, s.Addr, "--sources", "sample")
 	keyheat.Until("it holds off", func(s *model.Snapshot) bool { return strings.Contains(s.Nodes[0].Blind, "could stall") })
 	bursts := s.Info().Calls["monitor"]
 	for range 8 {
@@ -256,11 +256,14 @@ func TestEmptyMonitorIsBlindness(t *testing.T) {
 	addr := s.Proxy(func(request []byte) ([]byte, bool) {
 		return bytes.ReplaceAll(request, []byte("MONITOR"), []byte("UNWATCH")), false
 	})
-	result := testtool.Run(t, testtool.Command(t, "report", addr, "--duration", "2s", "--fail-on-hot"))
+	result := testtool.Run(t, testtool.Command(t, "report", addr, "--duration", "2s", "--fail-on-hot", "--sources", "sample"))
 	if result.Status != 4 || strings.Contains(result.Stdout, "No hot key") {
 		t.Errorf("the result is %+v", result)
 	}
 	wantContains(t, result.Stdout, "Cannot see the traffic")
+	if hasHotkeys(s) {
+		testtool.Follow(t, addr).Until("HOTKEYS stands in", func(s *model.Snapshot) bool { return isHotBy("unseen", model.Hotkeys)(s) && !s.Has(model.Blind) })
+	}
 }
 
 func TestOwnTrafficIsLeftOut(t *testing.T) {

@@ -61,7 +61,7 @@ func TestNodeOutOfConnections(t *testing.T) {
 	t.Parallel()
 	s := testserver.Start(t)
 	s.Do("CONFIG SET maxclients 1")
-	keyheat := testtool.Follow(t, s.Addr)
+	keyheat := testtool.Follow(t, s.Addr, "--sources", "sample")
 	snapshot := keyheat.Until("it is full", inState(s.Addr, model.Full))
 	wantNotCool(t, snapshot, s.Addr)
 	if !snapshot.Has(model.Connections) {

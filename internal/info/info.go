@@ -94,6 +94,11 @@ func (i *Info) Server() string {
 	return name + strconv.Itoa(v[0]) + "." + strconv.Itoa(v[1]) + "." + strconv.Itoa(v[2])
 }
 
+// Headroom is the memory left before the server evicts keys or refuses writes. A replica ignores maxmemory.
+func (i *Info) Headroom() (bytes int64, limited bool) {
+	return i.MaxMemory - i.Memory, i.MaxMemory > 0 && !i.IsReplica
+}
+
 // HasLFU reports whether the eviction policy keeps a counter of each key's use.
 func (i *Info) HasLFU() bool { return strings.HasSuffix(i.EvictionPolicy, "lfu") }
 

@@ -74,7 +74,7 @@ func (c *Collector) Observe(load sample.Load, alone bool) {
 	if old := c.load.Server; old != nil && old.RunID != load.Server.RunID {
 		c.status, c.next = untried, time.Time{}
 	}
-	if alone && !c.alone && c.status.Trouble == "" && time.Until(c.next) < besideEvery*2 {
+	if alone && !c.alone && time.Until(c.next) < 2*besideEvery {
 		c.next = time.Time{}
 	}
 	c.load, c.alone = load, alone

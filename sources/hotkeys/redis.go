@@ -18,7 +18,15 @@ import (
 const (
 	ownRatio    = 3
 	ownDuration = time.Second
-	ownCount    = 32
+)
+
+// A collection takes about 19 kB of the server's memory for each key that it lists.
+const (
+	usualCount, tightCount = 32, 10
+	// With less room than this under maxmemory, the usual one could evict keys.
+	tightHeadroom = 4 << 20
+	// With less than this, the small one could too.
+	noHeadroom = 512 << 10
 )
 
 // running is keyheat's own collection.
@@ -83,8 +91,26 @@ func (c *Collector) beginRedis(ctx context.Context, found *report) (started bool
 	return false
 }
 
+// count is how many keys to list, or 0 if the memory cannot be spared. A full
+// cache that nothing else can see into is worth the little that it then evicts.
+func (c *Collector) count() int {
+	server := c.load.Server
+	switch headroom, limited := server.Headroom(); {
+	case !limited || headroom >= tightHeadroom:
+		return usualCount
+	case !c.alone || headroom < noHeadroom && !strings.HasPrefix(server.EvictionPolicy, "allkeys"):
+		return 0
+	}
+	return tightCount
+}
+
 func (c *Collector) start(ctx context.Context) bool {
-	start := redis.NewStatusCmd(ctx, "HOTKEYS", "START", "METRICS", 2, "CPU", "NET", "COUNT", ownCount, "DURATION", int(ownDuration.Seconds()), "SAMPLE", ownRatio)
+	count := c.count()
+	if count == 0 {
+		c.status = Status{Trouble: "it is too near its maxmemory to spare the memory for a HOTKEYS collection"}
+		return false
+	}
+	start := redis.NewStatusCmd(ctx, "HOTKEYS", "START", "METRICS", 2, "CPU", "NET", "COUNT", count, "DURATION", int(ownDuration.Seconds()), "SAMPLE", ownRatio)
 	get := redis.NewCmd(ctx, "HOTKEYS", "GET")
 	c.own.began = time.Now()
 	if c.link.Do(ctx, start, get) != nil {

@@ -67,16 +67,9 @@ func (s *Sampler) beWary(until time.Time) {
 	}
 }
 
-// headroom is the memory left before the node evicts keys or refuses writes.
-// A replica ignores maxmemory.
-func (s *Sampler) headroom() (bytes int64, limited bool) {
-	server := s.load.Server
-	return server.MaxMemory - server.Memory, server.MaxMemory > 0 && !server.IsReplica
-}
-
 // unsafe says why a burst could do harm if keyheat froze in the middle of it.
 func (s *Sampler) unsafe() string {
-	headroom, limited := s.headroom()
+	headroom, limited := s.load.Server.Headroom()
 	const mend = "or use --unguarded"
 	switch {
 	case s.guards == nil || s.guards.timed || s.options.Unguarded:

@@ -124,7 +124,7 @@ func (s *Sampler) plan(now time.Time) plan {
 	if now.Before(s.waryUntil) {
 		attention *= waryAttention
 	}
-	if headroom, limited := s.headroom(); limited && headroom < tightHeadroom {
+	if headroom, limited := s.load.Server.Headroom(); limited && headroom < tightHeadroom {
 		longest = tightBurst
 	}
 	return s.pacer.next(s.upkeep.leaves(s.link.Budget.Allowance(now)), attention, longest)

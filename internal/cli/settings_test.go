@@ -1,0 +1,67 @@
+package cli
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"golang.org/x/text/encoding/unicode"
+)
+
+func configOf(t *testing.T, text string, mode os.FileMode) (*config, error) {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "config.toml")
+	if err := os.WriteFile(path, []byte(text), mode); err != nil {
+		t.Fatal(err)
+	}
+	return readConfig(path)
+}
+
+func TestMistakeNamesItsLineAndNoSecret(t *testing.T) {
+	for text, want := range map[string]string{
+		"budget = 1\nbugdet = 2":                           `line 2: there is no setting "bugdet" here: choose from sources, budget`,
+		"\n\n[threshold]":                                  "line 3: there is no table [threshold]",
+		"[thresholds]\nhot-share = 200":                    "line 2: hot-share: use a number from 0 to 100",
+		"[thresholds]\nbudget = 2":                         `line 2: there is no setting "budget" here: choose from hot-share`,
+		"[alerts]\n\nhold = \"soon\"":                      "line 3: hold: write a time",
+		"[alerts]\nwebhook = \"hunter2\"":                  "line 2: webhook: use a URL",
+		"[targets.a]\nport = 1\n[targets.b]\nport = 70000": "line 4: port: ",
+		"[targets.a]\npass = hunter2":                      "line 2: ",
+		"[targets.a]\npass = \"hunter2\"":                  "line 2: pass: it holds a secret, and others can read the file",
+		"[targets]\na = \"redis://hunter2@host\"":          "line 2: address: it holds a secret",
+		"targets.a = { hots = \"x\" }":                     `line 1: there is no setting "hots"`,
+		"budget = 1\nbudget = 2":                           "line 2: ",
+		"read-only = \"yes\"":                              "line 1: read-only: use true or false",
+		"sources = [\"sample\",\n \"hotkey\"]":             `line 1: sources: --sources has no "hotkey"`,
+		"theme = \"drak\"":                                 `line 1: theme: there is no theme "drak"`,
+		"[colors]\nheat = [\"#fff\", \"red\"]":             `line 2: "red" is no colour`,
+		"[[targets]]":                                      "line 1: a table's name goes in single brackets",
+	} {
+		if _, err := configOf(t, text, 0o644); err == nil || !strings.Contains(err.Error(), "config.toml, "+want) || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%q gives %v, want %s", text, err, want)
+		}
+	}
+}
+
+func TestDocumentedFileReadsTheSameHoweverItIsSaved(t *testing.T) {
+	page, err := os.ReadFile("../../docs/settings.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	text := regexp.MustCompile("(?s)```toml\n(.*?)```").FindStringSubmatch(string(page))[1]
+	wide, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(text)
+	for _, saved := range []string{text, strings.ReplaceAll(text, "\n", "\r\n"), "\ufeff" + text, wide} {
+		c, err := configOf(t, saved, 0o600)
+		if err != nil {
+			t.Fatal(err)
+		}
+		prod, general := c.targets["prod"], c.targets[""]
+		got := fmt.Sprint(prod["address"].Values, prod["hot-ops"].Values, general["alert-hold"].Values, c.targets["staging"]["address"].Values, c.colors != nil)
+		if got != "[cache-1.internal:7001] [50000] [10s] [10.0.3.4:6379] true" || prod["cacert"].Values[0] != filepath.Join(filepath.Dir(c.file.Path), "ca.pem") {
+			t.Errorf("it reads as %s, and %+v", got, prod)
+		}
+	}
+}

@@ -1,0 +1,262 @@
+package e2e
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/keyheat/keyheat/internal/localserver"
+	"github.com/keyheat/keyheat/internal/slot"
+	"github.com/keyheat/keyheat/internal/target"
+	"github.com/keyheat/keyheat/internal/testserver"
+	"github.com/keyheat/keyheat/internal/testtool"
+	"github.com/keyheat/keyheat/model"
+)
+
+func named(s *testserver.Server, name string) *redis.Client {
+	options := (&target.Target{}).ClientOptions(s.Addr, target.Login{})
+	options.ClientName = name
+	return redis.NewClient(options)
+}
+
+func hasPart(parts []model.Part, name string) bool {
+	return slices.ContainsFunc(parts, func(p model.Part) bool { return p.Name == name })
+}
+
+func TestCallersScriptsSlowCommandsAndErrorsAreJoinedToKeys(t *testing.T) {
+	t.Parallel()
+	s := testserver.Start(t, "slowlog-log-slower-than 5000")
+	const (
+		counts = "return redis.call('INCR', KEYS[1])"
+		spins  = "local n = 0 for i = 1, 3e6 do n = n + i end return 1"
+	)
+	testserver.Drive(t, named(s, "api"), hotRate/2, cmd("EVAL", counts, 1, "limit"))
+	commands := []string{redis.NewScript(counts).Hash()}
+	if s.Info().Version.AtLeast(7, 0) {
+		s.Admin.FunctionLoad(t.Context(), "#!lua name=lib\nredis.register_function('bump', function(keys) return redis.call('INCR', keys[1]) end)")
+		testserver.Drive(t, named(s, "api"), hotRate/2, cmd("FCALL", "bump", 1, "limit"))
+		commands = append(commands, "bump")
+	}
+	testserver.Drive(t, named(s, "cron"), 2, cmd("EVAL", spins, 1, "limit", "hunter2"))
+	s.Drive(50, cmd("HGET", "limit", "field"))
+
+	keyheat := testtool.Follow(t, s.Addr)
+	snapshot := keyheat.Until("all is known", func(s *model.Snapshot) bool {
+		r := row(s, "limit")
+		return r != nil && r.Hot && hasPart(r.Callers, "api@127.0.0.1") && len(s.Nodes[0].Errors) > 0 &&
+			slices.ContainsFunc(r.Log, func(e model.LogSummary) bool {
+				return e.Caller == "cron@127.0.0.1" && string(e.Script) == redis.NewScript(spins).Hash()
+			}) &&
+			!slices.ContainsFunc(commands, func(name string) bool { return !hasPart(r.Scripts, name) })
+	})
+	wantContains(t, fmt.Sprint(finding(snapshot, model.WriteHot)), "No rule can help: the script", "Throttle its callers: ", "api@127.0.0.1", "EVAL in ")
+	node := model.RatesText(snapshot.Nodes[0].Errors) + fmt.Sprint(snapshot.Nodes[0].Commands)
+	wantContains(t, node, "WRONGTYPE", "INCR")
+	if line := keyheat.Line(); strings.Contains(line, "hunter2") || strings.Contains(line, "redis.call") || strings.Contains(node, "MONITOR") || strings.Contains(node, "PTTL") {
+		t.Errorf("a value, or keyheat's own command, is in %s", line)
+	}
+}
+
+func TestLargeRareKeyLeadsByBytes(t *testing.T) {
+	t.Parallel()
+	s := testserver.Start(t)
+	s.Do("SETRANGE blob %d v", 1<<20)
+	var small [][]any
+	for id := range 300 {
+		small = append(small, cmd("GET", fmt.Sprint("small:", id)))
+	}
+	s.Drive(20, small...)
+	s.Drive(30, cmd("GET", "blob"))
+	valkey := s.Info().Valkey
+	snapshot := testtool.Follow(t, s.Addr, "--sort", "bytes", "--top", "3").Until("it is big and hot", func(s *model.Snapshot) bool {
+		return s.Has(model.BigAndHot) && (!valkey || slices.ContainsFunc(s.Keys[0].Log, func(e model.LogSummary) bool { return e.Kind == model.LargeReply && e.Worst > 1<<20 }))
+	})
+	if f := finding(snapshot, model.BigAndHot); snapshot.Keys[0].Text != "blob" || f.Key.Text != "blob" || !strings.Contains(f.Advice[0].Text, "smaller first") {
+		t.Errorf("the first key is %s, and the finding %+v", snapshot.Keys[0].Text, f)
+	}
+}
+
+func TestKeyThatIsRenewedIsNotAboutToExpire(t *testing.T) {
+	t.Parallel()
+	s := testserver.Start(t)
+	s.Do("SET doomed 1 EX 28")
+	s.Do("SET renewed 1 EX 10")
+	s.Drive(hotRate, cmd("GET", "doomed"), cmd("GET", "renewed"), cmd("GET", "absent"))
+	s.Drive(2, cmd("EXPIRE", "renewed", 10))
+	kinds := map[string][]model.Kind{}
+	testtool.Follow(t, s.Addr).Until("the expiry has been warned of for a while", func(s *model.Snapshot) bool {
+		for _, f := range s.Findings {
+			if f.Key != nil {
+				kinds[f.Key.Text] = append(kinds[f.Key.Text], f.Kind)
+			}
+		}
+		return strings.Count(fmt.Sprint(kinds["doomed"]), string(model.ExpiringSoon)) > 4
+	})
+	if !slices.Equal(slices.Compact(kinds["renewed"]), []model.Kind{model.ReadHot}) || !slices.Contains(kinds["absent"], model.MissingKey) {
+		t.Errorf("the findings were %v", kinds)
+	}
+}
+
+// The advice is run as it is printed.
+func TestCommandsToMoveTheNeighboursWork(t *testing.T) {
+	t.Parallel()
+	servers := testserver.StartCluster(t, 3, 0)
+	const neighbour = "{hello}:profile"
+	hot := servers[0]
+	hot.Do("SET %s kept", neighbour)
+	hot.Drive(hotRate, cmd("INCR", slotKeys[0]))
+	hot.Drive(200, cmd("GET", neighbour))
+	var commands []string
+	testtool.Follow(t, hot.Addr).Until("a move is advised", func(s *model.Snapshot) bool {
+		if f := finding(s, model.WriteHot); f != nil {
+			commands = f.Advice[1].Commands
+		}
+		return strings.Contains(fmt.Sprint(commands), fmt.Sprint(" ", slot.Of(neighbour), " "))
+	})
+	server, err := localserver.Binary()
+	if err != nil {
+		t.Fatal(err)
+	}
+	script := strings.ReplaceAll(strings.Join(commands, "\n"), "redis-cli", strings.TrimSuffix(server, "server")+"cli")
+	if out, err := exec.CommandContext(t.Context(), "sh", "-ec", script).CombinedOutput(); err != nil {
+		t.Fatalf("%s: %v: %s", script, err, out)
+	}
+	testserver.Eventually(t, "another node serves the neighbour", func() bool {
+		return slices.ContainsFunc(servers[1:], func(s *testserver.Server) bool { return s.Admin.Get(t.Context(), neighbour).Val() == "kept" })
+	})
+	hot.Do("GET %s", slotKeys[0])
+}
+
+func TestSlotStatsExplainANodeWhoseKeysCannotBeSeen(t *testing.T) {
+	t.Parallel()
+	if server := testserver.Start(t).Info(); !server.Version.AtLeast(8, 2) {
+		t.Skip("it needs CLUSTER SLOT-STATS")
+	}
+	servers := testserver.StartCluster(t, 3, 0, "cluster-slot-stats-enabled yes")
+	servers[2].Do("SET %s value", slotKeys[2])
+	hammer(servers[2], slotKeys[2])
+	number := fmt.Sprint(slot.Of(slotKeys[2]))
+	testtool.Follow(t, servers[0].Addr, "--sources", "none").Until("the slot is the cause", func(s *model.Snapshot) bool {
+		return strings.Contains(fmt.Sprint(finding(s, model.SkewedNode)), "GETKEYSINSLOT "+number)
+	})
+	testtool.Follow(t, servers[0].Addr).Until("the sampled slot has its counters", func(s *model.Snapshot) bool {
+		return len(s.Slots) > 0 && s.Slots[0].Name == number && s.Slots[0].Ops > 0 && s.Slots[0].Bandwidth > 0 && s.Slots[0].StoredKeys == 1
+	})
+}
+
+func TestScanRanksTheCountersOfAllDatabasesAndWarmsNone(t *testing.T) {
+	t.Parallel()
+	s := testserver.Start(t, "maxmemory-policy allkeys-lfu", "lfu-log-factor 0", "lfu-decay-time 0")
+	s.Admin.Eval(t.Context(), `for id = 1, 600 do redis.call('SET', 'cold:' .. id, 'v') end
+		for use = 1, 50 do redis.call('GET', 'cold:7') end
+		redis.call('SELECT', 4) for use = 1, 100 do redis.call('SET', 'once hot', 'v') end return 1`, nil)
+	s.Drive(300, cmd("EXISTS", "cold:7"))
+	for range 2 {
+		snapshot := testtool.Report(t, s.Addr, "--sources", "sample,lfu", "--top", "3", "--budget", "2")
+		scan := snapshot.Scan
+		if got := fmt.Sprint(scan.State, scan.Scanned, scan.Keys[0].Text, scan.Keys[0].DB, scan.Keys[0].Counter, scan.Keys[1].Counter, scan.Keys[2].Counter); got != "done601once hot4 104 55 5" {
+			t.Errorf("the scan is %+v", scan)
+		}
+		if r := row(snapshot, "cold:7"); r == nil || r.LFU != 55 || row(snapshot, "once hot") != nil {
+			t.Errorf("the rows are %+v", snapshot.Keys)
+		}
+	}
+}
+
+func TestScanWarnsAtPeakLoadAndCanBeCancelled(t *testing.T) {
+	t.Parallel()
+	servers := testserver.StartCluster(t, 3, 0, "maxmemory-policy allkeys-lfu")
+	servers[0].Admin.Eval(t.Context(), "for id = 1, 100000 do redis.call('SET', '{b}' .. id, 'v') end return 1", slotKeys[:1])
+	hammer(servers[0], slotKeys[0])
+	terminal := testtool.StartTerminal(t, 100, 30, testtool.Command(t, servers[0].Addr))
+	terminal.Type("f")
+	terminal.Await("This is peak load")
+	if scans := servers[0].Info().Calls["scan"]; scans > 0 {
+		t.Errorf("%d scans were sent before the user asked", scans)
+	}
+	terminal.Type("f")
+	wantContains(t, terminal.Await("of 100.0k keys, and has about"), "COUNTER", "{b}")
+	terminal.Type("f")
+	terminal.Await("The scan was cancelled")
+	terminal.Type("q")
+	terminal.End()
+}
+
+func TestUnderAnotherPolicyTheSwitchIsOnlyShown(t *testing.T) {
+	t.Parallel()
+	s := testserver.Start(t, "maxmemory 100mb")
+	s.Do("SET a 1 EX 1000")
+	s.Do("SET b 1")
+	result := testtool.Run(t, testtool.Command(t, "report", s.Addr, "--sources", "lfu"))
+	wantContains(t, result.Stdout, "its policy is noeviction", "CONFIG SET maxmemory-policy volatile-lfu", "would then evict the keys with a TTL (1 of its 2)")
+	if policy := s.Info().EvictionPolicy; policy != "noeviction" {
+		t.Errorf("the policy became %s", policy)
+	}
+}
+
+func TestDoctorsRuleMendsAllThatItFinds(t *testing.T) {
+	t.Parallel()
+	servers := testserver.StartCluster(t, 1, 1, "maxmemory-policy allkeys-lfu", "user poor on >pw resetchannels +info +hello +cluster|nodes")
+	doctor := func(args ...string) string {
+		return testtool.Run(t, testtool.Command(t, append([]string{"doctor", servers[0].Addr, "--user", "poor", "--pass", "pw"}, args...)...)).Stdout
+	}
+	before := doctor()
+	wantContains(t, before, servers[0].Addr+"  primary", servers[1].Addr+"  replica", "denied  sample", "denied  lfu", "denied  slowlog", "seen on 0 of 2 nodes")
+	for _, line := range regexp.MustCompile(`(?m)^  (ACL SETUSER .*)`).FindAllStringSubmatch(before, -1) {
+		for _, s := range servers {
+			if !strings.Contains(line[1], "~keyheat:") { // it has all keys by then
+				s.Do("%s", line[1])
+			}
+		}
+	}
+	if after := doctor(); strings.Contains(after, "denied") || strings.Contains(after, "failed") || !strings.Contains(after, "seen on 2 of 2 nodes") {
+		t.Errorf("after:\n%s\nit says:\n%s", before, after)
+	}
+
+	bursts := servers[0].Info().Calls["monitor"]
+	var checkup struct {
+		Checks []struct{ Name, State string }
+	}
+	err := json.NewDecoder(strings.NewReader(doctor("--json", "--sources", "lfu"))).Decode(&checkup)
+	if err != nil || fmt.Sprint(checkup.Checks[:4]) != "[{statistics ok} {sample off} {hotkeys off} {lfu ok}]" || servers[0].Info().Calls["monitor"] != bursts {
+		t.Errorf("the checkup is %+v: %v", checkup, err)
+	}
+}
+
+func writeFile(t *testing.T, dir, name, text string) string {
+	t.Helper()
+	path := filepath.Join(dir, name)
+	if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(text), 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+// Not parallel: the demo's load takes most of a core.
+func TestEachScenarioYieldsItsFinding(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes half a minute of both cores")
+	}
+	demo := testtool.StartDemo(t)
+	keyheat := testtool.Follow(t, demo.Addr)
+	// A machine that is short of CPU adds true findings about nodes. The benchmark counts those too.
+	aboutKeys := func(f model.Finding) bool { return f.Key != nil || f.Slot != nil || f.Kind == model.RetryStorm }
+	for _, sc := range testtool.Scenarios() {
+		demo.Play("calm")
+		keyheat.Until("it is calm", func(s *model.Snapshot) bool { return s.Settled && !slices.ContainsFunc(s.Findings, aboutKeys) })
+		demo.Play(sc.Name)
+		s := keyheat.Until(sc.Name+" is "+string(sc.Finding), func(s *model.Snapshot) bool { return s.Has(sc.Finding) })
+		if wrong := sc.Wrong(s); slices.ContainsFunc(wrong, aboutKeys) {
+			t.Errorf("%s also gives %+v", sc.Name, wrong)
+		}
+	}
+}

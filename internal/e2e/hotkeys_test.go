@@ -1,0 +1,172 @@
+package e2e
+
+import (
+	"bytes"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/keyheat/keyheat/internal/target"
+	"github.com/keyheat/keyheat/internal/testserver"
+	"github.com/keyheat/keyheat/internal/testtool"
+	"github.com/keyheat/keyheat/model"
+)
+
+func hasHotkeys(s *testserver.Server) bool {
+	server := s.Info()
+	return !server.Valkey && server.Version.AtLeast(8, 6)
+}
+
+func startWithHotkeys(t *testing.T, config ...string) *testserver.Server {
+	t.Helper()
+	s := testserver.Start(t, config...)
+	if !hasHotkeys(s) {
+		t.Skip("it needs Redis 8.6")
+	}
+	return s
+}
+
+func isHotBy(name string, source model.Source) func(*model.Snapshot) bool {
+	return func(s *model.Snapshot) bool { return isHot(name)(s) && row(s, name).Source == source }
+}
+
+func finding(s *model.Snapshot, kind model.Kind) *model.Finding {
+	if at := slices.IndexFunc(s.Findings, func(f model.Finding) bool { return f.Kind == kind }); at >= 0 {
+		return &s.Findings[at]
+	}
+	return nil
+}
+
+func TestWithMonitorDeniedTheKeyOrAtLeastTheNodeIsNamed(t *testing.T) {
+	t.Parallel()
+	servers := testserver.StartCluster(t, 3, 0, "user watcher on >pw ~* &* +@all -monitor")
+	hot := servers[1]
+	hot.Do("SET %s %s", slotKeys[1], strings.Repeat("v", 200))
+	hammer(hot, slotKeys[1])
+	keyheat := testtool.Follow(t, servers[0].Addr, "--user", "watcher", "--pass", "pw")
+	if hasHotkeys(hot) {
+		s := keyheat.Until("the key is hot", isHotBy(slotKeys[1], model.Hotkeys))
+		if r := s.Keys[0]; s.Findings[0].Kind != model.ReadHot || s.Has(model.Blind) || r.Node != hot.Addr || !r.Derived.Ops || r.Derived.Bandwidth || !(r.CPU > 0) {
+			t.Errorf("the findings are %+v, and the row %+v", s.Findings, r)
+		}
+		return
+	}
+	s := keyheat.Until("the node is named", func(s *model.Snapshot) bool { return isBlind(s) && s.Node(hot.Addr).Skewed })
+	wantContains(t, s.Verdict, s.Node(hot.Addr).Label+" is the hot node", "+monitor")
+	wantContains(t, fmt.Sprint(s.Findings[0].Advice), "doctor", "--tap pubsub", "HOTKEYS", "CONFIG SET maxmemory-policy volatile-lfu")
+}
+
+func TestHotkeysTakesOverWhenMonitorIsRevokedAndLeavesNothing(t *testing.T) {
+	t.Parallel()
+	s := startWithHotkeys(t, "user watcher on >pw ~* &* +@all")
+	var (
+		mu     sync.Mutex
+		starts [][]byte
+	)
+	addr := s.Proxy(func(request []byte) ([]byte, bool) {
+		mu.Lock()
+		defer mu.Unlock()
+		if bytes.Contains(request, []byte("START")) {
+			starts = append(starts, bytes.Clone(request))
+		}
+		return request, false
+	})
+	s.Do("SET hot value")
+	hammer(s, "hot")
+	keyheat := testtool.Follow(t, addr, "--user", "watcher", "--pass", "pw")
+	keyheat.Until("the sample leads, and HOTKEYS adds the CPU", func(s *model.Snapshot) bool {
+		return isHotBy("hot", model.Sample)(s) && s.Keys[0].CPU > 0 && !s.Keys[0].Derived.CPU
+	})
+	s.Do("ACL SETUSER watcher -monitor")
+	keyheat.Until("HOTKEYS leads", isHotBy("hot", model.Hotkeys))
+	s.Do("ACL SETUSER watcher -hotkeys")
+	wantContains(t, keyheat.Until("it is blind", isBlind).Nodes[0].Blind, "+monitor", "+hotkeys")
+	keyheat.Stop()
+
+	s.Do("ACL SETUSER watcher +hotkeys")
+	testserver.Eventually(t, "a collection that was cut off has ended", func() bool { return !strings.Contains(s.Do("INFO hotkeys"), "active:1") })
+	testtool.Follow(t, addr, "--sources", "hotkeys").Until("it works again", isHot("hot"))
+	mu.Lock()
+	defer mu.Unlock()
+	for _, start := range starts {
+		if !bytes.Contains(start, []byte("DURATION")) {
+			t.Errorf("%q has no DURATION", start)
+		}
+	}
+}
+
+func TestHotkeysRatesHoldTheTruth(t *testing.T) {
+	t.Parallel()
+	s := startWithHotkeys(t)
+	s.StartReplica()
+	s.Do("SET hot %s", strings.Repeat("v", 300))
+	s.Do("SET cold 1")
+	testserver.Drive(t, connect(&target.Target{Addr: s.Addr}, 3), hotRate, cmd("INCR", "counter"))
+	snapshot, rate := reportBeside(t, hammer(s, "hot"), s.Addr, "--sources", "hotkeys")
+	for name, db := range map[string]int{"hot": 0, "counter": 3} {
+		if r := row(snapshot, name); r == nil || r.DB != db || !(float64(r.OpsLow) <= rate && rate <= float64(r.OpsHigh)) || r.Node != s.Addr {
+			t.Errorf("%s is at %v ops/s in db %d, but its row is %+v", name, rate, db, r)
+		}
+	}
+	if calls := s.Info().Calls; calls["monitor"] > 0 || s.Admin.Do(t.Context(), "HOTKEYS", "GET").Val() != nil {
+		t.Errorf("a collection is left, or MONITOR was sent: %v", calls)
+	}
+}
+
+func TestSomeoneElsesCollectionIsLeftAlone(t *testing.T) {
+	t.Parallel()
+	s := startWithHotkeys(t)
+	s.Do("SET hot value")
+	hammer(s, "hot")
+	s.Do("HOTKEYS START METRICS 1 NET SAMPLE 10")
+	keyheat := testtool.Follow(t, s.Addr, "--sources", "hotkeys")
+	// All of the traffic is on one key, whatever the sampling.
+	keyheat.Until("it is read", func(s *model.Snapshot) bool { return isHot("hot")(s) && s.Keys[0].Share > 0.8 })
+	s.Do("HOTKEYS STOP")
+	keyheat.Until("its results are spared", func(s *model.Snapshot) bool { return strings.Contains(s.Nodes[0].Blind, "HOTKEYS RESET frees it") })
+	if calls := s.Info().Calls; calls["hotkeys|start"] != 1 || calls["hotkeys|stop"] != 1 || calls["hotkeys|reset"] != 0 {
+		t.Errorf("the calls are %v", calls)
+	}
+	s.Do("HOTKEYS RESET")
+	keyheat.Until("keyheat runs its own", func(s *model.Snapshot) bool { return isHot("hot")(s) && !s.Has(model.Blind) })
+}
+
+func resp(args ...string) []byte {
+	text := fmt.Sprintf("*%d\r\n", len(args))
+	for _, arg := range args {
+		text += fmt.Sprintf("$%d\r\n%s\r\n", len(arg), arg)
+	}
+	return []byte(text)
+}
+
+// No build of Valkey 9.2 is at hand, so a proxy gives the replies that its documentation describes.
+func TestValkeyHotkeysByItsDocumentedReplies(t *testing.T) {
+	t.Parallel()
+	s := testserver.Start(t)
+	hammer(s, "hot")
+	var switchedOn atomic.Bool
+	hotkeys := regexp.MustCompile(`HOTKEYS\r\n\$\d+\r\n(\w+)`)
+	addr := s.Proxy(func(request []byte) ([]byte, bool) {
+		list, section := "return {}", "hotkeys_last_window_samples:0\r\nhotkeys_last_window_duration_ms:0\r\n"
+		if switchedOn.Load() {
+			list = "local r = {{'key', 'hot', 'db', 2, 'qps', 2900}} for i = 1, 15 do r[i + 1] = {'key', 'noise' .. i, 'db', 0, 'qps', 100} end return r"
+			section = "hotkeys_last_window_samples:300\r\nhotkeys_last_window_duration_ms:1002\r\n"
+		}
+		if match := hotkeys.FindSubmatch(request); match != nil && string(match[1]) != "GET" {
+			t.Errorf("it has no HOTKEYS %s to send", match[1])
+		}
+		request = bytes.ReplaceAll(request, resp("HOTKEYS", "GET"), resp("EVAL", list, "0"))
+		return bytes.ReplaceAll(request, resp("INFO", "hotkeys"), resp("ECHO", section)), false
+	})
+	keyheat := testtool.Follow(t, addr, "--sources", "hotkeys")
+	keyheat.Until("it is off", func(s *model.Snapshot) bool { return strings.Contains(s.Verdict, "CONFIG SET hotkeys-top-k") })
+	switchedOn.Store(true)
+	snapshot := keyheat.Until("the key is hot", isHotBy("hot", model.Hotkeys))
+	if hot, noise := snapshot.Keys[0], snapshot.Keys[1]; hot.DB != 2 || hot.Ops > 2900 || hot.Derived.Ops || noise.OpsLow != 0 || noise.Hot {
+		t.Errorf("the rows are %+v and %+v", hot, noise)
+	}
+}
