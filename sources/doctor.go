@@ -160,6 +160,9 @@ func (e *examiner) checkSample(ctx context.Context) {
 	if _, wanted := e.sampler.Due(time.Now()); wanted {
 		e.sampler.Burst(ctx)
 	}
+	if e.server.IsReplica {
+		e.link.Try(ctx, sample.ConfigFeature, redis.NewCmd(ctx, "CONFIG", "GET", "maxmemory"))
+	}
 	trouble := e.sampler.Status(time.Now())
 	if e.SeesKeys = trouble == ""; e.SeesKeys {
 		e.add(name, Works, "")

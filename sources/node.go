@@ -9,6 +9,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/keyheat/keyheat/internal/info"
 	"github.com/keyheat/keyheat/internal/target"
 	"github.com/keyheat/keyheat/internal/topology"
 	"github.com/keyheat/keyheat/model"
@@ -48,7 +49,8 @@ type nodeWatcher struct {
 	sampler   *sample.Sampler
 	collector *hotkeys.Collector
 	// working lists the sources that see keys, as of the latest poll.
-	working []model.Source
+	working      []model.Source
+	nextEvidence time.Time
 	// pollEvery is longer than a tick only under a very small budget.
 	pollEvery time.Duration
 }
@@ -108,7 +110,7 @@ func (w *nodeWatcher) round(ctx context.Context) time.Time {
 		w.walker.Miss()
 		return w.model.NextTick(began.Add(retryFaulty - model.Tick/2))
 	}
-	server, sampling := w.stats.last.server, slices.Contains(w.working, model.Sample)
+	server := w.stats.last.server
 	w.refreshCluster(ctx)
 	w.rules.countListeners(ctx)
 	w.rules.read(ctx, server)
@@ -117,17 +119,27 @@ func (w *nodeWatcher) round(ctx context.Context) time.Time {
 	}
 	w.prober.probe(ctx, server)
 	w.prober.weigh(ctx, server)
-	w.logs.read(ctx, server)
-	w.slots.read(ctx, server, len(w.working) == 0)
 	w.walker.Step(ctx, server)
-	if sampling {
-		w.names.read(ctx, server)
-	}
+	w.gatherEvidence(ctx, server)
 
 	next := w.model.NextTick(began.Add(w.pollEvery - model.Tick/2))
 	w.collect(ctx, next)
 	w.takeBursts(ctx, next)
 	return next
+}
+
+// gatherEvidence takes at most a tenth of the time, so that on a slow link it does not crowd the bursts out.
+func (w *nodeWatcher) gatherEvidence(ctx context.Context, server *info.Info) {
+	began := time.Now()
+	if began.Before(w.nextEvidence) {
+		return
+	}
+	w.logs.read(ctx, server)
+	w.slots.read(ctx, server, len(w.working) == 0)
+	if slices.Contains(w.working, model.Sample) {
+		w.names.read(ctx, server)
+	}
+	w.nextEvidence = began.Add(10 * time.Since(began))
 }
 
 // collect runs a HOTKEYS collection before the next poll, if one is due. No probe falls into it.
@@ -144,14 +156,17 @@ func (w *nodeWatcher) collect(ctx context.Context, next time.Time) {
 	w.takeBursts(ctx, start)
 	if sleepUntil(ctx, start) && w.collector.Begin(ctx) {
 		end := time.Now().Add(length)
-		w.takeBursts(ctx, end.Add(-burstTakes))
+		if length > burstTakes+4*w.stats.last.latency {
+			w.takeBursts(ctx, end.Add(-burstTakes))
+		}
 		sleepUntil(ctx, end)
 		w.collector.End(context.WithoutCancel(ctx))
 	}
 }
 
+// takeBursts takes one that was due by then even if that time has passed, as it always has on a slow link.
 func (w *nodeWatcher) takeBursts(ctx context.Context, until time.Time) {
-	for w.sampler != nil && time.Now().Before(until) {
+	for late := false; w.sampler != nil && !late; late = time.Now().After(until) {
 		due, wanted := w.sampler.Due(time.Now())
 		if !wanted || due.After(until) || !sleepUntil(ctx, due) {
 			return

@@ -68,7 +68,7 @@ func (s *screen) refusesToAct() bool {
 	case s.inPast():
 		s.tell("This is the past. Press space for the present, and act there.")
 	case s.operator.ReadOnly:
-		s.tell(sentence(actions.ErrReadOnly))
+		s.tell("Read-only mode disables all actions.")
 	}
 	return !s.canAct()
 }

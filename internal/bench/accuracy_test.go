@@ -10,8 +10,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/keyheat/keyheat/internal/testtool"
 )
 
@@ -96,26 +94,12 @@ func measureAccuracy(b *testing.B, program string, duration time.Duration, t *tr
 		report(b, 100*slices.Max(errors), "%worst-rate-error")
 		report(b, 100*mean(held), "%intervals-holding")
 	}
-	if server := s.Info(); !server.Valkey && server.Version.AtLeast(8, 6) {
-		report(b, hotkeysAccuracy(b, s, duration, t), "HOTKEYS-right-of-10")
+	if s.hasHotkeys() {
+		t.take()
+		names := s.plainHotkeys(b, duration)
+		rates, _ := t.take()
+		report(b, rightOfTen(names, rates), "HOTKEYS-right-of-10")
 	}
-}
-
-// hotkeysAccuracy ranks by bytes, which for these equal GETs is by rate.
-func hotkeysAccuracy(b *testing.B, s server, duration time.Duration, t *truth) float64 {
-	t.take()
-	s.Do("HOTKEYS START METRICS 1 NET COUNT 10 DURATION %d", int(duration.Seconds())+1)
-	time.Sleep(duration)
-	reply := redis.NewHotKeysCmd(b.Context(), "HOTKEYS", "GET")
-	if err := s.Admin.Process(b.Context(), reply); err != nil {
-		b.Fatal(err)
-	}
-	rates, _ := t.take()
-	var names []string
-	for _, entry := range reply.Val().ByNetBytes {
-		names = append(names, entry.Key)
-	}
-	return rightOfTen(names, rates)
 }
 
 // BenchmarkAccuracy sets 3 s reports beside what was really sent, at 100,000

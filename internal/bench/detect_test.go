@@ -3,7 +3,6 @@ package bench
 import (
 	"fmt"
 	"math/rand/v2"
-	"regexp"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -20,9 +19,7 @@ const million = 1_000_000
 func BenchmarkDetection(b *testing.B) {
 	onEachServer(b, func(b *testing.B, binary string) {
 		s := start(b, binary, "maxmemory 2gb", "maxmemory-policy allkeys-lfu")
-		if err := s.Admin.Eval(b.Context(), "for id = 0, 999999 do redis.call('SET', 'key:' .. id, 'v') end return 1", nil).Err(); err != nil {
-			b.Fatal(err)
-		}
+		s.fill(b, million)
 		var jumped atomic.Int64 // the key's id, or 0
 		background := newZipf(1, million)
 		(&load{clients: 8, rate: 100_000, pipeline: 25, next: func(out []byte) []byte {
@@ -64,13 +61,9 @@ func BenchmarkDetection(b *testing.B) {
 		const peerID = million / 2
 		jumped.Store(peerID)
 		began := time.Now()
-		out, err := s.tool(b, "cli", "--hotkeys").Output()
-		if err != nil {
-			b.Fatal(err)
-		}
+		ranking := s.cliHotkeys(b)
 		report(b, time.Since(began).Seconds(), "cli-hotkeys-s")
-		ranking := regexp.MustCompile(`keyname: "?(key:\d+)`).FindAllSubmatch(out, -1)
-		rank := slices.IndexFunc(ranking, func(match [][]byte) bool { return string(match[1]) == keyName(peerID) })
+		rank := slices.Index(ranking, keyName(peerID))
 		report(b, float64(rank+1), fmt.Sprintf("cli-hotkeys-rank-of-%d", len(ranking)))
 	})
 }

@@ -24,6 +24,7 @@ func TestDialogTakesNothingTypedAheadOrPasted(t *testing.T) {
 	t.Parallel()
 	s := testserver.Start(t)
 	hammer(s, "hot")
+	s.Do("CONFIG RESETSTAT")
 	terminal := testtool.StartTerminal(t, 80, 24, testtool.Command(t, s.Addr))
 	terminal.Await("HOT  hot is")
 

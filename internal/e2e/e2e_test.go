@@ -29,7 +29,9 @@ var (
 
 // hammer makes the key first, unless the server will not have it.
 func hammer(s *testserver.Server, key string) *testserver.Load {
-	s.Admin.Do(context.Background(), "SET", key, "value", "NX")
+	if ctx := context.Background(); s.Admin.Exists(ctx, key).Val() == 0 {
+		s.Admin.Set(ctx, key, "value", 0)
+	}
 	return s.Drive(hotRate, cmd("GET", key))
 }
 

@@ -161,6 +161,10 @@ func (c *Collector) rest() {
 	every, allowance := c.pace(now)
 	cost := (c.link.Budget.Spent() - c.own.spent).Seconds()
 	repaid := time.Duration(min(cost/max(allowance, 1e-9), 10) * float64(time.Second))
+	if !c.alone {
+		// Its four round trips must leave most of a slow link to the bursts.
+		every = max(every, 40*c.load.Latency)
+	}
 	c.next = c.own.asked.Add(max(every, repaid) - model.Tick + rand.N(model.Tick/2))
 }
 

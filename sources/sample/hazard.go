@@ -86,14 +86,15 @@ func (s *Sampler) unsafe() string {
 	return ""
 }
 
-var configFeature = link.Feature{Command: "CONFIG GET", Lost: "the buffer limit behind a burst is taken to be the default", ACL: "+config|get"}
+// ConfigFeature is needed where the node cannot end a burst by itself.
+var ConfigFeature = link.Feature{Command: "CONFIG GET", Lost: "the buffer limit behind a burst is taken to be the default", ACL: "+config|get"}
 
 // askBacklogLimit returns the backlog at which the node drops a subscriber, or
 // 0 if it never does.
 func (s *Sampler) askBacklogLimit(ctx context.Context) int64 {
 	const setting = "client-output-buffer-limit"
 	reply := redis.NewMapStringStringCmd(ctx, "CONFIG", "GET", setting)
-	if !s.link.Allowed(configFeature) || s.link.Do(ctx, reply) != nil || !s.link.Note(configFeature, reply.Err()) {
+	if !s.link.Allowed(ConfigFeature) || s.link.Do(ctx, reply) != nil || !s.link.Note(ConfigFeature, reply.Err()) {
 		return defaultBacklogLimit
 	}
 	_, limits, _ := strings.Cut(reply.Val()[setting], "pubsub ")
