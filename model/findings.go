@@ -148,7 +148,7 @@ func (t Thresholds) judge(s *Snapshot) {
 		s.Verdict = s.Findings[0].Text
 	case !s.Settled:
 		s.Verdict = "Taking the first samples."
-	case s.awaitsProbe():
+	case s.hasPending():
 		s.Verdict = "A key has just surged. Looking at it."
 	case len(s.Keys) > 0 && s.Keys[0].OpsLow > 0 && s.Keys[0].CopyOf == nil:
 		top := &s.Keys[0]
@@ -158,8 +158,8 @@ func (t Thresholds) judge(s *Snapshot) {
 	}
 }
 
-func (s *Snapshot) awaitsProbe() bool {
-	return slices.ContainsFunc(s.Keys, func(row Row) bool { return row.unprobed })
+func (s *Snapshot) hasPending() bool {
+	return slices.ContainsFunc(s.Keys, func(row Row) bool { return row.pending })
 }
 
 // rank puts a hot key or slot before any node's trouble short of critical: it is

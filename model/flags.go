@@ -44,7 +44,7 @@ func (t Thresholds) isHot(row *Row, ops Figure) bool {
 
 // looksHot is for a row that is far over the line, though its sample is too thin to prove it.
 func (t Thresholds) looksHot(row *Row) bool {
-	return !row.Hot && !row.unprobed && row.CopyOf == nil && t.isHot(row, row.Ops/2) && row.Share >= 0.2
+	return !row.Hot && !row.pending && row.CopyOf == nil && t.isHot(row, row.Ops/2) && row.Share >= 0.2
 }
 
 func (t Thresholds) staysHot(row *Row) bool { return t.isHot(row, row.Ops/flagSlack) }

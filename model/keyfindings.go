@@ -39,10 +39,8 @@ func (t Thresholds) keyFindings(s *Snapshot, row *Row) (found []Finding) {
 }
 
 func (t Thresholds) kindOf(row *Row) Kind {
-	forItsBytes := *row
-	forItsBytes.Bandwidth = Unknown()
 	switch absent := row.Missing() && !row.life.justGone || row.Type == "" && row.MissFraction >= 0.9; {
-	case row.Size >= BigKey || row.Size >= heavyBytes && !t.isHot(&forItsBytes, row.Ops):
+	case row.Size >= BigKey || row.Size >= heavyBytes && t.bytesComeFirst(row):
 		return BigAndHot
 	case row.leansToWrites:
 		return WriteHot
@@ -50,6 +48,13 @@ func (t Thresholds) kindOf(row *Row) Kind {
 		return MissingKey
 	}
 	return ReadHot
+}
+
+// bytesComeFirst reports whether only the key's bytes make it hot, or for a cooling key, would if it rose again.
+func (t Thresholds) bytesComeFirst(row *Row) bool {
+	byOps := *row
+	byOps.Bandwidth = Unknown()
+	return row.Bandwidth > 0 && !t.isHot(&byOps, row.Ops*max(Figure(t.Bandwidth)/row.Bandwidth, 1))
 }
 
 func (t Thresholds) describe(k hotKey, kind Kind) string {

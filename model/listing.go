@@ -38,6 +38,15 @@ func (l *listing) family(keyType Word) family {
 	return family{ratio(calls-writes, l.node.Seconds), ratio(writes, l.node.Seconds), ratio(cpu, calls), ratio(scripts, l.node.Seconds)}
 }
 
+// unseenScripts is the rate of scripts, if the collections lack most of the node's
+// bytes. A collection has only the keys that a script's call declares.
+func (l *listing) unseenScripts() Figure {
+	if ratio(l.usage.NetOut, l.usage.Seconds) < ratio(l.node.NetIn+l.node.NetOut-l.node.NetReplication, l.node.Seconds)/2 && !l.counts {
+		return l.family("").scripts
+	}
+	return 0
+}
+
 func (l *listing) row(count *keyCount, addr string, facts Facts) candidate {
 	c := candidate{Row: *UnseenRow(newKey(count.name, count.db, addr)), id: count.id}
 	c.Source, c.AgeMs, c.Truncated = Hotkeys, l.age, count.truncated
@@ -116,9 +125,14 @@ func (l *listing) steadyCPU(count *keyCount) Figure {
 func (l *listing) rateFromBytes(c *candidate, facts Facts, f family, byCPU Figure) {
 	// framing is the bytes of a GET and its reply, beside the key and the value. Other commands differ by some.
 	const framing, spread = 25, 12
-	bare, size := Figure(len(c.Raw)+framing), facts.size()
+	bare, size, doubt := Figure(len(c.Raw)+framing), facts.size(), Figure(spread)
 	if facts.Type == "none" {
 		size = 0
+	} else if facts.Type == "string" && !facts.Length.Known() {
+		// Its memory holds the name and a header too, and is rounded up by as much as a quarter.
+		const header = 28
+		size = 0.9 * max(size-Figure(len(c.Raw))-header, 0)
+		doubt += min(size, spread) + size/8
 	}
 	whole, partial := (c.Bandwidth / (bare + size)).Or(0), ratio(l.node.Partial, l.node.Seconds).Or(f.reads+f.writes)
 	isString := (facts.Type == "string" || facts.Type == "none") && size.Known()
@@ -134,6 +148,6 @@ func (l *listing) rateFromBytes(c *candidate, facts Facts, f family, byCPU Figur
 	low, high := whole-again*mostWrites, whole-again*min(fewestWrites, mostWrites)
 	c.Ops, c.surely = (low+high)/2, low
 	// The call of a script is some times the size of a plain command.
-	c.OpsLow = max(low*(bare+size)/(bare+size+spread)-3*f.scripts, low/4)
-	c.OpsHigh = min(high*(bare+size)/(bare+size-spread)+partial, c.Bandwidth/(bare-spread))
+	c.OpsLow = max(low*(bare+size)/(bare+size+doubt)-3*f.scripts, low/4)
+	c.OpsHigh = min(high*(bare+size)/(bare+size-doubt)+partial, c.Bandwidth/(bare-spread))
 }

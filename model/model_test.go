@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -257,6 +258,36 @@ func TestOverrunIsJudgedByTheMinute(t *testing.T) {
 		r.read(testNode, Usage{Cost: step.seconds / Tick.Seconds()})
 		if s := r.Snapshot(r.now, Live); s.Overrun != step.want {
 			t.Errorf("after %v s more of CPU, overrun is %v", step.seconds, s.Overrun)
+		}
+	}
+}
+
+func TestThinSampleIsBlindnessOnlyIfItLasts(t *testing.T) {
+	r, batch := newRig(2), Batch{Weight: 100, Ops: 50}
+	for range batch.Ops {
+		batch.Accesses = append(batch.Accesses, Access{Key: []byte("subject")})
+	}
+	r.pass(2*time.Second, traffic{})
+	r.AddBatch(testNode, &batch)
+	var headlines []string
+	for range 6 {
+		r.now = r.now.Add(Tick)
+		r.read(testNode, Usage{Ops: 5000})
+		headlines = append(headlines, r.Snapshot(r.now, Live).Headline())
+	}
+	if blind := slices.Index(headlines, "BLIND"); blind < 4 || headlines[blind-1] != "WAIT" {
+		t.Errorf("the headlines are %v", headlines)
+	}
+}
+
+func TestKeyKeepsItsKindAsItCools(t *testing.T) {
+	for bytesEach, want := range map[Figure]Kind{30: ReadHot, 37e3: BigAndHot} {
+		for _, ops := range []Figure{850, 300, 20} {
+			row := UnseenRow(Key{})
+			row.Type, row.Size, row.Ops, row.Share, row.Bandwidth = "hash", 37e3, ops, ops/2000, ops*bytesEach
+			if got := DefaultThresholds().kindOf(row); got != want {
+				t.Errorf("at %v ops/s of %v bytes it is %s, want %s", ops, bytesEach, got, want)
+			}
 		}
 	}
 }

@@ -26,6 +26,8 @@ type profile struct {
 	life      life
 	// urgent is set while a finding rests on its facts, or is about to.
 	urgent bool
+	// suspected is since when it has looked hot on too thin a sample.
+	suspected time.Time
 
 	// callers is as a sample shows them. The tap names apps, and their instances as senders.
 	callers, scripts, apps, senders shares
@@ -67,6 +69,16 @@ func (p *profile) learn(facts Facts) {
 // what is wrong with a key depends on them.
 func (p *profile) awaitsFacts(now time.Time) bool {
 	return p != nil && !p.truncated && p.facts.Time.IsZero() && now.Sub(p.followed) < Tick+Tick/2
+}
+
+// justSuspected gives a key that is rising a second to prove hot, before its node is called blind.
+func (p *profile) justSuspected(looksHot bool, now time.Time) bool {
+	if !looksHot {
+		p.suspected = time.Time{}
+	} else if p.suspected.IsZero() {
+		p.suspected = now
+	}
+	return looksHot && now.Sub(p.suspected) < time.Second
 }
 
 // trim drops the profiles of the keys that have gone longest without leading.

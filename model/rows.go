@@ -62,8 +62,11 @@ func (m *Model) rows(n *node, sample *sampled, view *Node, now time.Time, window
 		p.describe(&c.Row, now)
 		m.complete(c, view)
 		raise := c.CopyOf == nil && t.provesHot(c, window)
-		c.unprobed = raise && window != Whole && n.reading.Probes && p.awaitsFacts(now)
-		c.Hot = c.CopyOf == nil && n.latches.hold(flag, raise && !c.unprobed, t.staysHot(&c.Row), now)
+		c.pending = raise && window != Whole && n.reading.Probes && p.awaitsFacts(now)
+		c.Hot = c.CopyOf == nil && n.latches.hold(flag, raise && !c.pending, t.staysHot(&c.Row), now)
+		if p != nil && window == Live {
+			c.pending = c.pending || p.justSuspected(t.looksHot(&c.Row), now)
+		}
 		if p != nil {
 			p.urgent = c.Hot || c.notable || t.isHot(&c.Row, 2*c.Ops)
 		}

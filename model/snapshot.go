@@ -251,8 +251,8 @@ type Row struct {
 	life life
 	// leansToWrites is the best guess, where the mix may be unknown.
 	leansToWrites bool
-	// unprobed is set while its flag waits for its first probe.
-	unprobed bool
+	// pending is set while its flag waits for its first probe, or for a fuller sample.
+	pending bool
 }
 
 // Derived marks the figures that no source measures, and that are worked out from others.

@@ -13,7 +13,7 @@ import (
 // Headline is the verdict in one word.
 func (s *Snapshot) Headline() string {
 	switch {
-	case len(s.Findings) == 0 && s.Settled && !s.awaitsProbe():
+	case len(s.Findings) == 0 && s.Settled && !s.hasPending():
 		return "OK"
 	case len(s.Findings) == 0:
 		return "WAIT"

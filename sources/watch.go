@@ -61,10 +61,11 @@ func Watch(ctx context.Context, t *target.Target, m *model.Model, options Option
 
 	shared, places := &fleet{target: t, model: m, options: options, leases: leases{book: rule.Book{}}}, &locator{seed: t.Addr}
 	if options.Tap.Wanted() {
-		if shared.tap, err = tap.Open(options.Tap, m, places, t.DB); err != nil {
+		if shared.tap, err = tap.Open(options.Tap, m, places, t.DB); err == nil {
+			running.Go(func() { shared.tap.Run(ctx) })
+		} else if !options.Tap.IfFree {
 			return err
 		}
-		running.Go(func() { shared.tap.Run(ctx) })
 	}
 	roster, err := discover(ctx, t, m, options.Patient, sync.OnceFunc(started))
 	if roster == nil {

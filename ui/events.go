@@ -37,18 +37,7 @@ func (s *screen) hear(story *timeline.Story) (cmd tea.Cmd) {
 }
 
 // firing counts the alerts that are not resolved at the time that is shown.
-func (s *screen) firing() (count int) {
-	for _, e := range s.story.Events {
-		switch {
-		case s.inPast() && e.Time.After(s.snapshot.Time):
-		case e.State == model.Firing:
-			count++
-		case e.State == model.Resolved:
-			count--
-		}
-	}
-	return count
-}
+func (s *screen) firing() int { return s.story.Firing(s.snapshot.Time) }
 
 func (s *screen) eventsPage(width int) []string {
 	const labelWidth = len(time.TimeOnly) + 2

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/keyheat/keyheat/internal/escape"
 	"github.com/keyheat/keyheat/internal/live"
 	"github.com/keyheat/keyheat/internal/recording"
 	"github.com/keyheat/keyheat/internal/timeline"
@@ -21,6 +22,8 @@ type alertFlags struct {
 	recordLimit     float64
 	// reel is the screen's, to step back through.
 	reel *recording.Reel
+	// loud repeats troubles on stderr, for a report whose stdout nobody may read.
+	loud bool
 }
 
 func (f *alertFlags) register(flags *pflag.FlagSet) {
@@ -56,8 +59,13 @@ func (f *alertFlags) connect(feed *live.Feed, target string) (disconnect func() 
 		writer *recording.Writer
 		hook   *webhook.Hook
 	)
+	remark := func(text string) {
+		if feed.Remark(text); f.loud {
+			fmt.Fprintln(os.Stderr, "keyheat:", escape.Text(text))
+		}
+	}
 	if f.record != "" {
-		if writer, err = recording.Create(f.record, int64(f.recordLimit), feed.Remark); err != nil {
+		if writer, err = recording.Create(f.record, int64(f.recordLimit), remark); err != nil {
 			return nil, fmt.Errorf("--record: %w", err)
 		}
 		feed.OnFrame = append(feed.OnFrame, writer.Add)
@@ -66,7 +74,7 @@ func (f *alertFlags) connect(feed *live.Feed, target string) (disconnect func() 
 		feed.OnFrame = append(feed.OnFrame, f.reel.Add)
 	}
 	if f.webhook != "" {
-		hook = webhook.Start(f.webhook, target, feed.Remark)
+		hook = webhook.Start(f.webhook, target, remark)
 		feed.OnAlert = hook.Send
 	}
 	return func() (err error) {

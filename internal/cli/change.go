@@ -82,6 +82,8 @@ func (f *changeFlags) run(ctx context.Context, args []string, request actions.Re
 	if !f.samples || request.Action == actions.Withdraw {
 		return f.carryOut(ctx, o, request)
 	}
+	// The keyheat that is watching may hold the tap that the settings name.
+	f.watching.options.Tap.IfFree = !*f.watching.tap.given
 	return f.watching.watch(ctx, o.Target, math.MaxInt64, func(ctx context.Context, feed *live.Feed) error {
 		wait := time.Duration(0)
 		if options := &f.watching.options; len(options.Sources) > 0 || options.Tap.Wanted() {

@@ -37,6 +37,10 @@ func demoCommand() *cobra.Command {
 			return nil
 		},
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			// KEYHEAT_WEBHOOK must not page anyone for a demo.
+			if !cmd.Flags().Changed("webhook") {
+				screen.alerts.webhook = ""
+			}
 			if err := screen.check(); err != nil {
 				return err
 			}

@@ -64,7 +64,7 @@ func reportCommand() *cobra.Command {
 	flags.BoolVar(&f.report.Markdown, "markdown", false, "print an incident note in Markdown")
 	flags.BoolVar(&f.report.Follow, "follow", false, "keep printing the live window, until Ctrl-C or --duration")
 	flags.StringVar(&f.metrics, "metrics", "", "with --follow, serve Prometheus metrics at `HOST:PORT`")
-	flags.BoolVar(&f.failOnHot, "fail-on-hot", false, "exit with 3 if a key is hot, or 4 if keys cannot be seen")
+	flags.BoolVar(&f.failOnHot, "fail-on-hot", false, "exit with 3 if a key or hash tag is hot, or 4 if keys cannot be seen")
 	where.register(flags)
 	f.register(flags)
 	f.alerts.register(flags)
@@ -103,6 +103,7 @@ func (f *reportFlags) print(ctx context.Context, t *target.Target) error {
 	if f.report.Scan {
 		f.options.Scanner.Start()
 	}
+	f.alerts.loud = true
 	return f.watch(ctx, t, math.MaxInt64, func(ctx context.Context, feed *live.Feed) error {
 		if listener != nil {
 			defer metrics.Serve(listener, func() *model.Snapshot { return feed.Snapshot(time.Now(), model.Live) }, f.report.Top)()

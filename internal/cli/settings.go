@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -55,7 +56,7 @@ func applySettings(path string, cmd *cobra.Command, args []string) error {
 	at := len(strings.Fields(strings.Split(cmd.Use, "[")[0])) - 1
 	if at < len(args) && args[at] != "" && c.targets[args[at]] != nil {
 		maps.Copy(chosen, c.targets[args[at]])
-		args[at] = strings.Join(chosen["address"].Values, "")
+		args[at] = addressUnderFlags(chosen, cmd.Flags())
 	}
 	for name, e := range chosen {
 		if flag := cmd.Flags().Lookup(name); flag != nil && !flag.Changed && (cmd.Name() != "demo" || slices.Contains(demoSettings, name)) {
@@ -66,6 +67,23 @@ func applySettings(path string, cmd *cobra.Command, args []string) error {
 		flag.Value.(*themeFlag).custom = c.colors
 	}
 	return nil
+}
+
+// addressUnderFlags returns a target's address, and drops each of its settings that a flag gives in another form.
+func addressUnderFlags(chosen map[string]settings.Entry, flags *pflag.FlagSet) string {
+	if flags.Changed("socket") || flags.Changed("uri") {
+		delete(chosen, "port")
+	}
+	if slices.ContainsFunc([]string{"host", "socket", "uri"}, flags.Changed) {
+		for _, name := range []string{"address", "host", "socket", "uri"} {
+			delete(chosen, name)
+		}
+	}
+	address := strings.Join(chosen["address"].Values, "")
+	if host, _, err := net.SplitHostPort(address); err == nil && flags.Changed("port") && !strings.Contains(address, "/") {
+		return net.JoinHostPort(host, flags.Lookup("port").Value.String())
+	}
+	return address
 }
 
 // readConfig returns nothing if the file is not named, and is not in its usual place.
@@ -166,7 +184,10 @@ func (c *config) check(name string, values []string) error {
 	}
 	switch name {
 	case "webhook":
-		return webhook.Check(values[0])
+		// Its URL is all that a sender needs.
+		if err := webhook.Check(values[0]); err != nil {
+			return err
+		}
 	case "sources":
 		screen.options.Tap.PubSub = true
 		return screen.chooseSources()

@@ -27,6 +27,8 @@ func TestMistakeNamesItsLineAndNoSecret(t *testing.T) {
 		"[thresholds]\nhot-share = 200":                    "line 2: hot-share: use a number from 0 to 100",
 		"[thresholds]\nbudget = 2":                         `line 2: there is no setting "budget" here: choose from hot-share`,
 		"[alerts]\n\nhold = \"soon\"":                      "line 3: hold: write a time",
+		"[alerts]\nwebhook = \"https://h/hunter2\"":        "line 2: webhook: it holds a secret",
+		"[targets.a]\nhost = \"u:hunter2@h:1\"":            "line 2: host: a host has no login",
 		"[alerts]\nwebhook = \"hunter2\"":                  "line 2: webhook: use a URL",
 		"[targets.a]\nport = 1\n[targets.b]\nport = 70000": "line 4: port: ",
 		"[targets.a]\npass = hunter2":                      "line 2: ",

@@ -19,10 +19,15 @@ import (
 const defaultTapMode = "600"
 
 // tapFlags say where applications report their counts.
-type tapFlags struct{ where, token, cert, key, mode, prefix string }
+type tapFlags struct {
+	where, token, cert, key, mode, prefix string
+	// given is set if --tap is on the command line, and not only in the settings.
+	given *bool
+}
 
 func (f *tapFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.where, "tap", "", "take applications' counts at `WHERE`: unix://PATH, tcp://HOST:PORT or pubsub")
+	f.given = &flags.Lookup("tap").Changed
 	flags.StringVar(&f.token, "tap-token", "", "`SECRET` that senders must give, or set KEYHEAT_TAP_TOKEN")
 	flags.StringVar(&f.cert, "tap-cert", "", "certificate `FILE` with which a TCP tap speaks TLS")
 	flags.StringVar(&f.key, "tap-key", "", "that certificate's private key `FILE`")

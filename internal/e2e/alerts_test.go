@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -111,5 +112,21 @@ func TestMetricsAreBoundedAndTheExampleRulesUseThem(t *testing.T) {
 	}
 	for _, name := range regexp.MustCompile(`keyheat_\w+`).FindAllString(readFile(t, "../../docs/examples/alerts.yml"), -1) {
 		wantContains(t, metrics, "# TYPE "+name+" gauge")
+	}
+}
+
+func TestCrowdedTagFailsAReportAndALostAlertIsToldOnStderr(t *testing.T) {
+	t.Parallel()
+	s := testserver.StartCluster(t, 1, 0)[0]
+	var gets [][]any
+	for i := range 100 {
+		gets = append(gets, cmd("GET", fmt.Sprint("{sale}:", i)))
+	}
+	s.Drive(hotRate/50, gets...)
+	refuser := httptest.NewServer(http.NotFoundHandler())
+	defer refuser.Close()
+	result := testtool.Run(t, testtool.Command(t, "report", s.Addr, "--fail-on-hot", "--duration", "3s", "--alert-ops", "1", "--alert-hold", "1ms", "--webhook", refuser.URL))
+	if result.Status != 3 || !strings.Contains(result.Stdout, "The hash tag {sale}") || !strings.Contains(result.Stderr, "404") {
+		t.Errorf("the report gave %+v", result)
 	}
 }

@@ -135,6 +135,54 @@ func TestSomeoneElsesCollectionIsLeftAlone(t *testing.T) {
 	keyheat.Until("keyheat runs its own", func(s *model.Snapshot) bool { return isHot("hot")(s) && !s.Has(model.Blind) })
 }
 
+func TestCollectionThatAStallLeftBehindIsReplaced(t *testing.T) {
+	t.Parallel()
+	s := startWithHotkeys(t)
+	s.Do("SET hot value")
+	hammer(s, "hot")
+	var started, stalled atomic.Bool
+	addr := s.Proxy(func(request []byte) ([]byte, bool) {
+		if bytes.Contains(request, []byte("START")) {
+			started.Store(true)
+		} else if started.Load() && bytes.Contains(request, []byte("HOTKEYS")) && !stalled.Swap(true) {
+			const stall = "local function now() local t = redis.call('TIME') return t[1] + t[2] / 1e6 end local began = now() while now() < began + 1.7 do end"
+			s.Admin.Eval(t.Context(), stall, nil)
+		}
+		return request, false
+	})
+	testtool.Follow(t, addr, "--sources", "hotkeys").Until("it collects again", func(now *model.Snapshot) bool {
+		return s.Info().Calls["hotkeys|start"] > 2 && isHot("hot")(now)
+	})
+}
+
+func TestHotkeysAloneGivesNoFalseAllClear(t *testing.T) {
+	t.Parallel()
+	t.Run("a script's undeclared key", func(t *testing.T) {
+		t.Parallel()
+		s := startWithHotkeys(t)
+		s.Drive(hotRate, cmd("EVAL", "return redis.call('INCR', 'limit:' .. ARGV[1])", 0, "acme"))
+		wantContains(t, testtool.Follow(t, s.Addr, "--sources", "hotkeys").Until("it is blind", isBlind).Verdict, "undeclared keys")
+	})
+	t.Run("an empty database", func(t *testing.T) {
+		t.Parallel()
+		s := startWithHotkeys(t)
+		s.Do("SET other 1")
+		testserver.Drive(t, connect(&target.Target{Addr: s.Addr}, 5), hotRate, cmd("GET", "gone"))
+		if db := testtool.Follow(t, s.Addr, "--sources", "hotkeys", "-n", "5").Until("it is hot", isHot("gone")).Keys[0].DB; db != 5 {
+			t.Errorf("the key is in db %d", db)
+		}
+	})
+	t.Run("a string whose length is not asked", func(t *testing.T) {
+		t.Parallel()
+		s := startWithHotkeys(t, "maxmemory-policy allkeys-lfu")
+		s.Do("SET flag 1")
+		snapshot, rate := reportBeside(t, hammer(s, "flag"), s.Addr, "--sources", "hotkeys")
+		if r := row(snapshot, "flag"); r == nil || float64(r.Ops) < 0.8*rate || float64(r.OpsHigh) < 0.9*rate {
+			t.Errorf("it is at %v ops/s, but its row is %+v", rate, r)
+		}
+	})
+}
+
 func resp(args ...string) []byte {
 	text := fmt.Sprintf("*%d\r\n", len(args))
 	for _, arg := range args {

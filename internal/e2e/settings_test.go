@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"net"
 	"strings"
 	"testing"
 
@@ -40,6 +41,29 @@ thresholds.hot-min-ops = 100
 	terminal.Type("q")
 	terminal.End()
 	wantContains(t, terminal.Output(), "38;2;18;52;86")
+}
+
+func TestAddressFlagsWinOverATargetAndActDoesWithoutItsTap(t *testing.T) {
+	t.Parallel()
+	named, given := testserver.Start(t), testserver.Start(t)
+	holder, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer holder.Close()
+	host, port, _ := net.SplitHostPort(named.Addr)
+	_, givenPort, _ := net.SplitHostPort(given.Addr)
+	writeFile(t, testtool.StateHome(t), "keyheat/config.toml", fmt.Sprintf(
+		"[targets]\nwhole = %q\n[targets.parts]\nhost = %q\nport = %s\n[targets.tapped]\naddress = %[1]q\ntap = \"tcp://%[4]s\"\n", named.Addr, host, port, holder.Addr()))
+	for _, args := range [][]string{{"whole", "-p", givenPort}, {"parts", "-u", "redis://" + given.Addr}} {
+		if got := testtool.Follow(t, args...).Next().Target; got != given.Addr {
+			t.Errorf("%v watches %s, want %s", args, got, given.Addr)
+		}
+	}
+	named.Do("SET k v")
+	if result := testtool.Run(t, testtool.Command(t, "act", "cache", "k", "tapped")); strings.Contains(result.Stderr, "in use") || !strings.Contains(result.Stdout, "ache") {
+		t.Errorf("act gave %+v", result)
+	}
 }
 
 func TestPolicyBindsEveryoneWhateverTheirFlags(t *testing.T) {

@@ -224,7 +224,11 @@ func (i *Info) parseListEntry(name, value string) {
 		if i.Errors == nil {
 			i.Errors = map[string]int64{}
 		}
-		i.Errors[code] = integer(subfield(value, "count"))
+		// A script's error can start with anything, even a value.
+		if strings.Trim(code, "ABCDEFGHIJKLMNOPQRSTUVWXYZ_") != "" {
+			code = "other"
+		}
+		i.Errors[code] += integer(subfield(value, "count"))
 	} else if db, ok := strings.CutPrefix(name, "db"); ok && strings.HasPrefix(value, "keys=") {
 		i.Databases = append(i.Databases, int(integer(db)))
 		i.Keys, i.ExpiringKeys = i.Keys+integer(subfield(value, "keys")), i.ExpiringKeys+integer(subfield(value, "expires"))

@@ -1,6 +1,7 @@
 package target
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
@@ -52,6 +53,9 @@ func parseMap(entries []string) (AddressMap, error) {
 // splitAddress reads host, host:port, :port, an IPv6 address or [IPv6]:port.
 // A part that is not given comes back empty.
 func splitAddress(text string) (host, port string, err error) {
+	if strings.Contains(text, "@") {
+		return "", "", errors.New("a host has no login before it: use --user and --pass, or a URL")
+	}
 	bare := strings.TrimSuffix(strings.TrimPrefix(text, "["), "]")
 	if _, err := netip.ParseAddr(bare); err == nil || !strings.Contains(text, ":") {
 		return bare, "", nil

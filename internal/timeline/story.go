@@ -25,6 +25,29 @@ type Story struct {
 	Rules []model.Mitigation
 
 	worstLoad model.Figure
+	firing    int
+}
+
+// Firing counts the alerts that were not resolved at that time.
+func (s *Story) Firing(at time.Time) int {
+	count := s.firing
+	for _, e := range s.Events {
+		if e.Time.After(at) {
+			count -= alertsRaised(e)
+		}
+	}
+	return max(count, 0)
+}
+
+func alertsRaised(e model.Event) int {
+	switch e.State {
+	case model.Firing:
+		return 1
+	case model.Resolved:
+		return -1
+	default:
+		return 0
+	}
 }
 
 // With returns the story as it is after the snapshot.
@@ -33,6 +56,9 @@ func (s Story) With(next *model.Snapshot) *Story {
 		s.Began, s.Worst = next.Time, next
 	}
 	s.Last = next
+	for _, e := range next.Events {
+		s.firing += alertsRaised(e)
+	}
 	if len(next.Events) > 0 {
 		s.Events = slices.Concat(s.Events, next.Events)
 		if excess := len(s.Events) - maxEvents; excess > 0 {

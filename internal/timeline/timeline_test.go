@@ -100,3 +100,15 @@ func TestLongStoryKeepsItsBeginningAndItsEnd(t *testing.T) {
 		t.Errorf("%d events are kept and %d dropped", len(events), story.Dropped)
 	}
 }
+
+func TestAlertStillCountsOnceItsEventIsDropped(t *testing.T) {
+	story := &Story{}
+	for i := range 2000 {
+		e := model.Event{Time: start.Add(time.Duration(i) * time.Second)}
+		e.State = map[int]model.EventState{10: model.Firing, 200: model.Firing, 300: model.Firing, 400: model.Resolved, 1990: model.Resolved}[i]
+		story = story.With(&model.Snapshot{Events: []model.Event{e}})
+	}
+	if before, now := story.Firing(start.Add(1900*time.Second)), story.Firing(start.Add(time.Hour)); before != 2 || now != 1 {
+		t.Errorf("%d were firing, and %d are", before, now)
+	}
+}

@@ -123,7 +123,7 @@ func (c *Collector) Plan(poll time.Time) (start time.Time, length time.Duration,
 
 // Begin reads what the server has, and reports whether it then started a collection.
 func (c *Collector) Begin(ctx context.Context) (started bool) {
-	c.own = running{spent: c.link.Budget.Spent(), asked: time.Now()}
+	c.own = running{spent: c.link.Budget.Spent(), asked: time.Now(), startMs: c.own.startMs}
 	entries, answered := c.get(ctx)
 	switch {
 	case !answered:

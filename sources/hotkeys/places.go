@@ -9,6 +9,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/keyheat/keyheat/internal/info"
+	"github.com/keyheat/keyheat/internal/target"
 	"github.com/keyheat/keyheat/model"
 	"github.com/keyheat/keyheat/sources/link"
 )
@@ -24,12 +25,13 @@ type places struct {
 func (p *places) locate(ctx context.Context, server *info.Info, c model.Collection) model.Collection {
 	const keysAtOnce, mostDatabases, remembered, rememberedFor = 4, 16, 1024, 30 * time.Second
 	databases := slices.Clone(server.Databases)
-	if at := slices.Index(databases, p.link.Target.DB); at > 0 {
-		databases[0], databases[at] = databases[at], databases[0]
+	// INFO leaves out an empty database, where a stampede may be missing its keys.
+	if watched := p.link.Target.DB; watched != target.AllDatabases {
+		databases = slices.Insert(slices.DeleteFunc(databases, func(db int) bool { return db == watched }), 0, watched)
 	}
 	if len(databases) <= 1 {
 		for i := range c.Keys {
-			c.Keys[i].DB = append(databases, max(p.link.Target.DB, 0))[0]
+			c.Keys[i].DB = append(databases, 0)[0]
 		}
 		return c
 	}

@@ -32,7 +32,8 @@ const (
 // running is keyheat's own collection.
 type running struct {
 	asked, began time.Time
-	startMs      int64
+	// startMs outlasts the round, since a stall can leave the collection behind, at any length.
+	startMs int64
 	// spent is the budget's total from before.
 	spent time.Duration
 }
@@ -69,15 +70,19 @@ func parseReport(entries []any) *report {
 // isKeyheats allows for the server noticing the DURATION's end a little late.
 func (r *report) isKeyheats() bool { return r.ratio == ownRatio && r.length <= ownDuration*3/2 }
 
+func (c *Collector) owns(r *report) bool {
+	return r != nil && r.ratio == ownRatio && r.startMs == c.own.startMs
+}
+
 func (c *Collector) beginRedis(ctx context.Context, found *report) (started bool) {
 	before := c.foreign
 	c.foreign = nil
-	switch {
-	case found == nil || found.isKeyheats() && !found.active:
+	switch disposable := found == nil || found.isKeyheats() || c.owns(found); {
+	case disposable && (found == nil || !found.active):
 		return c.start(ctx)
-	case found.isKeyheats():
-		// Another keyheat's ends in a moment.
-		c.own.asked = time.Time{}
+	case disposable:
+		// It ends in a moment.
+		c.own.asked, c.status = time.Time{}, Status{}
 	case !found.active:
 		c.status = Status{Trouble: "HOTKEYS holds someone else's results, which keyheat leaves alone; HOTKEYS RESET frees it"}
 	case !found.whole:
@@ -134,7 +139,7 @@ func (c *Collector) End(ctx context.Context) {
 	defer c.rest()
 	entries, _ := c.get(ctx)
 	found := parseReport(entries)
-	ours := found != nil && found.startMs == c.own.startMs && found.ratio == ownRatio
+	ours := c.owns(found)
 	ran := ownDuration
 	// Once it may have ended by itself, a STOP could meet the next person's.
 	if ours && time.Since(c.own.began) < ownDuration*3/4 {
@@ -142,6 +147,8 @@ func (c *Collector) End(ctx context.Context) {
 		if c.link.Do(ctx, stop, reset) == nil && !target.Forbidden(stop.Err()) {
 			ran = min(time.Since(c.own.began), ownDuration)
 		}
+	} else if ours && !found.active {
+		_ = c.link.Do(ctx, redis.NewCmd(ctx, "HOTKEYS", "RESET")) // else the next round replaces it
 	}
 	c.link.Budget.Charge(time.Duration(c.perSecond()*float64(ran)), time.Now())
 	if ours && found.length > 0 {

@@ -25,6 +25,8 @@ type Options struct {
 	TLS     *tls.Config
 	// Mode is the permissions of a unix socket.
 	Mode fs.FileMode
+	// IfFree lets a watch go on without the tap, if it cannot listen.
+	IfFree bool
 }
 
 // Wanted reports whether the options ask for a tap.
