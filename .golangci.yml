@@ -26,6 +26,7 @@ linters:
         - (*os.File).Close
         - (net.Conn).Close
         - (net.Listener).Close
+        - (*github.com/keyheat/keyheat/internal/recording.File).Close
         - (*github.com/redis/go-redis/v9.baseClient).Close
         - (*github.com/redis/go-redis/v9.Client).Close
         - (*github.com/redis/go-redis/v9.ClusterClient).Close

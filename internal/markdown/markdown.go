@@ -19,7 +19,7 @@ func Text(text string) string {
 		}
 		// The sentence's own punctuation stays outside.
 		end := len(word)
-		if end > 1 && strings.Contains(".,;:", word[end-1:]) {
+		if end > 1 && strings.ContainsAny(word[end-1:], ".,;:") {
 			end--
 		}
 		words[i] = Code(word[:end]) + word[end:]
