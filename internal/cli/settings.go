@@ -56,6 +56,12 @@ func applySettings(path string, cmd *cobra.Command, args []string) error {
 	at := len(strings.Fields(strings.Split(cmd.Use, "[")[0])) - 1
 	if at < len(args) && args[at] != "" && c.targets[args[at]] != nil {
 		maps.Copy(chosen, c.targets[args[at]])
+		// The default address would be some other server, under this one's name.
+		if !slices.ContainsFunc([]string{"address", "host", "port", "socket", "uri"}, func(name string) bool {
+			return strings.Join(chosen[name].Values, "") != "" || cmd.Flags().Changed(name)
+		}) {
+			return usage(fmt.Errorf("%s: the target %.40q has no address", c.file.Path, args[at]))
+		}
 		args[at] = addressUnderFlags(chosen, cmd.Flags())
 	}
 	for name, e := range chosen {

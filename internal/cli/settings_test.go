@@ -67,3 +67,15 @@ func TestDocumentedFileReadsTheSameHoweverItIsSaved(t *testing.T) {
 		}
 	}
 }
+
+func TestTargetWithoutAnAddressIsRefused(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "config.toml")
+	for _, text := range []string{"[targets.prod]", "[targets.prod]\naddress = ''", "[targets]\nprod = ''"} {
+		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if err := applySettings(path, reportCommand(), []string{"prod"}); err == nil || !strings.Contains(err.Error(), `"prod" has no address`) {
+			t.Errorf("%q gave %v", text, err)
+		}
+	}
+}
