@@ -24,7 +24,7 @@ demo: build
 # Packages are tested one at a time, so that none starves another's servers, but built all at once.
 test:
 	go test -exec true $(TEST_FLAGS) $(PACKAGES) >/dev/null
-	$(FIND_SERVER) && go test -count=1 -timeout 8m -p 1 $(TEST_FLAGS) $(PACKAGES)
+	$(FIND_SERVER) && GORACE=atexit_sleep_ms=0 go test -count=1 -timeout 8m -p 1 $(TEST_FLAGS) $(PACKAGES)
 
 lint: $(LINTER)
 	@unformatted=$$(gofmt -l *.go */) && test -z "$$unformatted" || { echo "run gofmt -w on: $$unformatted"; exit 1; }

@@ -174,6 +174,9 @@ func (s *saboteur) recover(finish bool) {
 }
 
 func TestFaultAtEachStepOfEachActionAndItsUndo(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it has some 300 cases")
+	}
 	for _, f := range []fault{killedBefore, killedAfter, replyLost, failover} {
 		t.Run(string(f), func(t *testing.T) {
 			s := sabotage(onCluster(t, 3, 3))

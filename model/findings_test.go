@@ -66,6 +66,7 @@ func only(key string, facts Facts) func(string, time.Time) Facts {
 }
 
 func TestEachTroubleGivesItsFindingAndNoOther(t *testing.T) {
+	t.Parallel()
 	writes := stream{20_000, "counter", 1, Access{Command: "INCR", Write: true, Caller: []byte("api")}}
 	scripted := writes
 	scripted.access.InScript, scripted.access.Script = true, "limit"
@@ -140,6 +141,7 @@ func TestAdviceGrowsWithTheLoad(t *testing.T) {
 }
 
 func TestOnlyAKeyThatNobodyRenewsIsAboutToExpire(t *testing.T) {
+	t.Parallel()
 	// Each gives the TTL that a key has some time after the start.
 	renewed := func(ttl, every time.Duration) func(time.Duration) time.Duration {
 		return func(at time.Duration) time.Duration { return ttl - at%every }

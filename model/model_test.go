@@ -15,6 +15,7 @@ func near(got Figure, want, tolerance float64) bool {
 }
 
 func TestIntervalsHoldTheTruth(t *testing.T) {
+	t.Parallel()
 	for _, load := range []traffic{{1e5, 0.05, 1}, {1e5, 0.3, 1}, {1e5, 0.1, 25}, {1e5, 0.3, 100}} {
 		const trials = 100
 		held, width := 0, 0.0
@@ -50,6 +51,7 @@ func TestKeyIsFlaggedWithinASecondAndUnflaggedWithinFive(t *testing.T) {
 }
 
 func TestFlagDoesNotFlicker(t *testing.T) {
+	t.Parallel()
 	for share, mostChanges := range map[float64]int{0.06: 0, 0.1: 1, 0.12: 1} {
 		r, changes, was := newRig(2), 0, false
 		for range time.Minute / Tick {

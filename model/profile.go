@@ -102,12 +102,15 @@ func (p *profile) age() {
 	p.senders.age()
 }
 
-func (p *profile) count(access *Access, weight float64, seed maphash.Seed) {
+func (p *profile) meet(connection uint64) {
 	if p.connections == nil {
 		p.connections = newSketch()
 	}
-	p.connections.InsertHash(maphash.Bytes(seed, access.Client))
-	p.callers.count(maphash.Bytes(seed, access.Caller), weight, func() string { return string(access.Caller) })
+	p.connections.InsertHash(connection)
+}
+
+func (p *profile) count(access *Access, caller uint64, weight float64, seed maphash.Seed) {
+	p.callers.count(caller, weight, func() string { return string(access.Caller) })
 	if access.Script != "" {
 		p.scripts.count(maphash.String(seed, access.Script), weight, func() string { return access.Script })
 	}

@@ -32,13 +32,15 @@ type tallied struct {
 	// inBatch is the key's weight in the batch with that number.
 	batch, inBatch float64
 	run            int
+	// followed is its profile, if any, as of that batch.
+	followed *profile
 }
 
 func newTally() *tally { return &tally{keys: topk.New[tallied](tallyCapacity)} }
 
 func newGroupingTally(g *grouper) *tally {
 	// Keys are evicted only from a very large sample, of which a part will do.
-	const oneIn = 16
+	const oneIn = 64
 	t, evicted := newTally(), 0
 	t.groups = newGroupTally(g)
 	t.keys.Evicted = func(e *topk.Entry[tallied]) {
@@ -83,11 +85,14 @@ func (t *tally) add(batch *Batch, seed maphash.Seed, followed profiles) {
 		t.distinct = newSketch()
 	}
 
-	var caller *topk.Entry[groupCount]
+	var (
+		caller   *topk.Entry[groupCount]
+		callerID uint64
+	)
 	for i, run := 0, -1; i < len(batch.Accesses); i++ {
 		access := &batch.Accesses[i]
 		if access.Run != run {
-			run, caller = access.Run, t.groups.caller(access.Caller)
+			run, caller, callerID = access.Run, t.groups.caller(access.Caller), maphash.Bytes(seed, access.Caller)
 			t.total.runs++
 		}
 		if caller.Weight += weight; access.Write {
@@ -101,16 +106,18 @@ func (t *tally) add(batch *Batch, seed maphash.Seed, followed profiles) {
 			t.distinct.InsertHash(id)
 		}
 		if key.batch != t.total.batches {
-			key.batch, key.inBatch, key.run = t.total.batches, 0, -1
+			key.batch, key.inBatch, key.run, key.followed = t.total.batches, 0, -1, followed[id]
 			key.batches++
 		}
 		if key.run != access.Run {
 			key.run, key.caller = access.Run, caller.Value.name
-			key.runs++
+			if key.runs++; key.followed != nil {
+				key.followed.meet(maphash.Bytes(seed, access.Client))
+			}
 		}
 		key.count(access, weight, batchWeight)
-		if p := followed[id]; p != nil {
-			p.count(access, weight, seed)
+		if key.followed != nil {
+			key.followed.count(access, callerID, weight, seed)
 		}
 	}
 }

@@ -193,7 +193,8 @@ func TestDatabasesAreKeptApart(t *testing.T) {
 	s.Drive(500, cmd("EXISTS", "same"))
 	testserver.Drive(t, third, 500, cmd("EXISTS", "same"))
 
-	snapshot := testtool.Follow(t, s.Addr).Until("both are probed", func(s *model.Snapshot) bool {
+	first := testtool.Follow(t, s.Addr)
+	snapshot := first.Until("both are probed", func(s *model.Snapshot) bool {
 		return len(s.Keys) == 2 && s.Keys[0].Type != "" && s.Keys[1].Type != ""
 	})
 	for _, r := range snapshot.Keys {
@@ -201,6 +202,8 @@ func TestDatabasesAreKeptApart(t *testing.T) {
 			t.Errorf("in database %d the type is %s, want %s", r.DB, r.Type, want)
 		}
 	}
+	// Its reading of the rules would be traffic to the next one.
+	first.Stop()
 	if only := testtool.Follow(t, s.Addr, "-n", "3").Until("it is seen", hasRows("same")); len(only.Keys) != 1 || only.Keys[0].DB != 3 {
 		t.Errorf("with -n 3 the rows are %+v", only.Keys)
 	}
