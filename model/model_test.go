@@ -174,8 +174,8 @@ func TestClientsAndKeysAreCounted(t *testing.T) {
 		for i := range 500 {
 			caller := []string{"web-1", "web-1", "web-1", "evil\x1b"}[i%4]
 			batch.Accesses = append(batch.Accesses,
-				Access{Key: []byte("subject"), Command: "GET", Client: fmt.Append(nil, i%200), Caller: []byte(caller)},
-				Access{Key: fmt.Append(nil, "cold:", i), Command: "GET"})
+				Access{Key: []byte("subject"), Command: "GET", Client: fmt.Append(nil, i%200), Caller: []byte(caller), Run: i},
+				Access{Key: fmt.Append(nil, "cold:", i), Command: "GET", Run: i})
 		}
 		r.AddBatch(testNode, &batch)
 		r.now = r.now.Add(Tick)
