@@ -37,6 +37,6 @@ $(LINTER):
 
 # docs/figures.md explains BENCH, RUNS, SERVERS and TRACE.
 bench:
-	$(FIND_SERVER) && go test -p 1 -run '^$$' -bench '$(BENCH)' ./client ./sources/... ./ui && \
+	$(FIND_SERVER) && go test -p 1 -run '^$$' -bench '$(BENCH)' ./actions ./client ./sources/... ./ui && \
 	cd internal/bench && go test -timeout 0 -bench '$(BENCH)' -benchtime 1x -runs $(RUNS) \
 		-servers "$(or $(SERVERS),$$KEYHEAT_REDIS_SERVER)" -trace-file '$(abspath $(TRACE))'

@@ -4,11 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"slices"
 	"strconv"
 	"strings"
-	"sync/atomic"
 
 	"github.com/redis/go-redis/v9"
 
@@ -53,6 +51,11 @@ func (d *draft) listCommands(ctx context.Context) {
 	}
 	if more := len(d.change.Expiries) - mostShown; more > 0 {
 		d.Commands = append(d.Commands, fmt.Sprintf("and the same for %d more", more))
+	}
+	if change := d.change.Split; change != nil && change.Type == journal.Number {
+		d.listNumber(ctx, change)
+	} else if change != nil {
+		d.listShards(ctx, change)
 	}
 	if len(d.change.Revisions) > 0 {
 		d.listRevision(ctx, &d.change.Revisions[0])
@@ -138,19 +141,25 @@ func (d *draft) objectToPermission(refused refusal) {
 	d.object(Refusal, "missing-permission", instead, "%v.", refused)
 }
 
+// ask turns a missing permission into its guard.
+func (d *draft) ask(ctx context.Context, n *node, cmds ...redis.Cmder) error {
+	if n.err != nil {
+		d.object(Refusal, "unanswering-node", "", "%v.", n.err)
+		return nil
+	}
+	err := n.require(ctx, cmds...)
+	if refused, ok := errors.AsType[refusal](err); ok && refused.forbids() {
+		d.objectToPermission(refused)
+		return nil
+	}
+	return err
+}
+
 // rehearse queues the commands in a transaction that it never runs. The server
 // checks each against the ACL as it is queued, on every version.
 func (d *draft) rehearse(ctx context.Context, n *node, commands []command) error {
-	options := d.site.options(n.addr)
-	dial, dialled := options.Dialer, atomic.Bool{}
 	// On a second connection, which has not seen MULTI, the commands would run.
-	options.Dialer = func(ctx context.Context, network, addr string) (net.Conn, error) {
-		if dialled.Swap(true) {
-			return nil, net.ErrClosed
-		}
-		return dial(ctx, network, addr)
-	}
-	stage := &node{addr: n.addr, target: n.target, client: redis.NewClient(options)}
+	stage := d.site.singleConnection(n)
 	defer stage.client.Close()
 	if err := stage.require(ctx, redis.NewCmd(ctx, "MULTI")); err != nil {
 		return err

@@ -63,17 +63,22 @@ func (d *draft) otherPrimaries(own *node) []string {
 }
 
 // placeCopies falls back on nodes that will not do only if none will, so that their guards say why.
-func (d *draft) placeCopies(ctx context.Context, s *subject, others []string) (names []string) {
+func (d *draft) placeCopies(ctx context.Context, s *subject, others []string) []string {
 	wanted := cmp.Or(d.Request.Count, defaultCopies)
 	candidates := d.site.all(ctx, others[:min(len(others), 2*wanted)])
 	if fit := slices.DeleteFunc(slices.Clone(candidates), func(n *node) bool { return n.err != nil || !n.hasRoom(s.bytes) }); len(fit) > 0 {
 		candidates = fit
 	}
+	count := cmp.Or(d.Request.Count, min(len(candidates), defaultCopies))
+	return d.placeNames(candidates, count, func(salt int) string { return rule.CopyName(s.key, salt, d.change.ID) })
+}
+
+// placeNames finds a name on each of the nodes in turn.
+func (d *draft) placeNames(nodes []*node, count int, salted func(salt int) string) (names []string) {
 	// A node with a single slot is found in about 16,384 tries.
 	const mostTries = 1 << 20
-	count := cmp.Or(d.Request.Count, min(len(candidates), defaultCopies))
 	for salt := 0; len(names) < count && salt < mostTries; salt++ {
-		n, name := candidates[len(names)%len(candidates)], rule.CopyName(s.key, salt, d.change.ID)
+		n, name := nodes[len(names)%len(nodes)], salted(salt)
 		if d.site.roster.PrimaryOf(name) == n.addr && !n.migrates(name) {
 			names = append(names, name)
 		}

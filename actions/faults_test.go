@@ -22,7 +22,7 @@ import (
 // everyAction is on the key b, which expires within the hour, and on a.
 func everyAction() []Request {
 	return []Request{
-		ask(Cache, "b"), ask(Copies, "b", "stale=20s"), ask(Copies, "b", "name=b:%d", "stale=200ms"), ask(ReplicaReads, "b"), ask(Limit, "b", "rate=1000000"),
+		ask(Cache, "b"), ask(Copies, "b", "stale=20s"), ask(Copies, "b", "name=b:%d", "stale=200ms"), ask(ReplicaReads, "b"), ask(Limit, "b", "rate=1000000"), ask(Merge, "b"),
 		ask(TTL, "b", "ttl=2h"), ask(TTL, "b", "ttl=30m"), ask(TTL, "b", "ttl=none"), warm(0, 3*time.Hour, "b", "a"),
 	}
 }
@@ -48,7 +48,10 @@ type saboteur struct {
 	dead   bool
 }
 
-var writeRequest = regexp.MustCompile(`\r\n(EVAL|RESTORE|UNLINK|PUBLISH)\r\n`)
+var writeRequest = regexp.MustCompile(`\r\n(EVAL|RESTORE|UNLINK|PUBLISH|SADD)\r\n`)
+
+// layoutRead is a script that a fold may well repeat.
+var layoutRead = []byte("return {redis.call('GET', KEYS[1]) or")
 
 func sabotage(r *rig) *saboteur {
 	s, flags := &saboteur{rig: r}, target.Flags{Argument: r.Target.Addr}
@@ -85,7 +88,7 @@ func (s *saboteur) relay(conn net.Conn, server *testserver.Server) {
 			return
 		}
 		rehearsal = rehearsal || bytes.Contains(buffer[:n], []byte("\r\nMULTI\r\n"))
-		passes, answers := s.judge(server, buffer[:n], !rehearsal && writeRequest.Match(buffer[:n]))
+		passes, answers := s.judge(server, buffer[:n], !rehearsal && writeRequest.Match(buffer[:n]) && !bytes.Contains(buffer[:n], layoutRead))
 		if !passes {
 			return
 		}

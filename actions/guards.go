@@ -17,7 +17,7 @@ func (d *draft) guardSubject(s *subject) {
 	original, isCopy := rule.OriginalOf(s.key)
 	switch {
 	case isCopy:
-		d.object(Refusal, "own-key", "Act on "+brief(original)+".", "%s is a copy that keyheat made.", brief(s.key))
+		d.object(Refusal, "own-key", "Act on "+brief(original)+".", "%s is a copy, or a part, that keyheat made.", brief(s.key))
 	case s.kept:
 		d.object(Refusal, "own-key", "Act on its original, which keyheat rules names.", "%s is a copy that a keeper writes.", brief(s.key))
 	case d.operator.Prefix.Owns(s.key):
@@ -51,7 +51,11 @@ var hazards = []hazard{
 		}
 		return ""
 	}},
-	{"write-heavy", "Batch its writes in the application, or split the key.", func(s *subject) string {
+	{"write-heavy", "Merge its increments (m), or split the key.", func(s *subject) string {
+		if s.recent.merged {
+			// Most of its writes no longer show.
+			return "is write-heavy (its increments are being merged)"
+		}
 		if share := s.recent.writes / s.recent.demand; share >= model.WriteHeavy {
 			return fmt.Sprintf("is write-heavy (%s of its traffic)", units.Percent(share))
 		}

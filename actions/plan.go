@@ -88,7 +88,8 @@ func (p *Plan) Objection(force bool) error {
 type choices struct {
 	id       string
 	audience *audience
-	copies   []string
+	// copies holds the names of copies, or of parts.
+	copies []string
 	// expiring is the keys whose TTLs a warming may extend.
 	expiring map[string]bool
 }

@@ -17,6 +17,8 @@ const (
 	TTL          Action = "ttl"
 	ReplicaReads Action = "replica-reads"
 	Limit        Action = "limit"
+	Merge        Action = "merge"
+	Split        Action = "split"
 
 	Warm     Action = "warm"
 	Withdraw Action = "withdraw"
@@ -63,6 +65,9 @@ func Remedies() []Remedy {
 			Settings{Stale: 2 * time.Second, For: defaultLease}, (*draft).planReplicaReads},
 		{Limit, "Have applications shed a key's reads above a rate", []*Setting{rateSetting, forSetting},
 			Settings{For: defaultLease}, (*draft).planLimit},
+		{Merge, "Have applications send a key's concurrent increments as one", []*Setting{windowSetting, forSetting},
+			Settings{Window: 2 * time.Millisecond, For: defaultLease}, (*draft).planMerge},
+		{Split, "Spread a counter, a stock figure, a set or a hash over several keys", []*Setting{partsSetting}, Settings{Count: 8}, (*draft).planSplit},
 	}
 }
 

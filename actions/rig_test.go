@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -26,7 +27,7 @@ var cmd = testserver.Cmd
 // rig is an operator on real servers. It sees no traffic until watch is called.
 type rig struct {
 	*Operator
-	t       *testing.T
+	t       testing.TB
 	servers []*testserver.Server
 	rdb     redis.UniversalClient
 }
@@ -42,7 +43,7 @@ func onCluster(t *testing.T, primaries, replicas int) *rig {
 }
 
 // rigOn has a journal of its own, as another operator would.
-func rigOn(t *testing.T, servers ...*testserver.Server) *rig {
+func rigOn(t testing.TB, servers ...*testserver.Server) *rig {
 	r := &rig{t: t, servers: servers}
 	r.rdb = r.connect()
 	direct := Operator{Target: &target.Target{Addr: servers[0].Addr, DB: target.AllDatabases}, Prefix: rule.DefaultPrefix, Journal: journal.Journal{Dir: t.TempDir()}}
@@ -67,6 +68,11 @@ func (r *rig) connect() (rdb redis.UniversalClient) {
 
 // app attaches an instance of an application, and returns once it listens for rules.
 func (r *rig) app(options client.Options) redis.UniversalClient {
+	rdb, _ := r.attach(options)
+	return rdb
+}
+
+func (r *rig) attach(options client.Options) (redis.UniversalClient, *client.Heat) {
 	listeners := func() (count int64) {
 		for _, s := range r.servers {
 			count += s.Admin.PubSubNumSub(r.t.Context(), r.Prefix.Control()).Val()[r.Prefix.Control()]
@@ -78,7 +84,7 @@ func (r *rig) app(options client.Options) redis.UniversalClient {
 	r.check(err)
 	r.t.Cleanup(func() { _ = heat.Close() })
 	testserver.Eventually(r.t, "the application listens", func() bool { return listeners() > before })
-	return rdb
+	return rdb, heat
 }
 
 // watch gives the guards the real traffic, and returns once it holds the condition.
@@ -101,6 +107,24 @@ func sees(keys ...string) func(*model.Snapshot) bool {
 			return !slices.ContainsFunc(s.Keys, func(row model.Row) bool { return string(row.Raw) == key && row.OpsLow > 0 })
 		})
 	}
+}
+
+// repeat calls work, some thousands of times a second at most, until it is stopped or the test ends.
+func (r *rig) repeat(work func(context.Context)) (stop func()) {
+	var (
+		stopped atomic.Bool
+		running sync.WaitGroup
+	)
+	running.Go(func() {
+		for ; !stopped.Load(); time.Sleep(2 * time.Millisecond) {
+			for range 4 {
+				work(context.Background())
+			}
+		}
+	})
+	stop = func() { stopped.Store(true); running.Wait() }
+	r.t.Cleanup(stop)
+	return stop
 }
 
 func (r *rig) check(err error) {

@@ -1,6 +1,7 @@
 package actions
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -229,6 +230,24 @@ func aclRule(t *testing.T, page, user string) string {
 	return string(match[1])
 }
 
+// useEveryType has the operator and the application run each step of every kind of split.
+func useEveryType(r *rig, heat *client.Heat) {
+	ctx := r.t.Context()
+	r.fillSet("b:set", 10)
+	r.check(errors.Join(r.rdb.HSet(ctx, "b:hash", "f", 1).Err(), r.rdb.Set(ctx, "b:number", 80, 0).Err()))
+	stock := heat.Stock("b:number")
+	for _, key := range []string{"b:set", "b:hash", "b:number"} {
+		r.force(ask(Split, key))
+		r.check(errors.Join(stock.Take(ctx, 1), stock.PutBack(ctx, 1), stock.Take(ctx, 30), stock.PutBack(ctx, 30)))
+		r.wantNumber(heat, "b:number", 80)
+		r.force(undo)
+	}
+	series, _ := heat.Series("b:series", time.Second, time.Minute)
+	loader, _ := client.NewLoader(heat, client.LoaderOptions[int]{Prefix: "b:", Load: func(context.Context, string) (int, error) { return 1, nil }})
+	_, err := loader.Get(ctx, "row")
+	r.check(errors.Join(err, series.Add(ctx, 1), loader.Invalidate(ctx, "row")))
+}
+
 func TestDocumentedACLRulesAreEnoughAndNeeded(t *testing.T) {
 	r := onCluster(t, 3, 3)
 	acting := aclRule(t, actionsPage, "keyheat-act")
@@ -239,12 +258,13 @@ func TestDocumentedACLRulesAreEnoughAndNeeded(t *testing.T) {
 	}
 	everywhere("ACL SETUSER act on >pw %s", acting)
 	everywhere("ACL SETUSER shop on >pw %s ~b* +get +set +cluster +command +hello +client", aclRule(t, actionsPage, "shop"))
+	everywhere("ACL SETUSER shop %s", aclRule(t, "../docs/types.md", "shop-types"))
 	r.Target.Login = target.Login{User: "act", Password: "pw"}
 	r.set("b", time.Hour)
 
 	app := redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{r.servers[0].Addr}, Username: "shop", Password: "pw"})
 	heat, err := client.Attach(app, client.Options{
-		Accept: []client.Kind{client.Cache, client.Copies, client.ReplicaReads, client.Limit}, OnError: func(err error) { t.Error(err) },
+		Accept: []client.Kind{client.Cache, client.Copies, client.ReplicaReads, client.Limit, client.Merge}, OnError: func(err error) { t.Error(err) },
 	})
 	r.check(err)
 	load := testserver.Drive(t, app, 300, cmd("GET", "b"))
@@ -257,6 +277,7 @@ func TestDocumentedACLRulesAreEnoughAndNeeded(t *testing.T) {
 		testserver.Eventually(t, "it has read a while", func() bool { return load.Rounds() > rounds+100 })
 		r.force(undo)
 	}
+	useEveryType(r, heat)
 	_ = heat.Close()
 	load.Stop()
 	for _, s := range r.servers {
@@ -269,6 +290,8 @@ func TestDocumentedACLRulesAreEnoughAndNeeded(t *testing.T) {
 		"-pexpireat": ask(TTL, "b", "ttl=2h"), "-persist": ask(TTL, "b", "ttl=none"), "-eval": ask(Cache, "b"), "-hset": ask(Cache, "b"),
 		"-hget": ask(Cache, "b"), "-publish": ask(Cache, "b"), "resetchannels": ask(Cache, "b"), "-restore": ask(Copies, "b"), "-dump": ask(Copies, "b"),
 		"-unlink": ask(Copies, "b"), "-set": ask(Copies, "b", "name=b:%d"), "resetkeys ~b": ask(Cache, "b"), "resetkeys ~keyheat:*": ask(TTL, "b", "ttl=2h"),
+		"-incrby": ask(Split, "b:number"), "-decrby": ask(Split, "b:number"), "-hmget": ask(Split, "b:number"), "-hdel": ask(Split, "b:number"),
+		"-object": ask(Split, "b:number"), "resetkeys ~b:number": ask(Split, "b:number"), "-sscan": ask(Split, "b:set"), "-sadd": ask(Split, "b:set"), "-watch": ask(Split, "b:set"),
 	} {
 		everywhere("ACL SETUSER act %s %s", acting, permission)
 		r.wantGuard(request, Refusal, "missing-permission", "Grant")

@@ -39,8 +39,23 @@ func (r *run) sent(err error) error {
 	return err
 }
 
+// writeTo sends commands that must all succeed, and whose effect lasts.
+func (r *run) writeTo(ctx context.Context, n *node, cmds ...redis.Cmder) error {
+	if n.err != nil {
+		return n.err
+	}
+	err := r.sent(n.require(ctx, cmds...))
+	r.wrote = r.wrote || slices.ContainsFunc(cmds, func(cmd redis.Cmder) bool { return cmd.Err() == nil })
+	return err
+}
+
 func (r *run) execute(ctx context.Context) error {
 	r.result.Text = strings.NewReplacer("Done: Undo:", "Undone:", "Done: Finish:", "Finished:").Replace("Done: " + r.Title + ".")
+	if change := r.change.Split; change != nil && change.Type == journal.Number {
+		return r.splitNumber(ctx, change)
+	} else if change != nil {
+		return r.splitCollection(ctx, change)
+	}
 	if err := r.setExpiries(ctx); err != nil || len(r.change.Revisions) == 0 {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/keyheat/keyheat/internal/rule"
+	"github.com/keyheat/keyheat/internal/split"
 	"github.com/keyheat/keyheat/internal/units"
 )
 
@@ -19,7 +20,7 @@ const (
 
 // Settings are a request's parameters. Each action has only some.
 type Settings struct {
-	Stale, For time.Duration
+	Stale, Window, For time.Duration
 
 	// Count is 0 for as many copies as suit the cluster. Name is a template, whose numbers start at First.
 	Count, First int
@@ -42,10 +43,12 @@ type Setting struct {
 }
 
 var (
-	staleSetting = timeSetting("stale", "how old a read may be, as a `TIME`", 100*time.Millisecond, rule.MaxStale, func(s *Settings) *time.Duration { return &s.Stale })
-	forSetting   = timeSetting("for", "how long the rule lasts, as a `TIME`", time.Second, longestLease, func(s *Settings) *time.Duration { return &s.For })
-	countSetting = numberSetting("count", "`N` copies (default one on each of up to three other primaries)", 1, rule.MaxCopies, func(s *Settings) *int { return &s.Count })
-	firstSetting = numberSetting("first", "the first `NUMBER` in --name", 0, 1_000_000, func(s *Settings) *int { return &s.First })
+	staleSetting  = timeSetting("stale", "how old a read may be, as a `TIME`", 100*time.Millisecond, rule.MaxStale, func(s *Settings) *time.Duration { return &s.Stale })
+	forSetting    = timeSetting("for", "how long the rule lasts, as a `TIME`", time.Second, longestLease, func(s *Settings) *time.Duration { return &s.For })
+	windowSetting = timeSetting("window", "how long an increment may wait for others, as a `TIME`", time.Millisecond, rule.MaxWindow, func(s *Settings) *time.Duration { return &s.Window })
+	countSetting  = numberSetting("count", "`N` copies (default one on each of up to three other primaries)", 1, rule.MaxCopies, func(s *Settings) *int { return &s.Count })
+	partsSetting  = numberSetting("count", "`N` parts", 2, split.MaxShards, func(s *Settings) *int { return &s.Count })
+	firstSetting  = numberSetting("first", "the first `NUMBER` in --name", 0, 1_000_000, func(s *Settings) *int { return &s.First })
 
 	nameSetting = &Setting{
 		"name", "`TEMPLATE` of the copies that the application picks itself, such as product:1:%02d or %s:%d",

@@ -5,11 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -129,6 +131,19 @@ func (s *site) options(addr string) *redis.Options {
 	options := s.target.ClientOptions(addr, s.target.Login)
 	options.DB, options.ReadTimeout = s.db, patience
 	return options
+}
+
+// singleConnection is a node that fails rather than connect again, for commands that depend on those before.
+func (s *site) singleConnection(n *node) *node {
+	options := s.options(n.addr)
+	dial, dialled := options.Dialer, atomic.Bool{}
+	options.Dialer = func(ctx context.Context, network, addr string) (net.Conn, error) {
+		if dialled.Swap(true) {
+			return nil, net.ErrClosed
+		}
+		return dial(ctx, network, addr)
+	}
+	return &node{addr: n.addr, target: n.target, client: redis.NewClient(options)}
 }
 
 func (s *site) unasked(addr string) *node {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -159,8 +160,13 @@ type traffic struct {
 	// onPrimary and local are parts of demand.
 	demand, onPrimary, local float64
 	writes, scripted         float64
-	hot                      bool
+	hot, merged              bool
 	commands                 []string
+	// increments is the part of onPrimary that a merge applies to. connections is 0 if it is not known, or if they carry pipelines.
+	increments, connections float64
+	// typed is set if the library's Counter or Stock was seen on it. outsiders names the other callers.
+	typed     bool
+	outsiders []string
 	// vague is set if only HOTKEYS has seen it, on a node with enough writes to matter.
 	vague bool
 }
@@ -183,10 +189,19 @@ func trafficIn(snapshot *model.Snapshot, db int) map[string]traffic {
 			t.onPrimary += float64(row.Ops)
 			t.writes += float64(row.Writes.Or(0))
 			t.scripted += float64(row.Ops * row.ScriptFraction.Or(0))
+			if row.PipelinedFraction < 0.25 {
+				t.connections += float64(row.DistinctClients.Or(0))
+			}
 			t.vague = t.vague || row.Source == model.Hotkeys && !(row.WriteFraction < model.WriteHeavy/2)
 			for _, command := range row.Commands {
 				t.commands = append(t.commands, command.Name)
+				if slices.Contains(model.Increments, strings.ToUpper(command.Name)) {
+					t.increments += float64(row.Ops * command.Share)
+				}
 			}
+		}
+		if t.typed = t.typed || row.TypedFraction > 0; row.CopyOf == nil {
+			t.outsiders = append(t.outsiders, row.OutsiderNames()...)
 		}
 		t.hot = t.hot || row.Hot
 		all[key] = t
@@ -194,7 +209,9 @@ func trafficIn(snapshot *model.Snapshot, db int) map[string]traffic {
 	// A remedy hides its key's heat from the server, and the readers are still there.
 	for _, m := range snapshot.Mitigations {
 		if t := all[string(m.Raw)]; m.DB == db && m.KeyCount == 1 {
-			t.hot = true
+			if t.hot = true; m.Kind == rule.Merge {
+				t.merged = true
+			}
 			all[string(m.Raw)] = t
 		}
 	}

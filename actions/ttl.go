@@ -26,7 +26,7 @@ func (d *draft) jitterFor(key string, ttl time.Duration) time.Duration {
 	return time.Duration(random.Float64() * float64(most)).Truncate(time.Millisecond)
 }
 
-func (d *draft) planTTL(_ context.Context, s *subject) error {
+func (d *draft) planTTL(ctx context.Context, s *subject) error {
 	ttl, name := d.Request.TTL, brief(s.key)
 	d.Title = "Change the TTL of " + name
 	switch {
@@ -40,7 +40,9 @@ func (d *draft) planTTL(_ context.Context, s *subject) error {
 		d.object(Refusal, "no-change", "", "%s has no expiry already.", name)
 		return nil
 	}
-	d.guardUse(ttlHarm, s)
+	if d.guardUse(ttlHarm, s); !d.Request.Persist {
+		d.guardUnsplit(ctx, s)
+	}
 	expiry := journal.Expiry{Key: []byte(s.key), FromMs: s.expiryMs, ToMs: journal.NoExpiry}
 	if !d.Request.Persist {
 		ttl += d.jitterFor(s.key, ttl)

@@ -84,6 +84,9 @@ func (d *draft) planUndo(ctx context.Context) error {
 	if d.refused() {
 		return nil
 	}
+	if change.Split != nil {
+		return d.undoSplit(ctx, change.Split)
+	}
 	kept, err := d.undoExpiries(ctx, change)
 	if err != nil || d.refused() {
 		return err
@@ -236,6 +239,9 @@ func (d *draft) planFinish(ctx context.Context) error {
 		return nil
 	}
 	d.say("steps", "those that were not done; rules and TTLs end when they were first meant to")
+	if made := change.Split; made != nil && made.Type != journal.Number && len(made.Parts) > 0 {
+		d.object(Risk, "parts-in-use", "", "The copy starts again, so whatever the application has written to the parts is lost.")
+	}
 	_, err = d.examineExpiries(ctx, change.Expiries)
 	return err
 }

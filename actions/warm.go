@@ -93,7 +93,7 @@ func (d *draft) extendExpiring(subjects []*subject) {
 		d.notes = append(d.notes, "Not extended, since the plan did not list them, but now due to expire before the end: "+some(unplanned)+". Warm again to extend them.")
 	}
 	if len(missing) > 0 {
-		d.object(Warning, "missing-key", "Have the application fill them before the start: keyheat cannot.", "Missing: %s.", units.Of(len(missing), "key"))
+		d.object(Warning, "missing-key", "Have the application fill them before the start; the library's loaders fill their own.", "Missing: %s.", units.Of(len(missing), "key"))
 	}
 	for _, name := range missing {
 		d.say("missing", "%s", name)
@@ -119,7 +119,7 @@ func (d *draft) publishLoads(ctx context.Context, subjects []*subject) error {
 		r := d.newRule(ctx, rule.Cache, s)
 		// An application looks at its rules once a second.
 		r.StartsMs, r.ExpiresMs, r.Before = loadBy.Add(-max(lead, 1500*time.Millisecond)).UnixMilli(), now.Add(time.Until(event.End)).UnixMilli(), nil
-		if slices.Contains([]string{"string", "hash", "set", "list", "zset"}, s.keyType) {
+		if slices.Contains([]string{"string", "hash", "set", "list", "zset", "none"}, s.keyType) {
 			r.Load = &rule.Load{Type: s.keyType, ByMs: loadBy.UnixMilli()}
 		}
 		rules[i] = r

@@ -92,11 +92,14 @@ func (d *draft) sayWithdrawn(r *rule.Rule) {
 	if r.Kind == rule.Kept {
 		d.say("afterwards", "the keeper stops and the copies are deleted, so readers of their names find no key")
 	} else {
-		d.say("afterwards", "its reads go to %s again, so the heat may return", d.site.roster.PrimaryOf(string(r.Key)))
+		d.say("afterwards", "its traffic goes to %s again, so the heat may return", d.site.roster.PrimaryOf(string(r.Key)))
 	}
 }
 
 func (d *draft) planWithdrawal(ctx context.Context) error {
+	if d.Request.Of == Split {
+		return d.planFold(ctx, d.Request.Key)
+	}
 	book, err := d.readAllRules(ctx)
 	if refused, ok := errors.AsType[refusal](err); ok && refused.forbids() {
 		d.objectToPermission(refused)

@@ -47,6 +47,11 @@ type Heat struct {
 	tally    *tally
 	requests chan request
 
+	layouts layouts
+	buffer  buffer
+	loaders loaders
+	hitKeys chan *localHits
+
 	// ruled holds the keys that have a rule. It is nil if none has.
 	ruled    atomic.Pointer[ruledKeys]
 	counting atomic.Bool
@@ -71,7 +76,7 @@ func Attach(rdb redis.UniversalClient, options Options) (*Heat, error) {
 	}
 	h := &Heat{
 		options: options, prefix: rule.Prefix(options.Prefix), id: rand.Text(),
-		tally: newTally(), requests: make(chan request),
+		tally: newTally(), requests: make(chan request), hitKeys: make(chan *localHits, trackedKeys),
 	}
 	h.ctx, h.stop = context.WithCancel(context.Background())
 	h.commands.init()
@@ -101,9 +106,12 @@ func Attach(rdb redis.UniversalClient, options Options) (*Heat, error) {
 }
 
 // Close sends the last counts and invalidations, and ends the package's
-// goroutines and connections. The Redis client stays open, and works as before.
-func (h *Heat) Close() error {
+// goroutines and connections. The Redis client stays open, and works as before, so
+// close this first. The error is for buffered counts that may have been lost.
+func (h *Heat) Close() (err error) {
 	h.closing.Do(func() {
+		err = h.closeBuffer()
+		defer h.loaders.forgetAll()
 		h.announce()
 		h.spawning.Lock()
 		h.stop()
@@ -118,7 +126,7 @@ func (h *Heat) Close() error {
 		case <-time.After(2 * time.Second):
 		}
 	})
-	return nil
+	return err
 }
 
 // spawn runs a task that Close waits for. After Close it runs none.

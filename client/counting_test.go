@@ -199,7 +199,7 @@ func TestRollCallIsAnsweredWithoutATap(t *testing.T) {
 		answer, _ = received.(*redis.Message)
 		return answer != nil
 	})
-	want := fmt.Sprintf(`{"v":1,"app":"shop","instance":"web-1","accepts":["cache","copies","replica-reads"],"rules":[%d]}`+"\n", r.Rev)
+	want := fmt.Sprintf(`{"v":1,"app":"shop","instance":"web-1","accepts":["cache","copies","replica-reads","merge"],"rules":[%d]}`+"\n", r.Rev)
 	if answer.Payload != want {
 		t.Errorf("the answer is %s", answer.Payload)
 	}

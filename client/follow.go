@@ -168,6 +168,7 @@ func (f *follower) hear(text []byte, db int) {
 		if key := f.ruled.Load().find(string(m.Changed.Key)); key != nil {
 			key.generation.Add(1)
 		}
+		f.loaders.forget(string(m.Changed.Key))
 	case m.Invite != nil:
 		const longestInvite, leastBytes = 10 * time.Second, 1024
 		f.request(request{

@@ -20,6 +20,7 @@ func (h *Heat) load(leases []*lease) {
 		for _, l := range batch {
 			if key := h.ruled.Load().find(string(l.Key)); key != nil && key.rules.Load().cache == l {
 				readWhole(h.ctx, pipe, l.Load.Type, key.name)
+				h.warmLoaders(key.name)
 			}
 		}
 		if _, err := pipe.Exec(h.ctx); !isReply(err) {
@@ -30,6 +31,15 @@ func (h *Heat) load(leases []*lease) {
 			return
 		}
 		left--
+	}
+}
+
+// warmLoaders fills Redis too, if the key is missing there.
+func (h *Heat) warmLoaders(key string) {
+	for _, loader := range h.loaders.owning(key) {
+		if err := loader.warm(h.ctx, key); err != nil {
+			h.problems.add("a loader could not load a key ahead: %v", err)
+		}
 	}
 }
 

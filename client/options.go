@@ -33,6 +33,8 @@ const (
 	ReplicaReads Kind = "replica-reads"
 	// Limit sheds those above a rate.
 	Limit Kind = "limit"
+	// Merge sends a key's concurrent increments as one.
+	Merge Kind = "merge"
 )
 
 // Options says how to attach. Every field is optional.
@@ -112,10 +114,10 @@ func (o *Options) complete() (err error) {
 	o.MaxValueBytes = min(cmp.Or(o.MaxValueBytes, 1<<20), 1<<30)
 
 	if o.Accept = slices.Clone(o.Accept); o.Accept == nil {
-		o.Accept = []Kind{Cache, Copies, ReplicaReads}
+		o.Accept = []Kind{Cache, Copies, ReplicaReads, Merge}
 	}
 	for _, kind := range o.Accept {
-		if !slices.Contains([]Kind{Cache, Copies, ReplicaReads, Limit}, kind) {
+		if !slices.Contains([]Kind{Cache, Copies, ReplicaReads, Limit, Merge}, kind) {
 			return fmt.Errorf("there is no kind of rule %q to Accept", kind)
 		}
 	}

@@ -44,6 +44,9 @@ func (h *Heat) ruledRead(ruled *ruledKeys, cmd redis.Cmder) (r read, applies boo
 
 func (h *Heat) process(ctx context.Context, ruled *ruledKeys, cmd redis.Cmder, next redis.ProcessHook) error {
 	r, applies := h.ruledRead(ruled, cmd)
+	if !applies && h.mergeOne(ctx, ruled, cmd, next) {
+		return cmd.Err()
+	}
 	if !applies || ctx.Err() != nil {
 		return next(ctx, cmd)
 	}
@@ -61,7 +64,28 @@ func (h *Heat) process(ctx context.Context, ruled *ruledKeys, cmd redis.Cmder, n
 	})
 }
 
-func (h *Heat) processPipeline(ctx context.Context, ruled *ruledKeys, cmds []redis.Cmder, next redis.ProcessPipelineHook) error {
+func (h *Heat) processPipeline(ctx context.Context, ruled *ruledKeys, cmds []redis.Cmder, next redis.ProcessPipelineHook) (err error) {
+	left := h.mergePipeline(ctx, ruled, cmds, next)
+	if len(left) > 0 {
+		err = h.readPipeline(ctx, ruled, left, next)
+	}
+	if len(left) == len(cmds) {
+		return err
+	}
+	return cmp.Or(firstError(cmds), err)
+}
+
+// firstError is what go-redis returns for a pipeline.
+func firstError(cmds []redis.Cmder) error {
+	for _, cmd := range cmds {
+		if cmd.Err() != nil {
+			return cmd.Err()
+		}
+	}
+	return nil
+}
+
+func (h *Heat) readPipeline(ctx context.Context, ruled *ruledKeys, cmds []redis.Cmder, next redis.ProcessPipelineHook) error {
 	var reads []*read
 	for i, cmd := range cmds {
 		if r, applies := h.ruledRead(ruled, cmd); applies {
@@ -116,11 +140,8 @@ func (h *Heat) serve(ctx context.Context, cmds []redis.Cmder, reads []*read, sen
 	err := h.sendUnanswered(ctx, cmds, reads, send)
 	err = cmp.Or(err, awaitFlights(ctx, ruled, send))
 
-	// As go-redis does, return the first command's error.
-	for _, cmd := range cmds {
-		if cmd.Err() != nil {
-			return cmd.Err()
-		}
+	if first := firstError(cmds); first != nil {
+		return first
 	}
 	if slices.ContainsFunc(ruled, func(r *read) bool { return r.led != nil && r.led.ttl.Err() != nil }) {
 		return nil

@@ -112,19 +112,24 @@ func (r *reporter) collect() {
 
 // collectLocalReads adds the reads that no meter saw, under the node that was spared them.
 func (r *reporter) collectLocalReads() {
-	ruled := r.ruled.Load()
-	if ruled == nil {
+	for range len(r.hitKeys) {
+		hits := <-r.hitKeys
+		r.addLocal(hits.key, hits.count.Swap(0), 0)
+	}
+	if ruled := r.ruled.Load(); ruled != nil {
+		for name, key := range *ruled {
+			r.addLocal(name, key.local.Swap(0), key.shed.Swap(0))
+		}
+	}
+}
+
+func (r *reporter) addLocal(name string, local, shed int64) {
+	if local+shed == 0 || !r.counting.Load() {
 		return
 	}
-	for name, key := range *ruled {
-		local, shed := key.local.Swap(0), key.shed.Swap(0)
-		if local+shed == 0 || !r.counting.Load() {
-			continue
-		}
-		if side, err := r.sideFor(r.ctx, name); err == nil {
-			k := r.latest.key(side.meter, side.meter.db, name, float64(local+shed))
-			k.Local, k.Shed = k.Local+local, k.Shed+shed
-		}
+	if side, err := r.sideFor(r.ctx, name); err == nil {
+		k := r.latest.key(side.meter, side.meter.db, name, float64(local+shed))
+		k.Local, k.Shed = k.Local+local, k.Shed+shed
 	}
 }
 

@@ -122,4 +122,4 @@ func limitRule(key string, rate float64) rule.Rule {
 	return r
 }
 
-var everyKind = []Kind{Cache, Copies, ReplicaReads, Limit}
+var everyKind = []Kind{Cache, Copies, ReplicaReads, Limit, Merge}

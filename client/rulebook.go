@@ -44,6 +44,7 @@ type lease struct {
 	copies   []*replicaKey
 	replicas *replicaSet
 	limiter  *limiter
+	merger   *merger
 }
 
 func (b *rulebook) init() {
@@ -231,6 +232,8 @@ func (h *Heat) beginLease(r rule.Rule) *lease {
 	case rule.Limit:
 		l.limiter = newLimiter(&r)
 		h.spawn(func() { h.shareLimit(ctx, l) })
+	case rule.Merge:
+		l.merger = &merger{lanes: map[laneID]*lane{}}
 	}
 	return l
 }

@@ -25,7 +25,7 @@ type ruledKey struct {
 }
 
 // keyRules is a key's leases. Those that it lacks are nil.
-type keyRules struct{ cache, copies, replicas, limit *lease }
+type keyRules struct{ cache, copies, replicas, limit, merge *lease }
 
 func (r keyRules) with(l *lease) keyRules {
 	switch l.Kind {
@@ -37,6 +37,8 @@ func (r keyRules) with(l *lease) keyRules {
 		r.replicas = l
 	case rule.Limit:
 		r.limit = l
+	case rule.Merge:
+		r.merge = l
 	}
 	return r
 }
@@ -98,6 +100,7 @@ func (h *Heat) setRuled(rules map[string]keyRules) {
 }
 
 func (h *Heat) forgetCached() {
+	h.loaders.forgetAll()
 	if keys := h.ruled.Load(); keys != nil {
 		for _, key := range *keys {
 			key.generation.Add(1)

@@ -4,11 +4,13 @@ import (
 	"errors"
 	"hash/maphash"
 	"runtime"
+	"strings"
 	"sync"
 	"sync/atomic"
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/keyheat/keyheat/internal/split"
 	"github.com/keyheat/keyheat/internal/tapline"
 	"github.com/keyheat/keyheat/internal/topk"
 )
@@ -124,6 +126,10 @@ func (t *tally) count(m *meter, db int, command *command, cmd redis.Cmder, err e
 	}
 	s.ops++
 	command.eachKey(args, func(key string, write bool) {
+		// A Stock declares its layout with each call, and seldom reads it.
+		if command.script && strings.HasSuffix(key, split.LayoutSuffix) {
+			return
+		}
 		k := s.counts.key(m, db, key, 1)
 		k.command = command.Name
 		k.Bytes += int64(bytes)

@@ -6,13 +6,18 @@ import (
 	"math/rand/v2"
 	"net"
 	"runtime"
+	"sync"
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/keyheat/keyheat/client"
 )
 
 const (
 	appInstances = 4
+	// tills is how many purchases an instance makes at a time.
+	tills = 2
 	// ordinaryVisits is the rate of all instances together.
 	ordinaryVisits = 24_000
 	// Visits go out in pipelines, which keeps the demo light on a small machine.
@@ -29,12 +34,22 @@ func connect(addr string, instance int) *redis.ClusterClient {
 		// Linux has all of 127/8, so each instance can be a host of its own.
 		dialer.LocalAddr = &net.TCPAddr{IP: net.IPv4(127, 0, 0, byte(11+instance))}
 	}
-	return redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{addr}, Dialer: dialer.DialContext, PoolSize: 2, ClientName: instanceName(instance)})
+	return redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{addr}, Dialer: dialer.DialContext, PoolSize: 2 + tills, ClientName: instanceName(instance)})
 }
 
 // runApp is one instance of the shop's application, until ctx ends.
-func (d *Demo) runApp(ctx context.Context, rdb *redis.ClusterClient, number int) {
+func (d *Demo) runApp(ctx context.Context, rdb *redis.ClusterClient, heat *client.Heat, number int) {
 	v := newVisit(ctx, rdb.Pipeline(), uint64(number))
+	var selling sync.WaitGroup
+	defer selling.Wait()
+	defer close(v.buyers)
+	for range tills {
+		selling.Go(func() {
+			for range v.buyers {
+				_ = heat.Stock(stockKey).Take(ctx, 1) // as for the pipeline below
+			}
+		})
+	}
 	for last := time.Now(); ctx.Err() == nil; {
 		time.Sleep(time.Until(last.Add(pipelineEvery/2 + rand.N(pipelineEvery))))
 		now := time.Now()

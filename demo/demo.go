@@ -64,7 +64,7 @@ func Start(ctx context.Context, app client.Options) (*Demo, error) {
 	for number := range appInstances {
 		rdb := connect(d.Addr, number)
 		app.App, app.Instance, app.Tap = "shop", instanceName(number), d.Tap
-		app.Accept = []client.Kind{client.Cache, client.Copies, client.ReplicaReads, client.Limit}
+		app.Accept = []client.Kind{client.Cache, client.Copies, client.ReplicaReads, client.Limit, client.Merge}
 		heat, err := client.Attach(rdb, app)
 		if err != nil {
 			d.Stop()
@@ -73,7 +73,7 @@ func Start(ctx context.Context, app client.Options) (*Demo, error) {
 		d.load.Go(func() {
 			defer rdb.Close()
 			defer heat.Close()
-			d.runApp(ctx, rdb, number)
+			d.runApp(ctx, rdb, heat, number)
 		})
 	}
 	return d, nil

@@ -32,6 +32,7 @@ func Scenarios() []Scenario {
 		{"expiry-stampede", "the home page expires, and all rebuild it at once", 18_000, (*visit).viewHome, stockHome},
 		{"retry-storm", "a new release misreads sessions, and retries each error", 1200, (*visit).misreadSession, nil},
 		{"rate-limiter", "a Lua script counts all requests in one key", 7000, (*visit).passLimiter, loadLimiter},
+		{"stock", "all buyers take from one stock figure", 5000, (*visit).buy, stockItem},
 		{"calm", "an ordinary day", 0, nil, nil},
 	}
 }
@@ -137,4 +138,19 @@ func loadLimiter(ctx context.Context, rdb *redis.ClusterClient) error {
 
 func (v *visit) passLimiter() {
 	limiter.EvalSha(v.ctx, v.pipe, []string{"ratelimit:api"}, 1_000_000, time.Minute.Milliseconds())
+}
+
+const stockKey = "stock:1001"
+
+// stockItem leaves alone a figure that has been split.
+func stockItem(ctx context.Context, rdb *redis.ClusterClient) error {
+	return rdb.SetNX(ctx, stockKey, 500_000_000, 0).Err()
+}
+
+// buy turns a buyer away if all the tills are busy.
+func (v *visit) buy() {
+	select {
+	case v.buyers <- struct{}{}:
+	default:
+	}
 }

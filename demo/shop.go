@@ -46,12 +46,13 @@ type visit struct {
 	product *rand.Zipf
 	user    *rand.Zipf
 	steps   []step
+	buyers  chan struct{}
 }
 
 func newVisit(ctx context.Context, pipe redis.Pipeliner, seed uint64) *visit {
 	random := rand.New(rand.NewPCG(seed, 0))
 	// The offsets flatten the head: on a calm day no key is hot.
-	return &visit{ctx, pipe, random, rand.NewZipf(random, 1.2, 8, products-1), rand.NewZipf(random, 1.2, 4, users-1), nil}
+	return &visit{ctx, pipe, random, rand.NewZipf(random, 1.2, 8, products-1), rand.NewZipf(random, 1.2, 4, users-1), nil, make(chan struct{}, 64)}
 }
 
 func (v *visit) browse() {

@@ -3,6 +3,7 @@ package model
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/keyheat/keyheat/internal/rule"
 	"github.com/keyheat/keyheat/internal/units"
@@ -14,7 +15,10 @@ const (
 	splitStage   = 1_000_000
 )
 
-// remedy is one for a hot key. rule is empty if keyheat has none for it.
+// splitting stands beside the kinds of rule, though it needs no followers.
+const splitting rule.Kind = "split"
+
+// remedy is one for a hot key. rule is empty if keyheat has no action for it.
 type remedy struct {
 	rule       rule.Kind
 	text, cost string
@@ -37,30 +41,61 @@ var (
 			return k.mostlyRead() && !k.hasReplica() && k.node.Role == Primary && k.snapshot.totalOps() >= replicaStage
 		}}
 	twoLevelRemedy = remedy{"", "Split the top keys, and put a two-level cache (local, then Redis) before all reads.",
-		"A deploy, and an invalidation to broadcast with each write.", func(k hotKey) bool { return k.snapshot.totalOps() >= splitStage }}
+		"A deploy, such as to the library's Loader, and an invalidation with each write.", func(k hotKey) bool { return k.snapshot.totalOps() >= splitStage }}
 	limitRemedy = remedy{rule.Limit, "As a last resort, limit its reads, with a degraded answer for the excess.",
 		"Some callers get less. The application must opt in.", hotKey.mostlyRead}
-	mergeRemedy = remedy{"", "Merge the writes of a few milliseconds into one.", "That much latency.", nil}
-	splitRemedy = remedy{"", "Split it into sub-keys on several nodes, or queue the writes.", "Reads must add up the parts.", nil}
+	mergeRemedy = remedy{rule.Merge, "Merge the increments of a few milliseconds into one.", "That much latency.", hotKey.incremented}
+	batchRemedy = remedy{"", "Gather its writes in the application, and send the result of each few milliseconds.", "A deploy, and that much latency.",
+		func(k hotKey) bool { return !k.mostlyRead() && !k.incremented() && !k.typed() }}
+	splitRemedy = remedy{splitting, "Split it into parts on several nodes.",
+		"Reads add up the parts. All of its callers must use the library's Counter or Stock.", func(k hotKey) bool { return !k.isCollection() }}
+	shardRemedy = remedy{splitting, "Split it by member hash, into parts on several nodes.",
+		"A deploy, to the library's Set or Hash. Its writers must stop while it is copied.", hotKey.isCollection}
 )
 
 // remedies has those of each kind of hot key, the best first.
 var remedies = map[Kind][]remedy{
-	ReadHot: {cacheRemedy, copiesRemedy, replicaRemedy, addReplicaRemedy,
-		{"", mergeRemedy.text, mergeRemedy.cost, func(k hotKey) bool { return !k.mostlyRead() }}, twoLevelRemedy, limitRemedy},
-	WriteHot: {mergeRemedy, splitRemedy},
+	ReadHot:  {cacheRemedy, copiesRemedy, replicaRemedy, addReplicaRemedy, mergeRemedy, batchRemedy, twoLevelRemedy, limitRemedy},
+	WriteHot: {mergeRemedy, batchRemedy, splitRemedy, shardRemedy},
 	BigAndHot: {
-		{"", "Make it smaller first: split it by member hash or time slice, or read only the part that is needed.",
-			"A deploy. Sorting and transactions across the parts must be rewritten.", nil},
-		cacheRemedy, replicaRemedy, addReplicaRemedy, limitRemedy},
+		{splitting, "Make it smaller first: split it by member hash or time slice, or read only the part that is needed.",
+			"A deploy, such as to the library's Set or Hash. Sorting and transactions across the parts must be rewritten.", nil},
+		cacheRemedy, replicaRemedy, addReplicaRemedy, mergeRemedy, limitRemedy},
 	MissingKey: {
 		{rule.Cache, "Cache its absence in each application process.", "Once it is written, it may be seen 1 to 5 s late.", hotKey.mostlyRead},
-		{"", "Let one caller load it while the others wait (single flight), and store a marker if there is nothing to load.", "A deploy.", nil},
+		{"", "Let one caller load it while the others wait (single flight), and store a marker if there is nothing to load.", "A deploy, such as to the library's Loader.", nil},
 		limitRemedy},
 }
 
 func (k hotKey) mostlyRead() bool  { return !k.leansToWrites && !(k.WriteFraction >= WriteHeavy) }
 func (k hotKey) mayBeCopied() bool { return k.mostlyRead() && !(k.Size > BigKey) }
+
+func (k hotKey) typed() bool        { return k.TypedFraction >= 0.5 }
+func (k hotKey) isCollection() bool { return k.Type == "set" || k.Type == "hash" }
+
+func (k hotKey) maySplit() bool {
+	if k.isCollection() {
+		return k.Size >= heavyBytes && k.WriteFraction == 0 && k.TTLMs == NoExpiry
+	}
+	return k.typed() && len(k.Outsiders) == 0 && k.snapshot.Topology == "cluster" && !(k.TTLMs >= 0) && !strings.HasPrefix(string(k.node.Policy), "allkeys")
+}
+
+// Increments lists the commands that a merge rule applies to.
+var Increments = []string{"INCR", "INCRBY", "DECR", "DECRBY", "HINCRBY"}
+
+// incremented goes by the key's type where its commands are not known.
+func (k hotKey) incremented() bool {
+	if k.typed() {
+		return false
+	}
+	var share Figure
+	for _, command := range k.Commands {
+		if slices.Contains(Increments, strings.ToUpper(command.Name)) {
+			share += command.Share
+		}
+	}
+	return share >= WriteHeavy || len(k.Commands) == 0 && k.leansToWrites && (k.Type == "hash" || k.Type == "string" && k.Size <= 20)
+}
 
 func (k hotKey) hasReplica() bool {
 	return slices.ContainsFunc(k.snapshot.Nodes, func(n Node) bool {
@@ -80,16 +115,20 @@ func (k hotKey) advise(kind Kind) (advice []Advice, notes []string) {
 	noRule, offers := k.whyNoRule(), false
 	for _, r := range remedies[kind] {
 		inForce := slices.ContainsFunc(k.snapshot.Mitigations, func(m Mitigation) bool { return m.Kind == r.rule && m.SameKey(k.Key) })
-		if inForce || r.suits != nil && !r.suits(k) {
+		// A remedy that is in force leaves no call for stopgaps.
+		if offers = offers || inForce; inForce || r.suits != nil && !r.suits(k) {
 			continue
 		}
 		a := Advice{Text: r.text, Cost: r.cost}
-		if r.rule != "" && noRule == "" {
+		if r.rule == splitting && k.maySplit() {
+			// A collection's parts relieve nothing before a deploy.
+			a.Action, offers = Word(r.rule), offers || kind != BigAndHot
+		} else if r.rule != "" && r.rule != splitting && noRule == "" {
 			a.Action, offers = Word(r.rule), true
 		}
 		advice = append(advice, a)
 	}
-	if noRule != "" {
+	if noRule != "" && !k.typed() {
 		notes = append(notes, "No rule can help: "+noRule+".")
 	}
 	if !offers {

@@ -52,6 +52,9 @@ type Finding struct {
 	Advice []Advice
 }
 
+// NamesHeat reports whether it is about a key or a slot, and not about a whole node.
+func (f *Finding) NamesHeat() bool { return f.Key != nil || f.Slot != nil }
+
 // Advice is one remedy, and its price.
 type Advice struct {
 	// Action is keyheat's own, if it has one that will work here.
@@ -168,7 +171,7 @@ func (f *Finding) rank() int {
 	switch {
 	case f.Severity == Critical:
 		return 0
-	case f.Key != nil || f.Slot != nil:
+	case f.NamesHeat():
 		return 1
 	}
 	return 2

@@ -76,7 +76,7 @@ func (t Thresholds) describe(k hotKey, kind Kind) string {
 		return fmt.Sprintf("%s is big (%s) and is %s at %s, %s.", k.name, k.SizeText(), share, ops, k.mix())
 	case k.Bandwidth >= Figure(t.Bandwidth) && k.Ops < Figure(t.Ops):
 		return fmt.Sprintf("%s moves %s on %s, %s.", k.name, units.Bandwidth(k.Bandwidth), k.node.Label, k.mix())
-	case k.ScriptFraction >= 0.5:
+	case k.ScriptFraction >= 0.5 && !k.typed():
 		return fmt.Sprintf("%s is %s at %s, %s, from a script.", k.name, share, ops, k.mix())
 	}
 	return fmt.Sprintf("%s is %s at %s, %s.", k.name, share, ops, k.mix())
@@ -117,7 +117,7 @@ func (k hotKey) evidence() []string {
 	for _, list := range []struct {
 		title string
 		parts []Part
-	}{{"Commands", k.Commands}, {"Scripts", k.Scripts}, {"Callers", k.Senders}, {"Clients", k.Callers}} {
+	}{{"Commands", k.Commands}, {"Scripts", k.Scripts}, {"Callers", k.Senders}, {"Clients", k.Callers}, {"Not through the library's type", k.Outsiders}} {
 		if len(list.parts) > 0 {
 			lines = append(lines, list.title+": "+PartsText(list.parts)+".")
 		}

@@ -79,8 +79,10 @@ func (m *Model) withMeasured(rows []candidate, n *node, sample *sampled, view *N
 	counts = counts[:min(len(counts), m.rowsPerNode())]
 	trends := h.trendCells(now, m.config.Start, window)
 	sampling, others := sample != nil && sample.sound, len(rows)
-	if scripts := list.unseenScripts(); !sampling && view.Up && scripts >= Figure(m.config.Thresholds.MinOps) {
-		view.Blind = cmp.Or(view.Blind, "it runs "+units.Count(scripts)+" scripts a second, whose undeclared keys only a sample shows")
+	if !sampling && view.Up {
+		if scripts := list.unseenScripts(); scripts >= Figure(m.config.Thresholds.MinOps) {
+			view.Blind = cmp.Or(view.Blind, "it runs "+units.Count(scripts)+" scripts a second, whose undeclared keys only a sample shows")
+		}
 	}
 	for _, count := range counts {
 		facts := NoFacts(now)

@@ -108,10 +108,12 @@ func (m *Mitigation) whyNoRelief(row *Row) string {
 		return "the applications still read the original"
 	case m.Following == 0:
 		return "no instance follows it"
-	case row.WriteFraction >= 0.5:
+	case m.Kind == rule.Merge && !(row.ScriptFraction >= 0.5):
+		return "too few increments meet in one process, or its writes are of another kind"
+	case row.WriteFraction >= 0.5 && m.Kind != rule.Merge:
 		return units.Percent(row.WriteFraction) + " of the key's traffic is writes"
 	case row.ScriptFraction >= 0.5:
-		return "scripts read the key, and follow no rule"
+		return "scripts use the key, and follow no rule"
 	case m.Kind == rule.Limit:
 		return "its rate is above the demand, or the callers do not follow it"
 	}

@@ -169,7 +169,7 @@ func (n *Node) callers() (parts []Part) {
 // explained adds the likely cause of a node's load, if no hot key or slot is that.
 func (s *Snapshot) explained(f *Finding, n *Node) *Finding {
 	f.Evidence = n.evidence()
-	if slices.ContainsFunc(s.Findings, func(hot Finding) bool { return hot.Node == n.Addr && (hot.Key != nil || hot.Slot != nil) }) {
+	if slices.ContainsFunc(s.Findings, func(hot Finding) bool { return hot.Node == n.Addr && hot.NamesHeat() }) {
 		f.Notes = []string{"The hot key or slot on this node is the likely cause."}
 		return f
 	}

@@ -168,6 +168,10 @@ type Access struct {
 	RequestBytes int
 	Write        bool
 	InScript     bool
+	// Typed is set if the script is that of the library's Counter or Stock.
+	Typed bool
+	// Pipelined is set if it came together with the command before, on the same connection.
+	Pipelined bool
 	// WholeValue is set when the reply is as large as the key.
 	WholeValue bool
 }

@@ -31,6 +31,9 @@ type profile struct {
 
 	// callers is as a sample shows them. The tap names apps, and their instances as senders.
 	callers, scripts, apps, senders shares
+	// typed is the traffic through the library's Counter or Stock. Once there is any, outsiders is the other callers.
+	typed, pipelined weights
+	outsiders        shares
 	// Sketches cannot forget, so connections too are counted in two generations.
 	connections, earlierConnections *hyperloglog.Sketch
 	distinct                        Figure
@@ -98,6 +101,9 @@ func (p *profile) age() {
 	}
 	p.callers.age()
 	p.scripts.age()
+	p.typed.age()
+	p.pipelined.age()
+	p.outsiders.age()
 	p.apps.age()
 	p.senders.age()
 }
@@ -111,6 +117,14 @@ func (p *profile) meet(connection uint64) {
 
 func (p *profile) count(access *Access, caller uint64, weight float64, seed maphash.Seed) {
 	p.callers.count(caller, weight, func() string { return string(access.Caller) })
+	if access.Pipelined {
+		p.pipelined[0] += weight
+	}
+	if access.Typed {
+		p.typed[0] += weight
+	} else if p.typed.total() > 0 && !isProbe(access.Command) {
+		p.outsiders.count(caller, weight, func() string { return string(access.Caller) })
+	}
 	if access.Script != "" {
 		p.scripts.count(maphash.String(seed, access.Script), weight, func() string { return access.Script })
 	}
@@ -130,6 +144,12 @@ func (p *profile) describe(row *Row, now time.Time) {
 	row.Apps, row.Senders = append(row.Apps, p.apps.parts...), append(row.Senders, p.senders.parts...)
 
 	row.Scripts, row.LFU, row.life = append(row.Scripts, p.scripts.parts...), p.facts.LFU, p.life
+
+	row.PipelinedFraction = ratio(p.pipelined.total(), p.callers.total())
+	if row.TypedFraction = min(ratio(p.typed.total(), p.callers.total()), 1); p.outsiders.total() > 0 {
+		p.outsiders.summarise()
+		row.Outsiders = slices.Clone(p.outsiders.parts)
+	}
 
 	f := p.facts
 	row.Type, row.Size, row.Memory, row.Length, row.TTLMs = f.Type, f.size(), f.Memory, f.Length, f.TTL
@@ -173,4 +193,9 @@ func (n *node) keysToProbe(now time.Time, limit int, onlyUrgent bool) (keys []Ke
 	}
 	keys = append(keys, others...)
 	return keys[:min(len(keys), limit)]
+}
+
+// isProbe is for what another keyheat sends, and for whatever else does not read a value.
+func isProbe(command string) bool {
+	return slices.Contains([]string{"TYPE", "PTTL", "TTL", "EXISTS", "STRLEN", "MEMORY USAGE", "OBJECT FREQ", "OBJECT ENCODING"}, command)
 }

@@ -86,6 +86,8 @@ func (m *Model) complete(c *candidate, view *Node) {
 		c.CPU = c.Ops * view.cpuPerCall(c.Commands)
 		c.Derived.CPU = c.CPU.Known()
 	}
+	// Taking from a stock figure reads it first.
+	c.leansToWrites = c.leansToWrites || c.TypedFraction >= 0.5 && c.WriteFraction >= 0.25
 	c.CopyOf = m.originalOf(c.Key)
 	c.Pattern = escape.Key(m.grouper.patterns.Of(string(c.Raw)))
 	if m.grouper.cluster && !c.Truncated {

@@ -14,10 +14,15 @@ const (
 // that it forgets.
 type shares struct {
 	current, previous *topk.Summary[string]
-	// weights is the total of each.
-	weights [2]float64
-	parts   []Part
+	weights
+	parts []Part
 }
+
+// weights is a total in each of the two generations.
+type weights [2]float64
+
+func (w *weights) total() float64 { return w[0] + w[1] }
+func (w *weights) age()           { *w = weights{0, w[0]} }
 
 func (s *shares) count(id uint64, weight float64, name func() string) {
 	if s.current == nil {
@@ -30,26 +35,25 @@ func (s *shares) count(id uint64, weight float64, name func() string) {
 }
 
 func (s *shares) age() {
-	if s.current != nil {
-		s.previous, s.current, s.weights = s.current, nil, [2]float64{0, s.weights[0]}
-	}
+	s.previous, s.current = s.current, nil
+	s.weights.age()
 }
 
 func (s *shares) summarise() {
-	if s.current == nil {
+	if s.total() == 0 {
 		return
 	}
-	weights := map[string]float64{}
+	byName := map[string]float64{}
 	for _, generation := range []*topk.Summary[string]{s.current, s.previous} {
 		if generation != nil {
 			for entry := range generation.All() {
-				weights[entry.Value] += entry.Weight
+				byName[entry.Value] += entry.Weight
 			}
 		}
 	}
 	s.parts = s.parts[:0]
-	for name, weight := range weights {
-		s.parts = append(s.parts, Part{escape.Text(name), ratio(weight, s.weights[0]+s.weights[1])})
+	for name, weight := range byName {
+		s.parts = append(s.parts, Part{escape.Text(name), ratio(weight, s.total())})
 	}
 	sortParts(s.parts)
 	s.parts = s.parts[:min(len(s.parts), namesTold)]

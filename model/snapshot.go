@@ -1,6 +1,9 @@
 package model
 
 import (
+	"cmp"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/keyheat/keyheat/internal/escape"
@@ -197,7 +200,7 @@ type Row struct {
 	Key
 	// Truncated is set when the name is only the first MaxKeyBytes of the key.
 	Truncated bool `json:"truncated,omitempty"`
-	// CopyOf is set in a copy that keyheat made, which is never hot itself.
+	// CopyOf is set in a copy or a part that keyheat made, which is never hot itself.
 	CopyOf *Key `json:"copy_of,omitempty"`
 
 	Ops     Figure `json:"ops_per_sec"`
@@ -228,6 +231,11 @@ type Row struct {
 	SeenFrom Word         `json:"seen_from"`
 	Scripts  []Part       `json:"scripts"`
 	Log      []LogSummary `json:"log,omitempty"`
+	// TypedFraction is the part that comes through the library's Counter or Stock. Beside any, Outsiders has the other callers.
+	TypedFraction Figure `json:"typed_fraction"`
+	Outsiders     []Part `json:"untyped_clients,omitempty"`
+	// PipelinedFraction is the part that came together with its connection's command before.
+	PipelinedFraction Figure `json:"pipelined_fraction"`
 
 	// Only the tap knows these. Local and Shed are reads that never reached the server.
 	TapOps       Figure `json:"tap_ops_per_sec"`
@@ -270,7 +278,7 @@ func UnseenRow(key Key) *Row {
 		WriteFraction: u, ScriptFraction: u, Reads: u, Writes: u, Bandwidth: u,
 		Callers: []Part{}, DistinctClients: u, Size: u, Memory: u, Length: u, TTLMs: u,
 		TapOps: u, Local: u, Shed: u, MissFraction: u, Apps: []Part{}, Senders: []Part{},
-		CPU: u, LFU: u, Commands: []Part{}, Scripts: []Part{},
+		CPU: u, LFU: u, TypedFraction: u, PipelinedFraction: u, Commands: []Part{}, Scripts: []Part{},
 	}
 	for at := range row.Trend {
 		row.Trend[at] = u
@@ -284,6 +292,25 @@ func (r *Row) Original() Key {
 		return *r.CopyOf
 	}
 	return r.Key
+}
+
+// OutsiderNames lists the callers that were seen not to use the library's Counter or Stock.
+func (r *Row) OutsiderNames() (names []string) {
+	parts := r.Outsiders
+	switch onlyProbes := len(r.Commands) > 0 && !slices.ContainsFunc(r.Commands, func(c Part) bool { return !isProbe(strings.ToUpper(c.Name)) }); {
+	case r.TypedFraction > 0 || onlyProbes:
+	case r.TypedFraction == 0:
+		parts = r.Callers
+	case r.ScriptFraction < 1:
+		// Its callers have not been followed yet, or only the tap knows them.
+		if parts = r.Senders; len(parts) == 0 {
+			return []string{cmp.Or(string(r.SeenFrom), "callers that have no name yet")}
+		}
+	}
+	for _, p := range parts {
+		names = append(names, p.Name)
+	}
+	return names
 }
 
 // Stale reports whether the row rests on a sample from some seconds ago.

@@ -25,7 +25,7 @@ func (s *Snapshot) Headline() string {
 		return "MISSING"
 	case f.Kind == ExpiringSoon:
 		return "EXPIRY"
-	case f.Key != nil || f.Slot != nil:
+	case f.NamesHeat():
 		return "HOT"
 	case f.Kind == RetryStorm:
 		return "RETRIES"

@@ -22,6 +22,8 @@ var remedyKeys = []remedyKey{
 	{actions.Copies, "r", "copies", "replica keys", "replica keys: spread its reads over copies on other nodes"},
 	{actions.TTL, "t", "ttl", "extend its TTL", "change its TTL"},
 	{actions.ReplicaReads, "R", "", "read from replicas", "read it from its node's replicas"},
+	{actions.Merge, "m", "", "merge its writes", "merge its concurrent increments into one"},
+	{actions.Split, "S", "", "split it", "split a counter, a stock figure, a set or a hash into parts"},
 	{actions.Limit, "L", "", "", "limit its reads to a rate"},
 }
 
@@ -133,6 +135,9 @@ func (s *screen) hints() (hints cell) {
 				offer(r.key, r.hint)
 			}
 		}
+	case len(findings) > 0 && findings[0].Key != nil && s.focus == onKeys && !row.Ops.Known():
+		// The cursor has stayed with a key that has gone quiet, perhaps far down the list.
+		offer("esc", "go to "+findings[0].Brief(40))
 	}
 	if s.inDemo() && len(hints) > 0 {
 		hints = slices.Insert(hints, 0, piece{"Try it:  ", theme.Good.Bold(true)})

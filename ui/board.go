@@ -68,7 +68,11 @@ func (b *board) update(snapshot *model.Snapshot) {
 		}
 		return
 	}
-	if at := slices.IndexFunc(b.rows, func(r *model.Row) bool { return r.Key == *b.pinned }); at >= 0 {
+	// A key of which only copies or parts were seen has a row with no node.
+	isPinned := func(r *model.Row) bool {
+		return r.SameKey(*b.pinned) && (r.Node == b.pinned.Node || r.Node == "" || b.pinned.Node == "")
+	}
+	if at := slices.IndexFunc(b.rows, isPinned); at >= 0 {
 		b.cursor = at
 		return
 	}

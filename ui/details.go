@@ -41,7 +41,7 @@ func (s *screen) keyDetails(r *model.Row, width int) []string {
 		where.text += fmt.Sprint(", slot ", *r.Slot)
 	}
 	if r.CopyOf != nil {
-		where.text += ", a copy of " + r.CopyOf.Brief(120)
+		where.text += ", a copy or part of " + r.CopyOf.Brief(120)
 	}
 	if m := s.snapshot.MitigationOf(r); m != nil {
 		lines = append(lines, s.fields(width, field{"rule", fmt.Sprintf("%s, %s: %s", m.Kind, m.Terms, m.EffectText())})...)
@@ -62,7 +62,7 @@ func (s *screen) keyDetails(r *model.Row, width int) []string {
 	}
 	lines = append(lines, s.fields(width, where, field{"rate", rate})...)
 	if r.Demand() > r.Ops {
-		lines = append(lines, s.fields(width, field{"spared", fmt.Sprintf("%s/s from local caches, %s/s shed", units.Count(r.Local), units.Count(r.Shed))})...)
+		lines = append(lines, s.fields(width, field{"spared", fmt.Sprintf("%s/s answered or merged locally, %s/s shed", units.Count(r.Local), units.Count(r.Shed))})...)
 	}
 	lines = append(lines, s.fields(width,
 		field{"share", units.Percent(r.Share) + " of the node's commands"},

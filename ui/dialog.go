@@ -166,6 +166,7 @@ func (s *screen) typeWord(msg tea.KeyPressMsg) tea.Cmd {
 func (s *screen) apply() tea.Cmd {
 	s.mode = applying
 	operator, plan, force := s.operator, s.dialog.plan, s.dialog.risky()
+	s.progress.Store(new(""))
 	return func() tea.Msg {
 		result, err := operator.Apply(context.Background(), plan, force)
 		return appliedMsg{result, err}

@@ -26,7 +26,7 @@ func (s *screen) helpPage(width int) []string {
 	entry("SKEW", "a node's ops, CPU or bandwidth over the median of its peers'")
 	entry(g.PlusMinus, "the rate's 95% margin of error; a longer window narrows it")
 	entry("SHARE", "the part of the node's commands that touch the key")
-	entry("LOCAL", "reads a second that applications answer themselves, or shed")
+	entry("LOCAL", "commands a second that applications answer themselves, merge or shed")
 	entry("FOLLOW", "the instances that follow a rule, of those that listen for rules")
 	entry("cost", "the most CPU that keyheat takes from any node, over the last minute")
 	entry("CPU", "of a key: the share of a core that its commands take, their network traffic aside")

@@ -64,7 +64,7 @@ func (s *screen) dialogPrompt() string {
 	case s.mode == planning:
 		return theme.Faint.Render(" Looking at the servers. ")
 	case s.mode == applying:
-		return theme.Accent.Render(" Applying. ")
+		return theme.Accent.Render(" Applying" + *s.progress.Load() + ". ")
 	case s.mode != confirming || d.plan == nil:
 		return ""
 	case d.plan.Level() == actions.Refusal:

@@ -28,8 +28,8 @@ func stageBindings() []binding {
 	const where = browsing | reading
 	all := []binding{bind("d", "d", "scenario", "the demo's scenarios, which the digits switch between", where, does(func(s *screen) { s.openPage(s.stagePage) })).
 		when(func(s *screen) bool { return s.mode != reading })}
-	for number := 1; number <= 9; number++ {
-		all = append(all, bind(strconv.Itoa(number), "", "", "", where, func(s *screen) tea.Cmd { return s.playScenario(number - 1) }))
+	for number := 1; number <= 10; number++ {
+		all = append(all, bind(strconv.Itoa(number%10), "", "", "", where, func(s *screen) tea.Cmd { return s.playScenario(number - 1) }))
 	}
 	for i := range all {
 		all[i].exists = (*screen).inDemo
@@ -64,7 +64,7 @@ func (s *screen) stagePage(width int) []string {
 		if scenario.Name == s.stage.Playing {
 			style = s.theme.Strong
 		}
-		label := s.theme.Accent.Render(fmt.Sprint(i+1, "  ")) + style.Render(padded(scenario.Name, nameWidth))
+		label := s.theme.Accent.Render(fmt.Sprint((i+1)%10, "  ")) + style.Render(padded(scenario.Name, nameWidth))
 		for _, line := range s.wrap(scenario.Story, width-nameWidth-3) {
 			lines, label = append(lines, label+style.Render(line)), padded("", nameWidth+3)
 		}

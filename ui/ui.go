@@ -3,7 +3,9 @@ package ui
 
 import (
 	"context"
+	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"charm.land/bubbles/v2/textinput"
@@ -135,6 +137,8 @@ type screen struct {
 	body []string
 
 	dialog *dialog
+	// progress is how a long change goes. The goroutine that applies it writes this.
+	progress atomic.Pointer[string]
 	// unfinished is a change that was interrupted. changed is when the user last made one here.
 	unfinished *journal.Entry
 	changed    time.Time
@@ -158,6 +162,9 @@ func newScreen(source Snapshots, options Options, first *model.Snapshot) *screen
 		source: source, theme: options.Theme, operator: options.Operator, now: first.Time, window: first.Window, bell: options.Bell,
 		past: options.Past, scanner: options.Scanner, stage: options.Stage, storySoFar: options.Story, story: options.Story(), writeNote: options.WriteNote,
 		mode: onKeys, focus: onKeys, filter: textinput.New(), pager: viewport.New(),
+	}
+	s.operator.Progress = func(step string, done, total int) {
+		s.progress.Store(new(fmt.Sprintf(": %s, %d of %d", step, done, total)))
 	}
 	s.filter.Prompt, s.filter.CharLimit = " filter: ", 200
 	s.filter.SetStyles(textinput.Styles{})

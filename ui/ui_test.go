@@ -84,7 +84,7 @@ func TestCursorFollowsItsKey(t *testing.T) {
 	r.want("> cart:7")
 	delete(r.loads[2], "cart:7")
 	r.pass(30 * time.Second)
-	r.want("> cart:7")
+	r.want("> cart:7", "esc go to ")
 	r.keys("esc")
 	r.want("> user:1", "no cart:7")
 }
@@ -140,6 +140,17 @@ func TestCopiesAreListedUnderTheirKey(t *testing.T) {
 	r := newRig(t, "dark", loads)
 	r.addRules("product:1001")
 	if !regexp.MustCompile(`cart:7 .*\n +└ cart:7\{[^H]*\n> product:1001 +HOT.*\n +└ product:1001:copy`).MatchString(r.text()) {
+		t.Error(r.text())
+	}
+}
+
+func TestKeyThatIsLeftToItsPartsHasOneRow(t *testing.T) {
+	r := newRig(t, "dark", shopLoads())
+	r.keys("j")
+	delete(r.loads[2], "cart:7")
+	r.loads[0][rule.PartName("cart:7", "1", "x")] = 900
+	r.pass(30 * time.Second)
+	if r.want("> cart:7"); strings.Count(r.text(), "cart:7 ") != 1 {
 		t.Error(r.text())
 	}
 }

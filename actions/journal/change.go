@@ -34,6 +34,20 @@ type Change struct {
 	Heading
 	Expiries  []Expiry   `json:"expiries,omitempty"`
 	Revisions []Revision `json:"revisions,omitempty"`
+	Split     *Split     `json:"split,omitempty"`
+}
+
+// Number is the type of a split counter or stock figure. The others are "set" and "hash".
+const Number = "number"
+
+// Split is parts of a key to end, and then parts to make. A number's are folded back, and a collection's deleted.
+type Split struct {
+	Key    []byte   `json:"key_base64"`
+	Type   string   `json:"type"`
+	Former [][]byte `json:"former_base64,omitempty"`
+	Parts  [][]byte `json:"parts_base64,omitempty"`
+	// ForgivesLost is set if the user has accepted that a former part is missing.
+	ForgivesLost bool `json:"forgives_lost,omitempty"`
 }
 
 // NoExpiry is the expiry of a key that has none.

@@ -67,7 +67,7 @@ func remedyCommand(remedy actions.Remedy) *cobra.Command {
 	if remedy.Action == actions.TTL {
 		flags.BoolVar(&persist, "persist", false, "remove the expiry")
 	} else {
-		flags.BoolVar(&withdraw, "withdraw", false, "end the key's rule, whoever made it")
+		flags.BoolVar(&withdraw, "withdraw", false, "end the key's rule, or fold its parts back, whoever made them")
 	}
 	f.register(flags)
 	flags.Lookup("quoted-input").Hidden = false

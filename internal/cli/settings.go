@@ -28,8 +28,10 @@ var (
 		"thresholds": strings.Fields("hot-share hot-min-ops hot-ops hot-mb skew"),
 		"alerts":     strings.Fields("alert-ops alert-share alert-mb alert-skew alert-hold webhook bell"),
 	}
-	fileSettings   = strings.Fields("socket cacert cert key tap-cert tap-key")
-	secretSettings = strings.Fields("pass sentinel-pass tap-token")
+	// Each of these says where a target is.
+	addressSettings = strings.Fields("address host socket uri")
+	fileSettings    = strings.Fields("socket cacert cert key tap-cert tap-key")
+	secretSettings  = strings.Fields("pass sentinel-pass tap-token")
 	// The demo takes only its looks from the file: it must not page anyone.
 	demoSettings = strings.Fields("theme window bell")
 )
@@ -57,7 +59,7 @@ func applySettings(path string, cmd *cobra.Command, args []string) error {
 	if at < len(args) && args[at] != "" && c.targets[args[at]] != nil {
 		maps.Copy(chosen, c.targets[args[at]])
 		// The default address would be some other server, under this one's name.
-		if !slices.ContainsFunc([]string{"address", "host", "port", "socket", "uri"}, func(name string) bool {
+		if !slices.ContainsFunc(append([]string{"port"}, addressSettings...), func(name string) bool {
 			return strings.Join(chosen[name].Values, "") != "" || cmd.Flags().Changed(name)
 		}) {
 			return usage(fmt.Errorf("%s: the target %.40q has no address", c.file.Path, args[at]))
@@ -80,8 +82,8 @@ func addressUnderFlags(chosen map[string]settings.Entry, flags *pflag.FlagSet) s
 	if flags.Changed("socket") || flags.Changed("uri") {
 		delete(chosen, "port")
 	}
-	if slices.ContainsFunc([]string{"host", "socket", "uri"}, flags.Changed) {
-		for _, name := range []string{"address", "host", "socket", "uri"} {
+	if slices.ContainsFunc(addressSettings, flags.Changed) {
+		for _, name := range addressSettings {
 			delete(chosen, name)
 		}
 	}

@@ -118,3 +118,33 @@ func TestDemoIsCooledByKeyPressesAndStaysCoolWithoutKeyheat(t *testing.T) {
 	})
 	wantContains(t, run(t, 0, "rules", addr), "2 copies, 5s stale", "4/4")
 }
+
+// Not parallel, for the same reason.
+func TestDemosCounterAndStockAreCuredByKeyPresses(t *testing.T) {
+	if testing.Short() {
+		t.Skip("the actions have tests of their own")
+	}
+	demo := testtool.StartDemo(t)
+	terminal := testtool.StartTerminal(t, 100, 30, testtool.Command(t, demo.Addr))
+	witness := testtool.Follow(t, demo.Addr)
+	cools := func(key string) {
+		witness.Until(key+" has cooled", func(s *model.Snapshot) bool { r := row(s, key); return s.Settled && (r == nil || r.OpsHigh < 2500) })
+	}
+
+	demo.Play("hot-counter")
+	terminal.Await("m merge its writes")
+	terminal.Type("m")
+	confirmPlan(terminal, "Following it: 4 of 4")
+	cools("views:1001")
+
+	demo.Play("stock")
+	terminal.Await("HOT  stock:1001")
+	terminal.Type("\x1b")
+	terminal.Await("S split it")
+	terminal.Type("S")
+	confirmPlan(terminal, "Done: Split stock:1001 into 8 parts")
+	cools("stock:1001")
+	terminal.Type("u")
+	confirmPlan(terminal, "Undone: Split")
+	terminal.Await("S split it")
+}

@@ -249,7 +249,7 @@ func TestEachScenarioYieldsItsFinding(t *testing.T) {
 	demo := testtool.StartDemo(t)
 	keyheat := testtool.Follow(t, demo.Addr)
 	// A machine that is short of CPU adds true findings about nodes. The benchmark counts those too.
-	aboutKeys := func(f model.Finding) bool { return f.Key != nil || f.Slot != nil || f.Kind == model.RetryStorm }
+	aboutKeys := func(f model.Finding) bool { return f.NamesHeat() || f.Kind == model.RetryStorm }
 	for _, sc := range testtool.Scenarios() {
 		demo.Play("calm")
 		keyheat.Until("it is calm", func(s *model.Snapshot) bool { return s.Settled && !slices.ContainsFunc(s.Findings, aboutKeys) })

@@ -53,6 +53,8 @@ type Info struct {
 	// Databases lists those that hold a key.
 	Databases          []int
 	Keys, ExpiringKeys int64
+	// ExpiringFields is set if some hash has a field with a TTL.
+	ExpiringFields bool
 
 	Replication
 }
@@ -231,6 +233,7 @@ func (i *Info) parseListEntry(name, value string) {
 		i.Errors[code] += integer(subfield(value, "count"))
 	} else if db, ok := strings.CutPrefix(name, "db"); ok && strings.HasPrefix(value, "keys=") {
 		i.Databases = append(i.Databases, int(integer(db)))
+		i.ExpiringFields = i.ExpiringFields || integer(subfield(value, "subexpiry"))+integer(subfield(value, "keys_with_volatile_items")) > 0
 		i.Keys, i.ExpiringKeys = i.Keys+integer(subfield(value, "keys")), i.ExpiringKeys+integer(subfield(value, "expires"))
 	} else if strings.HasPrefix(name, "slave") && strings.HasPrefix(value, "ip=") {
 		// Port 0 is a tool that reads the replication stream, not a server.

@@ -119,7 +119,7 @@ func snapshots(ctx context.Context, feed *live.Feed, window model.Window, durati
 }
 
 func (o *Outcome) note(s *model.Snapshot) {
-	o.Hot = o.Hot || slices.ContainsFunc(s.Findings, func(f model.Finding) bool { return f.Key != nil || f.Slot != nil })
+	o.Hot = o.Hot || slices.ContainsFunc(s.Findings, func(f model.Finding) bool { return f.NamesHeat() })
 	o.Blind = s.Has(model.Blind)
 }
 

@@ -81,8 +81,11 @@ func (r *Rule) Author() string { return escape.Text(fmt.Sprintf("%.80s", cmp.Or(
 
 // Terms says in a few words what the rule allows.
 func (r *Rule) Terms() string {
-	if r.Kind == Limit {
+	switch r.Kind {
+	case Limit:
 		return units.Count(r.Rate) + " reads/s"
+	case Merge:
+		return units.Exact(r.Window()) + " window"
 	}
 	terms := units.Exact(r.Stale()) + " stale"
 	if len(r.Copies) > 0 {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/keyheat/keyheat/internal/slot"
@@ -71,16 +72,27 @@ func (p Prefix) Demand(r *Rule, second int64) string {
 	return fmt.Sprintf("%sdemand:%s:%x:%d", p, homeTags[r.Home], digest[:8], second)
 }
 
-// CopyName names a copy of a key. A cluster hashes only the first tag, so the
-// salt decides the slot, while all that comes before any tag stays the name's prefix.
-func CopyName(key string, salt int, change string) string {
+// Retagged is the key with another hash tag. A cluster hashes only the first tag, so that
+// decides the slot, while all that comes before any tag stays the name's prefix.
+func Retagged(key, tag string) string {
 	at := strings.IndexByte(key+"{", '{')
-	return fmt.Sprintf("%s{%d}%s%s%s", key[:at], salt, key[at:], CopyMark, change)
+	return key[:at] + "{" + tag + "}" + key[at:]
 }
 
-// OriginalOf undoes CopyName.
+// CopyName names a copy of a key.
+func CopyName(key string, salt int, change string) string {
+	return Retagged(key, strconv.Itoa(salt)) + CopyMark + change
+}
+
+// PartMark is in the name of each part of a split number, and of its layout.
+const PartMark = ":keyheat-part:"
+
+// PartName names one of those.
+func PartName(key, tag, change string) string { return Retagged(key, tag) + PartMark + change }
+
+// OriginalOf undoes CopyName and PartName.
 func OriginalOf(name string) (key string, isCopy bool) {
-	end := strings.LastIndex(name, CopyMark)
+	end := max(strings.LastIndex(name, CopyMark), strings.LastIndex(name, PartMark))
 	if end < 0 {
 		return "", false
 	}

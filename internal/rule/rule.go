@@ -22,6 +22,7 @@ const (
 	Copies       Kind = "copies"
 	ReplicaReads Kind = "replica-reads"
 	Limit        Kind = "limit"
+	Merge        Kind = "merge"
 	// Kept is copies under an application's own names. A keeper carries it out,
 	// and applications never hear of it.
 	Kept Kind = "kept-copies"
@@ -33,6 +34,7 @@ const (
 	CopyMark  = ":keyheat-copy:"
 	MaxCopies = 16
 	MaxStale  = time.Hour
+	MaxWindow = 100 * time.Millisecond
 	maxBytes  = 2 << 20
 )
 
@@ -56,6 +58,8 @@ type Rule struct {
 	Rate      float64 `json:"rate,omitempty"`
 	Instances int     `json:"instances,omitempty"`
 	Home      int     `json:"home,omitempty"`
+
+	WindowUs int64 `json:"window_us,omitempty"`
 
 	Load *Load `json:"load,omitempty"`
 
@@ -97,6 +101,9 @@ func (r *Rule) Encode() []byte {
 // Stale is how old a read may be under the rule.
 func (r *Rule) Stale() time.Duration { return time.Duration(r.StaleMs) * time.Millisecond }
 
+// Window is how long an increment may wait for others.
+func (r *Rule) Window() time.Duration { return time.Duration(r.WindowUs) * time.Microsecond }
+
 // Field is the rule's place in a home.
 func (r *Rule) Field() string { return string(r.Kind) + ":" + string(r.Key) }
 
@@ -118,7 +125,7 @@ func (r *Rule) Check() error {
 	switch {
 	case r.V != Version:
 		return fmt.Errorf("it has version %d, and only %d is known", r.V, Version)
-	case !slices.Contains([]Kind{Cache, Copies, ReplicaReads, Limit, Kept}, r.Kind):
+	case !slices.Contains([]Kind{Cache, Copies, ReplicaReads, Limit, Merge, Kept}, r.Kind):
 		return fmt.Errorf("the kind %.40q is not known", r.Kind)
 	case r.Key == nil || r.Rev <= 0 || r.ExpiresMs <= 0:
 		return errors.New("it needs key_base64, rev and expires_at_ms")
@@ -127,6 +134,10 @@ func (r *Rule) Check() error {
 	case r.Kind == Limit:
 		if r.Rate <= 0 || r.Instances < 0 || r.Home < 0 || r.Home >= HomeCount {
 			return fmt.Errorf("a limit needs a rate above 0, and a home under %d", HomeCount)
+		}
+	case r.Kind == Merge:
+		if r.WindowUs <= 0 || r.WindowUs > MaxWindow.Microseconds() {
+			return fmt.Errorf("window_us must be from 1 to %d", MaxWindow.Microseconds())
 		}
 	case r.StaleMs <= 0 || r.StaleMs > MaxStale.Milliseconds():
 		return fmt.Errorf("stale_ms must be from 1 to %d", MaxStale.Milliseconds())

@@ -51,7 +51,7 @@ func Scenarios() []Scenario {
 		{"flash-sale", model.ReadHot, skew}, {"hot-counter", model.WriteHot, skew}, {"big-and-hot", model.BigAndHot, skew},
 		{"missing-key", model.MissingKey, skew}, {"crowded-tag", model.HotSlot, skew},
 		{"expiry-stampede", model.ExpiringSoon, []model.Kind{model.ReadHot, model.SkewedNode}},
-		{"retry-storm", model.RetryStorm, nil}, {"rate-limiter", model.WriteHot, skew},
+		{"retry-storm", model.RetryStorm, nil}, {"rate-limiter", model.WriteHot, skew}, {"stock", model.WriteHot, skew},
 	}
 }
 

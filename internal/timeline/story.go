@@ -91,7 +91,7 @@ func Gravity(s *model.Snapshot) int {
 		return 0
 	}
 	f, gravity := &s.Findings[0], 1
-	if f.Key != nil || f.Slot != nil {
+	if f.NamesHeat() {
 		gravity += 2
 	}
 	if f.Severity == model.Critical {

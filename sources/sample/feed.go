@@ -7,6 +7,7 @@ import (
 
 	"github.com/keyheat/keyheat/internal/info"
 	"github.com/keyheat/keyheat/internal/keyspec"
+	"github.com/keyheat/keyheat/internal/split"
 	"github.com/keyheat/keyheat/internal/target"
 	"github.com/keyheat/keyheat/model"
 )
@@ -36,6 +37,7 @@ type feed struct {
 	lastMicros int64
 	client     []byte // of the latest line outside a script
 	script     string // that the latest such line runs
+	typed      bool   // whether that is one of the library's
 	run        int
 	keys       []keyspec.Key
 	names      []byte // holds the batch's keys and clients
@@ -53,7 +55,7 @@ func (f *feed) add(text []byte, cut int) {
 	if !l.parse(text) {
 		return
 	}
-	f.charge(len(text), cut)
+	newTurn := f.charge(len(text), cut)
 	if own := f.ownWait && string(l.args[0]) == "WAIT"; own || len(f.batch.Accesses) >= maxAccesses || len(f.names) >= maxNameBytes {
 		f.ownWait = false
 		return
@@ -61,7 +63,8 @@ func (f *feed) add(text []byte, cut int) {
 
 	// A script's calls follow the line of the client that ran it.
 	inScript := string(l.client) == "lua"
-	if !inScript && !bytes.Equal(l.client, f.client) {
+	sameClient := bytes.Equal(l.client, f.client)
+	if !inScript && !sameClient {
 		f.client = f.keep(append(f.names, l.client...))
 		f.run++
 	}
@@ -71,10 +74,11 @@ func (f *feed) add(text []byte, cut int) {
 		command = command.Subcommand(l.args[1])
 	}
 	if !inScript {
-		f.script = ""
+		f.script, f.typed = "", false
 	}
 	if command.RunsScript() && len(l.args) > 1 {
 		f.script = command.Script(appendUnescaped(nil, l.args[1]))
+		f.typed = split.IsScript(f.script)
 	}
 	isOp := command.IsOp(f.server.ReadOnly())
 	// Without commandstats, the total that scales the sample holds everything.
@@ -82,19 +86,21 @@ func (f *feed) add(text []byte, cut int) {
 		f.batch.Ops++
 	}
 	if isOp && !f.fromPrimary() && (f.db == target.AllDatabases || f.db == l.db) {
-		f.addAccesses(command, inScript, cut)
+		f.addAccesses(command, inScript, sameClient && !newTurn, cut)
 	}
 }
 
-func (f *feed) charge(kept, cut int) {
+// charge reports whether the line begins a new turn of the server's loop.
+func (f *feed) charge(kept, cut int) (newTurn bool) {
 	cost := time.Duration(float64(f.prices.ofLine(&f.line)) * float64(kept+cut) / float64(kept))
 	f.worstLine = max(f.worstLine, cost)
 	// A line's own cost falls after its time stamp.
-	if gap := time.Duration(f.line.micros-f.lastMicros) * time.Microsecond; gap >= flushGap {
+	if newTurn = time.Duration(f.line.micros-f.lastMicros)*time.Microsecond >= flushGap; newTurn {
 		f.cost += flushCost
 	}
 	f.cost += cost
 	f.lastMicros = f.line.micros
+	return newTurn
 }
 
 // fromPrimary goes by the port, since the replica may know its primary by name.
@@ -113,7 +119,7 @@ func SplitClient(client []byte) (host, port []byte) {
 	return bytes.Trim(client[:colon], "[]"), client[colon+1:]
 }
 
-func (f *feed) addAccesses(command *keyspec.Command, inScript bool, cut int) {
+func (f *feed) addAccesses(command *keyspec.Command, inScript, pipelined bool, cut int) {
 	l := &f.line
 	f.keys = command.AppendKeys(f.keys[:0], l.args)
 	if len(f.keys) > 1 {
@@ -134,7 +140,7 @@ func (f *feed) addAccesses(command *keyspec.Command, inScript bool, cut int) {
 			Key: f.keep(appendUnescaped(f.names, l.args[key.Index])), DB: l.db,
 			Command: command.Name, Client: f.client, Caller: host, Script: f.script, Run: f.run,
 			RequestBytes: (l.plain + l.escaped + cut) / len(f.keys),
-			Write:        key.Write, InScript: inScript, WholeValue: command.ReturnsWholeValue(l.args),
+			Write:        key.Write, InScript: inScript, Typed: f.typed, Pipelined: pipelined, WholeValue: command.ReturnsWholeValue(l.args),
 		})
 	}
 }
