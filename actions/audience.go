@@ -22,6 +22,8 @@ type audience struct {
 	demand, local model.Figure
 	// unasked says why the answers are missing.
 	unasked string
+	// rings names those whose client spreads keys over several servers.
+	rings []string
 }
 
 // listeners counts the applications, which subscribe on the homes' nodes.
@@ -66,6 +68,9 @@ func (d *draft) askAudience(ctx context.Context, kind rule.Kind, s *subject) *au
 	a.instances, a.demand, a.local = max(a.instances, len(answers)), 0, 0
 	scale := float64(a.instances) / float64(len(answers))
 	for _, line := range answers {
+		if line.Ring {
+			a.rings = append(a.rings, fmt.Sprintf("%.40s/%.40s", line.App, line.Instance))
+		}
 		if !slices.Contains(line.Accepts, kind) {
 			continue
 		}

@@ -72,8 +72,8 @@ func (d *draft) undoSplit(ctx context.Context, made *journal.Split) error {
 	key, names := string(made.Key), slices.Concat(made.Parts, made.Former)
 	switch {
 	case made.Type != journal.Number:
-		d.undoShards(made)
-		return nil
+		d.change.Split = &journal.Split{Key: made.Key, Type: made.Type, Former: made.Parts}
+		return d.guardOriginal(ctx, made)
 	case len(made.Parts) == 0:
 		return d.undoFold(ctx, made)
 	}
@@ -104,7 +104,10 @@ func (d *draft) undoFold(ctx context.Context, made *journal.Split) error {
 }
 
 // guardUnsplit is for an action that would end a split number's original, and so a part of its value.
-func (d *draft) guardUnsplit(ctx context.Context, s *subject) {
+func (d *draft) guardUnsplit(ctx context.Context, s *subject, expiryMs int64) {
+	if s.expires() || expiryMs == journal.NoExpiry {
+		return
+	}
 	if layout := redis.NewStatusCmd(ctx, "TYPE", split.LayoutKey(s.key)); s.node.require(ctx, layout) == nil && layout.Val() != "none" {
 		d.object(Refusal, "split-key", "Fold it back first.", "%s is split, and its parts would not expire with it.", brief(s.key))
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/keyheat/keyheat/actions/journal"
+	"github.com/keyheat/keyheat/internal/rule"
 	"github.com/keyheat/keyheat/internal/split"
 	"github.com/keyheat/keyheat/internal/units"
 	"github.com/keyheat/keyheat/model"
@@ -59,7 +60,7 @@ func (d *draft) planShards(ctx context.Context, s *subject) error {
 		d.object(Risk, "expiring-key", "", "%s has hashes whose fields expire. If %s is one, its parts' fields would not.", s.node.addr, brief(s.key))
 	}
 	if !d.site.isCluster() {
-		d.say("note", "all parts go on this server; behind a ring or a proxy the application would look for them elsewhere")
+		d.guardRings(ctx, s)
 	}
 	d.change.Split = &journal.Split{Key: []byte(s.key), Type: s.keyType, Parts: bytesOf(names)}
 	d.sayHolders(names)
@@ -69,9 +70,31 @@ func (d *draft) planShards(ctx context.Context, s *subject) error {
 	return nil
 }
 
-func (d *draft) undoShards(made *journal.Split) {
-	d.change.Split = &journal.Split{Key: made.Key, Type: made.Type, Former: made.Parts}
-	d.object(Risk, "parts-in-use", "", "The %d parts are deleted, with whatever the application has written to them since. %s is as it was.", len(made.Parts), brief(string(made.Key)))
+func (d *draft) guardRings(ctx context.Context, s *subject) {
+	if d.choices.audience == nil {
+		d.choices.audience = d.askAudience(ctx, rule.Cache, nil)
+	}
+	if rings := d.choices.audience.rings; len(rings) > 0 {
+		d.object(Refusal, "no-other-primary", "Have the application copy the members, through the library's type.",
+			"A ring would look for the parts of %s on its other servers, and is used by %s.", brief(s.key), some(rings))
+	}
+	d.say("note", "all parts go on this server, so an application that shards its keys itself would not find them")
+}
+
+// guardOriginal is for a change that deletes a collection's parts, which by now may be all that there is.
+func (d *draft) guardOriginal(ctx context.Context, made *journal.Split) error {
+	subjects, err := d.examine(ctx, string(made.Key))
+	if err != nil || d.refused() {
+		return err
+	}
+	if s := subjects[0]; s.node.err != nil {
+		d.object(Refusal, "unanswering-node", "", "%v.", s.node.err)
+	} else if s.keyType != made.Type {
+		d.object(Refusal, "missing-key", "Delete them yourself, if they are not wanted.", "The %s %s has gone, so its parts are the only copy.", made.Type, brief(s.key))
+	} else {
+		d.object(Risk, "parts-in-use", "", "The %d parts are deleted, with whatever the application has written to them. %s is kept.", len(made.Parts), brief(s.key))
+	}
+	return nil
 }
 
 func (d *draft) listShards(ctx context.Context, change *journal.Split) {

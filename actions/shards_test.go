@@ -68,6 +68,9 @@ func TestCollectionsAreCopiedIntoTheLibrarysLayout(t *testing.T) {
 	if all, err := hash.All(t.Context()); !maps.Equal(all, fields) {
 		t.Errorf("the parts have %d fields: %v", len(all), err)
 	}
+	r.check(r.rdb.Rename(t.Context(), "catalogue", "{catalogue}away").Err())
+	r.wantGuard(undo, Refusal, "missing-key", "the only copy")
+	r.check(r.rdb.Rename(t.Context(), "{catalogue}away", "catalogue").Err())
 	for range 2 {
 		r.wantGuard(undo, Risk, "parts-in-use", "are deleted")
 		r.force(undo)
@@ -96,6 +99,18 @@ func TestCollectionThatIsBeingWrittenIsNotSplit(t *testing.T) {
 	if !errors.Is(err, errWritten) || errors.Is(err, ErrUnknown) || len(r.contents()) != 2 {
 		t.Errorf("the error is %v, and %d keys are left", err, len(r.contents()))
 	}
+}
+
+func TestCollectionIsNotSplitForARing(t *testing.T) {
+	r := onServer(t)
+	r.fillSet("fans", 10)
+	ring := redis.NewRing(&redis.RingOptions{Addrs: map[string]string{"a": r.servers[0].Addr, "b": testserver.Start(t).Addr}})
+	defer ring.Close()
+	heat, err := client.Attach(ring, client.Options{App: "feed"})
+	r.check(err)
+	defer heat.Close()
+	testserver.Eventually(t, "the ring answers", func() bool { return r.plan(ask(Split, "fans")).Level() == Refusal })
+	r.wantGuard(ask(Split, "fans"), Refusal, "no-other-primary", "is used by feed/")
 }
 
 func TestInterruptedCopyIsFinishedFromTheOriginalAsItIsNow(t *testing.T) {

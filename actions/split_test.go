@@ -138,8 +138,10 @@ func TestSplitNeedsNeitherRulesNorItsMakersJournal(t *testing.T) {
 	r := onCluster(t, 3, 0)
 	other := rigOn(t, r.servers...)
 	_, heat := r.attach(client.Options{Accept: []client.Kind{}})
-	r.servers[0].Do("SET b 100")
+	r.servers[0].Do("SET b 100 EX 3600")
+	persisted := r.force(ask(TTL, "b", "ttl=none"))
 	r.force(ask(Split, "b", "count=4"))
+	r.wantGuard(Request{Action: Undo, ID: persisted.ID}, Refusal, "split-key", "would not expire")
 	other.force(ask(Split, "b", "count=5"))
 	if r.wantNumber(heat, "b", 100); len(r.parts("b")) != 5 || len(r.contents()) != 7 {
 		t.Fatalf("the keys are %v", r.contents())

@@ -40,14 +40,13 @@ func (d *draft) planTTL(ctx context.Context, s *subject) error {
 		d.object(Refusal, "no-change", "", "%s has no expiry already.", name)
 		return nil
 	}
-	if d.guardUse(ttlHarm, s); !d.Request.Persist {
-		d.guardUnsplit(ctx, s)
-	}
+	d.guardUse(ttlHarm, s)
 	expiry := journal.Expiry{Key: []byte(s.key), FromMs: s.expiryMs, ToMs: journal.NoExpiry}
 	if !d.Request.Persist {
 		ttl += d.jitterFor(s.key, ttl)
 		expiry.ToMs = s.node.now().Add(ttl).UnixMilli()
 	}
+	d.guardUnsplit(ctx, s, expiry.ToMs)
 	d.change.Expiries = []journal.Expiry{expiry}
 
 	longer := order(expiry.ToMs) > order(expiry.FromMs)

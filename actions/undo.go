@@ -142,6 +142,7 @@ func (d *draft) undoExpiries(ctx context.Context, change *journal.Change) (kept 
 		case order(e.FromMs) < s.node.now().Add(shortestTTL).UnixMilli():
 			kept = append(kept, fmt.Sprintf("the old expiry of %s has passed, so restoring it would delete the key", name))
 		default:
+			d.guardUnsplit(ctx, s, e.FromMs)
 			d.change.Expiries = append(d.change.Expiries, journal.Expiry{Key: e.Key, FromMs: e.ToMs, ToMs: e.FromMs})
 			if len(change.Expiries) == 1 {
 				d.sayRestored(s, e)
@@ -240,8 +241,11 @@ func (d *draft) planFinish(ctx context.Context) error {
 	}
 	d.say("steps", "those that were not done; rules and TTLs end when they were first meant to")
 	if made := change.Split; made != nil && made.Type != journal.Number && len(made.Parts) > 0 {
-		d.object(Risk, "parts-in-use", "", "The copy starts again, so whatever the application has written to the parts is lost.")
+		return d.guardOriginal(ctx, made)
 	}
-	_, err = d.examineExpiries(ctx, change.Expiries)
+	subjects, err := d.examineExpiries(ctx, change.Expiries)
+	for i := 0; err == nil && i < len(subjects) && !d.refused(); i++ {
+		d.guardUnsplit(ctx, subjects[i], change.Expiries[i].ToMs)
+	}
 	return err
 }

@@ -4,12 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
+	"github.com/redis/go-redis/v9"
+
+	"github.com/keyheat/keyheat/internal/split"
 )
 
 const (
@@ -54,7 +57,7 @@ func (b *buffer) add(key string, delta int64) error {
 	switch {
 	case b.closed || !known && len(b.sums) >= maxBuffered:
 		return errBufferFull
-	case delta > 0 && sum > math.MaxInt64-delta || delta < 0 && sum < math.MinInt64-delta:
+	case delta > 0 && sum > math.MaxInt64-delta || delta < 0 && sum <= math.MinInt64-delta:
 		return errors.New("keyheat: the buffered count would overflow")
 	case b.sums == nil:
 		b.sums = map[string]int64{}
@@ -64,8 +67,8 @@ func (b *buffer) add(key string, delta int64) error {
 }
 
 // flushBuffer returns an error for counts that are lost, or may be.
-func (h *Heat) flushBuffer() error {
-	const atOnce = 8
+func (h *Heat) flushBuffer() (lost error) {
+	const atOnce = 1000
 	b := &h.buffer
 	b.flushing.Lock()
 	defer b.flushing.Unlock()
@@ -74,31 +77,42 @@ func (h *Heat) flushBuffer() error {
 	b.sums = nil
 	b.mu.Unlock()
 
-	deadline := time.Now().Add(2 * backgroundTimeout)
-	var sending errgroup.Group
-	sending.SetLimit(atOnce)
-	for key, sum := range sums {
-		sending.Go(func() error {
-			// A server that does not answer must not hold Close up for each key in turn.
-			unsent, err := time.Now().After(deadline), error(context.DeadlineExceeded)
-			if !unsent {
-				ctx, cancel := context.WithTimeout(context.Background(), backgroundTimeout)
-				defer cancel()
-				err = h.number(key).add(ctx, sum)
+	// A server that does not answer must not hold Close up for each pipeline in turn.
+	var stuck error
+	for keys := range slices.Chunk(slices.Collect(maps.Keys(sums)), atOnce) {
+		errs, unsent := slices.Repeat([]error{stuck}, len(keys)), stuck != nil
+		if !unsent {
+			errs = h.addSums(keys, sums)
+		}
+		for i, err := range errs {
+			if err != nil && (!unsent && !isOutage(err) || b.add(keys[i], sums[keys[i]]) != nil) {
+				lost = fmt.Errorf("some were not added, or not acknowledged: %w", err)
 			}
-			if err == nil || (unsent || isOutage(err)) && b.add(key, sum) == nil {
-				return nil
-			}
-			return fmt.Errorf("some were not added, or not acknowledged: %w", err)
-		})
+		}
+		if !slices.ContainsFunc(errs, func(err error) bool { code, _ := refusalOf(err); return err == nil || code != "" }) {
+			stuck = errs[0]
+		}
 	}
-	return sending.Wait()
+	return lost
 }
 
-// isOutage reports whether a command was not applied, for a reason that may pass.
-func isOutage(err error) bool {
-	code, _ := refusalOf(err)
-	return neverApplied(err) && !slices.Contains([]string{"ERR", "WRONGTYPE", "NOPERM"}, code)
+// addSums adds to the originals, which at this rate need no relief.
+func (h *Heat) addSums(keys []string, sums map[string]int64) []error {
+	ctx, cancel := context.WithTimeout(context.Background(), backgroundTimeout)
+	defer cancel()
+	pipe, cmds, errs := h.router.client.Pipeline(), make([]*redis.StringSliceCmd, len(keys)), make([]error, len(keys))
+	for i, key := range keys {
+		// By its source, since a pipeline cannot send it again to a server that does not know it.
+		cmds[i] = newScriptCmd(ctx, []any{"eval", split.AddToOriginal.Source}, []string{key}, []any{sums[key], -sums[key]})
+		_ = pipe.Process(ctx, scriptOnce{cmds[i]}) // only queues
+	}
+	_, _ = pipe.Exec(ctx) // each command has its own error
+	for i, cmd := range cmds {
+		if errs[i] = cmd.Err(); errs[i] == nil && !split.IsDone(cmd.Val()) {
+			_, errs[i] = h.number(keys[i]).Add(ctx, sums[keys[i]], true)
+		}
+	}
+	return errs
 }
 
 func (h *Heat) closeBuffer() error {

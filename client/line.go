@@ -28,6 +28,7 @@ func encodeLine(line *tapline.Line) []byte {
 func (h *Heat) statusLine() *tapline.Line {
 	line := &tapline.Line{App: h.options.App, Instance: h.options.Instance, Rules: h.book.followed(), Problems: h.problems.list()}
 	line.Rules, line.Problems = line.Rules[:min(len(line.Rules), rulesPerLine)], line.Problems[:min(len(line.Problems), problemsPerLine)]
+	_, line.Ring = h.servers.(*ring)
 	for _, kind := range h.options.Accept {
 		if h.servers != nil && h.router.carries(rule.Kind(kind)) {
 			line.Accepts = append(line.Accepts, rule.Kind(kind))

@@ -62,7 +62,8 @@ type fetch[T any] struct {
 	done   chan struct{}
 	result *loaded[T]
 	// overtaken is set by an invalidation: the result is good only for those who asked before it.
-	overtaken bool
+	// One that waits for the fetch before it has read nothing yet, and is not overtaken.
+	overtaken, waiting bool
 }
 
 // NewLoader returns an error only for a wrong option. Its local cache takes up to the Heat's CacheBytes.
@@ -86,7 +87,7 @@ func NewLoader[T any](h *Heat, options LoaderOptions[T]) (*Loader[T], error) {
 }
 
 // Get returns the value, or ErrAbsent, or the error of Load. Callers share the value, so they must not change it.
-// While Redis cannot be reached, it goes straight to Load.
+// If Redis does not answer in half a second, it goes on to Load.
 func (l *Loader[T]) Get(ctx context.Context, id string) (value T, err error) {
 	key := l.options.Prefix + id
 	if v, found := l.local.GetIfPresent(key); found && now() < v.until {
@@ -116,15 +117,16 @@ func (l *Loader[T]) join(ctx context.Context, key string) *fetch[T] {
 		close(f.done)
 		return f
 	}
-	l.flights[key] = f
+	l.flights[key], f.waiting = f, before != nil
 	go func() {
 		defer close(f.done)
 		if before != nil {
 			<-before.done
+			l.mu.Lock()
+			f.waiting = false
+			l.mu.Unlock()
 		}
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), l.options.LoadTimeout)
-		defer cancel()
-		l.land(key, f, l.fetch(ctx, key, f))
+		l.land(key, f, l.fetch(context.WithoutCancel(ctx), key, f))
 	}()
 	return f
 }
@@ -142,18 +144,13 @@ func (l *Loader[T]) land(key string, f *fetch[T], v *loaded[T]) {
 }
 
 func (l *Loader[T]) fetch(ctx context.Context, key string, f *fetch[T]) *loaded[T] {
-	rdb, asked := l.heat.router.client, now()
-	// Half of the time is kept for Load.
-	brief, cancel := withinPatience(ctx, backgroundTimeout)
-	defer cancel()
-	pipe := rdb.Pipeline()
-	stored, left := pipe.Get(brief, key), pipe.PTTL(brief, key)
-	_, err := pipe.Exec(brief)
+	asked := now()
+	stored := l.heat.readStored(ctx, key)
 	switch {
-	case err == nil || stored.Err() == nil && stored.Val() != "":
-		return l.decode(key, stored.Val(), asked, left.Val())
-	case redis.HasErrorPrefix(stored.Err(), "WRONGTYPE"):
-		return &loaded[T]{err: fmt.Errorf("keyheat: %.80q is not a loader's key: %w", key, stored.Err())}
+	case stored.err == nil:
+		return l.decode(key, stored.text, asked, stored.left)
+	case redis.HasErrorPrefix(stored.err, "WRONGTYPE"):
+		return &loaded[T]{err: fmt.Errorf("keyheat: %.80q is not a loader's key: %w", key, stored.err)}
 	}
 
 	v, text := l.load(ctx, key)
@@ -168,9 +165,9 @@ func (l *Loader[T]) fetch(ctx context.Context, key string, f *fetch[T]) *loaded[
 	l.mu.Lock()
 	overtaken := f.overtaken
 	l.mu.Unlock()
-	if errors.Is(stored.Err(), redis.Nil) && !overtaken {
+	if errors.Is(stored.err, redis.Nil) && !overtaken {
 		// What another process has stored meanwhile is no older. If this fails, the next reader loads again.
-		l.heat.problems.addRefusal("a loader cannot fill Redis", rdb.SetNX(ctx, key, text, ttl).Err())
+		l.heat.problems.addRefusal("a loader cannot fill Redis", l.heat.router.client.SetNX(ctx, key, text, ttl).Err())
 	}
 	v.bytes, v.until = len(text), now()+min(l.options.LocalTTL, ttl/3)
 	return v
@@ -192,6 +189,8 @@ func (l *Loader[T]) decode(key, text string, asked instant, left time.Duration) 
 
 // load turns a panic into an error, since no caller's goroutine is there to take it.
 func (l *Loader[T]) load(ctx context.Context, key string) (v *loaded[T], text []byte) {
+	ctx, cancel := context.WithTimeout(ctx, l.options.LoadTimeout)
+	defer cancel()
 	v = &loaded[T]{}
 	defer func() {
 		if cause := recover(); cause != nil {
@@ -220,7 +219,7 @@ func (l *Loader[T]) owns(key string) bool { return strings.HasPrefix(key, l.opti
 func (l *Loader[T]) forget(key string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if f := l.flights[key]; f != nil {
+	if f := l.flights[key]; f != nil && !f.waiting {
 		f.overtaken = true
 	}
 	l.local.Invalidate(key)

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -180,6 +181,19 @@ func TestSecondDeleteRemovesWhatARacingReaderStored(t *testing.T) {
 	}
 }
 
+func TestSecondDeleteOnCloseReachesTheSameDatabase(t *testing.T) {
+	t.Parallel()
+	s, d, options := testserver.Start(t), &database{}, LoaderOptions[int64]{LocalTTL: time.Hour, TTL: time.Hour, DeleteAgainAfter: time.Hour}
+	connect := func() *app { return attach(t, redis.NewClient(&redis.Options{Addr: s.Addr, DB: 3}), Options{}) }
+	writer := d.loader(connect(), options)
+	check(t, writer.Invalidate(t.Context(), "1"))
+	reader := d.loader(connect(), options)
+	get(t, reader, "1")
+	d.version.Store(1)
+	check(t, writer.heat.Close())
+	eventually(t, "the reader has the new value", func() bool { return get(t, reader, "1") == "1" })
+}
+
 func TestLoadThatIsOvertakenIsNeitherKeptNorJoined(t *testing.T) {
 	t.Parallel()
 	s, d := testserver.Start(t), &database{}
@@ -190,6 +204,9 @@ func TestLoadThatIsOvertakenIsNeitherKeptNorJoined(t *testing.T) {
 	d.version.Store(1)
 	check(t, l.Invalidate(t.Context(), "1"))
 	late := l.join(t.Context(), "row:1")
+	if check(t, l.Invalidate(t.Context(), "1")); l.join(t.Context(), "row:1") != late {
+		t.Error("a third load is queued")
+	}
 	release()
 	if <-late.done; <-early != "0" || late.result.value != 1 || get(t, l, "1") != "1" || s.Do("GET row:1") != "1" {
 		t.Errorf("a reader after the invalidation got %+v", late.result)
@@ -205,6 +222,16 @@ func TestLoaderWorksWithoutRedis(t *testing.T) {
 		t.Errorf("it loaded %d times", d.loads.Load())
 	}
 	wantError(t, l.Invalidate(t.Context(), "1"), "refused")
+
+	s := testserver.Start(t)
+	stalled, _ := NewLoader(attach(t, redis.NewClient(&redis.Options{Addr: s.Addr, ReadTimeout: -1}), Options{}).heat, LoaderOptions[int64]{
+		Prefix: "row:", LoadTimeout: 400 * time.Millisecond, Load: func(ctx context.Context, _ string) (int64, error) { return 7, ctx.Err() },
+	})
+	check(t, s.Process.Signal(syscall.SIGSTOP))
+	if value := get(t, stalled, "1"); value != "7" {
+		t.Errorf("with Redis stalled, it got %s", value)
+	}
+	check(t, s.Process.Signal(syscall.SIGCONT))
 	_, err = NewLoader(a.heat, LoaderOptions[int64]{Load: d.load})
 	wantError(t, err, "Prefix")
 }

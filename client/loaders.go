@@ -58,6 +58,33 @@ func (l *loaders) forgetAll() {
 	}
 }
 
+// stored is a loader's key as Redis has it.
+type stored struct {
+	text string
+	left time.Duration
+	err  error
+}
+
+// readStored does not wait for a stalled server. The application's client may well ignore a deadline.
+func (h *Heat) readStored(ctx context.Context, key string) stored {
+	const patience = 500 * time.Millisecond
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	answer := make(chan stored, 1)
+	go func() {
+		pipe := h.router.client.Pipeline()
+		text, left := pipe.Get(ctx, key), pipe.PTTL(ctx, key)
+		_, _ = pipe.Exec(ctx) // without its TTL, a value is not kept here
+		answer <- stored{text.Val(), left.Val(), text.Err()}
+	}()
+	select {
+	case s := <-answer:
+		return s
+	case <-ctx.Done():
+		return stored{err: ctx.Err()}
+	}
+}
+
 // invalidate forgets the key last, so that no Get in between brings the old value back from Redis.
 func (h *Heat) invalidate(ctx context.Context, key string) error {
 	h.loaders.forget(key)
@@ -65,10 +92,12 @@ func (h *Heat) invalidate(ctx context.Context, key string) error {
 	rdb := h.router.client
 	deleted := rdb.Del(ctx, key).Err()
 	changed := rule.Message{Changed: &rule.Changed{Key: []byte(key), By: h.id}}
-	// A ring's shards each have their own Pub/Sub. Every process listens to all of them.
-	if side, err := h.sideFor(ctx, key); err == nil {
-		changed.Changed.DB = side.meter.db
+	if h.servers != nil {
+		if options, err := h.servers.primaryOf(ctx, key); err == nil {
+			changed.Changed.DB = options.DB
+		}
 	}
+	// A ring's shards each have their own Pub/Sub. Every process listens to all of them.
 	return errors.Join(deleted, rdb.Publish(ctx, h.prefix.Control(), changed.Encode()).Err())
 }
 

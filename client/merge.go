@@ -3,9 +3,7 @@ package client
 import (
 	"cmp"
 	"context"
-	"errors"
 	"maps"
-	"net"
 	"slices"
 	"sync"
 	"time"
@@ -129,13 +127,6 @@ func (h *Heat) flush(ctx context.Context, first *increment, l *lane, b *batch, s
 		in.value = value
 	}
 	first.key.local.Add(int64(len(b.members) - 1))
-}
-
-// neverApplied reports whether the server refused the command, or never got it.
-func neverApplied(err error) bool {
-	_, refused := errors.AsType[redis.Error](err)
-	dial, isNet := errors.AsType[*net.OpError](err)
-	return refused || isNet && dial.Op == "dial" || errors.Is(err, redis.ErrPoolTimeout) || errors.Is(err, redis.ErrPoolExhausted)
 }
 
 // await answers the increment's command, unless the caller must send it by itself.

@@ -83,6 +83,11 @@ func (s Stock) PutBack(ctx context.Context, amount int64) error {
 	if err := checkAmount(amount); err != nil {
 		return err
 	}
+	if parts, _ := s.number.heat.layouts.get(s.number.Key); len(parts) > 0 && parts[0].Share == 0 {
+		// The original may be below zero, and what is put back must make up for that first.
+		_, err := s.number.Add(ctx, amount, false)
+		return err
+	}
 	return s.number.add(ctx, amount)
 }
 

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io"
 	"math"
 	"net"
 	"slices"
@@ -110,6 +111,12 @@ func TestStockIsSoldExactlyOnceAndToTheLast(t *testing.T) {
 		t.Errorf("taking 16 of 15 gave %v", err)
 	}
 	check(t, a.heat.Stock("hats").Take(ctx, 15))
+
+	a.Set(ctx, "oversold", -5, 0)
+	a.split("oversold")
+	if err := errors.Join(a.heat.Stock("oversold").PutBack(ctx, 3), a.heat.Stock("oversold").Take(ctx, 3)); !errors.Is(err, ErrSoldOut) {
+		t.Errorf("taking 3 of -2 gave %v", err)
+	}
 }
 
 func TestWrongTypesOverflowAndImpossibleAmountsChangeNothing(t *testing.T) {
@@ -215,9 +222,11 @@ func TestCounterOutlastsAMovingSlotAndADeadPart(t *testing.T) {
 
 	to.Do("CLUSTER SETSLOT %d IMPORTING %s", slot.Of("b"), from.Do("CLUSTER MYID"))
 	from.Do("CLUSTER SETSLOT %d MIGRATING %s", slot.Of("b"), to.Do("CLUSTER MYID"))
-	added := make(chan error)
-	go func() { added <- errors.Join(counter.Add(ctx, 2), a.heat.Stock("b").Take(ctx, 1)) }()
-	eventually(t, "it is refused", func() bool { return from.Info().Errors["TRYAGAIN"]+to.Info().Errors["TRYAGAIN"] > 0 })
+	check(t, errors.Join(together(1, 100, func(int) error { return errors.Join(counter.Add(ctx, 1), a.heat.Stock("b").Take(ctx, 1)) })...))
+	refused := func() int64 { return from.Info().Errors["TRYAGAIN"] + to.Info().Errors["TRYAGAIN"] }
+	before, added := refused(), make(chan error)
+	go func() { _, err := counter.Value(ctx); added <- errors.Join(err, counter.Add(ctx, 1)) }()
+	eventually(t, "the read is refused", func() bool { return refused() > before })
 	from.Do("MIGRATE 127.0.0.1 %d b 0 5000", to.Port)
 	for _, s := range []*testserver.Server{to, from} {
 		s.Do("CLUSTER SETSLOT %d NODE %s", slot.Of("b"), to.Do("CLUSTER MYID"))
@@ -251,8 +260,15 @@ func TestBufferedAddsAreSentTogetherAndByClose(t *testing.T) {
 	check(t, a.heat.Counter("list").AddLater(1))
 	a.awaitProblem("WRONGTYPE")
 
-	check(t, errors.Join(counter.AddLater(5), a.heat.Close()))
-	a.wantGet("n", "20005")
+	s.Do("SET huge %d", int64(1<<60))
+	for i := range 2500 {
+		check(t, a.heat.Counter(fmt.Sprint("key:", i)).AddLater(1))
+	}
+	check(t, errors.Join(counter.AddLater(5), a.heat.Counter("huge").AddLater(1), a.heat.Close()))
+	a.wantValue("huge", 1<<60+1)
+	if a.wantGet("n", "20005"); s.Do("DBSIZE") != "2503" {
+		t.Errorf("there are %s keys", s.Do("DBSIZE"))
+	}
 	wantError(t, counter.AddLater(1), "closed")
 }
 
@@ -278,6 +294,26 @@ func TestBufferedAddsWaitOutAnOutage(t *testing.T) {
 	eventually(t, "it has tried again", func() bool { return refused.Load() > before+8 })
 	down.Store(false)
 	eventually(t, "the sum arrives", func() bool { return s.Admin.Get(t.Context(), "n").Val() == "7" })
+}
+
+// errorReply is a server's error.
+type errorReply string
+
+func (e errorReply) Error() string { return string(e) }
+func (errorReply) RedisError()     {}
+
+func TestOnlyAServersOwnRefusalProvesThatAWriteDidNotRun(t *testing.T) {
+	ring := redis.NewRing(&redis.RingOptions{})
+	defer ring.Close()
+	for err, want := range map[error][2]bool{
+		errorReply("ERR Connection timed out"): {}, errorReply("upstream failure"): {}, io.EOF: {}, context.DeadlineExceeded: {},
+		errorReply("ERR increment or decrement would overflow"): {true, false}, errorReply("OOM command not allowed"): {true, true},
+		ring.Get(t.Context(), "key").Err(): {true, true},
+	} {
+		if got := [2]bool{neverApplied(err), isOutage(err)}; got != want {
+			t.Errorf("%v is %v, want %v", err, got, want)
+		}
+	}
 }
 
 func TestBufferIsBounded(t *testing.T) {

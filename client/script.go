@@ -19,27 +19,44 @@ func (scriptOnce) NoRetry() bool { return true }
 // triesAfter is for the refusals that pass. While its slot moves, a number and its layout are refused for some time.
 var triesAfter = map[string]int{"TRYAGAIN": 9, "CLUSTERDOWN": 3, "LOADING": 3, "MASTERDOWN": 3, "READONLY": 3}
 
-// runScript goes through the application's own client. It tries again only what surely did not run.
-func (h *Heat) runScript(ctx context.Context, script *split.Script, keys []string, args ...any) ([]string, error) {
-	words := []any{"evalsha", script.SHA, len(keys)}
+func newScriptCmd(ctx context.Context, call []any, keys []string, args []any) *redis.StringSliceCmd {
+	words := append(slices.Clip(call), len(keys))
 	for _, key := range keys {
 		words = append(words, key)
 	}
-	words = append(words, args...)
+	cmd := redis.NewStringSliceCmd(ctx, append(words, args...)...)
+	cmd.SetFirstKeyPos(3)
+	return cmd
+}
+
+// runScript tries again only what surely did not run.
+func (h *Heat) runScript(ctx context.Context, script *split.Script, keys []string, args ...any) ([]string, error) {
 	for try := 1; ; try++ {
-		cmd := redis.NewStringSliceCmd(ctx, slices.Clone(words)...)
-		cmd.SetFirstKeyPos(3)
+		reply, err := h.sendScript(ctx, script, keys, args)
+		code, _ := refusalOf(err)
+		if code == "TRYAGAIN" && script.Once {
+			// A write seldom needs the layout.
+			if reply, err := h.sendScript(ctx, script, keys[:1], args); split.IsDone(reply) || err != nil && !isOutage(err) {
+				return reply, err
+			}
+		}
+		if try >= triesAfter[code] || !sleep(ctx, 5*time.Millisecond<<try) {
+			return reply, err
+		}
+	}
+}
+
+// sendScript goes through the application's own client.
+func (h *Heat) sendScript(ctx context.Context, script *split.Script, keys []string, args []any) ([]string, error) {
+	for call := []any{"evalsha", script.SHA}; ; call = []any{"eval", script.Source} {
+		cmd := newScriptCmd(ctx, call, keys, args)
 		var sent redis.Cmder = cmd
 		if script.Once {
 			sent = scriptOnce{cmd}
 		}
-		err := h.router.client.Process(ctx, sent)
-		switch code, _ := refusalOf(err); {
-		case err == nil:
+		if err := h.router.client.Process(ctx, sent); err == nil {
 			return cmd.Val(), nil
-		case code == "NOSCRIPT" && words[0] != "eval":
-			words[0], words[1] = "eval", script.Source
-		case try >= triesAfter[code] || !sleep(ctx, 5*time.Millisecond<<try):
+		} else if !redis.HasErrorPrefix(err, "NOSCRIPT") || call[0] == "eval" {
 			return nil, fmt.Errorf("keyheat: %.80q: %w", keys[0], err)
 		}
 	}

@@ -68,6 +68,9 @@ func ParseLayout(fields []string) (parts []Part, err error) {
 // done begins the reply of a script that has done what was asked.
 const done = "ok"
 
+// IsDone takes a script's reply.
+func IsDone(reply []string) bool { return len(reply) > 0 && reply[0] == done }
+
 func (n Number) onOriginal(ctx context.Context, script *Script, args ...any) (first string, parts []Part, err error) {
 	reply, err := n.Run(ctx, script, []string{n.Key, LayoutKey(n.Key)}, args...)
 	if err != nil {
@@ -87,11 +90,11 @@ func (n Number) Add(ctx context.Context, delta int64, asks bool) ([]Part, error)
 		return nil, fmt.Errorf("adding %d to %.80q would overflow", delta, n.Key)
 	}
 	if !asks {
-		if reply, err := n.Run(ctx, addToOriginal, []string{n.Key}, delta, -delta); err != nil || reply[0] == done {
+		if reply, err := n.Run(ctx, AddToOriginal, []string{n.Key}, delta, -delta); err != nil || IsDone(reply) {
 			return nil, err
 		}
 	}
-	outcome, parts, err := n.onOriginal(ctx, addToOriginal, delta, -delta)
+	outcome, parts, err := n.onOriginal(ctx, AddToOriginal, delta, -delta)
 	if outcome == done {
 		// An unreadable layout must not have the caller add again.
 		err = nil
@@ -108,13 +111,13 @@ func (n Number) Take(ctx context.Context, amount int64) (taken bool, parts []Par
 // AddToPart adds nothing to a part that is sealed, gone or full.
 func (n Number) AddToPart(ctx context.Context, p Part, delta int64) (added bool, err error) {
 	reply, err := n.onPart(ctx, addToPart, p, delta)
-	return err == nil && reply[0] == done, err
+	return IsDone(reply), err
 }
 
 // TakeFromPart never takes more than the part has.
 func (n Number) TakeFromPart(ctx context.Context, p Part, amount int64) (taken bool, err error) {
 	reply, err := n.onPart(ctx, addToPart, p, -amount, p.Share)
-	return err == nil && reply[0] == done, err
+	return IsDone(reply), err
 }
 
 // Parts reads the layout.
@@ -162,7 +165,7 @@ func (n Number) amountOf(ctx context.Context, p Part, reply []string, err error)
 	if err != nil {
 		return 0, false, err
 	}
-	if reply[0] != done {
+	if !IsDone(reply) {
 		parts, err := n.Parts(ctx)
 		if err != nil || !slices.Contains(parts, p) {
 			return 0, true, err

@@ -25,8 +25,8 @@ const bounded = "local most = 2 ^ 52\n"
 //
 // A script that fails is not rolled back. So one with two writes first tries the second to no effect, in case it is denied.
 var (
-	// It may be given the original alone, which is cheaper. It then asks for the layout if the value is too large for a split key.
-	addToOriginal = NewScript(true, bounded+`
+	// AddToOriginal takes a delta and its opposite. Given the original alone, which is cheaper, it asks for the layout if the value is too large for a split key.
+	AddToOriginal = NewScript(true, bounded+`
 local layout = KEYS[2] and redis.call('HGETALL', KEYS[2])
 if math.abs(redis.call('INCRBY', KEYS[1], ARGV[1])) <= most or layout and #layout == 0 then return {'ok', unpack(layout or {})} end
 redis.call('INCRBY', KEYS[1], ARGV[2])
@@ -35,7 +35,7 @@ return layout and redis.error_reply('ERR increment or decrement would overflow a
 	takeFromOriginal = NewScript(true, `
 local left = redis.call('GET', KEYS[1]) or '0'
 if not left:match('^-?%d+$') then return redis.error_reply('ERR value is not an integer or out of range') end
-if tonumber(left) < tonumber(ARGV[1]) then return {'short', unpack(redis.call('HGETALL', KEYS[2]))} end
+if tonumber(left) < tonumber(ARGV[1]) then return KEYS[2] and {'short', unpack(redis.call('HGETALL', KEYS[2]))} or {'ask'} end
 redis.call('DECRBY', KEYS[1], ARGV[1])
 return {'ok'}`)
 
@@ -106,6 +106,6 @@ return {'ok'}`)
 // IsScript reports whether a SHA1 is that of one of the protocol's steps. Applications
 // outlive a release, so a script that is changed must leave its old SHA1 here.
 func IsScript(sha string) bool {
-	return slices.ContainsFunc([]*Script{addToOriginal, takeFromOriginal, readOriginal, commit, credit, addToPart, readDelta, removeSealed, resetPart},
+	return slices.ContainsFunc([]*Script{AddToOriginal, takeFromOriginal, readOriginal, commit, credit, addToPart, readDelta, removeSealed, resetPart},
 		func(s *Script) bool { return s.SHA == sha })
 }

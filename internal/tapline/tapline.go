@@ -37,6 +37,8 @@ type Line struct {
 	Nodes   []Node  `json:"nodes,omitempty"`
 	Keys    []Count `json:"keys,omitempty"`
 
+	// Ring is set if its client spreads keys over servers that know nothing of each other.
+	Ring    bool        `json:"ring,omitempty"`
 	Accepts []rule.Kind `json:"accepts,omitempty"`
 	// Rules holds the revisions of the rules that the process follows.
 	Rules    []int64  `json:"rules,omitempty"`
