@@ -151,6 +151,14 @@ func (o *Operator) Unfinished(ctx context.Context) (*journal.Entry, error) {
 		return nil, err
 	}
 	defer s.close()
+	if s.isProxy() {
+		for _, e := range slices.Backward(entries) {
+			if slices.Contains(s.roster.Primaries(), e.Server.Addr) {
+				return e, nil
+			}
+		}
+		return nil, nil
+	}
 	here, err := s.identity(ctx)
 	for _, e := range slices.Backward(entries) {
 		// A server that has restarted since has other ids.

@@ -128,6 +128,11 @@ func (o *Operator) draft(ctx context.Context, request Request, chosen *choices) 
 }
 
 func (d *draft) write(ctx context.Context) (err error) {
+	if d.site.isProxy() {
+		if err = d.passProxy(ctx); err != nil || d.refused() {
+			return err
+		}
+	}
 	if d.here, err = d.site.identity(ctx); err != nil {
 		return err
 	}

@@ -23,6 +23,9 @@ func (o *Operator) Rules(ctx context.Context) ([]model.Lease, error) {
 		return nil, err
 	}
 	defer s.close()
+	if s.isProxy() {
+		return nil, errors.New(o.Target.Addr + " is a proxy, behind which there can be no rules")
+	}
 	d := &draft{operator: o, site: s}
 	book, err := d.readAllRules(ctx)
 	if err != nil {

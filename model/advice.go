@@ -74,7 +74,9 @@ func (k hotKey) typed() bool        { return k.TypedFraction >= 0.5 }
 func (k hotKey) isCollection() bool { return k.Type == "set" || k.Type == "hash" }
 
 func (k hotKey) maySplit() bool {
-	if k.isCollection() {
+	if k.snapshot.Topology == Proxy {
+		return false
+	} else if k.isCollection() {
 		return k.Size >= heavyBytes && k.WriteFraction == 0 && k.TTLMs == NoExpiry
 	}
 	return k.typed() && len(k.Outsiders) == 0 && k.snapshot.Topology == "cluster" && !(k.TTLMs >= 0) && !strings.HasPrefix(string(k.node.Policy), "allkeys")
@@ -105,7 +107,9 @@ func (k hotKey) hasReplica() bool {
 
 func (s *Snapshot) totalOps() (total Figure) {
 	for i := range s.Nodes {
-		total += s.Nodes[i].Ops.Or(0)
+		if s.Nodes[i].Role != Proxy || len(s.Nodes) == 1 {
+			total += s.Nodes[i].Ops.Or(0)
+		}
 	}
 	return total
 }
@@ -154,6 +158,10 @@ func (k hotKey) whyNoRule() string {
 	switch {
 	case k.Truncated:
 		return "its name is too long for one"
+	case k.snapshot.Input != nil && k.snapshot.Input.Offline:
+		return "no server is being watched"
+	case k.snapshot.Topology == Proxy:
+		return "applications behind a proxy cannot hear of one"
 	case k.ScriptFraction >= 0.5 && len(k.Scripts) > 0:
 		return "the script " + Key{Text: k.Scripts[0].Name}.Brief(60) + " drives it, and scripts follow no rule"
 	case k.ScriptFraction >= 0.5:

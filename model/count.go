@@ -34,8 +34,10 @@ type keyDetail struct {
 	batches, runs int32
 
 	writes, inScript, wholeValues, requestBytes float64
-	// Only the tap knows these. The last two never reached the server, but are among ops.
-	misses, local, shed float64
+	misses                                      float64
+	// Only the tap knows these. They never reached the server, but are among ops.
+	local, shed float64
+	replies     replies
 	// Only HOTKEYS knows this, in seconds.
 	cpu float64
 	// caller is one of those that were seen.
@@ -46,6 +48,24 @@ type keyDetail struct {
 	squares, products float64
 
 	commands commandMix
+}
+
+// replies is what a capture or a log knows of a key's.
+type replies struct {
+	// Misses are known of so many lookups, errors of those judged, and latencies of those timed.
+	lookups, judged, timed float64
+	bytes, errors          float64
+	seconds, slowest       float64
+}
+
+func (r *replies) add(other *replies, scale float64) {
+	r.lookups += scale * other.lookups
+	r.judged += scale * other.judged
+	r.timed += scale * other.timed
+	r.bytes += scale * other.bytes
+	r.errors += scale * other.errors
+	r.seconds += scale * other.seconds
+	r.slowest = max(r.slowest, other.slowest)
 }
 
 // served is the ops that reached the server. Rounding may leave a trace where there is none.
@@ -65,6 +85,7 @@ func (c *keyCount) add(other *keyCount, scale float64) {
 	c.wholeValues += scale * other.wholeValues
 	c.requestBytes += scale * other.requestBytes
 	c.misses += scale * other.misses
+	c.replies.add(&other.replies, scale)
 	c.local += scale * other.local
 	c.shed += scale * other.shed
 	c.cpu += scale * other.cpu

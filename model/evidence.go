@@ -73,6 +73,9 @@ func (n *node) addEvidence(view *Node, parts span, now time.Time, window Window)
 	view.usage, view.Log = u, summariseLog(n.logged, now, max(window.length(), time.Minute))
 	view.NewClients, view.TurnedAway, view.ErrorRate = ratio(u.Connected, u.Seconds), ratio(u.TurnedAway, u.Seconds), ratio(u.Errors, u.Seconds)
 	view.Commands, view.Errors = rates(parts.groups(byCommand), u.Seconds), rates(parts.groups(byError), u.Seconds)
+	for i := 0; n.reading.Indirect && i < len(view.Commands); i++ {
+		view.Commands[i].CPU = Unknown()
+	}
 	view.noteRejections()
 
 	view.surge = Unknown()

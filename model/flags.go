@@ -53,7 +53,7 @@ func (t Thresholds) staysHot(row *Row) bool { return t.isHot(row, row.Ops/flagSl
 func (t Thresholds) provesHot(c *candidate, window Window) bool {
 	row, count := &c.Row, &c.count
 	switch row.Source {
-	case TapSource:
+	case TapSource, Capture, Log:
 		return t.isHot(row, row.Ops)
 	case Hotkeys:
 		return t.isHot(row, c.surely)

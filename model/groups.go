@@ -19,7 +19,7 @@ type Group struct {
 	// Name is the pattern, the slot's number or the caller.
 	Name string `json:"name"`
 	Tag  Word   `json:"tag,omitempty"`
-	// Source is Sample if every key counts, and else only the leading keys do.
+	// Source says whether every key counts, or only the leading keys.
 	Source Source `json:"source"`
 
 	Ops           Figure `json:"ops_per_sec"`
@@ -98,9 +98,16 @@ func (m *Model) LeadingSlots(addr string, limit int) (slots []int) {
 
 // addGroups gives the view its groups, from the sample or failing that from the rows.
 func (m *Model) addGroups(n *node, sample *sampled, rows []Row, view *Node, now time.Time, window Window) {
-	if sample != nil && sample.total.ops > 0 && sample.seen > 0 && (sample.sound || !view.Up) {
+	sampling := sample != nil && sample.total.ops > 0 && sample.seen > 0 && (sample.sound || !view.Up)
+	if heard := n.overheard.history.last(window.length()); heard.sample().ops > 0 && (!sampling || view.InputCoverage >= wholeCoverage) {
+		u := heard.usage()
+		all := &sampled{parts: heard, total: heard.sample(), nodeOps: u.Ops / u.Seconds, seen: 1}
 		for by := range sampledGroupings {
-			view.groups[by] = sample.groups(by, n.addr)
+			view.groups[by] = all.groups(by, n.addr, m.input.Source)
+		}
+	} else if sampling {
+		for by := range sampledGroupings {
+			view.groups[by] = sample.groups(by, n.addr, Sample)
 		}
 		if m.grouper.cluster && slices.ContainsFunc(rows, func(r Row) bool { return r.Hot }) || slices.ContainsFunc(view.groups[bySlot], m.config.Thresholds.crowded) {
 			view.neighbours = n.steadySlots(view.groups[bySlot], now, window)
@@ -119,7 +126,7 @@ func (m *Model) addGroups(n *node, sample *sampled, rows []Row, view *Node, now 
 // steadySlots ranks the slots over a longer span, leaving out any that has cooled since.
 func (n *node) steadySlots(current []Group, now time.Time, window Window) []Group {
 	longer := n.history.last(max(window.length(), 10*time.Second))
-	return slices.DeleteFunc(newSampled(longer, longer.usage(), now).groups(bySlot, n.addr), func(g Group) bool {
+	return slices.DeleteFunc(newSampled(longer, longer.usage(), now).groups(bySlot, n.addr, Sample), func(g Group) bool {
 		if at := slices.IndexFunc(current, func(c Group) bool { return c.Name == g.Name }); at >= 0 {
 			return g.Ops > 2*current[at].OpsHigh
 		}
@@ -137,7 +144,7 @@ func (t Thresholds) crowded(g Group) bool {
 }
 
 // groups takes its intervals from the variation between slices, since groups are not counted by burst.
-func (s *sampled) groups(by grouping, addr string) []Group {
+func (s *sampled) groups(by grouping, addr string, source Source) []Group {
 	counts, bySlice := s.parts.groups(by), s.total
 	bySlice.batchSquares = 0
 	for _, p := range s.parts {
@@ -145,7 +152,7 @@ func (s *sampled) groups(by grouping, addr string) []Group {
 	}
 	groups := make([]Group, min(len(counts), maxGroups))
 	for i := range groups {
-		c, g := &counts[i], newGroup(by, counts[i].name, counts[i].tag, addr, Sample)
+		c, g := &counts[i], newGroup(by, counts[i].name, counts[i].tag, addr, source)
 		g.Share, g.WriteFraction = Figure(s.share(c.ops)), min(ratio(c.writes, c.ops), 1)
 		g.Ops, g.largest = g.Share*Figure(s.nodeOps), Figure(s.share(c.largest)*s.nodeOps)
 		low, high := shareInterval(&keyCount{ops: c.ops, keyDetail: keyDetail{batches: 2, squares: c.squares, products: c.products}}, bySlice)

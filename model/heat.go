@@ -29,7 +29,7 @@ func measureHeat(nodes []Node) {
 		byRole := map[Role][]Figure{}
 		var highest Figure
 		for i := range nodes {
-			if value := l.of(&nodes[i]); value.Known() {
+			if value := l.of(&nodes[i]); value.Known() && nodes[i].Role != Proxy {
 				byRole[nodes[i].Role] = append(byRole[nodes[i].Role], value)
 				highest = max(highest, value)
 			}

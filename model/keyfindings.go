@@ -2,6 +2,7 @@ package model
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -39,7 +40,7 @@ func (t Thresholds) keyFindings(s *Snapshot, row *Row) (found []Finding) {
 }
 
 func (t Thresholds) kindOf(row *Row) Kind {
-	switch absent := row.Missing() && !row.life.justGone || row.Type == "" && row.MissFraction >= 0.9; {
+	switch absent := row.Missing() && !row.life.justGone || row.Type == "" && row.MissFraction >= 0.9 && !row.missesMembers(); {
 	case row.Size >= BigKey || row.Size >= heavyBytes && t.bytesComeFirst(row):
 		return BigAndHot
 	case row.leansToWrites:
@@ -48,6 +49,11 @@ func (t Thresholds) kindOf(row *Row) Kind {
 		return MissingKey
 	}
 	return ReadHot
+}
+
+// missesMembers is for a key whose misses may be those of a field or a member.
+func (r *Row) missesMembers() bool {
+	return len(r.Commands) > 0 && !slices.Contains([]string{"GET", "MGET", "HGETALL", "SMEMBERS"}, r.Commands[0].Name)
 }
 
 // bytesComeFirst reports whether only the key's bytes make it hot, or for a cooling key, would if it rose again.
@@ -113,6 +119,9 @@ func (k hotKey) evidence() []string {
 		k.OpsText(), units.Count(k.OpsLow), units.Count(k.OpsHigh), k.BandwidthText(), k.Source)}
 	if k.Type != "" {
 		lines = append(lines, "Value: "+k.ValueText()+".")
+	}
+	if replies := k.RepliesText(); replies != "" {
+		lines = append(lines, "Replies: "+replies+".")
 	}
 	for _, list := range []struct {
 		title string

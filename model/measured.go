@@ -114,10 +114,10 @@ func (m *Model) withMeasured(rows []candidate, n *node, sample *sampled, view *N
 
 // outweighs reports whether the row's rate is better founded than the one that HOTKEYS implies.
 func (c *candidate) outweighs(measured *candidate, sampling bool) bool {
-	if c.Source == TapSource && c.OpsHigh <= 2*c.Ops {
+	if c.Source.Counts() && c.OpsHigh <= 2*c.Ops {
 		return true
 	}
-	return sampling && (c.Source == TapSource || c.count.batches >= hotBatches || !measured.notable)
+	return sampling && (c.Source.Counts() || c.count.batches >= hotBatches || !measured.notable)
 }
 
 // takeMeasuresFrom leaves out a measure that is older than the key's cooling.

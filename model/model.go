@@ -39,7 +39,8 @@ type Model struct {
 	limits   []Limit
 	nodes    map[string]*node
 	merger   merger
-	tap      *Tap // nil if there is none
+	tap      *Tap   // nil if there is none
+	input    *Input // nil if there is none
 	leases   []Lease
 	grouper  *grouper
 	rowCount int   // of the last snapshot
@@ -51,6 +52,9 @@ func New(config Config) *Model {
 	seed := maphash.MakeSeed()
 	return &Model{config: config, seed: seed, nodes: map[string]*node{}, grouper: newGrouper(seed)}
 }
+
+// Start is when the first tick falls.
+func (m *Model) Start() time.Time { return m.config.Start }
 
 // NextTick returns the first tick after now. Every node is polled on the same
 // ticks, so their figures cover the same time.
@@ -143,7 +147,7 @@ func (m *Model) Snapshot(now time.Time, window Window) *Snapshot {
 		Target: m.config.Target, Topology: m.topology, TrendStepMs: millis(window.trendStep(now.Sub(m.config.Start))),
 		Budget: Figure(m.config.Budget), Cost: Unknown(), AgeMs: Unknown(),
 		Sources: []Source{}, Nodes: []Node{}, Keys: make([]Row, 0, m.rowCount), Limits: []SharedLimit{}, Tap: m.tap,
-		Mitigations: []Mitigation{}, Listeners: m.listeners(), Scan: m.scan,
+		Mitigations: []Mitigation{}, Listeners: m.listeners(), Scan: m.scan, Input: m.inputState(window),
 	}
 	m.grouper.age(now)
 	if m.tap != nil {
@@ -154,6 +158,9 @@ func (m *Model) Snapshot(now time.Time, window Window) *Snapshot {
 		return cmp.Or(cmp.Compare(a.role(), b.role()), len(a.addr)-len(b.addr), cmp.Compare(a.addr, b.addr))
 	})
 	s.addLimits(m.limits, "")
+	if in := m.input; in != nil && in.Problem != "" {
+		s.addLimits([]Limit{{Lost: in.Name, Mend: in.Problem}}, "")
+	}
 	for _, n := range nodes {
 		view := n.view(now, window, m.config.Start)
 		view.Replication = n.replication(nodes, &view, window)
@@ -163,7 +170,7 @@ func (m *Model) Snapshot(now time.Time, window Window) *Snapshot {
 		s.Keys = append(s.Keys, rows...)
 		s.addNode(view, n.reading)
 		s.Overrun = s.Overrun || n.history.last(time.Minute).usage().Cost > m.config.Budget*time.Minute.Seconds()
-		s.Seconds = max(s.Seconds, Figure(n.history.last(window.length()).usage().Seconds))
+		s.Seconds = max(s.Seconds, Figure(n.history.last(window.length()).usage().Seconds), Figure(view.usage.Seconds))
 	}
 	m.rowCount = len(s.Keys)
 	slices.Sort(s.Sources)
@@ -179,7 +186,7 @@ func (m *Model) Snapshot(now time.Time, window Window) *Snapshot {
 		// A fresh poll must not vouch for an old sample.
 		s.AgeMs = max(s.AgeMs.Or(0), s.Keys[0].AgeMs)
 	}
-	s.Settled = window == Whole || now.Sub(m.config.Start) >= time.Second
+	s.Settled = window == Whole || now.Sub(m.config.Start) >= time.Second || m.input != nil && m.input.Ended
 	s.addMitigations(m.leases, now)
 	m.config.Thresholds.judge(s)
 	return s

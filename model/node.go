@@ -24,16 +24,17 @@ type node struct {
 	// listeners counts the applications that subscribe to rules here.
 	listeners Figure
 
-	tally    *tally
-	history  history
-	tapped   tapped
-	measured measured
-	scales   scales
-	logged   []Logged
-	slots    map[int]SlotUse
-	profiles profiles
-	leaders  []*profile
-	latches  latches
+	tally     *tally
+	history   history
+	tapped    tapped
+	overheard overheard
+	measured  measured
+	scales    scales
+	logged    []Logged
+	slots     map[int]SlotUse
+	profiles  profiles
+	leaders   []*profile
+	latches   latches
 }
 
 func newNode(addr string, g *grouper, now time.Time) *node {
@@ -89,7 +90,7 @@ func (n *node) view(now time.Time, window Window, start time.Time) Node {
 	v := Node{
 		Addr: n.addr, Role: n.role(), Server: Word(r.Server), Sources: []Source{}, AgeMs: unknown,
 		LatencyMs: unknown, Clients: unknown, MaxClients: unknown, BlockedClients: unknown,
-		Eviction: Eviction{unknown, unknown, unknown, unknown, ""}, DistinctKeys: unknown, SampledPerSec: unknown, TapCoverage: unknown,
+		Eviction: Eviction{unknown, unknown, unknown, unknown, ""}, DistinctKeys: unknown, SampledPerSec: unknown, TapCoverage: unknown, InputCoverage: unknown,
 		id: n.listed.ID, mover: r.Mover, Slots: n.listed.Slots,
 	}
 	v.State, v.Problem = n.state(now)
@@ -99,13 +100,20 @@ func (n *node) view(now time.Time, window Window, start time.Time) Node {
 	}
 
 	var parts span
+	totals, overheard := n.history, r.Indirect && len(n.history) == 0
+	if overheard {
+		totals = n.overheard.history
+	}
 	if v.Up {
 		// After a restart or an outage, the newest slices are not live.
-		if window != Live || r.Usage.Seconds > 0 {
-			parts = n.history.last(window.length())
+		if window != Live || r.Usage.Seconds > 0 || overheard {
+			parts = totals.last(window.length())
 		}
-		v.Sources, v.Blind = append(v.Sources, r.Sources...), r.Blind
-		v.LatencyMs = millis(r.Latency)
+		if v.Sources, v.Blind = append(v.Sources, r.Sources...), r.Blind; r.Latency > 0 {
+			v.LatencyMs = millis(r.Latency)
+		}
+	}
+	if v.Up && !r.Indirect {
 		v.Clients, v.BlockedClients = Figure(r.Clients), Figure(r.BlockedClients)
 		v.Eviction = r.Eviction
 		if r.MaxClients > 0 {
@@ -120,11 +128,11 @@ func (n *node) view(now time.Time, window Window, start time.Time) Node {
 	n.addEvidence(&v, parts, now, window)
 
 	// The floor keeps the one-off cost of connecting from reading as a rate.
-	if minute := n.history.last(time.Minute).usage(); minute.Seconds > 0 {
+	if minute := totals.last(time.Minute).usage(); minute.Seconds > 0 {
 		v.Cost = ratio(minute.Cost, max(minute.Seconds, 3))
 	} else {
 		v.Cost = unknown
 	}
-	v.Trend = n.history.trendCells(now, start, window).nodeTrend()
+	v.Trend = totals.trendCells(now, start, window).nodeTrend()
 	return v
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/keyheat/keyheat/internal/units"
 )
 
-func findBlind(_ *Snapshot, n *Node) *Finding {
+func findBlind(s *Snapshot, n *Node) *Finding {
 	switch {
 	case n.State == Connecting:
 		return &Finding{Kind: Blind, Severity: Warning, Text: n.Problem + "."}
@@ -16,16 +16,27 @@ func findBlind(_ *Snapshot, n *Node) *Finding {
 		return &Finding{Kind: Blind, Severity: Critical, Text: n.Problem + ".", Evidence: n.logTexts()}
 	case n.Blind == "", n.Role == Replica && n.Ops < noticeableOps: // hardly any client reads from it, so it hides no hot key
 		return nil
+	case n.Role == Proxy && len(s.Nodes) > 1: // its back ends speak for it
+		return nil
 	}
 	f := &Finding{Kind: Blind, Severity: Warning, Text: fmt.Sprintf("Cannot see the traffic on %s: %s.", n.Label, n.Blind), Evidence: n.evidence()}
 	if n.Skewed || n.Saturated {
 		f.Text = fmt.Sprintf("%s is the hot node, but its keys cannot be seen: %s.", n.Label, n.Blind)
+	}
+	capture := Advice{Text: "Capture its packets, on its own host: --sources capture.", Cost: "Root, or CAP_NET_RAW. It cannot see into TLS."}
+	if n.Role == Proxy {
+		f.Advice = []Advice{capture,
+			{Text: "Name the servers behind it: --backends, or --proxy-stats for twemproxy.", Cost: "They see only the proxy's address."},
+			{Text: "Follow its access log: --log FILE.", Cost: "Logging each command slows a proxy."},
+		}
+		return f
 	}
 	f.Advice = []Advice{
 		{Text: "Run keyheat doctor, which lists the ACL rule or setting that each source needs here.", Cost: "A few harmless commands."},
 		{Text: "Let keyheat sample with MONITOR bursts.", Cost: "At most 1% of a core. Its user can then see the values in requests."},
 		{Text: "Have the applications report to the tap: --tap pubsub.", Cost: "One line in each, with keyheat's library."},
 		{Text: "Use HOTKEYS, which Redis has from 8.6 and Valkey from 9.2.", Cost: "The +hotkeys permission, or an upgrade."},
+		capture,
 	}
 	if n.HasLFU() {
 		f.Advice = append(f.Advice, Advice{Action: "lfu", Text: "Scan the LFU counters.", Cost: "It is slow, and gives history, not rates."})
@@ -179,7 +190,7 @@ func (s *Snapshot) explained(f *Finding, n *Node) *Finding {
 			return f
 		}
 	}
-	if len(n.groups[byPattern]) == 0 || n.groups[byPattern][0].Source != Sample {
+	if len(n.groups[byPattern]) == 0 || !n.groups[byPattern][0].Source.SeesEveryKey() {
 		f.Notes = []string{"The sample source would show whether a pattern, a hash tag or a caller is the cause."}
 	} else {
 		f.Notes = []string{"No key, slot, command or caller stands out."}

@@ -1,6 +1,9 @@
 package model
 
-import "time"
+import (
+	"math"
+	"time"
+)
 
 // Source names a way of seeing traffic.
 type Source string
@@ -14,9 +17,18 @@ const (
 	LFU Source = "lfu"
 	// TapSource is applications' own counts.
 	TapSource Source = "tap"
+	// Capture is packets, from an interface or a file, and Log is lines of text.
+	Capture Source = "capture"
+	Log     Source = "log"
 	// SlotStats is a cluster node's counters for each slot.
 	SlotStats Source = "slot-stats"
 )
+
+// Counts reports whether the source counts commands, and does not estimate them.
+func (s Source) Counts() bool { return s == TapSource || s == Capture || s == Log }
+
+// SeesEveryKey is false for a source that knows only of the leading ones.
+func (s Source) SeesEveryKey() bool { return s == Sample || s == Capture || s == Log }
 
 // Role is a node's part in replication.
 type Role = Word
@@ -24,6 +36,8 @@ type Role = Word
 const (
 	Primary Role = "primary"
 	Replica Role = "replica"
+	// Proxy is a topology too.
+	Proxy Role = "proxy"
 )
 
 // State is how a node answers.
@@ -61,6 +75,9 @@ type Reading struct {
 	Usage Usage
 	// Commands and Errors break the usage down.
 	Commands, Errors []Calls
+
+	// Indirect is set if it is not from the node's INFO, and so lacks its clients and its memory.
+	Indirect bool
 
 	Role    Role
 	Server  string
@@ -104,6 +121,15 @@ type Usage struct {
 	Errors                float64 // replies
 	Connected, TurnedAway float64
 	NetReplication        float64 // among NetIn and NetOut
+
+	// A capture has scaled Counted up to Ops, and reckons that it missed Lost more.
+	Counted, Lost float64
+}
+
+// IndirectUsage has nothing for what only a node's own INFO gives.
+func IndirectUsage() Usage {
+	u := math.NaN()
+	return Usage{CPU: u, Partial: u, CommandCPU: u, Errors: u, Connected: u, TurnedAway: u}
 }
 
 // Calls is how often a command ran, or an error was answered.
@@ -135,6 +161,8 @@ func (u *Usage) add(other Usage, part float64) {
 	u.Connected += part * other.Connected
 	u.TurnedAway += part * other.TurnedAway
 	u.NetReplication += part * other.NetReplication
+	u.Counted += part * other.Counted
+	u.Lost += part * other.Lost
 }
 
 // Limit is something that keyheat cannot do on a node, and how to mend that.
@@ -174,6 +202,31 @@ type Access struct {
 	Pipelined bool
 	// WholeValue is set when the reply is as large as the key.
 	WholeValue bool
+	Reply      Reply
+}
+
+// Reply is what became of a command. It is zero where that is not known.
+type Reply struct {
+	// Bytes is the key's part of it.
+	Bytes          int
+	Latency        time.Duration
+	Missed, Failed Answer
+}
+
+// Answer is to a question that a source may not be able to settle.
+type Answer int8
+
+const (
+	No Answer = iota + 1
+	Yes
+)
+
+// AnswerOf is Yes or No.
+func AnswerOf(yes bool) Answer {
+	if yes {
+		return Yes
+	}
+	return No
 }
 
 // Counts is one sender's exact counts on one node.

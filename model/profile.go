@@ -21,9 +21,10 @@ const (
 type profile struct {
 	key       Key
 	truncated bool
-	lastLed   time.Time
-	facts     Facts
-	life      life
+	// lastLed is when it was last in a snapshot, and lastHeard among an input's leading keys.
+	lastLed, lastHeard time.Time
+	facts              Facts
+	life               life
 	// urgent is set while a finding rests on its facts, or is about to.
 	urgent bool
 	// suspected is since when it has looked hot on too thin a sample.
@@ -44,6 +45,17 @@ type profile struct {
 
 type profiles map[uint64]*profile
 
+func newProfile(key Key, truncated bool) *profile {
+	return &profile{key: key, truncated: truncated, distinct: Unknown(), facts: NoFacts(time.Time{})}
+}
+
+func (p *profile) lastWanted() time.Time {
+	if p.lastHeard.After(p.lastLed) {
+		return p.lastHeard
+	}
+	return p.lastLed
+}
+
 // follow returns the profile of a row, which is nil if it ranks too low to get one.
 func (n *node) follow(c *candidate, rank int, now time.Time, window Window) *profile {
 	p := n.profiles[c.id]
@@ -51,8 +63,11 @@ func (n *node) follow(c *candidate, rank int, now time.Time, window Window) *pro
 		return p
 	}
 	if p == nil {
-		p = &profile{key: c.Key, truncated: c.Truncated, followed: now, began: now, distinct: Unknown(), facts: NoFacts(time.Time{})}
+		p = newProfile(c.Key, c.Truncated)
 		n.profiles[c.id] = p
+	}
+	if p.followed.IsZero() {
+		p.followed, p.began = now, now
 	}
 	p.lastLed, p.generation = now, max(p.generation, window.length(), 5*time.Second)
 	if now.Sub(p.began) > p.generation {
@@ -89,7 +104,7 @@ func (ps profiles) trim() {
 	if len(ps) <= maxProfiles {
 		return
 	}
-	ids := slices.SortedFunc(maps.Keys(ps), func(a, b uint64) int { return ps[b].lastLed.Compare(ps[a].lastLed) })
+	ids := slices.SortedFunc(maps.Keys(ps), func(a, b uint64) int { return ps[b].lastWanted().Compare(ps[a].lastWanted()) })
 	for _, id := range ids[maxProfiles:] {
 		delete(ps, id)
 	}

@@ -18,10 +18,12 @@ type candidate struct {
 	notable bool
 	// surely is the least rate that chance alone leaves room for, in a row from HOTKEYS.
 	surely Figure
+	// In a row from a capture, sampled is the share of the connections that were followed, and replySize that of the value, if it is read whole.
+	sampled, replySize Figure
 }
 
 func newCandidate(count *keyCount, addr string, ops Figure) candidate {
-	c := candidate{Row: *UnseenRow(newKey(count.name, count.db, addr)), id: count.id, count: *count}
+	c := candidate{Row: *UnseenRow(newKey(count.name, count.db, addr)), id: count.id, count: *count, sampled: 1, replySize: Unknown()}
 	c.Truncated, c.Ops, c.Commands = count.truncated, ops, count.commands.parts(count.served())
 	c.SeenFrom = Word(escape.Text(count.caller))
 	c.ScriptFraction = min(ratio(count.inScript, count.served()), 1).Or(0)
@@ -46,9 +48,11 @@ func findCandidate(all []candidate, id uint64) *candidate {
 // rows ranks a node's keys, and completes its view with what the sources show.
 func (m *Model) rows(n *node, sample *sampled, view *Node, now time.Time, window Window) []Row {
 	candidates := m.withTapped(m.sampledRows(n, sample, now, window), n, view, now, window)
+	candidates = m.withOverheard(candidates, n, view, now, window)
 	candidates = m.withHeavy(candidates, n, sample, view, now, window)
 	candidates = m.withMeasured(candidates, n, sample, view, now, window)
-	m.explainBlindness(n, view, window)
+	m.explainByInput(n, view, window)
+	m.explainByTap(n, view, window)
 	rows := make([]Row, 0, len(candidates))
 	n.leaders = n.leaders[:0]
 	for i := range candidates {
@@ -79,7 +83,10 @@ func (m *Model) rows(n *node, sample *sampled, view *Node, now time.Time, window
 
 // complete adds what follows from the key's name, its facts and its node.
 func (m *Model) complete(c *candidate, view *Node) {
-	if derived := bandwidth(&c.Row, &c.count, view); derived > c.Bandwidth.Or(-1) && (c.Source == Sample || !c.Bandwidth.Known()) {
+	if c.allowForSampling(); c.Type == "" && !c.Size.Known() {
+		c.Size, c.Derived.Size = c.replySize, c.replySize.Known()
+	}
+	if derived := bandwidth(&c.Row, &c.count, view); derived > c.Bandwidth.Or(-1) && (c.Source == Sample && !c.BytesOut.Known() || !c.Bandwidth.Known()) {
 		c.Bandwidth, c.Derived.Bandwidth = derived, true
 	}
 	if !c.CPU.Known() {

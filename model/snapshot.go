@@ -2,6 +2,7 @@ package model
 
 import (
 	"cmp"
+	"encoding/json"
 	"slices"
 	"strings"
 	"time"
@@ -49,6 +50,8 @@ type Snapshot struct {
 	Mitigations []Mitigation `json:"mitigations"`
 	// Tap is nil if there is none.
 	Tap *Tap `json:"tap,omitempty"`
+	// Input is nil without a capture or a log.
+	Input *Input `json:"input,omitempty"`
 	// Scan is nil unless one of the LFU counters was asked for.
 	Scan *Scan `json:"lfu_scan,omitempty"`
 	// Events are those since the snapshot before. A timeline adds them.
@@ -136,10 +139,11 @@ type Node struct {
 	// Blind says why the node's keys cannot be seen.
 	Blind         string `json:"blind,omitempty"`
 	SampledPerSec Figure `json:"sampled_per_sec"`
-	// TapCoverage is the share of its commands that applications report.
-	TapCoverage Figure `json:"tap_coverage"`
-	Cost        Figure `json:"cost"`
-	Trend       Trend  `json:"trend"`
+	// These are the shares of its commands that applications report, and that a capture or a log shows.
+	TapCoverage   Figure `json:"tap_coverage"`
+	InputCoverage Figure `json:"input_coverage"`
+	Cost          Figure `json:"cost"`
+	Trend         Trend  `json:"trend"`
 
 	// The rest serves only to make the findings.
 	id     string
@@ -237,13 +241,22 @@ type Row struct {
 	// PipelinedFraction is the part that came together with its connection's command before.
 	PipelinedFraction Figure `json:"pipelined_fraction"`
 
-	// Only the tap knows these. Local and Shed are reads that never reached the server.
-	TapOps       Figure `json:"tap_ops_per_sec"`
-	Local        Figure `json:"local_per_sec"`
-	Shed         Figure `json:"shed_per_sec"`
+	// Only a capture or a log knows these. Count is the commands in the window.
+	Count         Figure `json:"count"`
+	BytesIn       Figure `json:"bytes_in_per_sec"`
+	BytesOut      Figure `json:"bytes_out_per_sec"`
+	ErrorFraction Figure `json:"error_fraction"`
+	LatencyMs     Figure `json:"latency_ms"`
+	SlowestMs     Figure `json:"slowest_ms"`
+	// They and the tap know this.
 	MissFraction Figure `json:"miss_fraction"`
-	Apps         []Part `json:"apps"`
-	Senders      []Part `json:"instances"`
+
+	// Only the tap knows these. Local and Shed are reads that never reached the server.
+	TapOps  Figure `json:"tap_ops_per_sec"`
+	Local   Figure `json:"local_per_sec"`
+	Shed    Figure `json:"shed_per_sec"`
+	Apps    []Part `json:"apps"`
+	Senders []Part `json:"instances"`
 
 	Type   Word   `json:"type"`
 	Size   Figure `json:"size_bytes"`
@@ -268,6 +281,7 @@ type Derived struct {
 	Ops       bool `json:"ops_per_sec"`
 	Bandwidth bool `json:"bytes_per_sec"`
 	CPU       bool `json:"cpu"`
+	Size bool `json:"size_bytes"`
 }
 
 // UnseenRow is the row of a key that a snapshot does not list: all is unknown.
@@ -278,12 +292,20 @@ func UnseenRow(key Key) *Row {
 		WriteFraction: u, ScriptFraction: u, Reads: u, Writes: u, Bandwidth: u,
 		Callers: []Part{}, DistinctClients: u, Size: u, Memory: u, Length: u, TTLMs: u,
 		TapOps: u, Local: u, Shed: u, MissFraction: u, Apps: []Part{}, Senders: []Part{},
+		Count: u, BytesIn: u, BytesOut: u, ErrorFraction: u, LatencyMs: u, SlowestMs: u,
 		CPU: u, LFU: u, TypedFraction: u, PipelinedFraction: u, Commands: []Part{}, Scripts: []Part{},
 	}
 	for at := range row.Trend {
 		row.Trend[at] = u
 	}
 	return row
+}
+
+// UnmarshalJSON leaves unknown the figures that an older keyheat did not write.
+func (r *Row) UnmarshalJSON(text []byte) error {
+	type plain Row
+	*r = *UnseenRow(Key{})
+	return json.Unmarshal(text, (*plain)(r))
 }
 
 // Original is the row's key, or the one that it is a copy of.

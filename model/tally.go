@@ -147,6 +147,30 @@ func (k *tallied) count(access *Access, weight, batchWeight float64) {
 	if access.WholeValue {
 		k.wholeValues += weight
 	}
+	if access.Reply != (Reply{}) {
+		k.countReply(access, weight)
+	}
+}
+
+func (k *tallied) countReply(access *Access, weight float64) {
+	reply, r := &access.Reply, &k.replies
+	r.bytes += weight * float64(reply.Bytes)
+	if reply.Missed != 0 && !access.Write {
+		if r.lookups += weight; reply.Missed == Yes {
+			k.misses += weight
+		}
+	}
+	if reply.Failed != 0 {
+		if r.judged += weight; reply.Failed == Yes {
+			r.errors += weight
+		}
+	}
+	if seconds := float64(reply.Latency) / float64(time.Second); seconds > 0 {
+		r.timed, r.seconds = r.timed+weight, r.seconds+weight*seconds
+		if seconds > r.slowest {
+			r.slowest = seconds
+		}
+	}
 }
 
 // seal moves the tally's heaviest keys into a slice that ends with the reading.

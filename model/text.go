@@ -3,6 +3,7 @@ package model
 import (
 	"cmp"
 	"fmt"
+	"strconv"
 	"strings"
 
 	"github.com/keyheat/keyheat/internal/units"
@@ -49,8 +50,13 @@ func (s *Snapshot) TopologyText() string {
 			replicas++
 		}
 	}
-	if len(s.Nodes) < 2 {
+	switch {
+	case s.Topology == "" && s.Input != nil && s.Input.Offline:
+		return units.Of(len(s.Nodes), "server")
+	case len(s.Nodes) < 2:
 		return string(s.Topology)
+	case s.Topology == Proxy:
+		return "proxy to " + strconv.Itoa(len(s.Nodes)-1)
 	}
 	return fmt.Sprintf("%s %d+%d", s.Topology, len(s.Nodes)-replicas, replicas)
 }
@@ -100,7 +106,7 @@ func (k Key) Brief(most int) string {
 
 // MarginText is the rate's margin of error, or says that it has none.
 func (r *Row) MarginText() string {
-	if r.Source == TapSource && !(r.Margin() >= 0.0005) {
+	if r.Source.Counts() && !(r.Margin() >= 0.0005) {
 		return "0%"
 	}
 	return units.Margin(r.Margin())
@@ -126,7 +132,7 @@ func (r *Row) SizeText() string {
 	if r.Missing() {
 		return "none"
 	}
-	return units.Bytes(r.Size)
+	return marked(units.Bytes(r.Size), r.Derived.Size)
 }
 
 // TTLText is the key's time to live, or "-" if it has none.
@@ -162,6 +168,8 @@ func (r *Row) ValueText() string {
 		return "not probed: the name is too long"
 	case r.Missing():
 		return "none: the key does not exist"
+	case r.Derived.Size:
+		return r.SizeText() + ", by its replies"
 	case r.Type == "":
 		return "not probed"
 	}
@@ -173,6 +181,21 @@ func (r *Row) ValueText() string {
 		return text + ", no expiry"
 	}
 	return text + ", TTL " + r.TTLText()
+}
+
+// RepliesText is what a capture or a log has shown of them, or empty.
+func (r *Row) RepliesText() string {
+	var texts []string
+	if r.BytesOut.Known() {
+		texts = append(texts, units.Bandwidth(r.BytesOut)+" for "+units.Bandwidth(r.BytesIn)+" of requests")
+	}
+	if r.LatencyMs.Known() {
+		texts = append(texts, units.Millis(r.LatencyMs)+" on average, and "+units.Millis(r.SlowestMs)+" at worst")
+	}
+	if r.ErrorFraction > 0 {
+		texts = append(texts, units.Percent(r.ErrorFraction)+" errors")
+	}
+	return strings.Join(texts, "; ")
 }
 
 // PartsText lists the first few, as in "GET 90%, SET 10%".

@@ -77,7 +77,10 @@ func Examine(ctx context.Context, t *target.Target, options Options) ([]Checkup,
 				continue
 			}
 			c := &Checkup{Addr: member.Addr, Role: role(member.Replica)}
-			checkups[member.Addr], more = c, true
+			if checkups[member.Addr], more = c, true; member.Proxy || member.Unaddressed {
+				c.describeIndirect(member)
+				continue
+			}
 			turns <- struct{}{}
 			running.Go(func() {
 				defer func() { <-turns }()
@@ -95,6 +98,14 @@ func Examine(ctx context.Context, t *target.Target, options Options) ([]Checkup,
 	}
 	slices.SortFunc(all, func(a, b Checkup) int { return cmp.Or(cmp.Compare(a.Role, b.Role), cmp.Compare(a.Addr, b.Addr)) })
 	return all, ctx.Err()
+}
+
+func (c *Checkup) describeIndirect(member topology.Member) {
+	text := "twemproxy gives only its alias: add --backends " + member.Addr + "=HOST:PORT"
+	if member.Proxy {
+		c.Role, text = model.Proxy, "it is a proxy: --backends or --proxy-stats names its servers, and --sources capture or --log shows its clients"
+	}
+	c.Checks = []Check{{Name: "statistics", Health: Absent, Text: text}}
 }
 
 // examiner checks one node.

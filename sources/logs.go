@@ -12,9 +12,9 @@ import (
 	"github.com/keyheat/keyheat/internal/escape"
 	"github.com/keyheat/keyheat/internal/info"
 	"github.com/keyheat/keyheat/internal/keyspec"
+	"github.com/keyheat/keyheat/internal/monitor"
 	"github.com/keyheat/keyheat/model"
 	"github.com/keyheat/keyheat/sources/link"
-	"github.com/keyheat/keyheat/sources/sample"
 )
 
 const (
@@ -104,7 +104,7 @@ var cutShort = regexp.MustCompile(`\.\.\. \(\d+ more (bytes|arguments)\)$`)
 
 // describeEntry keeps no argument but a key and a script's name.
 func describeEntry(e redis.SlowLog, kind model.LogKind) model.Logged {
-	host, _ := sample.SplitClient([]byte(e.ClientAddr))
+	host, _ := monitor.SplitClient([]byte(e.ClientAddr))
 	command := keyspec.Builtin(e.Args[0])
 	entry := model.Logged{Kind: kind, Amount: float64(e.Duration.Microseconds()), Command: escape.Text(strings.ToUpper(e.Args[0])), Caller: callerName(e.ClientName, host)}
 	if kind == model.SlowCommand {

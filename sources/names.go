@@ -8,9 +8,9 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/keyheat/keyheat/internal/info"
+	"github.com/keyheat/keyheat/internal/monitor"
 	"github.com/keyheat/keyheat/model"
 	"github.com/keyheat/keyheat/sources/link"
-	"github.com/keyheat/keyheat/sources/sample"
 )
 
 const (
@@ -52,7 +52,7 @@ func (r *nameReader) read(ctx context.Context, server *info.Info) {
 		for line := range strings.Lines(list.Val()) {
 			addr, name := clientField(line, " addr="), clientField(line, " name=")
 			r.callers[addr] = nil
-			if host, _ := sample.SplitClient([]byte(addr)); name != "" && !strings.HasPrefix(name, "keyheat") {
+			if host, _ := monitor.SplitClient([]byte(addr)); name != "" && !strings.HasPrefix(name, "keyheat") {
 				r.callers[addr], named = []byte(callerName(name, host)), true
 			}
 		}

@@ -16,6 +16,7 @@ import (
 	"github.com/keyheat/keyheat/sources/hotkeys"
 	"github.com/keyheat/keyheat/sources/lfu"
 	"github.com/keyheat/keyheat/sources/link"
+	"github.com/keyheat/keyheat/sources/passive"
 	"github.com/keyheat/keyheat/sources/sample"
 	"github.com/keyheat/keyheat/sources/tap"
 )
@@ -29,6 +30,10 @@ type fleet struct {
 	attention attention
 	leases    leases
 	tap       *tap.Tap // nil if there is none
+	input     input
+	// places is nil unless a proxy's back ends are known.
+	places    *passive.Places
+	unreached unreached
 }
 
 // nodeWatcher does one thing at a time on one node. So keyheat's own commands
@@ -36,15 +41,16 @@ type fleet struct {
 // there have been.
 type nodeWatcher struct {
 	*fleet
-	link    *link.Link
-	stats   stats
-	prober  prober
-	rules   ruleReader
-	logs    logReader
-	names   nameReader
-	slots   slotReader
-	walker  *lfu.Walker
-	inviter *tap.Inviter // nil unless the tap is over Pub/Sub
+	link     *link.Link
+	stats    stats
+	prober   prober
+	rules    ruleReader
+	logs     logReader
+	names    nameReader
+	slots    slotReader
+	walker   *lfu.Walker
+	claiming link.Pace
+	inviter  *tap.Inviter // nil unless the tap is over Pub/Sub
 	// These are nil if the user turned them off.
 	sampler   *sample.Sampler
 	collector *hotkeys.Collector
@@ -101,11 +107,7 @@ func (w *nodeWatcher) round(ctx context.Context) time.Time {
 	began := time.Now()
 	if err := w.poll(ctx); err != nil {
 		if ctx.Err() == nil {
-			fault := w.target.ExplainLoss(w.link.Addr, err)
-			if w.stats.last.server == nil {
-				fault = w.target.Explain(w.link.Addr, err)
-			}
-			w.model.AddFault(w.link.Addr, states[fault.Cause], fault.Text)
+			w.noteFault(err)
 		}
 		w.walker.Miss()
 		return w.model.NextTick(began.Add(retryFaulty - model.Tick/2))
@@ -117,6 +119,7 @@ func (w *nodeWatcher) round(ctx context.Context) time.Time {
 	if w.inviter != nil {
 		w.inviter.Work(ctx, !server.IsReplica)
 	}
+	w.claimKeys(ctx, server)
 	w.prober.probe(ctx, server)
 	w.prober.weigh(ctx, server)
 	w.walker.Step(ctx, server)
@@ -126,6 +129,16 @@ func (w *nodeWatcher) round(ctx context.Context) time.Time {
 	w.collect(ctx, next)
 	w.takeBursts(ctx, next)
 	return next
+}
+
+func (w *nodeWatcher) noteFault(err error) {
+	fault := w.target.ExplainLoss(w.link.Addr, err)
+	if w.stats.last.server == nil {
+		if fault = w.target.Explain(w.link.Addr, err); w.places != nil && w.unreached.note(w.link.Addr, fault.Text) {
+			return
+		}
+	}
+	w.model.AddFault(w.link.Addr, states[fault.Cause], fault.Text)
 }
 
 // gatherEvidence takes at most a tenth of the time, so that on a slow link it does not crowd the bursts out.
@@ -184,7 +197,9 @@ func (w *nodeWatcher) poll(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	w.roster.Hear(w.link.Addr, load.Server, reading.Time)
+	if w.roster.Hear(w.link.Addr, load.Server, reading.Time); w.places != nil {
+		w.unreached.note(w.link.Addr, "")
+	}
 	if w.sampler != nil && w.link.Session != session {
 		// What broke one connection has broken the other.
 		w.sampler.Close()

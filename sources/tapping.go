@@ -1,6 +1,7 @@
 package sources
 
 import (
+	"cmp"
 	"context"
 	"sync/atomic"
 	"time"
@@ -10,23 +11,29 @@ import (
 	"github.com/keyheat/keyheat/internal/target"
 	"github.com/keyheat/keyheat/internal/topology"
 	"github.com/keyheat/keyheat/sources/link"
+	"github.com/keyheat/keyheat/sources/passive"
 )
 
-// locator places the tap's counts. Until the target has said what it is part
+// locator places the counts of the tap and of a log. Until the target has said what it is part
 // of, which a server in trouble may not for long, they all belong to it.
 type locator struct {
 	seed   string
 	roster atomic.Pointer[topology.Roster]
+	behind *passive.Places // nil unless a proxy's back ends are known
 }
 
 func (l *locator) Identify(addr, runID string) (node string, foreign bool) {
-	if roster := l.roster.Load(); roster != nil {
+	// To an application, a proxy is its server.
+	if roster := l.roster.Load(); roster != nil && (l.behind == nil || addr != l.seed) {
 		return roster.Identify(addr, runID)
 	}
 	return "", false
 }
 
 func (l *locator) PrimaryOf(key string) string {
+	if l.behind != nil {
+		return cmp.Or(l.behind.Of([]byte(key)), l.seed)
+	}
 	if roster := l.roster.Load(); roster != nil {
 		return roster.PrimaryOf(key)
 	}

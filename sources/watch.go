@@ -15,6 +15,8 @@ import (
 	"github.com/keyheat/keyheat/model"
 	"github.com/keyheat/keyheat/sources/lfu"
 	"github.com/keyheat/keyheat/sources/link"
+	"github.com/keyheat/keyheat/sources/logfile"
+	"github.com/keyheat/keyheat/sources/passive"
 	"github.com/keyheat/keyheat/sources/sample"
 	"github.com/keyheat/keyheat/sources/tap"
 )
@@ -39,6 +41,9 @@ type Options struct {
 	Budget float64
 	Sample sample.Options
 	Tap    tap.Options
+	// Interface is the capture's.
+	Interface string
+	Log       logfile.Options
 	// Patient waits for an address that takes the connection and says nothing,
 	// instead of calling it wrong.
 	Patient bool
@@ -59,7 +64,14 @@ func Watch(ctx context.Context, t *target.Target, m *model.Model, options Option
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 
-	shared, places := &fleet{target: t, model: m, options: options, leases: leases{book: rule.Book{}}}, &locator{seed: t.Addr}
+	shared := &fleet{target: t, model: m, options: options, leases: leases{book: rule.Book{}}}
+	if t.Behind.Given() {
+		shared.places = passive.NewPlaces()
+	}
+	places := &locator{seed: t.Addr, behind: shared.places}
+	if err := shared.openInput(ctx, places, &running); err != nil {
+		return err
+	}
 	if options.Tap.Wanted() {
 		if shared.tap, err = tap.Open(options.Tap, m, places, t.DB); err == nil {
 			running.Go(func() { shared.tap.Run(ctx) })
@@ -74,7 +86,9 @@ func Watch(ctx context.Context, t *target.Target, m *model.Model, options Option
 	shared.roster = roster
 	places.roster.Store(roster)
 	running.Go(func() { roster.FollowSentinels(ctx) })
-	if options.Tap.PubSub {
+	if kind, _ := roster.Members(); kind == topology.Proxy {
+		running.Go(func() { shared.watchProxy(ctx) })
+	} else if options.Tap.PubSub {
 		running.Go(func() { shared.listenOverPubSub(ctx) })
 	} else if !options.ReadOnly {
 		running.Go(func() { shared.callRolls(ctx) })
@@ -89,6 +103,8 @@ func Watch(ctx context.Context, t *target.Target, m *model.Model, options Option
 		kind, members := roster.Members()
 		m.SetMembers(model.Word(kind), modelMembers(members), limits, time.Now())
 		shared.tellLeases(time.Now())
+		shared.aimCapture(ctx, members)
+		members = slices.DeleteFunc(members, func(member topology.Member) bool { return member.Proxy || member.Unaddressed })
 		options.Scanner.Tell(m, modelMembers(members))
 
 		previous := watched
@@ -153,6 +169,9 @@ func modelMembers(members []topology.Member) []model.Member {
 	converted := make([]model.Member, len(members))
 	for i, member := range members {
 		converted[i] = model.Member{Addr: member.Addr, Role: role(member.Replica), ID: member.ID, Slots: member.Slots}
+		if member.Proxy {
+			converted[i].Role = model.Proxy
+		}
 	}
 	return converted
 }

@@ -72,6 +72,9 @@ func (s *screen) keyDetails(r *model.Row, width int) []string {
 		field{"source", fmt.Sprintf("%s, %s old", r.Source, units.Millis(r.AgeMs))},
 	)...)
 
+	if replies := r.RepliesText(); replies != "" {
+		lines = append(lines, s.fields(width, field{"replies", replies})...)
+	}
 	if r.LFU.Known() {
 		lines = append(lines, s.fields(width, field{"LFU", fmt.Sprintf("%.0f of 255: history, and no rate", r.LFU)})...)
 	}
@@ -161,6 +164,9 @@ func (s *screen) nodeDetails(n *model.Node, width int) []string {
 	}
 	if n.TapCoverage.Known() {
 		fields = append(fields, field{"tap", "covers " + units.Percent(n.TapCoverage) + " of its commands"})
+	}
+	if in := s.snapshot.Input; in != nil {
+		fields = append(fields, field{string(in.Source), "covers " + units.Percent(n.InputCoverage) + " of its commands. " + in.Text()})
 	}
 	if r := n.Replication; r != nil {
 		fields = append(fields,

@@ -65,6 +65,8 @@ func (s *screen) refusesToAct() bool {
 	switch {
 	case s.replaying():
 		s.tell("This is a recording, so no action can be taken.")
+	case s.snapshot.Input != nil && s.snapshot.Input.Offline:
+		s.tell("No server is being watched, so no action can be taken.")
 	case s.inPast():
 		s.tell("This is the past. Press space for the present, and act there.")
 	case s.operator.ReadOnly:

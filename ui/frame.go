@@ -41,6 +41,8 @@ func (s *screen) statusLine() string {
 		badge := " READ-ONLY "
 		if s.replaying() {
 			badge = " REPLAY "
+		} else if in := snapshot.Input; in != nil && in.Offline {
+			badge = map[bool]string{false: " OFFLINE ", true: " END "}[in.Ended]
 		} else if s.width < 60 {
 			badge = "RO"
 		}
@@ -49,7 +51,7 @@ func (s *screen) statusLine() string {
 	if tap := snapshot.Tap; tap != nil && tap.BadLines > 0 {
 		sources = append(sources, piece{" " + units.Count(float64(tap.BadLines)) + " bad", theme.Warning})
 	}
-	right := slices.Concat(sources, cost, cell{{"  age ", theme.Faint}, {ageText, theme.Text}}, window)
+	right := slices.Concat(sources, s.inputLoss(), cost, cell{{"  age ", theme.Faint}, {ageText, theme.Text}}, window)
 
 	if count := s.firing(); count > 0 && right.width()+12 < s.width {
 		right = slices.Insert(right, 0, piece{units.Of(count, "alert") + "  ", theme.Critical})
@@ -71,6 +73,24 @@ func (s *screen) statusLine() string {
 		right = append(right, piece{clock, theme.Faint})
 	}
 	return left.render() + strings.Repeat(" ", max(spare()+2, 0)) + right.render()
+}
+
+// inputLoss is what a capture or a log has not counted.
+func (s *screen) inputLoss() (loss cell) {
+	in := s.snapshot.Input
+	if in == nil {
+		return nil
+	}
+	if in.Unmatched > 0 {
+		loss = append(loss, piece{" " + units.Count(float64(in.Unmatched)) + " bad", s.theme.Warning})
+	}
+	if in.Sampled < 1 {
+		loss = append(loss, piece{" of " + units.Percent(in.Sampled), s.theme.Warning})
+	}
+	if in.Lost > 0 {
+		loss = append(loss, piece{" " + units.Percent(in.Lost) + " lost", s.theme.Warning})
+	}
+	return loss
 }
 
 // verdictLines is the verdict, then what is left of it or else what else there is to know.

@@ -160,7 +160,7 @@ func (s *screen) groupColumns() []column[*model.Group] {
 
 func (s *screen) groupDetails(g *model.Group, width int) []string {
 	source := string(g.Source)
-	if g.Source != model.Sample && g.Source != model.SlotStats {
+	if !g.Source.SeesEveryKey() && g.Source != model.SlotStats {
 		source += ", so only its leading keys count"
 	}
 	fields := []field{

@@ -251,7 +251,8 @@ func (s *screen) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 func (s *screen) worthShowing(next *model.Snapshot) bool {
 	const cellsPerTick = 1600
 	every := model.Tick * time.Duration(min(max(s.width*s.height/cellsPerTick, 2), 4))
-	return !next.SameFindings(s.snapshot) || len(next.Mitigations) != len(s.snapshot.Mitigations) || !s.snapshot.Settled || next.Time.Sub(s.snapshot.Time) > every-model.Tick/2
+	return !next.SameFindings(s.snapshot) || len(next.Mitigations) != len(s.snapshot.Mitigations) || !s.snapshot.Settled ||
+		next.Input != nil && next.Input.Offline && next != s.snapshot || next.Time.Sub(s.snapshot.Time) > every-model.Tick/2
 }
 
 func (s *screen) show(snapshot *model.Snapshot) {

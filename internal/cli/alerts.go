@@ -13,6 +13,7 @@ import (
 	"github.com/keyheat/keyheat/internal/recording"
 	"github.com/keyheat/keyheat/internal/timeline"
 	"github.com/keyheat/keyheat/internal/webhook"
+	"github.com/keyheat/keyheat/model"
 )
 
 // alertFlags say what sounds an alert, and where alerts and snapshots go.
@@ -75,7 +76,12 @@ func (f *alertFlags) connect(feed *live.Feed, target string) (disconnect func() 
 	}
 	if f.webhook != "" {
 		hook = webhook.Start(f.webhook, target, remark)
-		feed.OnAlert = hook.Send
+		feed.OnAlert = func(e model.Event) {
+			// What happened in a saved file must not page anyone now.
+			if time.Since(e.Time) < time.Minute {
+				hook.Send(e)
+			}
+		}
 	}
 	return func() (err error) {
 		if feed.Disconnect(); hook != nil {

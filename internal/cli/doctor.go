@@ -2,10 +2,12 @@ package cli
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/keyheat/keyheat/internal/report"
+	"github.com/keyheat/keyheat/model"
 	"github.com/keyheat/keyheat/sources"
 )
 
@@ -20,8 +22,9 @@ func doctorCommand() *cobra.Command {
 		Short: "List what works on each node, and the ACL rule or setting that mends the rest",
 		Args:  atMostOneTarget,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			// The settings may list the tap, which is not on a server.
+			// The settings may list the tap or a log, which are not on a server.
 			watching.tap.where = "pubsub"
+			watching.sourceNames = slices.DeleteFunc(watching.sourceNames, func(name string) bool { return name == string(model.Log) })
 			if err := watching.check(); err != nil {
 				return err
 			}

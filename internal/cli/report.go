@@ -18,6 +18,7 @@ import (
 	"github.com/keyheat/keyheat/internal/report"
 	"github.com/keyheat/keyheat/internal/target"
 	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/sources"
 )
 
 var defaultReport = report.Options{Duration: 5 * time.Second, Top: 20, Sort: model.ByOps}
@@ -51,12 +52,21 @@ func reportCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return f.print(cmd.Context(), t)
+			input, err := f.offline(t)
+			switch {
+			case err != nil:
+				return err
+			case input == nil:
+				return f.print(cmd.Context(), t)
+			case !cmd.Flags().Changed("duration"):
+				f.report.Duration = 0
+			}
+			return f.printOffline(cmd.Context(), input, f.report.Duration)
 		},
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.DurationVar(&f.report.Duration, "duration", defaultReport.Duration, "how long to watch")
+	flags.DurationVar(&f.report.Duration, "duration", defaultReport.Duration, "how long to watch; a file is read whole unless this is given")
 	flags.IntVar(&f.report.Top, "top", defaultReport.Top, "print the `N` leading keys")
 	f.report.Sort = defaultReport.Sort
 	flags.Var(&choice{(*string)(&f.report.Sort), "ranking", []string{string(model.ByOps), string(model.ByBytes), string(model.ByCPU)}}, "sort", "rank the keys by `FIGURE`: ops, bytes or cpu")
@@ -67,6 +77,7 @@ func reportCommand() *cobra.Command {
 	flags.BoolVar(&f.failOnHot, "fail-on-hot", false, "exit with 3 if a key or hash tag is hot, or 4 if keys cannot be seen")
 	where.register(flags)
 	f.register(flags)
+	f.registerPcap(flags)
 	f.alerts.register(flags)
 	return cmd
 }
@@ -85,38 +96,80 @@ func (f *reportFlags) check() error {
 	return f.watchFlags.check()
 }
 
-func (f *reportFlags) print(ctx context.Context, t *target.Target) error {
-	f.report.Progress, f.report.ProgressInPlace = os.Stderr, canDraw(os.Stderr)
+// prepare returns a listener only for --metrics.
+func (f *reportFlags) prepare() (listener net.Listener, err error) {
+	f.report.Progress, f.report.ProgressInPlace, f.alerts.loud = os.Stderr, canDraw(os.Stderr), true
 	f.report.Changes = func(s *model.Snapshot) []*journal.Entry {
 		j, _ := journal.Default() // without one, there are no changes to tell of
 		return changesAround(j, s, s.Time, s.Time)
 	}
-	var listener net.Listener
-	if f.metrics != "" {
-		var err error
-		if listener, err = net.Listen("tcp", f.metrics); err != nil {
-			return fmt.Errorf("--metrics: %w", err)
-		}
-		defer listener.Close()
-		fmt.Fprintf(os.Stderr, "keyheat: serving metrics at http://%s/metrics\n", listener.Addr())
+	if f.metrics == "" {
+		return nil, nil
+	}
+	if listener, err = net.Listen("tcp", f.metrics); err != nil {
+		return nil, fmt.Errorf("--metrics: %w", err)
+	}
+	fmt.Fprintf(os.Stderr, "keyheat: serving metrics at http://%s/metrics\n", listener.Addr())
+	return listener, nil
+}
+
+func (f *reportFlags) serve(listener net.Listener, snapshot func(time.Time, model.Window) *model.Snapshot) (stop func()) {
+	if listener == nil {
+		return func() {}
+	}
+	return metrics.Serve(listener, func() *model.Snapshot { return snapshot(time.Now(), model.Live) }, f.report.Top)
+}
+
+func (f *reportFlags) print(ctx context.Context, t *target.Target) error {
+	listener, err := f.prepare()
+	if err != nil {
+		return err
 	}
 	if f.report.Scan {
 		f.options.Scanner.Start()
 	}
-	f.alerts.loud = true
 	return f.watch(ctx, t, math.MaxInt64, func(ctx context.Context, feed *live.Feed) error {
-		if listener != nil {
-			defer metrics.Serve(listener, func() *model.Snapshot { return feed.Snapshot(time.Now(), model.Live) }, f.report.Top)()
-		}
-		outcome, err := report.Run(ctx, feed, os.Stdout, f.report)
-		switch {
-		case err != nil || !f.failOnHot:
-			return err
-		case outcome.Hot:
-			return &exit{status: exitHot}
-		case outcome.Blind:
-			return &exit{status: exitBlind}
-		}
-		return nil
+		defer f.serve(listener, feed.Snapshot)()
+		return f.judge(report.Run(ctx, feed, os.Stdout, f.report))
 	})
+}
+
+// printOffline covers so much of the input's own time, or with 0 all of it.
+func (f *reportFlags) printOffline(ctx context.Context, input *sources.Offline, length time.Duration) error {
+	listener, err := f.prepare()
+	if err != nil {
+		return err
+	}
+	var (
+		follower = report.Follower{Out: os.Stdout, Options: f.report}
+		take     = sparing(model.Whole, model.Live)
+	)
+	input.Log.Follow = f.report.Follow
+	sealed := func(feed *live.Feed, end time.Time) bool {
+		if !f.report.Follow {
+			take(feed, end)
+		} else if follower.Print(feed, feed.Snapshot(end, model.Live)); follower.Err != nil {
+			return false
+		}
+		return length == 0 || end.Sub(feed.Start()) < length
+	}
+	return f.read(ctx, input, sealed, func(_ context.Context, r *reading) error {
+		defer f.serve(listener, r.Snapshot)()
+		if <-r.ended; f.report.Follow {
+			return f.judge(follower.Outcome, follower.Err)
+		}
+		return f.judge(report.Whole(r.Feed, r.now(), os.Stdout, f.report))
+	})
+}
+
+func (f *reportFlags) judge(outcome report.Outcome, err error) error {
+	switch {
+	case err != nil || !f.failOnHot:
+		return err
+	case outcome.Hot:
+		return &exit{status: exitHot}
+	case outcome.Blind:
+		return &exit{status: exitBlind}
+	}
+	return nil
 }

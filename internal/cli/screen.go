@@ -9,9 +9,11 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/keyheat/keyheat/actions"
 	"github.com/keyheat/keyheat/internal/live"
 	"github.com/keyheat/keyheat/internal/recording"
 	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/sources"
 	"github.com/keyheat/keyheat/themes"
 	"github.com/keyheat/keyheat/ui"
 )
@@ -40,12 +42,18 @@ func screenCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if input, err := screen.offline(t); err != nil {
+				return err
+			} else if input != nil {
+				return screen.showOffline(cmd.Context(), input, operator)
+			}
 			return screen.show(cmd.Context(), ui.Options{Operator: operator})
 		},
 	}
 	cmd.Flags().SortFlags = false
 	where.register(cmd.Flags())
 	screen.register(cmd.Flags())
+	screen.registerPcap(cmd.Flags())
 	return cmd
 }
 
@@ -110,17 +118,32 @@ func (f *screenFlags) show(ctx context.Context, options ui.Options) error {
 	}
 	// Long enough for most mistakes to be told without a flash of the screen.
 	const patience = 100 * time.Millisecond
-	reel := &recording.Reel{}
-	f.options.Patient, f.alerts.reel = true, reel
+	f.options.Patient, f.alerts.reel = true, &recording.Reel{}
 	return f.watch(ctx, t, patience, func(ctx context.Context, feed *live.Feed) error {
 		// A change that is under way is finished, even after a hang-up.
 		defer operator.Wait()
-		operator.Traffic, options.Theme, options.Window, options.Bell = trafficOf(feed), f.theme, model.Window(f.window), f.bell
-		options.Past, options.Story, options.WriteNote = reel, feed.Story, noteWriter(operator.Journal)
-		if f.options.Scanner != nil {
+		if operator.Traffic = trafficOf(feed); f.options.Scanner != nil {
 			options.Scanner = f.options.Scanner
 		}
-		return ui.Run(ctx, feed, options)
+		return ui.Run(ctx, feed, f.complete(options, feed))
+	})
+}
+
+func (f *screenFlags) complete(options ui.Options, feed *live.Feed) ui.Options {
+	options.Theme, options.Window, options.Bell = f.theme, model.Window(f.window), f.bell
+	options.Past, options.Story, options.WriteNote = f.alerts.reel, feed.Story, noteWriter(options.Operator.Journal)
+	return options
+}
+
+// showOffline runs through what a file has already, and then keeps up with it.
+func (f *screenFlags) showOffline(ctx context.Context, input *sources.Offline, operator *actions.Operator) error {
+	if !canDraw(os.Stdout) {
+		return (&reportFlags{watchFlags: f.watchFlags, report: defaultReport}).printOffline(ctx, input, 0)
+	}
+	input.Log.Follow, operator.ReadOnly, f.alerts.reel = true, true, &recording.Reel{}
+	take := sparing(model.Live)
+	return f.read(ctx, input, func(feed *live.Feed, end time.Time) bool { take(feed, end); return true }, func(ctx context.Context, r *reading) error {
+		return ui.Run(ctx, r, f.complete(ui.Options{Operator: operator}, r.Feed))
 	})
 }
 

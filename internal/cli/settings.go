@@ -22,8 +22,8 @@ import (
 
 // A setting stands for the flag of its name, so the two take the same values.
 var (
-	generalSettings = strings.Fields("sources budget unguarded read-only prefix tap tap-token tap-cert tap-key tap-mode record-limit theme window")
-	targetSettings  = strings.Fields("address host port socket uri db user pass askpass tls cacert cert key sni insecure map sentinel-master sentinel-user sentinel-pass")
+	generalSettings = strings.Fields("sources interface log-fields log-pattern budget unguarded read-only prefix tap tap-token tap-cert tap-key tap-mode record-limit theme window")
+	targetSettings  = strings.Fields("address host port socket uri db user pass askpass tls cacert cert key sni insecure map sentinel-master sentinel-user sentinel-pass backends proxy-stats")
 	tableSettings   = map[string][]string{
 		"thresholds": strings.Fields("hot-share hot-min-ops hot-ops hot-mb skew"),
 		"alerts":     strings.Fields("alert-ops alert-share alert-mb alert-skew alert-hold webhook bell"),
@@ -199,11 +199,13 @@ func (c *config) check(name string, values []string) error {
 	case "sources":
 		screen.options.Tap.PubSub = true
 		return screen.chooseSources()
+	case "log-fields", "log-pattern":
+		return screen.checkLog()
 	case "tap", "tap-mode", "prefix":
 		screen.tap.where = strings.Replace(screen.tap.where, "tls://", "tcp://", 1)
 		_, err := screen.tap.resolve()
 		return err
-	case "address", "host", "port", "uri", "db", "map":
+	case "address", "host", "port", "uri", "db", "map", "backends", "proxy-stats":
 		t, err := where.Resolve()
 		if err != nil || t.Login.Password == "" {
 			return err

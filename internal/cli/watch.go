@@ -19,18 +19,22 @@ import (
 	"github.com/keyheat/keyheat/internal/target"
 	"github.com/keyheat/keyheat/model"
 	"github.com/keyheat/keyheat/sources"
+	"github.com/keyheat/keyheat/sources/capture"
 	"github.com/keyheat/keyheat/sources/lfu"
+	"github.com/keyheat/keyheat/sources/logfile"
 	"github.com/keyheat/keyheat/sources/tap"
 )
 
 // watchFlags say how to watch, and what counts as hot.
 type watchFlags struct {
-	sourceNames []string
-	options     sources.Options
-	thresholds  model.Thresholds
-	tap         tapFlags
-	alerts      alertFlags
-	policy      policy
+	sourceNames      []string
+	options          sources.Options
+	thresholds       model.Thresholds
+	tap              tapFlags
+	alerts           alertFlags
+	policy           policy
+	pcap, logPattern string
+	logFields        []string
 }
 
 func (f *watchFlags) register(flags *pflag.FlagSet) {
@@ -38,6 +42,10 @@ func (f *watchFlags) register(flags *pflag.FlagSet) {
 	t, endless := &f.thresholds, math.MaxFloat64
 	f.registerSources(flags)
 	f.tap.register(flags)
+	flags.StringVar(&f.options.Interface, "interface", "", "capture packets on the interface of this `NAME`, or on any")
+	flags.StringVar(&f.options.Log.Path, "log", "", "count the lines of this `FILE`, or - for stdin: MONITOR's, or an access log's")
+	flags.StringSliceVar(&f.logFields, "log-fields", nil, "`LIST` of where a JSON log has each field, such as key=redis.key,time=ts")
+	flags.StringVar(&f.logPattern, "log-pattern", "", "`REGEXP` for a text log, with groups such as (?P<key>\\S+)")
 	flags.Var(&number{&t.Share, "%", 0.01, 0, 100}, "hot-share", "a key is hot at this `PERCENT` of its node, given --hot-min-ops")
 	flags.Var(&number{&t.MinOps, "", 1, 0, endless}, "hot-min-ops", "`OPS`/s that --hot-share also needs")
 	flags.Var(&number{&t.Ops, "", 1, 1, endless}, "hot-ops", "a key is hot at this many `OPS`/s")
@@ -48,7 +56,7 @@ func (f *watchFlags) register(flags *pflag.FlagSet) {
 
 func (f *watchFlags) registerSources(flags *pflag.FlagSet) {
 	f.options.Budget = 0.01
-	flags.StringSliceVar(&f.sourceNames, "sources", []string{"auto"}, "`LIST` of ways to see keys: sample, hotkeys, lfu, tap, none, or auto for those that work. Only sample sends MONITOR")
+	flags.StringSliceVar(&f.sourceNames, "sources", nil, "`LIST` of ways to see keys: sample, hotkeys, lfu, tap, capture, log, none, or by default auto for those that work. Only sample sends MONITOR")
 	flags.Var(&number{&f.options.Budget, "%", 0.01, 0.1, 25}, "budget", "`PERCENT` of a core that watching may cost each node")
 	flags.BoolVar(&f.options.Sample.Unguarded, "unguarded", false, "sample even where a frozen keyheat would leave MONITOR on")
 }
@@ -63,7 +71,7 @@ func (f *watchFlags) check() (err error) {
 	if f.options.Tap, err = f.tap.resolve(); err != nil {
 		return usage(err)
 	}
-	if err := f.chooseSources(); err != nil {
+	if err := cmp.Or(f.chooseSources(), f.checkLog()); err != nil {
 		return usage(err)
 	}
 	if f.policy, err = readPolicy(); err != nil {
@@ -74,6 +82,14 @@ func (f *watchFlags) check() (err error) {
 }
 
 func (f *watchFlags) chooseSources() error {
+	// Whoever turns to packets or a log may be forbidden MONITOR.
+	if o := &f.options; o.Log.Path != "" {
+		f.sourceNames = append(f.sourceNames, string(model.Log))
+	} else if o.Interface != "" && (len(f.sourceNames) == 0 || slices.Contains(f.sourceNames, "auto")) {
+		f.sourceNames = append(f.sourceNames, string(model.Capture))
+	} else if len(f.sourceNames) == 0 {
+		f.sourceNames = []string{"auto"}
+	}
 	for _, name := range f.sourceNames {
 		switch source := model.Source(strings.TrimSpace(name)); source {
 		case "auto":
@@ -84,15 +100,28 @@ func (f *watchFlags) chooseSources() error {
 			if !f.options.Tap.Wanted() {
 				return errors.New("--sources tap needs a place to listen: add --tap pubsub, or --tap unix://PATH")
 			}
+		case model.Capture, model.Log:
+			f.options.Sources, f.options.Interface = append(f.options.Sources, source), cmp.Or(f.options.Interface, capture.AnyInterface)
 		case "none":
 		default:
-			return fmt.Errorf("--sources has no %q: choose from sample, hotkeys, lfu, tap, none and auto", name)
+			return fmt.Errorf("--sources has no %q: choose from sample, hotkeys, lfu, tap, capture, log, none and auto", name)
 		}
 	}
 	if slices.Contains(f.options.Sources, model.LFU) {
 		f.options.Scanner = &lfu.Scanner{}
 	}
 	return nil
+}
+
+func (f *watchFlags) checkLog() (err error) {
+	switch o := &f.options; {
+	case o.Log.Path == "" && slices.Contains(o.Sources, model.Log):
+		return errors.New("--sources log needs a file: add --log FILE")
+	case o.Log.Path != "" && slices.Contains(o.Sources, model.Capture):
+		return errors.New("a capture and a log would count the same commands: use one")
+	}
+	f.options.Log.Format, err = logfile.NewFormat(f.logFields, f.logPattern)
+	return err
 }
 
 // watch feeds a model while show runs. It calls show once the target is known

@@ -143,6 +143,16 @@ func (c *Command) SoleKey() int {
 	return 0
 }
 
+// MayBeKey reports whether an argument could be a key, whatever the others are.
+func (c *Command) MayBeKey(index int) bool {
+	if sole := c.SoleKey(); sole > 0 {
+		return index == sole
+	}
+	return len(c.Subcommands) > 0 || c.Name == "SORT" || c.Name == "MIGRATE" || slices.ContainsFunc(c.Specs, func(s spec) bool {
+		return s.Keyword != "" || s.Counted || index >= s.Index && (index-s.Index)%max(s.Step, 1) == 0 && (s.Last < 0 || index <= s.Index+s.Last)
+	})
+}
+
 // AppendKeys appends the keys among args, whose first is the command's name.
 func (c *Command) AppendKeys(keys []Key, args [][]byte) []Key {
 	switch c.Name {

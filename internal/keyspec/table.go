@@ -55,13 +55,7 @@ func (t *Table) Lookup(name []byte) (c *Command, known bool) {
 	if len(name) > len(buffer) {
 		return unknown, true
 	}
-	upper := buffer[:len(name)]
-	for i, b := range name {
-		if 'a' <= b && b <= 'z' {
-			b -= 'a' - 'A'
-		}
-		upper[i] = b
-	}
+	upper := toUpper(&buffer, name)
 	if c, ok := t.learnt[string(upper)]; ok {
 		return c, true
 	}
@@ -76,6 +70,25 @@ func (t *Table) Lookup(name []byte) (c *Command, known bool) {
 		return c, true
 	}
 	return unknown, false
+}
+
+func toUpper(buffer *[maxName]byte, name []byte) []byte {
+	upper := buffer[:min(len(name), len(buffer))]
+	for i := range upper {
+		if upper[i] = name[i]; 'a' <= name[i] && name[i] <= 'z' {
+			upper[i] -= 'a' - 'A'
+		}
+	}
+	return upper
+}
+
+// Offline is Lookup with no server to ask.
+func Offline(name []byte) (c *Command, known bool) {
+	var buffer [maxName]byte
+	if c, known = builtin()[string(toUpper(&buffer, name))]; !known {
+		c = unknown
+	}
+	return c, known
 }
 
 // Builtin returns the built-in entry for a name as INFO commandstats gives it.

@@ -48,6 +48,9 @@ func (f *Feed) Run(ctx context.Context) {
 	}
 }
 
+// Start is the model's.
+func (f *Feed) Start() time.Time { return f.model.Start() }
+
 // NextSnapshot is the model's.
 func (f *Feed) NextSnapshot(now time.Time) time.Time { return f.model.NextSnapshot(now) }
 
@@ -58,7 +61,8 @@ func (f *Feed) Snapshot(now time.Time, window model.Window) *model.Snapshot {
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if now.Before(f.next) {
+	// An input's time stands still at its end.
+	if now.Before(f.next) && (f.story.Last.Input == nil || f.story.Last.Input.Ended == f.model.InputEnded()) {
 		return f.story.Last
 	}
 	s := f.model.Snapshot(now, window)

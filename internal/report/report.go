@@ -39,10 +39,21 @@ type Outcome struct{ Hot, Blind bool }
 // the time so far.
 func Run(ctx context.Context, feed *live.Feed, out io.Writer, options Options) (outcome Outcome, err error) {
 	if options.Follow {
-		return follow(ctx, feed, out, options)
+		follower := Follower{Out: out, Options: options}
+		for snapshot := range snapshots(ctx, feed, model.Live, options.Duration) {
+			if follower.Print(feed, snapshot); follower.Err != nil {
+				break
+			}
+		}
+		return follower.Outcome, follower.Err
 	}
 	options.watch(ctx, feed)
-	snapshot, story := feed.Snapshot(time.Now(), model.Whole), feed.Story()
+	return Whole(feed, time.Now(), out, options)
+}
+
+// Whole prints all that the feed has seen.
+func Whole(feed *live.Feed, now time.Time, out io.Writer, options Options) (outcome Outcome, err error) {
+	snapshot, story := feed.Snapshot(now, model.Whole), feed.Story()
 	snapshot.Events = story.Events
 	if outcome.note(snapshot); options.Markdown {
 		_, err = io.WriteString(out, Note(story, snapshot, options.Changes(snapshot), options.Top))
@@ -82,23 +93,28 @@ func (o Options) watch(ctx context.Context, feed *live.Feed) {
 	}
 }
 
-func follow(ctx context.Context, feed *live.Feed, out io.Writer, options Options) (outcome Outcome, err error) {
-	var printed time.Time
-	for snapshot := range snapshots(ctx, feed, model.Live, options.Duration) {
-		// People cannot read four tables a second.
-		if !options.JSON && (!snapshot.Settled || snapshot.Time.Sub(printed) < time.Second-model.Tick/2) {
-			continue
-		}
-		// It has the events of the snapshots that were passed over, too.
-		shown := *snapshot
-		shown.Events = slices.DeleteFunc(slices.Clone(feed.Story().Events), func(e model.Event) bool { return !e.Time.After(printed) || e.Time.After(shown.Time) })
-		printed = shown.Time
-		outcome.note(&shown)
-		if err := options.print(out, &shown); err != nil {
-			return outcome, err
-		}
+// Follower prints one live snapshot after another.
+type Follower struct {
+	Out     io.Writer
+	Options Options
+
+	Outcome Outcome
+	Err     error
+	printed time.Time
+}
+
+// Print passes over those that come too soon for people, who cannot read four tables a second.
+func (f *Follower) Print(feed *live.Feed, snapshot *model.Snapshot) {
+	isLast := snapshot.Input != nil && snapshot.Input.Ended && snapshot.Input.Offline
+	if !f.Options.JSON && !isLast && (!snapshot.Settled || snapshot.Time.Sub(f.printed) < time.Second-model.Tick/2) {
+		return
 	}
-	return outcome, nil
+	// It has the events of the snapshots that were passed over, too.
+	shown := *snapshot
+	shown.Events = slices.DeleteFunc(slices.Clone(feed.Story().Events), func(e model.Event) bool { return !e.Time.After(f.printed) || e.Time.After(shown.Time) })
+	f.printed = shown.Time
+	f.Outcome.note(&shown)
+	f.Err = f.Options.print(f.Out, &shown)
 }
 
 // snapshots yields one for each tick of the duration, which if 0 has no end.

@@ -47,17 +47,38 @@ func Text(s *model.Snapshot) string {
 	}
 	rows = model.UnderOriginals(rows, func(model.Key) bool { return true })
 	// The name comes last, where neither its length nor its script can upset the columns.
-	const keyTitles = "OPS/S,+-,SHARE,WRITE,BYTES,CPU,TYPE,SIZE,TTL,NODE,DB,,KEY"
+	titles := "OPS/S,+-,SHARE,WRITE,BYTES,CPU,TYPE,SIZE,TTL,NODE,DB,,KEY"
+	if s.Input != nil {
+		titles = "COUNT,MISS,ERRORS,LATENCY," + titles
+	}
+	if s.Tap != nil {
+		titles = "SOURCE,LOCAL/S," + titles
+	}
+	writeTable(&out, titles, rows, func(r *model.Row) (cells []string) {
+		if s.Tap != nil {
+			cells = []string{string(r.Source), units.Count(r.Local)}
+		}
+		if s.Input != nil {
+			cells = append(cells, exactCount(r.Count), units.Percent(r.MissFraction), units.Percent(r.ErrorFraction), units.Millis(r.LatencyMs))
+		}
+		return append(cells, keyCells(r)...)
+	})
+	if s.Input != nil {
+		fmt.Fprintf(&out, "\n%s: %s\n", s.Input.Source, s.Input.Text())
+	}
 	if s.Tap == nil {
-		writeTable(&out, keyTitles, rows, keyCells)
 		return out.String()
 	}
-	writeTable(&out, "SOURCE,LOCAL/S,"+keyTitles, rows, func(r *model.Row) []string {
-		return append([]string{string(r.Source), units.Count(r.Local)}, keyCells(r)...)
-	})
 	writeTable(&out, "OPS/S,LOCAL/S,DROPPED,RULES,AGE,APP,INSTANCE,PROBLEMS", s.Tap.Senders, senderCells)
 	fmt.Fprintf(&out, "\ntap: %s\n", s.Tap.Text())
 	return out.String()
+}
+
+func exactCount(count model.Figure) string {
+	if !count.Known() {
+		return units.Unknown
+	}
+	return strconv.FormatFloat(float64(count), 'f', 0, 64)
 }
 
 func senderCells(s model.Sender) []string {

@@ -36,6 +36,9 @@ type Flags struct {
 	Map            []string
 	SentinelMaster string
 	SentinelLogin  Login
+
+	Backends   []string
+	ProxyStats string
 }
 
 // Resolve checks the flags and loads the files that they name.
@@ -64,6 +67,9 @@ func (f Flags) Resolve() (*Target, error) {
 		}
 	}
 	if t.Map, err = parseMap(f.Map); err != nil {
+		return nil, err
+	}
+	if t.Behind, err = f.behind(t.Addr); err != nil {
 		return nil, err
 	}
 	if t.TLS, err = f.tlsConfig(); err != nil {

@@ -46,6 +46,7 @@ type Target struct {
 	Map            AddressMap
 	SentinelMaster string
 	SentinelLogin  Login
+	Behind         Behind
 	// Flags resolve to the same target in another process.
 	Flags Flags
 
@@ -58,7 +59,7 @@ type Target struct {
 func (t *Target) Fresh() *Target {
 	return &Target{
 		Addr: t.Addr, DB: t.DB, Login: t.Login, TLS: t.TLS, Map: t.Map,
-		SentinelMaster: t.SentinelMaster, SentinelLogin: t.SentinelLogin,
+		SentinelMaster: t.SentinelMaster, SentinelLogin: t.SentinelLogin, Behind: t.Behind,
 	}
 }
 

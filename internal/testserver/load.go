@@ -2,7 +2,9 @@ package testserver
 
 import (
 	"context"
+	"fmt"
 	"math/rand/v2"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -57,3 +59,24 @@ func (s *Server) Drive(rate float64, commands ...[]any) *Load {
 
 // Cmd is a command for Drive.
 func Cmd(args ...any) []any { return args }
+
+// MonitorLine writes a line as MONITOR does.
+func MonitorLine(client string, args ...string) string {
+	var text strings.Builder
+	fmt.Fprintf(&text, "1700000000.000001 [0 %s]", client)
+	for _, arg := range args {
+		text.WriteString(` "`)
+		for _, b := range []byte(arg) {
+			switch at := strings.IndexByte("\\\"\n\r\t\a\b", b); {
+			case at >= 0:
+				text.WriteString(`\` + string(`\"nrtab`[at]))
+			case b < ' ' || b > '~':
+				fmt.Fprintf(&text, `\x%02x`, b)
+			default:
+				text.WriteByte(b)
+			}
+		}
+		text.WriteByte('"')
+	}
+	return text.String()
+}

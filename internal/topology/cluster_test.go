@@ -15,8 +15,8 @@ d 10.0.0.4:7004@17004 handshake - 0 0 0 connected
 e :0@0 master,noaddr - 0 0 0 disconnected
 `
 	for seed, want := range map[string][]Member{
-		"10.0.0.1:7001": {{"10.0.0.1:7001", false, "a", 5362}, {"[fd00::2]:7002", false, "b", 10923}, {"10.0.0.3:7003", true, "c", 0}},
-		"cache-1:7001":  {{"cache-1:7001", false, "a", 5362}, {"[fd00::2]:7002", false, "b", 10923}, {"cache-3:7003", true, "c", 0}},
+		"10.0.0.1:7001": {{Addr: "10.0.0.1:7001", ID: "a", Slots: 5362}, {Addr: "[fd00::2]:7002", ID: "b", Slots: 10923}, {Addr: "10.0.0.3:7003", Replica: true, ID: "c", Slots: 0}},
+		"cache-1:7001":  {{Addr: "cache-1:7001", ID: "a", Slots: 5362}, {Addr: "[fd00::2]:7002", ID: "b", Slots: 10923}, {Addr: "cache-3:7003", Replica: true, ID: "c", Slots: 0}},
 	} {
 		r := &Roster{target: &target.Target{Addr: seed}}
 		if view := r.parseClusterNodes(reply, seed); !slices.Equal(view.members, want) || view.self != seed {

@@ -22,6 +22,7 @@ const (
 	Replication Kind = "replication"
 	Sentinel    Kind = "sentinel"
 	Cluster     Kind = "cluster"
+	Proxy       Kind = "proxy"
 )
 
 // Member is a data node, by the address that it announces.
@@ -31,12 +32,31 @@ type Member struct {
 	// ID and Slots are a cluster node's name, and how many slots it serves.
 	ID    string
 	Slots int
+	// StatsName is a back end's in twemproxy's statistics. One that has only an alias there is Unaddressed.
+	StatsName          string
+	Proxy, Unaddressed bool
 }
 
 // Discover asks the target's address what it is part of. It may teach the target
 // a tunnel. Its error is a *target.Fault.
 func Discover(ctx context.Context, t *target.Target) (*Roster, error) {
-	client, seed, login, err := greet(ctx, t)
+	var (
+		client *redis.Client
+		seed   *info.Info
+		login  target.Login
+		err    error
+	)
+	if !t.Behind.Given() {
+		client, seed, login, err = greet(ctx, t)
+	}
+	if t.Behind.Given() || target.SuggestsProxy(err) {
+		r, proxyErr := discoverProxy(ctx, t)
+		if proxyErr == nil {
+			return r, nil
+		} else if _, refused := target.Refusal(proxyErr); refused || err == nil {
+			err = proxyErr
+		}
+	}
 	if err != nil {
 		return nil, t.Explain(t.Addr, err)
 	}

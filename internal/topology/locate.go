@@ -44,6 +44,8 @@ func (r *Roster) PrimaryOf(key string) string {
 			return (*ranges)[at].addr
 		}
 		return ""
+	} else if r.kind == Proxy {
+		return r.target.Addr
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -61,7 +63,7 @@ func (r *Roster) PrimaryOf(key string) string {
 func (r *Roster) Primaries() (addrs []string) {
 	_, members := r.Members()
 	for _, member := range members {
-		if !member.Replica {
+		if !member.Replica && !member.Proxy && !member.Unaddressed {
 			addrs = append(addrs, member.Addr)
 		}
 	}

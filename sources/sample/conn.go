@@ -2,18 +2,15 @@ package sample
 
 import (
 	"bufio"
-	"bytes"
 	"errors"
 	"io"
 	"net"
 	"strconv"
 	"time"
 
+	"github.com/keyheat/keyheat/internal/monitor"
 	"github.com/keyheat/keyheat/internal/target"
 )
-
-// maxLine is how much of a line is kept. The rest is read and dropped.
-const maxLine = 1 << 20
 
 var errProtocol = errors.New("a reply is not RESP")
 
@@ -30,9 +27,8 @@ type command []string
 // own Monitor loses lines.
 type conn struct {
 	socket net.Conn
-	reader *bufio.Reader
+	reader monitor.Reader
 	out    []byte
-	long   []byte
 	// onLine gets each line of the feed, and the bytes that were cut from its end.
 	onLine func(text []byte, cut int)
 	// accepted counts the replies that were not refusals.
@@ -40,7 +36,7 @@ type conn struct {
 }
 
 func newConn(socket net.Conn) *conn {
-	return &conn{socket: socket, reader: bufio.NewReaderSize(socket, 32<<10)}
+	return &conn{socket: socket, reader: monitor.Reader{Reader: bufio.NewReaderSize(socket, 32<<10)}}
 }
 
 // send writes the commands at once, so that the server gets all or none.
@@ -141,18 +137,7 @@ func (c *conn) skipRest(first []byte) (err error) {
 
 // readLine returns a line that is not empty, valid until the next read.
 func (c *conn) readLine() (text []byte, cut int, err error) {
-	text, err = c.reader.ReadSlice('\n')
-	if errors.Is(err, bufio.ErrBufferFull) {
-		c.long = append(c.long[:0], text...)
-		for errors.Is(err, bufio.ErrBufferFull) {
-			text, err = c.reader.ReadSlice('\n')
-			kept := min(len(text), maxLine-len(c.long))
-			c.long = append(c.long, text[:kept]...)
-			cut += len(text) - kept
-		}
-		text = c.long
-	}
-	text = bytes.TrimRight(text, "\r\n")
+	text, cut, err = c.reader.Line()
 	if err == nil && len(text) == 0 {
 		err = errProtocol
 	}

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/keyheat/keyheat/internal/info"
+	"github.com/keyheat/keyheat/internal/monitor"
 )
 
 // prices is what it costs a server to mirror commands. The benchmarks measure
@@ -32,9 +33,9 @@ func pricesOf(server *info.Info) prices {
 	return p
 }
 
-func (p prices) ofLine(l *line) time.Duration {
-	return p.line + time.Duration(len(l.args))*p.argument +
-		time.Duration(l.plain)*p.plainByte + time.Duration(l.escaped)*p.escapedByte
+func (p prices) ofLine(l *monitor.Line) time.Duration {
+	return p.line + time.Duration(len(l.Args))*p.argument +
+		time.Duration(l.Plain)*p.plainByte + time.Duration(l.Escaped)*p.escapedByte
 }
 
 // ofTraffic guesses, from INFO alone, the seconds of CPU that it takes to mirror one second.

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/keyheat/keyheat/internal/monitor"
 	"github.com/keyheat/keyheat/internal/testserver"
 )
 
@@ -61,8 +62,8 @@ func BenchmarkPrices(b *testing.B) {
 			}
 			slices.Sort(extra)
 
-			var l line
-			l.parse([]byte(feedLine("127.0.0.1:50000", load.command...)))
+			var l monitor.Line
+			l.Parse([]byte(testserver.MonitorLine("127.0.0.1:50000", load.command...)))
 			charged := pricesOf(s.Info()).ofLine(&l) + flushCost/time.Duration(load.pipeline)
 			b.ReportMetric(0, "ns/op")
 			b.ReportMetric(extra[len(extra)/2], "measured-µs")

@@ -7,6 +7,7 @@ import (
 
 	"github.com/keyheat/keyheat/internal/info"
 	"github.com/keyheat/keyheat/internal/keyspec"
+	"github.com/keyheat/keyheat/internal/monitor"
 	"github.com/keyheat/keyheat/internal/split"
 	"github.com/keyheat/keyheat/internal/target"
 	"github.com/keyheat/keyheat/model"
@@ -33,7 +34,7 @@ type feed struct {
 	// incomplete is set if a command's keys could not be found yet.
 	incomplete bool
 
-	line       line
+	line       monitor.Line
 	lastMicros int64
 	client     []byte // of the latest line outside a script
 	script     string // that the latest such line runs
@@ -52,32 +53,32 @@ func (f *feed) begin(server *info.Info, ownWait bool) {
 
 func (f *feed) add(text []byte, cut int) {
 	l := &f.line
-	if !l.parse(text) {
+	if !l.Parse(text) {
 		return
 	}
 	newTurn := f.charge(len(text), cut)
-	if own := f.ownWait && string(l.args[0]) == "WAIT"; own || len(f.batch.Accesses) >= maxAccesses || len(f.names) >= maxNameBytes {
+	if own := f.ownWait && string(l.Args[0]) == "WAIT"; own || len(f.batch.Accesses) >= maxAccesses || len(f.names) >= maxNameBytes {
 		f.ownWait = false
 		return
 	}
 
 	// A script's calls follow the line of the client that ran it.
-	inScript := string(l.client) == "lua"
-	sameClient := bytes.Equal(l.client, f.client)
+	inScript := string(l.Client) == "lua"
+	sameClient := bytes.Equal(l.Client, f.client)
 	if !inScript && !sameClient {
-		f.client = f.keep(append(f.names, l.client...))
+		f.client = f.keep(append(f.names, l.Client...))
 		f.run++
 	}
-	command, known := f.commands.Lookup(l.args[0])
+	command, known := f.commands.Lookup(l.Args[0])
 	f.incomplete = f.incomplete || !known
-	if len(l.args) > 1 {
-		command = command.Subcommand(l.args[1])
+	if len(l.Args) > 1 {
+		command = command.Subcommand(l.Args[1])
 	}
 	if !inScript {
 		f.script, f.typed = "", false
 	}
-	if command.RunsScript() && len(l.args) > 1 {
-		f.script = command.Script(appendUnescaped(nil, l.args[1]))
+	if command.RunsScript() && len(l.Args) > 1 {
+		f.script = command.Script(monitor.AppendUnescaped(nil, l.Args[1]))
 		f.typed = split.IsScript(f.script)
 	}
 	isOp := command.IsOp(f.server.ReadOnly())
@@ -85,7 +86,7 @@ func (f *feed) add(text []byte, cut int) {
 	if isOp || f.server.Calls == nil {
 		f.batch.Ops++
 	}
-	if isOp && !f.fromPrimary() && (f.db == target.AllDatabases || f.db == l.db) {
+	if isOp && !f.fromPrimary() && (f.db == target.AllDatabases || f.db == l.DB) {
 		f.addAccesses(command, inScript, sameClient && !newTurn, cut)
 	}
 }
@@ -95,52 +96,43 @@ func (f *feed) charge(kept, cut int) (newTurn bool) {
 	cost := time.Duration(float64(f.prices.ofLine(&f.line)) * float64(kept+cut) / float64(kept))
 	f.worstLine = max(f.worstLine, cost)
 	// A line's own cost falls after its time stamp.
-	if newTurn = time.Duration(f.line.micros-f.lastMicros)*time.Microsecond >= flushGap; newTurn {
+	if newTurn = time.Duration(f.line.Micros-f.lastMicros)*time.Microsecond >= flushGap; newTurn {
 		f.cost += flushCost
 	}
 	f.cost += cost
-	f.lastMicros = f.line.micros
+	f.lastMicros = f.line.Micros
 	return newTurn
 }
 
 // fromPrimary goes by the port, since the replica may know its primary by name.
 // No client's connection comes from the port that a server listens on.
 func (f *feed) fromPrimary() bool {
-	_, port := SplitClient(f.client)
+	_, port := monitor.SplitClient(f.client)
 	return f.server.IsReplica && string(port) == f.server.PrimaryPort
-}
-
-// SplitClient takes a client's address as the server writes it.
-func SplitClient(client []byte) (host, port []byte) {
-	colon := bytes.LastIndexByte(client, ':')
-	if colon < 0 || bytes.HasPrefix(client, []byte("unix:")) {
-		return client, nil
-	}
-	return bytes.Trim(client[:colon], "[]"), client[colon+1:]
 }
 
 func (f *feed) addAccesses(command *keyspec.Command, inScript, pipelined bool, cut int) {
 	l := &f.line
-	f.keys = command.AppendKeys(f.keys[:0], l.args)
+	f.keys = command.AppendKeys(f.keys[:0], l.Args)
 	if len(f.keys) > 1 {
 		// A command touches a key once, however often it names it. A write sorts first.
 		slices.SortFunc(f.keys, func(a, b keyspec.Key) int {
-			if order := bytes.Compare(l.args[a.Index], l.args[b.Index]); order != 0 || a.Write == b.Write {
+			if order := bytes.Compare(l.Args[a.Index], l.Args[b.Index]); order != 0 || a.Write == b.Write {
 				return order
 			} else if a.Write {
 				return -1
 			}
 			return 1
 		})
-		f.keys = slices.CompactFunc(f.keys, func(a, b keyspec.Key) bool { return bytes.Equal(l.args[a.Index], l.args[b.Index]) })
+		f.keys = slices.CompactFunc(f.keys, func(a, b keyspec.Key) bool { return bytes.Equal(l.Args[a.Index], l.Args[b.Index]) })
 	}
-	host, _ := SplitClient(f.client)
+	host, _ := monitor.SplitClient(f.client)
 	for _, key := range f.keys {
 		f.batch.Accesses = append(f.batch.Accesses, model.Access{
-			Key: f.keep(appendUnescaped(f.names, l.args[key.Index])), DB: l.db,
+			Key: f.keep(monitor.AppendUnescaped(f.names, l.Args[key.Index])), DB: l.DB,
 			Command: command.Name, Client: f.client, Caller: host, Script: f.script, Run: f.run,
-			RequestBytes: (l.plain + l.escaped + cut) / len(f.keys),
-			Write:        key.Write, InScript: inScript, Typed: f.typed, Pipelined: pipelined, WholeValue: command.ReturnsWholeValue(l.args),
+			RequestBytes: (l.Plain + l.Escaped + cut) / len(f.keys),
+			Write:        key.Write, InScript: inScript, Typed: f.typed, Pipelined: pipelined, WholeValue: command.ReturnsWholeValue(l.Args),
 		})
 	}
 }

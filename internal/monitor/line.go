@@ -1,4 +1,5 @@
-package sample
+// Package monitor reads the text of MONITOR's feed.
+package monitor
 
 import (
 	"bytes"
@@ -8,23 +9,23 @@ import (
 	"github.com/keyheat/keyheat/model"
 )
 
-// line is one command in MONITOR's feed:
+// Line is one command in MONITOR's feed:
 //
 //	1700000000.123456 [0 10.0.0.7:51234] "GET" "caf\xc3\xa9"
 //
 // Its slices point into the text that was parsed.
-type line struct {
-	micros int64
-	db     int
-	client []byte
-	// args are still escaped, so that values are never decoded.
-	args [][]byte
-	// plain and escaped count the arguments' bytes by how they were written.
-	plain, escaped int
+type Line struct {
+	Micros int64
+	DB     int
+	Client []byte
+	// Args are still escaped, so that values are never decoded.
+	Args [][]byte
+	// Plain and Escaped count the arguments' bytes by how they were written.
+	Plain, Escaped int
 }
 
-// parse reports whether text is a line of the feed. It may be cut short.
-func (l *line) parse(text []byte) bool {
+// Parse reports whether text is a line of the feed. It may be cut short.
+func (l *Line) Parse(text []byte) bool {
 	stamp, rest, _ := bytes.Cut(text, []byte(" ["))
 	db, rest, _ := bytes.Cut(rest, []byte(" "))
 	// An IPv6 address has brackets of its own, and a socket's path may have spaces.
@@ -36,39 +37,39 @@ func (l *line) parse(text []byte) bool {
 	if !found || err1 != nil || err2 != nil || err3 != nil {
 		return false
 	}
-	*l = line{micros: whole*1e6 + micros, db: number, client: client, args: l.args[:0]}
+	*l = Line{Micros: whole*1e6 + micros, DB: number, Client: client, Args: l.Args[:0]}
 	for len(rest) > 0 {
 		end := l.scanArgument(rest)
 		// Of an argument that was cut, keep only what is too long to be exact anyway.
 		if end < len(rest) || end > 4*model.MaxKeyBytes {
-			l.args = append(l.args, rest[:end])
+			l.Args = append(l.Args, rest[:end])
 		}
 		rest = rest[min(end+len(`" "`), len(rest)):]
 	}
-	return len(l.args) > 0
+	return len(l.Args) > 0
 }
 
 // scanArgument returns the position of the closing quote, or else the text's length.
-func (l *line) scanArgument(text []byte) int {
+func (l *Line) scanArgument(text []byte) int {
 	for at := 0; at < len(text); at++ {
 		switch text[at] {
 		case '"':
 			return at
 		case '\\':
-			l.escaped++
+			l.Escaped++
 			at++
 			if at < len(text) && text[at] == 'x' {
 				at += 2
 			}
 		default:
-			l.plain++
+			l.Plain++
 		}
 	}
 	return len(text)
 }
 
-// appendUnescaped appends the bytes that an argument stands for.
-func appendUnescaped(out, arg []byte) []byte {
+// AppendUnescaped appends the bytes that an argument stands for.
+func AppendUnescaped(out, arg []byte) []byte {
 	for {
 		plain, rest, found := bytes.Cut(arg, []byte(`\`))
 		out = append(out, plain...)
@@ -86,4 +87,13 @@ func appendUnescaped(out, arg []byte) []byte {
 			out = append(out, code)
 		}
 	}
+}
+
+// SplitClient takes a client's address as the server writes it.
+func SplitClient(client []byte) (host, port []byte) {
+	colon := bytes.LastIndexByte(client, ':')
+	if colon < 0 || bytes.HasPrefix(client, []byte("unix:")) {
+		return client, nil
+	}
+	return bytes.Trim(client[:colon], "[]"), client[colon+1:]
 }

@@ -1,0 +1,160 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/keyheat/keyheat/internal/escape"
+	"github.com/keyheat/keyheat/internal/live"
+	"github.com/keyheat/keyheat/internal/target"
+	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/sources"
+	"github.com/keyheat/keyheat/sources/logfile"
+)
+
+func (f *watchFlags) registerPcap(flags *pflag.FlagSet) {
+	flags.StringVar(&f.pcap, "pcap", "", "read packets from this `FILE`, or - for stdin, and connect to no server")
+}
+
+// offline returns nil if a server is to be watched. A log is read by itself unless one is named.
+func (f *watchFlags) offline(t *target.Target) (*sources.Offline, error) {
+	given := &t.Flags
+	hasHost := cmp.Or(given.Argument, given.URL, given.Host, given.Socket) != ""
+	named := hasHost || given.Port != "" || t.Behind.Given()
+	switch {
+	case f.pcap == "" && (f.options.Log.Path == "" || named):
+		return nil, nil
+	case f.pcap != "" && f.options.Log.Path != "":
+		return nil, usage(errors.New("--pcap and --log would count the same commands: give one"))
+	case f.pcap != "" && (t.Behind.Stats != "" || target.IsSocket(t.Addr)):
+		return nil, usage(errors.New("--pcap connects to nothing: name its servers by their TCP addresses, and a proxy's with --backends"))
+	case cmp.Or(f.pcap, f.options.Log.Path) == logfile.Stdin && isTerminal(os.Stdin):
+		return nil, usage(errors.New("- stands for what is piped in, as in tcpdump -U -w - port 6379 | keyheat --pcap -"))
+	}
+	o := &sources.Offline{Pcap: f.pcap, Log: f.options.Log, DB: t.DB, Backends: t.Behind.Backends}
+	if _, port, _ := net.SplitHostPort(t.Addr); hasHost && !strings.HasPrefix(given.Argument, ":") {
+		o.Server = t.Addr
+	} else if named {
+		o.Server = ":" + port
+	}
+	return o, nil
+}
+
+// reading is an offline input, from its first command on.
+type reading struct {
+	*live.Feed
+	now func() time.Time
+	// ended is closed once no more will be counted.
+	ended chan struct{}
+}
+
+// Snapshot is of the input's own present.
+func (r *reading) Snapshot(_ time.Time, window model.Window) *model.Snapshot {
+	return r.Feed.Snapshot(r.now(), window)
+}
+
+// NextSnapshot is by this machine's clock.
+func (r *reading) NextSnapshot(now time.Time) time.Time { return now.Add(model.Tick) }
+
+// read is watch for an offline input. It calls sealed at the end of each slice, until that returns false.
+// What could be read is shown, so trouble after the first command is no error.
+func (f *watchFlags) read(ctx context.Context, o *sources.Offline, sealed func(*live.Feed, time.Time) bool, show func(context.Context, *reading) error) (err error) {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	var (
+		r          = &reading{ended: make(chan struct{})}
+		opened     = make(chan error, 1)
+		disconnect func() error
+		name       = escape.Text(o.Name())
+	)
+	f.alerts.MinOps = f.thresholds.MinOps
+	o.Open = func(start time.Time) *model.Model {
+		m := model.New(model.Config{Target: name, Thresholds: f.thresholds, Budget: f.options.Budget, Start: start})
+		r.Feed = live.New(m, f.alerts.Alerts)
+		var err error
+		disconnect, err = f.alerts.connect(r.Feed, name)
+		opened <- err
+		return m
+	}
+	enough := make(chan error)
+	o.Sealed = func(end time.Time) bool {
+		more := sealed(r.Feed, end)
+		if !more {
+			close(enough)
+		}
+		return more
+	}
+	ledger, ended, err := o.Start(ctx)
+	if err != nil {
+		return err
+	}
+	var trouble error
+	go func() {
+		defer close(r.ended)
+		select {
+		case trouble = <-ended:
+		case <-enough:
+		case <-ctx.Done():
+			// Ctrl-C reaches the program before the pipe too, which then writes its last.
+			select {
+			case <-ended:
+			case <-time.After(model.Tick):
+			}
+		}
+		ledger.Close()
+	}()
+
+	if err := awaitFirst(opened, r.ended, name); err != nil {
+		stop()
+		<-r.ended
+		return cmp.Or(trouble, err)
+	}
+	r.now = ledger.Now
+	err = show(ctx, r)
+	stop()
+	if <-r.ended; trouble != nil {
+		fmt.Fprintln(os.Stderr, "keyheat:", escape.Text(trouble.Error()))
+	}
+	return cmp.Or(err, disconnect())
+}
+
+// awaitFirst leaves the terminal alone meanwhile: ssh may be asking for a password on it.
+func awaitFirst(opened chan error, ended chan struct{}, name string) error {
+	for late := time.After(2 * time.Second); ; {
+		select {
+		case err := <-opened:
+			return err
+		case <-late:
+			fmt.Fprintln(os.Stderr, "keyheat: waiting for the first command in", name)
+		case <-ended:
+			if len(opened) == 0 {
+				return fmt.Errorf("%s: no command was seen", name)
+			}
+		}
+	}
+}
+
+// sparing takes the snapshots that a story is made of. In a long file it keeps them to a fifth of the time.
+func sparing(windows ...model.Window) func(*live.Feed, time.Time) {
+	const free = 1200
+	var (
+		taken int
+		next  time.Time
+	)
+	return func(feed *live.Feed, end time.Time) {
+		if began := time.Now(); taken < free || began.After(next) {
+			for _, window := range windows {
+				feed.Snapshot(end, window)
+			}
+			taken, next = taken+1, began.Add(5*time.Since(began))
+		}
+	}
+}

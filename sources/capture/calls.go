@@ -1,0 +1,213 @@
+package capture
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/keyheat/keyheat/internal/keyspec"
+	"github.com/keyheat/keyheat/internal/resp"
+	"github.com/keyheat/keyheat/internal/split"
+	"github.com/keyheat/keyheat/model"
+)
+
+// A connection's requests wait for their replies until there are this many, or their keys take this much.
+const maxWaiting, maxWaitingBytes = 1 << 16, 4 << 20
+
+// call is a request that has not been counted yet.
+type call struct {
+	command      *keyspec.Command
+	script       script
+	sent         int64
+	end          uint32
+	db, formerDB int
+	// Its keys are uses[from:to].
+	from, to                 int
+	requestBytes, replyBytes int
+	// parted is the bytes of its reply that belong to one key, or to another call.
+	parted int
+
+	pipelined, wholeValue, silent bool
+	missed, failed                model.Answer
+	code                          string
+	latency                       time.Duration
+}
+
+// use is one of a call's keys. Its name is names[from:to].
+type use struct {
+	from, to                 int
+	requestBytes, replyBytes int
+	write                    bool
+	missed                   model.Answer
+}
+
+// calls is a queue. Those from first to next are in a transaction, and next is the one whose reply is due.
+type calls struct {
+	queue       []call
+	uses        []use
+	names       []byte
+	first, next int
+	keys        []keyspec.Key
+}
+
+func (q *calls) end() int { return len(q.queue) }
+
+func (q *calls) oldest() int64 {
+	if q.first == len(q.queue) {
+		return math.MaxInt64
+	}
+	return q.queue[q.first].sent
+}
+
+// hasParts reports whether each element of its reply belongs to one key, or to one command of a transaction.
+func (c *call) hasParts() bool { return c.command.Name == "MGET" || c.command.Name == "EXEC" }
+
+type script struct {
+	name  string
+	typed bool
+}
+
+func (c *connection) expect(r *resp.Request, next call) {
+	q := &c.calls
+	if len(q.queue)-q.first >= maxWaiting || len(q.names) >= maxWaitingBytes {
+		c.goAdrift()
+	}
+	next.command, next.requestBytes, next.wholeValue, next.from = r.Command, r.Bytes, r.Command.ReturnsWholeValue(r.Args), len(q.uses)
+	if r.Command.RunsScript() && len(r.Args) > 1 && r.Args[1] != nil {
+		if string(r.Args[1]) != c.script.name {
+			c.script.name = r.Command.Script(r.Args[1])
+			c.script.typed = split.IsScript(c.script.name)
+		}
+		next.script = c.script
+	}
+	// A key has the request's bytes up to the next key. The first has those before it too.
+	q.keys = r.Command.AppendKeys(q.keys[:0], r.Args)
+	given := 0
+	for i, key := range q.keys {
+		name, until := r.Args[key.Index], r.Bytes
+		if i+1 < len(q.keys) {
+			until = max(r.Starts[q.keys[i+1].Index], given)
+		}
+		if name != nil && (!next.script.typed || i == 0) {
+			q.names = append(q.names, name...)
+			q.uses, given = append(q.uses, use{from: len(q.names) - len(name), to: len(q.names), requestBytes: until - given, write: key.Write}), until
+		}
+	}
+	next.to = len(q.uses)
+	if q.queue = append(q.queue, next); next.silent {
+		c.passSilent()
+	}
+}
+
+// awaited is nil if a reply now could only be to a request that was not seen.
+func (c *connection) awaited() *call {
+	if q := &c.calls; q.next < len(q.queue) && int32(c.received-q.queue[q.next].end) >= 0 {
+		return &q.queue[q.next]
+	}
+	return nil
+}
+
+func (c *connection) answerPart(whole *call, index int, part *resp.Value) {
+	q := &c.calls
+	if whole.command.Name == "MGET" && whole.from+index < whole.to {
+		u := &q.uses[whole.from+index]
+		u.replyBytes, u.missed, whole.parted = part.Bytes, model.AnswerOf(part.Null), whole.parted+part.Bytes
+	} else if whole.command.Name == "EXEC" && q.first+index < q.next {
+		c.judge(&q.queue[q.first+index], part)
+		whole.replyBytes -= part.Bytes
+	}
+}
+
+func (c *connection) answer(awaited *call, reply *resp.Value) {
+	q := &c.calls
+	q.next++
+	if reply.Kind == '+' && string(reply.Word()) == "QUEUED" {
+		awaited.replyBytes += reply.Bytes
+		return
+	}
+	if c.judge(awaited, reply); reply.Failed() && awaited.command.Name == "SELECT" {
+		c.reselect(awaited)
+	}
+	c.settle(q.next)
+	c.passSilent()
+}
+
+// reselect takes back a SELECT that has failed.
+func (c *connection) reselect(failed *call) {
+	for at := c.calls.next; at < c.calls.end(); at++ {
+		later := &c.calls.queue[at]
+		if later.formerDB = failed.formerDB; later.command == failed.command {
+			return
+		}
+		later.db = failed.formerDB
+	}
+	c.db = failed.formerDB
+}
+
+func (c *connection) judge(call *call, reply *resp.Value) {
+	call.replyBytes, call.failed, call.latency = call.replyBytes+reply.Bytes, model.AnswerOf(reply.Failed()), time.Duration(max(c.flows.now-call.sent, 1))
+	if call.failed == model.Yes {
+		call.code = cmp.Or(string(reply.Word()), "other")
+	} else {
+		call.missed = model.AnswerOf(reply.Null || reply.Empty && call.wholeValue)
+	}
+}
+
+// passSilent counts the calls that are due, and will get no reply.
+func (c *connection) passSilent() {
+	for q := &c.calls; q.next < len(q.queue) && q.queue[q.next].silent; {
+		c.settle(q.next + 1)
+	}
+}
+
+// settle counts the calls before that position.
+func (c *connection) settle(until int) {
+	q := &c.calls
+	for ; q.first < until; q.first++ {
+		c.count(&q.queue[q.first])
+	}
+	q.next = until
+	q.compact()
+}
+
+func (c *connection) count(call *call) {
+	q, op := &c.calls, &c.flows.op
+	op.Time, op.Node, op.Command, op.Error, op.Client, op.Caller = c.flows.now, c.node, call.command.Name, call.code, c.address, c.caller
+	op.RequestBytes, op.ReplyBytes, op.Judged, op.Accesses = call.requestBytes, call.replyBytes, call.failed != 0, op.Accesses[:0]
+	shared, inScript := call.replyBytes-call.parted, call.command.RunsScript()
+	for i, u := range q.uses[call.from:call.to] {
+		share := shared / (call.to - call.from - i)
+		shared -= share
+		op.Accesses = append(op.Accesses, model.Access{
+			Key: q.names[u.from:u.to], DB: call.db, RequestBytes: u.requestBytes, Write: u.write,
+			Script: call.script.name, Typed: call.script.typed, InScript: inScript, Pipelined: call.pipelined, WholeValue: call.wholeValue,
+			Reply: model.Reply{Bytes: u.replyBytes + share, Latency: call.latency, Missed: cmp.Or(u.missed, call.missed), Failed: call.failed},
+		})
+	}
+	c.flows.ledger.Count(op)
+}
+
+// compact drops the calls that were counted, once they are most of the queue. An idle connection keeps little memory.
+func (q *calls) compact() {
+	const usual, worthMoving = 64, 256
+	switch {
+	case q.first == len(q.queue) && (cap(q.uses) > usual || cap(q.queue) > usual || cap(q.names) > usual*usual):
+		*q = calls{}
+	case q.first == len(q.queue):
+		q.queue, q.uses, q.names, q.first, q.next = q.queue[:0], q.uses[:0], q.names[:0], 0, 0
+	case q.first > len(q.queue)/2 && q.first > worthMoving:
+		uses, names := q.queue[q.first].from, len(q.names)
+		if uses < len(q.uses) {
+			names = q.uses[uses].from
+		}
+		q.queue, q.uses, q.names = slices.Delete(q.queue, 0, q.first), slices.Delete(q.uses, 0, uses), slices.Delete(q.names, 0, names)
+		for i := range q.queue {
+			q.queue[i].from, q.queue[i].to = q.queue[i].from-uses, q.queue[i].to-uses
+		}
+		for i := range q.uses {
+			q.uses[i].from, q.uses[i].to = q.uses[i].from-names, q.uses[i].to-names
+		}
+		q.first, q.next = 0, q.next-q.first
+	}
+}

@@ -1,0 +1,119 @@
+package capture
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/gopacket/gopacket/layers"
+
+	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/sources/passive"
+)
+
+// AnyInterface stands for all of them.
+const AnyInterface = "any"
+
+// Live is a capture from an interface.
+type Live struct {
+	socket *socket
+	flows  *flows
+	known  *knownServers
+	filter filter
+	// calm is how long it has had time to spare.
+	calm time.Duration
+}
+
+// Open starts to capture at once. It needs the options' Servers, and follows them as they change.
+func Open(interfaceName string, options Options, ledger *passive.Ledger) (l *Live, err error) {
+	l = &Live{flows: newFlows(options, ledger), known: options.Servers.known.Load()}
+	l.filter.ports = l.known.ports
+	l.socket, err = openSocket(interfaceName, l.filter)
+	return l, err
+}
+
+// Run counts until ctx ends, and closes the capture.
+func (l *Live) Run(ctx context.Context) {
+	defer l.socket.close()
+	var (
+		d    decoder
+		s    segment
+		busy time.Duration
+	)
+	f := l.flows
+	count := func(data []byte, cut int, at int64) {
+		// The kernel may have taken it in before the filter changed.
+		if f.packets++; d.decode(layers.LayerTypeIPv4, data, cut, &s) && l.filter.follows(s.from.Port(), s.to.Port()) {
+			f.add(&s, at)
+		}
+	}
+	for reviewed := time.Now(); ctx.Err() == nil; {
+		l.followServers()
+		if began := time.Now(); l.socket.read(count) {
+			busy += time.Since(began)
+		} else {
+			// The kernel may hold packets from up to two of its periods.
+			caughtUp := began.Add(-2 * handOverEvery)
+			f.passTime(max(caughtUp.UnixNano(), f.now))
+			f.ledger.Advance(caughtUp)
+			l.socket.wait()
+		}
+		if elapsed := time.Since(reviewed); elapsed >= model.Tick {
+			l.review(l.socket.dropped(), busy, elapsed)
+			reviewed, busy = time.Now(), 0
+		}
+	}
+}
+
+func (l *Live) followServers() {
+	known := l.flows.Servers.known.Load()
+	if known == l.known {
+		return
+	}
+	l.known = known
+	for id, c := range l.flows.connections {
+		if !l.flows.isServer(c.server) {
+			l.flows.close(id)
+		} else if c.address != nil {
+			c.place()
+		}
+	}
+	l.review(0, 0, 0)
+}
+
+// review follows half as many connections while packets are being dropped, and twice as many once there is time to spare.
+func (l *Live) review(dropped float64, busy, elapsed time.Duration) {
+	const bearable, calmFor = 0.005, 5 * time.Second
+	if l.calm += elapsed; dropped > 0 || busy > elapsed/4 {
+		l.calm = 0
+	}
+	next := filter{ports: l.known.ports, halvings: l.filter.halvings}
+	if narrower := (filter{halvings: next.halvings + 1}); dropped > bearable && l.hasEnough(narrower) {
+		next.halvings++
+	} else if l.calm >= calmFor && next.halvings > 0 {
+		next.halvings, l.calm = next.halvings-1, 0
+	}
+	l.flows.tell()
+	if next.halvings == l.filter.halvings && slices.Equal(next.ports, l.filter.ports) || l.socket.apply(next) != nil {
+		return
+	}
+	for id, c := range l.flows.connections {
+		if !next.follows(id.ports[0], id.ports[1]) {
+			c.pause()
+		}
+	}
+	l.filter = next
+	l.flows.ledger.SetWeight(float64(int(1) << next.halvings))
+}
+
+// hasEnough reports whether the busy connections that a filter would leave can stand for the rest.
+func (l *Live) hasEnough(narrower filter) bool {
+	const enough = 4
+	count := 0
+	for id, c := range l.flows.connections {
+		if c.node != nil && !c.ignored && l.flows.now-c.seen < int64(time.Second) && narrower.follows(id.ports[0], id.ports[1]) {
+			count++
+		}
+	}
+	return count >= enough && narrower.halvings <= maxHalvings
+}

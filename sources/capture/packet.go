@@ -1,0 +1,89 @@
+// Package capture counts commands from packets: an interface's, or those in a file.
+// It pairs each reply with its request, and puts nothing in the traffic's path.
+package capture
+
+import (
+	"net/netip"
+
+	"github.com/gopacket/gopacket"
+	"github.com/gopacket/gopacket/layers"
+)
+
+// segment is one TCP packet.
+type segment struct {
+	from, to            netip.AddrPort
+	seq, ack            uint32
+	syn, acks, fin, rst bool
+	payload             []byte
+	// cut is the bytes of the payload that were not captured.
+	cut int
+}
+
+// decoder reuses its layers from packet to packet.
+type decoder struct {
+	ethernet layers.Ethernet
+	vlan     layers.Dot1Q
+	cooked   layers.LinuxSLL
+	cooked2  layers.LinuxSLL2
+	loopback layers.Loopback
+	ip4      layers.IPv4
+	ip6      layers.IPv6
+	tcp      layers.TCP
+}
+
+// firstLayers has where the packets of each link type begin. Raw IP begins with either version.
+var firstLayers = map[layers.LinkType]gopacket.LayerType{
+	layers.LinkTypeEthernet: layers.LayerTypeEthernet, layers.LinkTypeLinuxSLL: layers.LayerTypeLinuxSLL, layers.LinkTypeLinuxSLL2: layers.LayerTypeLinuxSLL2,
+	layers.LinkTypeNull: layers.LayerTypeLoopback, layers.LinkTypeLoop: layers.LayerTypeLoopback,
+	layers.LinkTypeRaw: layers.LayerTypeIPv4, layers.LinkTypeIPv4: layers.LayerTypeIPv4, layers.LinkTypeIPv6: layers.LayerTypeIPv6,
+}
+
+// decode reports whether the packet is TCP. cut is how many of its bytes were not captured.
+func (d *decoder) decode(next gopacket.LayerType, data []byte, cut int, s *segment) bool {
+	var from, to netip.Addr
+	for {
+		if next == layers.LayerTypeIPv4 && len(data) > 0 && data[0]>>4 == 6 {
+			next = layers.LayerTypeIPv6
+		}
+		layer := d.layer(next)
+		if layer == nil || layer.DecodeFromBytes(data, gopacket.NilDecodeFeedback) != nil {
+			return false
+		}
+		switch next {
+		case layers.LayerTypeIPv4:
+			from, to = netip.AddrFrom4([4]byte(d.ip4.SrcIP)), netip.AddrFrom4([4]byte(d.ip4.DstIP))
+		case layers.LayerTypeIPv6:
+			from, to = netip.AddrFrom16([16]byte(d.ip6.SrcIP)), netip.AddrFrom16([16]byte(d.ip6.DstIP))
+		case layers.LayerTypeTCP:
+			t := &d.tcp
+			*s = segment{
+				netip.AddrPortFrom(from, uint16(t.SrcPort)), netip.AddrPortFrom(to, uint16(t.DstPort)),
+				t.Seq, t.Ack, t.SYN, t.ACK, t.FIN, t.RST, t.Payload, max(cut, 0),
+			}
+			return from.IsValid()
+		}
+		next, data = layer.NextLayerType(), layer.LayerPayload()
+	}
+}
+
+func (d *decoder) layer(of gopacket.LayerType) gopacket.DecodingLayer {
+	switch of {
+	case layers.LayerTypeTCP:
+		return &d.tcp
+	case layers.LayerTypeIPv4:
+		return &d.ip4
+	case layers.LayerTypeIPv6:
+		return &d.ip6
+	case layers.LayerTypeEthernet:
+		return &d.ethernet
+	case layers.LayerTypeDot1Q:
+		return &d.vlan
+	case layers.LayerTypeLinuxSLL:
+		return &d.cooked
+	case layers.LayerTypeLinuxSLL2:
+		return &d.cooked2
+	case layers.LayerTypeLoopback:
+		return &d.loopback
+	}
+	return nil
+}

@@ -1,0 +1,117 @@
+package capture
+
+import (
+	"bytes"
+	"slices"
+)
+
+const (
+	// A stream waits behind a hole for so many segments, and all streams for so many bytes.
+	maxHeld, maxHeldBytes = 256, 16 << 20
+	// maxWindow is more than can be in flight. A segment from further off belongs to another stream.
+	maxWindow = 64 << 20
+)
+
+// receiver takes one direction of a connection, in order.
+type receiver interface {
+	// receive gets the sequence number that follows the data.
+	receive(data []byte, end uint32)
+	miss(bytes int)
+}
+
+// stream puts one direction of a connection in order.
+type stream struct {
+	to           receiver
+	next         uint32
+	begun, ended bool
+	held         []heldSegment
+	// allHeld is shared by every stream.
+	allHeld *int
+}
+
+type heldSegment struct {
+	seq  uint32
+	data []byte
+	cut  int
+}
+
+// ahead is how far a sequence number lies after the next that is due.
+func (s *stream) ahead(seq uint32) int { return int(int32(seq - s.next)) }
+
+func (s *stream) beginAt(seq uint32) {
+	s.release(len(s.held))
+	s.next, s.begun = seq, true
+}
+
+func (s *stream) add(seq uint32, data []byte, cut int) {
+	if ahead := s.ahead(seq); !s.begun || ahead > maxWindow || ahead < -maxWindow {
+		s.beginAt(seq)
+		s.to.miss(0)
+	}
+	if s.ahead(seq) <= 0 {
+		s.deliver(heldSegment{seq, data, cut})
+		s.drain()
+		return
+	}
+	at, _ := slices.BinarySearchFunc(s.held, s.ahead(seq), func(h heldSegment, ahead int) int { return s.ahead(h.seq) - ahead })
+	s.held, *s.allHeld = slices.Insert(s.held, at, heldSegment{seq, bytes.Clone(data), cut}), *s.allHeld+len(data)
+	if len(s.held) > maxHeld || *s.allHeld > maxHeldBytes {
+		s.skipTo(s.held[0].seq)
+	}
+}
+
+// deliver leaves out what a repeated segment has had delivered already.
+func (s *stream) deliver(h heldSegment) {
+	if old := -s.ahead(h.seq); old < len(h.data) {
+		s.next += uint32(len(h.data) - old)
+		s.to.receive(h.data[old:], s.next)
+	}
+	if missing := s.ahead(h.seq + uint32(len(h.data)+h.cut)); missing > 0 {
+		s.next += uint32(missing)
+		s.to.miss(missing)
+	}
+}
+
+func (s *stream) drain() {
+	for len(s.held) > 0 && s.ahead(s.held[0].seq) <= 0 {
+		s.deliver(s.held[0])
+		s.release(1)
+	}
+}
+
+func (s *stream) release(count int) {
+	for _, h := range s.held[:count] {
+		*s.allHeld -= len(h.data)
+		clear(h.data)
+	}
+	if s.held = slices.Delete(s.held, 0, count); len(s.held) == 0 {
+		s.held = nil
+	}
+}
+
+// acknowledge takes the other side's word for what it has received. Whatever of that was not captured will not be sent again.
+func (s *stream) acknowledge(ack uint32) {
+	if !s.begun {
+		s.beginAt(ack)
+	} else if ahead := s.ahead(ack); ahead > 0 && ahead <= maxWindow && (ahead > 1 || !s.ended) {
+		s.skipTo(ack)
+	}
+}
+
+func (s *stream) skipTo(seq uint32) {
+	for s.ahead(seq) > 0 {
+		hole := s.ahead(seq)
+		if len(s.held) > 0 {
+			hole = min(hole, s.ahead(s.held[0].seq))
+		}
+		s.deliver(heldSegment{seq: s.next, cut: hole})
+		s.drain()
+	}
+}
+
+// giveUp waits for no hole any longer.
+func (s *stream) giveUp() {
+	if len(s.held) > 0 {
+		s.skipTo(s.held[len(s.held)-1].seq)
+	}
+}

@@ -1,0 +1,166 @@
+package logfile
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/keyheat/keyheat/internal/keyspec"
+	"github.com/keyheat/keyheat/internal/monitor"
+	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/sources/passive"
+)
+
+// accessParser reads a line of a proxy's or an application's log.
+type accessParser struct {
+	// values has nil for a field that the line lacks.
+	values [fieldCount][]byte
+	keys   [][]byte
+	clock  timeParser
+}
+
+// parse returns the node that the line names. It leaves the time 0 if the line has none.
+func (p *accessParser) parse(f *Format, text []byte, op *passive.Op) (node string, err error) {
+	if p.values, p.keys = [fieldCount][]byte{}, p.keys[:0]; f.pattern != nil {
+		err = p.match(f, text)
+	} else {
+		err = p.decode(f, text)
+	}
+	if err != nil {
+		return "", err
+	}
+	command, known := keyspec.Offline(p.values[commandField])
+	host, _ := monitor.SplitClient(p.values[clientField])
+	if bytes.Count(host, []byte(":")) > 0 && p.values[clientField][0] != '[' {
+		// A bare IPv6 address has no port to drop.
+		host = p.values[clientField]
+	}
+	if *op = (passive.Op{Client: p.values[clientField], Caller: host, Accesses: op.Accesses[:0]}); known {
+		op.Command = command.Name
+	}
+	if len(host) == 0 {
+		op.Caller = []byte("(unknown)")
+	}
+	if op.Time, err = p.clock.parse(p.values[timeField]); err != nil {
+		return "", err
+	}
+	var numbers [fieldCount]float64
+	for _, which := range []field{dbField, requestBytesField, replyBytesField, latencyField, latencyMsField, latencyUsField} {
+		if numbers[which], err = p.number(which); err != nil {
+			return "", err
+		}
+	}
+	op.RequestBytes, op.ReplyBytes = int(numbers[requestBytesField]), int(numbers[replyBytesField])
+	reply := model.Reply{
+		Bytes: op.ReplyBytes / len(p.keys), Missed: p.answer(missField), Failed: p.answer(errorField),
+		Latency: time.Duration(1e9*numbers[latencyField] + 1e6*numbers[latencyMsField] + 1e3*numbers[latencyUsField]),
+	}
+	if op.Judged = reply.Failed != 0; reply.Failed == model.Yes {
+		op.Error = "logged"
+	}
+	for _, key := range p.keys {
+		op.Accesses = append(op.Accesses, model.Access{
+			Key: key, DB: int(numbers[dbField]), RequestBytes: op.RequestBytes / len(p.keys), Reply: reply,
+			Write: command.Write || command.RunsScript(), InScript: command.RunsScript(), WholeValue: command.ReturnsWholeValue(nil),
+		})
+	}
+	return string(p.values[nodeField]), nil
+}
+
+func (p *accessParser) match(f *Format, text []byte) error {
+	groups := f.pattern.FindSubmatch(text)
+	for number, group := range groups {
+		if which, named := f.groups[number]; named && group != nil && which == keyField {
+			p.keys = append(p.keys, group)
+		} else if named && group != nil {
+			p.values[which] = group
+		}
+	}
+	if len(p.keys) == 0 {
+		return errors.New("--log-pattern finds no key")
+	}
+	return nil
+}
+
+type object map[string]json.RawMessage
+
+// find takes a name with dots as it stands, or else as a path.
+func (o object) find(name string) json.RawMessage {
+	if value, found := o[name]; found {
+		return value
+	}
+	outer, rest, isPath := strings.Cut(name, ".")
+	var inner object
+	if !isPath || json.Unmarshal(o[outer], &inner) != nil {
+		return nil
+	}
+	return inner.find(rest)
+}
+
+func (p *accessParser) decode(f *Format, text []byte) error {
+	var line object
+	if json.Unmarshal(text, &line) != nil {
+		return errors.New("it is not whole JSON")
+	}
+	for which := range fieldCount {
+		for _, name := range f.namesOf(which) {
+			if value := line.find(name); value != nil && p.values[which] == nil {
+				p.values[which] = value
+			}
+		}
+		if which != keyField {
+			p.values[which] = plain(p.values[which])
+		}
+	}
+	keys := []json.RawMessage{p.values[keyField]}
+	if bytes.HasPrefix(keys[0], []byte("[")) {
+		keys = nil
+		_ = json.Unmarshal(p.values[keyField], &keys) // it is valid, as part of the line
+	}
+	for _, key := range keys {
+		if key != nil && string(key) != "null" {
+			p.keys = append(p.keys, plain(key))
+		}
+	}
+	if len(p.keys) == 0 {
+		return fmt.Errorf("it has no field %q, so it needs --log-fields key=NAME", f.namesOf(keyField)[0])
+	}
+	return nil
+}
+
+// plain is a string's text, or another value as it is written.
+func plain(value json.RawMessage) []byte {
+	var text string
+	if len(value) == 0 || json.Unmarshal(value, &text) != nil {
+		return value
+	}
+	return []byte(text)
+}
+
+func isBlank(value []byte) bool { return len(value) == 0 || string(value) == "-" }
+
+func (p *accessParser) number(which field) (float64, error) {
+	if isBlank(p.values[which]) {
+		return 0, nil
+	}
+	n, err := strconv.ParseFloat(string(p.values[which]), 64)
+	if err != nil || !(n >= 0 && n <= math.MaxInt32) {
+		return 0, fmt.Errorf("its %s is no number", fieldNames[which][0])
+	}
+	return n, nil
+}
+
+// answer takes any text for yes but the usual ways of writing no.
+func (p *accessParser) answer(which field) model.Answer {
+	if p.values[which] == nil {
+		return 0
+	}
+	text := strings.ToLower(string(p.values[which]))
+	return model.AnswerOf(!slices.Contains([]string{"", "-", "0", "false", "no", "none", "null", "nil", "<nil>", "ok", "hit"}, text))
+}

@@ -1,0 +1,222 @@
+// Package logfile counts commands from lines of text: MONITOR's, or an access log's.
+package logfile
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"regexp"
+	"time"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/keyheat/keyheat/internal/monitor"
+	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/sources/passive"
+)
+
+// Stdin is the name of the standard input.
+const Stdin = "-"
+
+// hopeless is how many lines may fail to match before the first that does.
+const hopeless = 10_000
+
+// Options say what to read, and how.
+type Options struct {
+	Path   string
+	Format Format
+	// Follow goes on as the file grows or is replaced, and OnlyNew passes over what it has now.
+	Follow, OnlyNew bool
+	// Node gives the address of the server that a line names, or of the one for a line that names none.
+	Node func(named string) string
+}
+
+// Log is an open file.
+type Log struct {
+	Options
+	ledger *passive.Ledger
+	file   *os.File
+	// arriving is set while lines are read as they are written, so that a line with no time is of the present.
+	arriving bool
+
+	op      passive.Op
+	monitor monitorParser
+	access  accessParser
+	nodes   map[string]*passive.Node
+
+	lines, matched, unmatched int64
+	// example is a line that did not match, and why.
+	example, problem string
+}
+
+// Open fails if the file cannot be read. With OnlyNew it also fails if the lines that it has do not match.
+func Open(options Options, ledger *passive.Ledger) (l *Log, err error) {
+	l = &Log{Options: options, ledger: ledger, file: os.Stdin, nodes: map[string]*passive.Node{}}
+	if l.Path != Stdin {
+		if l.file, err = os.Open(l.Path); err != nil {
+			return nil, err
+		}
+	}
+	about, err := l.file.Stat()
+	if err == nil && about.IsDir() {
+		err = errors.New("it is a folder")
+	}
+	if l.arriving = err == nil && !about.Mode().IsRegular(); l.arriving || l.Path == Stdin {
+		l.Follow = false
+	} else if err == nil && l.OnlyNew {
+		err = l.skipOld()
+	}
+	if err != nil {
+		_ = l.file.Close()
+		return nil, err
+	}
+	return l, nil
+}
+
+// skipOld tries the first lines, so that a wrong format is told at once.
+func (l *Log) skipOld() error {
+	const tried = 256 << 10
+	trial := Log{Options: l.Options, arriving: true}
+	if err := trial.scan(io.LimitReader(l.file, tried)); err != nil || trial.matched == 0 && trial.unmatched > 0 {
+		return cmp.Or(err, trial.mismatch())
+	}
+	l.arriving = true
+	_, err := l.file.Seek(0, io.SeekEnd)
+	return err
+}
+
+// Read counts lines until there will be no more, or ctx ends. Its error says why
+// some or all of them could not be read, and what came before that is counted.
+func (l *Log) Read(ctx context.Context) (err error) {
+	if l.arriving {
+		l.ledger.Resume()
+	}
+	for again := true; again && err == nil; {
+		tail := &tail{Log: l, ctx: ctx}
+		if err = l.scan(tail); tail.next != nil {
+			_ = l.file.Close()
+			l.file = tail.next
+		}
+		again = tail.next != nil
+	}
+	_ = l.file.Close()
+	if err == nil && l.matched == 0 && ctx.Err() == nil {
+		err = l.mismatch()
+	}
+	if err != nil {
+		l.problem = err.Error()
+	}
+	l.tell()
+	return err
+}
+
+func (l *Log) scan(from io.Reader) error {
+	lines := monitor.Reader{Reader: bufio.NewReaderSize(transform.NewReader(from, unicode.BOMOverride(transform.Nop)), 64<<10)}
+	for {
+		text, cut, err := lines.Line()
+		if len(text) > 0 || err == nil {
+			l.lines++
+			l.take(bytes.TrimSpace(text), cut, err != nil)
+		}
+		switch {
+		case errors.Is(err, io.EOF):
+			return nil
+		case err != nil:
+			return err
+		case l.matched == 0 && l.unmatched >= hopeless:
+			return l.mismatch()
+		}
+	}
+}
+
+var errCutShort = errors.New("it is cut short")
+
+func (l *Log) take(text []byte, cut int, last bool) {
+	var (
+		node string
+		err  error
+	)
+	switch counts := true; {
+	// redis-cli prints MONITOR's own reply first.
+	case len(text) == 0 || string(text) == "OK" || string(text) == "+OK":
+		return
+	case l.Format.pattern != nil || text[0] == '{':
+		node, err = l.access.parse(&l.Format, text, &l.op)
+	default:
+		if counts, err = l.monitor.parse(text, cut, &l.op); err == nil && !counts {
+			l.matched++
+			return
+		}
+	}
+	if err == nil && l.op.Time == 0 {
+		if l.op.Time = time.Now().UnixNano(); !l.arriving {
+			err = errTimeless
+		} else if l.problem == "" {
+			l.problem = "its lines have no time, so rates are those at which they arrive"
+		}
+	}
+	if err != nil {
+		l.refuse(text, err, last)
+		return
+	}
+	if l.matched++; l.ledger != nil {
+		l.op.Node = l.node(node)
+		l.ledger.Count(&l.op)
+	}
+}
+
+var errTimeless = errors.New("it has no time, and so gives no rate: name the field or the group, or pipe new lines in as they come")
+
+// secret is where a password may follow.
+var secret = regexp.MustCompile(`(?i)auth|hello|pass|secret|token`)
+
+func (l *Log) refuse(text []byte, why error, last bool) {
+	const longest = 160
+	if l.unmatched++; last && l.matched > 0 {
+		l.problem = fmt.Sprintf("its last line, %d, is cut short", l.lines)
+	}
+	if l.example != "" || l.matched > 0 {
+		return
+	}
+	shown := text[:min(len(text), longest)]
+	if at := secret.FindIndex(shown); at != nil {
+		shown = shown[:at[1]]
+	}
+	switch {
+	case bytes.ContainsRune(shown, 0) || !utf8.Valid(shown[:min(len(shown), 4)]) && bytes.ContainsFunc(shown, func(r rune) bool { return r < '\t' }):
+		l.example = "it is not text. Packets go to --pcap, and a compressed log through zcat to --log -"
+	case len(shown) < len(text):
+		l.example = fmt.Sprintf("in line %d, %v: %s...", l.lines, why, shown)
+	default:
+		l.example = fmt.Sprintf("in line %d, %v: %s", l.lines, why, shown)
+	}
+}
+
+func (l *Log) mismatch() error {
+	if l.unmatched == 0 {
+		return errors.New("it has no command")
+	}
+	return errors.New("no line matches; " + l.example)
+}
+
+func (l *Log) node(named string) *passive.Node {
+	const most = 1024
+	n := l.nodes[named]
+	if n == nil {
+		if n = l.ledger.Node(l.Node(named)); len(l.nodes) < most {
+			l.nodes[named] = n
+		}
+	}
+	return n
+}
+
+func (l *Log) tell() {
+	l.ledger.Tell(func(in *model.Input) { in.Records, in.Unmatched, in.Problem = l.lines, l.unmatched, l.problem })
+}

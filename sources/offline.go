@@ -1,0 +1,97 @@
+package sources
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/keyheat/keyheat/internal/escape"
+	"github.com/keyheat/keyheat/internal/target"
+	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/sources/capture"
+	"github.com/keyheat/keyheat/sources/logfile"
+	"github.com/keyheat/keyheat/sources/passive"
+)
+
+// Offline is a capture file or a log that is read with no server. Its model keeps the input's own time.
+type Offline struct {
+	// Pcap is a path, or - for stdin. Without it, Log is read.
+	Pcap string
+	Log  logfile.Options
+	DB   int
+	// Server, if set, is the only one in a capture that counts. With no host, it is any on the port.
+	Server   string
+	Backends []target.Backend
+	// Open and Sealed are as in passive.Options.
+	Open   func(start time.Time) *model.Model
+	Sealed func(end time.Time) (more bool)
+}
+
+// Name is the input's, for people.
+func (o *Offline) Name() string { return inputName(cmp.Or(o.Pcap, o.Log.Path)) }
+
+// Start reads in the background. ended gets why some or all of the input could not be read, or nil.
+func (o *Offline) Start(ctx context.Context) (ledger *passive.Ledger, ended <-chan error, err error) {
+	open := o.openLog
+	if o.Pcap != "" {
+		open = o.openPcap
+	}
+	ledger, read, err := open(ctx, passive.Options{Name: o.Name(), DB: o.DB, Open: o.Open, Sealed: o.Sealed})
+	if err != nil {
+		return nil, nil, explainInput(o.Name(), err)
+	}
+	done := make(chan error, 1)
+	go ledger.KeepTime(ctx)
+	go func() {
+		err := read()
+		if ledger.End(); err != nil {
+			err = explainInput(o.Name(), err)
+		}
+		done <- err
+	}()
+	return ledger, done, nil
+}
+
+func (o *Offline) openLog(ctx context.Context, options passive.Options) (*passive.Ledger, func() error, error) {
+	options.Source = model.Log
+	ledger, wanted := passive.New(options), o.Log
+	wanted.Node = func(named string) string {
+		return escape.Text(fmt.Sprintf("%.64s", cmp.Or(named, filepath.Base(o.Name()))))
+	}
+	log, err := logfile.Open(wanted, ledger)
+	return ledger, func() error { return log.Read(ctx) }, err
+}
+
+func (o *Offline) openPcap(ctx context.Context, options passive.Options) (_ *passive.Ledger, read func() error, err error) {
+	var wanted capture.Options
+	if o.Server != "" {
+		servers := map[string]capture.Server{o.Server: {}}
+		if len(o.Backends) > 0 {
+			wanted.Places, servers[o.Server] = passive.NewPlaces(), capture.Server{Addr: o.Server}
+			options.Router, options.PlaceOf = o.Server, wanted.Places.Of
+		}
+		for _, backend := range o.Backends {
+			servers[backend.Addr] = capture.Server{Addr: backend.Addr, Backend: true}
+		}
+		wanted.Servers = &capture.Servers{}
+		wanted.Servers.Set(ctx, servers)
+	}
+	file := os.Stdin
+	if o.Pcap != logfile.Stdin {
+		if file, err = os.Open(o.Pcap); err != nil {
+			return nil, nil, err
+		}
+	}
+	options.Source = model.Capture
+	ledger := passive.New(options)
+	if about, err := file.Stat(); err == nil && !about.Mode().IsRegular() {
+		ledger.Resume()
+	}
+	return ledger, func() error {
+		defer file.Close()
+		return capture.Read(file, wanted, ledger)
+	}, nil
+}

@@ -1,0 +1,95 @@
+package passive
+
+import (
+	"math"
+
+	"github.com/keyheat/keyheat/model"
+)
+
+// Node is one server's totals in the open slice.
+type Node struct {
+	addr            string
+	isProxy, listed bool
+	batch           model.Batch
+
+	usage                        model.Usage
+	errors, connected, lostBytes float64
+	commands, codes              calls
+	// lastOp numbers the latest command, which a back end may meet once for each of its keys.
+	lastOp int64
+
+	// The rest outlasts the slice. A figure that the input has never given is unknown, and not zero.
+	hasRequestBytes, hasReplyBytes, hasErrors bool
+	bytesPerRequest                           float64
+}
+
+func newNode(addr string, isProxy bool) *Node {
+	const shortRequest = 40
+	return &Node{addr: addr, isProxy: isProxy, bytesPerRequest: shortRequest}
+}
+
+func (n *Node) count(op *Op, weight float64, number int64) {
+	n.usage.NetIn += weight * float64(op.RequestBytes)
+	n.usage.NetOut += weight * float64(op.ReplyBytes)
+	if n.lastOp == number {
+		return
+	}
+	n.lastOp, n.hasErrors = number, n.hasErrors || op.Judged
+	n.batch.Ops++
+	n.usage.Counted++
+	n.usage.Ops += weight
+	if n.commands.add(op.Command, weight); op.Error != "" {
+		n.errors += weight
+		n.codes.add(op.Error, weight)
+	}
+}
+
+func (n *Node) countLookup(access *model.Access, weight float64) {
+	switch {
+	case access.Write:
+	case access.Reply.Missed == model.Yes:
+		n.usage.Misses += weight
+	case access.Reply.Missed == model.No:
+		n.usage.Hits += weight
+	}
+}
+
+// total ends the slice.
+func (n *Node) total(source model.Source) model.Reading {
+	u, seen := model.IndirectUsage(), n.usage
+	u.Ops, u.Counted, u.Hits, u.Misses = seen.Ops, seen.Counted, seen.Hits, seen.Misses
+	n.hasRequestBytes, n.hasReplyBytes = n.hasRequestBytes || seen.NetIn > 0, n.hasReplyBytes || seen.NetOut > 0
+	u.NetIn, u.NetOut = knownIf(n.hasRequestBytes, seen.NetIn), knownIf(n.hasReplyBytes, seen.NetOut)
+	u.Errors, u.Connected = knownIf(n.hasErrors, n.errors), knownIf(source == model.Capture, n.connected)
+	if seen.NetIn > 0 {
+		n.bytesPerRequest = seen.NetIn / seen.Ops
+	}
+	u.Lost = n.lostBytes / n.bytesPerRequest
+
+	total := model.Reading{Usage: u, Commands: n.commands, Errors: n.codes}
+	n.usage, n.commands, n.codes, n.errors, n.connected, n.lostBytes = model.Usage{}, nil, nil, 0, 0, 0
+	return total
+}
+
+func knownIf(known bool, value float64) float64 {
+	if known {
+		return value
+	}
+	return math.NaN()
+}
+
+// calls counts by name. Few are in use at a time, so a list is the quickest.
+type calls []model.Calls
+
+func (c *calls) add(name string, weight float64) {
+	const most = 64
+	for i := range *c {
+		if (*c)[i].Name == name {
+			(*c)[i].Count += weight
+			return
+		}
+	}
+	if name != "" && len(*c) < most {
+		*c = append(*c, model.Calls{Name: name, Count: weight})
+	}
+}
