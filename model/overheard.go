@@ -181,8 +181,8 @@ func (c *candidate) takeReplies(count *keyCount, seconds float64) {
 		c.SlowestMs = Figure(1000 * r.slowest)
 	}
 	if r.bytes > 0 {
-		c.BytesIn, c.BytesOut = ratio(count.requestBytes, seconds), ratio(r.bytes, seconds)
-		c.Bandwidth = c.BytesIn + c.BytesOut
+		c.BytesIn, c.BytesOut = Figure(count.requestBytes), Figure(r.bytes)
+		c.Bandwidth = ratio(count.requestBytes+r.bytes, seconds)
 	}
 	if count.wholeValues > 0.9*r.lookups && r.lookups > count.misses {
 		c.replySize = ratio(r.bytes, r.lookups-count.misses)

@@ -241,10 +241,10 @@ type Row struct {
 	// PipelinedFraction is the part that came together with its connection's command before.
 	PipelinedFraction Figure `json:"pipelined_fraction"`
 
-	// Only a capture or a log knows these. Count is the commands in the window.
+	// Only a capture or a log knows these. The first three are totals over the window.
 	Count         Figure `json:"count"`
-	BytesIn       Figure `json:"bytes_in_per_sec"`
-	BytesOut      Figure `json:"bytes_out_per_sec"`
+	BytesIn       Figure `json:"request_bytes"`
+	BytesOut      Figure `json:"reply_bytes"`
 	ErrorFraction Figure `json:"error_fraction"`
 	LatencyMs     Figure `json:"latency_ms"`
 	SlowestMs     Figure `json:"slowest_ms"`
@@ -281,7 +281,7 @@ type Derived struct {
 	Ops       bool `json:"ops_per_sec"`
 	Bandwidth bool `json:"bytes_per_sec"`
 	CPU       bool `json:"cpu"`
-	Size bool `json:"size_bytes"`
+	Size      bool `json:"size_bytes"`
 }
 
 // UnseenRow is the row of a key that a snapshot does not list: all is unknown.

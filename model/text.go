@@ -187,7 +187,7 @@ func (r *Row) ValueText() string {
 func (r *Row) RepliesText() string {
 	var texts []string
 	if r.BytesOut.Known() {
-		texts = append(texts, units.Bandwidth(r.BytesOut)+" for "+units.Bandwidth(r.BytesIn)+" of requests")
+		texts = append(texts, units.Bytes(r.BytesOut)+" for "+units.Bytes(r.BytesIn)+" of requests")
 	}
 	if r.LatencyMs.Known() {
 		texts = append(texts, units.Millis(r.LatencyMs)+" on average, and "+units.Millis(r.SlowestMs)+" at worst")

@@ -63,9 +63,12 @@ type Replies struct {
 // Reset has it expect the start of a reply.
 func (p *Replies) Reset() { *p = Replies{} }
 
+// ValueLeft is how many bytes are to come that it would only skip.
+func (p *Replies) ValueLeft() int { return p.bytesLeft }
+
 // Gap says that bytes are missing, and reports whether it still knows its place.
 func (p *Replies) Gap(missing int) bool {
-	if p.state != inBulk || missing >= p.bytesLeft {
+	if missing >= p.bytesLeft {
 		p.Reset()
 		return false
 	}

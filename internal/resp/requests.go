@@ -57,13 +57,21 @@ type Requests struct {
 // Begin says that the stream is at its start.
 func (p *Requests) Begin() { p.state = betweenRequests }
 
+// ValueLeft is how many bytes are to come that it would only skip.
+func (p *Requests) ValueLeft() int {
+	if p.state != inArgument || p.keepLeft > 0 {
+		return 0
+	}
+	return p.bytesLeft
+}
+
 // Gap says that bytes are missing. That does no harm inside a value.
 func (p *Requests) Gap(missing int) {
-	if p.state == inArgument && p.keepLeft == 0 && missing < p.bytesLeft {
+	if missing < p.ValueLeft() {
 		p.bytesLeft, p.Bytes = p.bytesLeft-missing, p.Bytes+missing
-		return
+	} else {
+		p.state, p.Skipped = searching, p.Skipped+missing
 	}
-	p.state, p.Skipped = searching, p.Skipped+missing
 }
 
 // Parse reads up to the end of one request, and returns how many bytes it took.

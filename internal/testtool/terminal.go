@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -31,7 +32,8 @@ type Terminal struct {
 // StartTerminal starts the command on a terminal of that size.
 func StartTerminal(t testing.TB, width, height int, cmd *exec.Cmd) *Terminal {
 	t.Helper()
-	master, err := pty.StartWithSize(cmd, &pty.Winsize{Cols: uint16(width), Rows: uint16(height)})
+	// Its stdin may be a pipe, so the terminal that controls it is that of its stdout.
+	master, err := pty.StartWithAttrs(cmd, &pty.Winsize{Cols: uint16(width), Rows: uint16(height)}, &syscall.SysProcAttr{Setsid: true, Setctty: true, Ctty: 1})
 	if err != nil {
 		t.Fatal(err)
 	}

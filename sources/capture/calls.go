@@ -137,7 +137,7 @@ func (c *connection) answer(awaited *call, reply *resp.Value) {
 func (c *connection) reselect(failed *call) {
 	for at := c.calls.next; at < c.calls.end(); at++ {
 		later := &c.calls.queue[at]
-		if later.formerDB = failed.formerDB; later.command == failed.command {
+		if later.formerDB = failed.formerDB; later.command == failed.command || later.command.Name == "RESET" {
 			return
 		}
 		later.db = failed.formerDB

@@ -109,6 +109,9 @@ func (side *requestSide) receive(data []byte, end uint32) {
 	c.noteLoss()
 }
 
+func (side *requestSide) valueLeft() int { return side.requests.ValueLeft() }
+func (side *replySide) valueLeft() int   { return side.replies.ValueLeft() }
+
 func (side *requestSide) miss(missing int) {
 	c := (*connection)(side)
 	if c.requests.Gap(missing); c.requests.Skipped > 0 {

@@ -3,6 +3,7 @@ package capture
 import (
 	"bufio"
 	"bytes"
+	"compress/gzip"
 	"errors"
 	"fmt"
 	"io"
@@ -44,13 +45,18 @@ func Read(file io.Reader, options Options, ledger *passive.Ledger) error {
 	return err
 }
 
-func openPackets(file *bufio.Reader) (packets packetReader, err error) {
+func openPackets(file *bufio.Reader, unpacked bool) (packets packetReader, err error) {
 	head, err := file.Peek(4)
 	switch {
 	case len(head) == 0 && errors.Is(err, io.EOF):
 		return nil, errors.New("it is empty")
 	case len(head) == 0:
 		return nil, err
+	case bytes.HasPrefix(head, []byte("\x1f\x8b")) && !unpacked:
+		var plain io.Reader
+		if plain, err = gzip.NewReader(file); err == nil {
+			return openPackets(bufio.NewReader(plain), true)
+		}
 	case bytes.Equal(head, []byte("\n\r\r\n")):
 		packets, err = pcapgo.NewNgReader(file, pcapgo.NgReaderOptions{WantMixedLinkType: true})
 	default:
@@ -63,7 +69,7 @@ func openPackets(file *bufio.Reader) (packets packetReader, err error) {
 }
 
 func (f *flows) read(file *bufio.Reader) error {
-	packets, err := openPackets(file)
+	packets, err := openPackets(file, false)
 	if err != nil {
 		return err
 	}

@@ -16,10 +16,11 @@ const AnyInterface = "any"
 
 // Live is a capture from an interface.
 type Live struct {
-	socket *socket
-	flows  *flows
-	known  *knownServers
-	filter filter
+	socket  *socket
+	decoder decoder
+	flows   *flows
+	known   *knownServers
+	filter  filter
 	// calm is how long it has had time to spare.
 	calm time.Duration
 }
@@ -35,21 +36,10 @@ func Open(interfaceName string, options Options, ledger *passive.Ledger) (l *Liv
 // Run counts until ctx ends, and closes the capture.
 func (l *Live) Run(ctx context.Context) {
 	defer l.socket.close()
-	var (
-		d    decoder
-		s    segment
-		busy time.Duration
-	)
-	f := l.flows
-	count := func(data []byte, cut int, at int64) {
-		// The kernel may have taken it in before the filter changed.
-		if f.packets++; d.decode(layers.LayerTypeIPv4, data, cut, &s) && l.filter.follows(s.from.Port(), s.to.Port()) {
-			f.add(&s, at)
-		}
-	}
+	f, busy := l.flows, time.Duration(0)
 	for reviewed := time.Now(); ctx.Err() == nil; {
 		l.followServers()
-		if began := time.Now(); l.socket.read(count) {
+		if began := time.Now(); l.socket.read(l.count) {
 			busy += time.Since(began)
 		} else {
 			// The kernel may hold packets from up to two of its periods.
@@ -62,6 +52,14 @@ func (l *Live) Run(ctx context.Context) {
 			l.review(l.socket.dropped(), busy, elapsed)
 			reviewed, busy = time.Now(), 0
 		}
+	}
+}
+
+func (l *Live) count(data []byte, cut int, at int64) {
+	// The kernel may have taken it in before the filter changed.
+	var s segment
+	if l.flows.packets++; l.decoder.decode(layers.LayerTypeIPv4, data, cut, &s) && l.filter.follows(s.from.Port(), s.to.Port()) {
+		l.flows.add(&s, at)
 	}
 }
 

@@ -16,6 +16,8 @@ const (
 type receiver interface {
 	// receive gets the sequence number that follows the data.
 	receive(data []byte, end uint32)
+	// valueLeft is how many of the next bytes it does not need.
+	valueLeft() int
 	miss(bytes int)
 }
 
@@ -46,7 +48,7 @@ func (s *stream) beginAt(seq uint32) {
 func (s *stream) add(seq uint32, data []byte, cut int) {
 	if ahead := s.ahead(seq); !s.begun || ahead > maxWindow || ahead < -maxWindow {
 		s.beginAt(seq)
-		s.to.miss(0)
+		s.to.miss(s.to.valueLeft())
 	}
 	if s.ahead(seq) <= 0 {
 		s.deliver(heldSegment{seq, data, cut})
@@ -66,7 +68,14 @@ func (s *stream) deliver(h heldSegment) {
 		s.next += uint32(len(h.data) - old)
 		s.to.receive(h.data[old:], s.next)
 	}
-	if missing := s.ahead(h.seq + uint32(len(h.data)+h.cut)); missing > 0 {
+	end := h.seq + uint32(len(h.data)+h.cut)
+	if left := s.to.valueLeft(); left > 0 && left <= s.ahead(end) {
+		// A value whose end is missing still has one.
+		s.next += uint32(left)
+		s.to.miss(left - 1)
+		s.to.receive([]byte("\n"), s.next)
+	}
+	if missing := s.ahead(end); missing > 0 {
 		s.next += uint32(missing)
 		s.to.miss(missing)
 	}
