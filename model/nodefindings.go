@@ -24,6 +24,9 @@ func findBlind(s *Snapshot, n *Node) *Finding {
 		f.Text = fmt.Sprintf("%s is the hot node, but its keys cannot be seen: %s.", n.Label, n.Blind)
 	}
 	capture := Advice{Text: "Capture its packets, on its own host: --sources capture.", Cost: "Root, or CAP_NET_RAW. It cannot see into TLS."}
+	if s.Input != nil && s.Input.Source == Capture {
+		capture.Text, capture.Cost = "Capture on its own host, with the --interface that its clients use.", "It cannot see into TLS or unix sockets."
+	}
 	if n.Role == Proxy {
 		f.Advice = []Advice{capture,
 			{Text: "Name the servers behind it: --backends, or --proxy-stats for twemproxy.", Cost: "They see only the proxy's address."},

@@ -4,6 +4,7 @@ go 1.26.8
 
 require (
 	github.com/go-kratos/aegis v0.2.0
+	github.com/gopacket/gopacket v1.8.0
 	github.com/keyheat/keyheat v0.0.0
 	github.com/redis/go-redis/v9 v9.24.0
 )
@@ -31,9 +32,10 @@ require (
 	github.com/twmb/murmur3 v1.1.6 // indirect
 	github.com/xo/terminfo v1.0.0 // indirect
 	go.uber.org/atomic v1.12.0 // indirect
+	golang.org/x/net v0.65.0 // indirect
 	golang.org/x/sync v0.25.0 // indirect
-	golang.org/x/sys v0.50.0 // indirect
-	golang.org/x/term v0.48.0 // indirect
+	golang.org/x/sys v0.51.0 // indirect
+	golang.org/x/term v0.49.0 // indirect
 )
 
 replace github.com/keyheat/keyheat => ../..

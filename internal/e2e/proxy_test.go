@@ -50,14 +50,16 @@ func (p *proxied) client() *redis.Client {
 
 // keyOn makes a key that the proxy puts on that server.
 func (p *proxied) keyOn(server int) string {
-	for rdb, number := p.client(), 100; ; number++ {
-		key := fmt.Sprint("key:", server, number)
+	for rdb, number := p.client(), 100; number < 1000; number++ {
+		key := fmt.Sprintf("key:%d%d", server, number)
 		if err := rdb.Set(p.t.Context(), key, "value", time.Hour).Err(); err != nil {
 			p.t.Fatal(err)
 		} else if p.servers[server].Do("EXISTS %s", key) == "1" {
 			return key
 		}
 	}
+	p.t.Fatal("the proxy gives that server no key")
+	return ""
 }
 
 func TestKnownLoadThroughTwemproxyIsCapturedExactly(t *testing.T) {

@@ -1,0 +1,57 @@
+package bench
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+)
+
+// cpuOf is the seconds of CPU that a running process has had. It needs Linux.
+func cpuOf(b *testing.B, process *os.Process) float64 {
+	const user, system, ticksPerSecond = 11, 12, 100
+	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", process.Pid))
+	if err != nil {
+		b.Fatal(err)
+	}
+	fields := strings.Fields(string(text[strings.LastIndexByte(string(text), ')')+1:]))
+	inUser, _ := strconv.ParseFloat(fields[user], 64)
+	inSystem, _ := strconv.ParseFloat(fields[system], 64)
+	return (inUser + inSystem) / ticksPerSecond
+}
+
+var peakLine = regexp.MustCompile(`VmHWM:\s*(\d+)`)
+
+// peakOf is the most memory that a process has held, in MB, or 0 once it has ended.
+// The figure that wait gives would be no less than the size of the benchmark that started it.
+func peakOf(process *os.Process) (megabytes float64) {
+	text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", process.Pid))
+	if found := peakLine.FindSubmatch(text); found != nil {
+		megabytes, _ = strconv.ParseFloat(string(found[1]), 64)
+	}
+	return megabytes * 1024 / million
+}
+
+// runForPeak runs a command to its end.
+func runForPeak(b *testing.B, cmd *exec.Cmd) (megabytes float64) {
+	if err := cmd.Start(); err != nil {
+		b.Fatal(err)
+	}
+	ended := make(chan error)
+	go func() { ended <- cmd.Wait() }()
+	for {
+		select {
+		case err := <-ended:
+			if err != nil {
+				b.Fatal(err)
+			}
+			return megabytes
+		case <-time.After(20 * time.Millisecond):
+			megabytes = max(megabytes, peakOf(cmd.Process))
+		}
+	}
+}
