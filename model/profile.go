@@ -130,18 +130,18 @@ func (p *profile) meet(connection uint64) {
 	p.connections.InsertHash(connection)
 }
 
-func (p *profile) count(access *Access, caller uint64, weight float64, seed maphash.Seed) {
-	p.callers.count(caller, weight, func() string { return string(access.Caller) })
+func (p *profile) count(access *Access, callerID uint64, caller string, weight float64, seed maphash.Seed) {
+	p.callers.count(callerID, caller, weight)
 	if access.Pipelined {
 		p.pipelined[0] += weight
 	}
 	if access.Typed {
 		p.typed[0] += weight
 	} else if p.typed.total() > 0 && !isProbe(access.Command) {
-		p.outsiders.count(caller, weight, func() string { return string(access.Caller) })
+		p.outsiders.count(callerID, caller, weight)
 	}
 	if access.Script != "" {
-		p.scripts.count(maphash.String(seed, access.Script), weight, func() string { return access.Script })
+		p.scripts.count(maphash.String(seed, access.Script), access.Script, weight)
 	}
 }
 

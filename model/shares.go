@@ -14,6 +14,8 @@ const (
 // that it forgets.
 type shares struct {
 	current, previous *topk.Summary[string]
+	// latest is in current. A run of commands has one caller.
+	latest *topk.Entry[string]
 	weights
 	parts []Part
 }
@@ -24,18 +26,22 @@ type weights [2]float64
 func (w *weights) total() float64 { return w[0] + w[1] }
 func (w *weights) age()           { *w = weights{0, w[0]} }
 
-func (s *shares) count(id uint64, weight float64, name func() string) {
+func (s *shares) count(id uint64, name string, weight float64) {
+	if s.weights[0] += weight; s.latest != nil && s.latest.ID == id {
+		s.latest.Weight += weight
+		return
+	}
 	if s.current == nil {
 		s.current = topk.New[string](namesKept)
 	}
-	s.weights[0] += weight
-	if entry, fresh := s.current.Add(id, weight); fresh {
-		entry.Value = name()
+	var fresh bool
+	if s.latest, fresh = s.current.Add(id, weight); fresh {
+		s.latest.Value = name
 	}
 }
 
 func (s *shares) age() {
-	s.previous, s.current = s.current, nil
+	s.previous, s.current, s.latest = s.current, nil, nil
 	s.weights.age()
 }
 

@@ -87,12 +87,12 @@ func (t *tally) add(batch *Batch, seed maphash.Seed, followed profiles) {
 
 	var (
 		caller   *topk.Entry[groupCount]
-		callerID uint64
+		clientID uint64
 	)
 	for i, run := 0, -1; i < len(batch.Accesses); i++ {
 		access := &batch.Accesses[i]
 		if access.Run != run {
-			run, caller, callerID = access.Run, t.groups.caller(access.Caller), maphash.Bytes(seed, access.Caller)
+			run, caller, clientID = access.Run, t.groups.caller(access.Caller), maphash.Bytes(seed, access.Client)
 			t.total.runs++
 		}
 		if caller.Weight += weight; access.Write {
@@ -112,12 +112,12 @@ func (t *tally) add(batch *Batch, seed maphash.Seed, followed profiles) {
 		if key.run != access.Run {
 			key.run, key.caller = access.Run, caller.Value.name
 			if key.runs++; key.followed != nil {
-				key.followed.meet(maphash.Bytes(seed, access.Client))
+				key.followed.meet(clientID)
 			}
 		}
 		key.count(access, weight, batchWeight)
 		if key.followed != nil {
-			key.followed.count(access, callerID, weight, seed)
+			key.followed.count(access, caller.ID, caller.Value.name, weight, seed)
 		}
 	}
 }

@@ -95,8 +95,8 @@ func (t *tally) addCounts(counts *Counts, part float64, seed maphash.Seed, follo
 			key.commands.add(c.Command, float32(served))
 		}
 		if p := followed[id]; p != nil {
-			p.apps.count(maphash.String(seed, counts.App), demand, func() string { return counts.App })
-			p.senders.count(maphash.String(seed, counts.Sender), demand, func() string { return counts.Sender })
+			p.apps.count(maphash.String(seed, counts.App), counts.App, demand)
+			p.senders.count(maphash.String(seed, counts.Sender), counts.Sender, demand)
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"net/netip"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -51,9 +52,14 @@ func writeFile(b *testing.B, write func(io.Writer)) (path string) {
 	return file.Name()
 }
 
+func cpuTaken(cmd *exec.Cmd) float64 {
+	return (cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()).Seconds()
+}
+
 // readOnOneCore reports the whole program's speed by its CPU time, and checks that it counted every command.
-func readOnOneCore(b *testing.B, flag, path string, commands int) {
-	var rates, peaks []float64
+// The peer's command line ends where the file's name goes.
+func readOnOneCore(b *testing.B, flag, path string, commands int, peer ...string) {
+	var rates, peaks, ratios []float64
 	for range min(*runs, 5) {
 		cmd := testtool.Command(b, "report", "--json", flag, path)
 		cmd.Env = append(cmd.Env, "GOMAXPROCS=1")
@@ -64,9 +70,15 @@ func readOnOneCore(b *testing.B, flag, path string, commands int) {
 		if err := json.Unmarshal(out.Bytes(), &s); err != nil || s.Input.Commands != int64(commands) {
 			b.Fatalf("%v: %+v", err, s.Input)
 		}
-		rates = append(rates, float64(commands)/(cmd.ProcessState.UserTime()+cmd.ProcessState.SystemTime()).Seconds()/million)
+		rates = append(rates, float64(commands)/cpuTaken(cmd)/million)
+		other := testserver.Program(b, peer[0], append(peer[1:], path)...)
+		if err := other.Run(); err != nil {
+			b.Fatal(err)
+		}
+		ratios = append(ratios, cpuTaken(other)/cpuTaken(cmd))
 	}
 	report(b, median(rates), "M-commands/s")
+	report(b, median(ratios), "times-"+peer[0]+"'s-rate")
 	report(b, median(peaks), "peak-MB")
 }
 
@@ -96,7 +108,7 @@ func BenchmarkPcap(b *testing.B) {
 					conn, at := &conns[rand.IntN(len(conns))], testinput.Start.Add(time.Duration(sent)*commandEvery)
 					file.Write(conn.Send(at, true, requests), conn.Send(at.Add(10*commandEvery), false, replies))
 				}
-			}), size.commands)
+			}), size.commands, "tcpdump", "-nr")
 		})
 	}
 }
@@ -110,7 +122,7 @@ func BenchmarkMonitorText(b *testing.B) {
 			micros, client := testinput.Start.Add(time.Duration(line)*commandEvery).UnixMicro(), line/25%50
 			fmt.Fprintf(to, "%d.%06d [0 10.0.1.%d:%d] \"%s\"\n", micros/1e6, micros%1e6, client, 40000+client, strings.Join(fileCommand(z), `" "`))
 		}
-	}), lines)
+	}), lines, "awk", `{ n[$5]++ } END { for (key in n) print n[key], key }`)
 }
 
 // BenchmarkLiveCapture counts all the unpipelined commands that redis-benchmark can send from 50 connections.

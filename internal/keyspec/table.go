@@ -82,6 +82,19 @@ func toUpper(buffer *[maxName]byte, name []byte) []byte {
 	return upper
 }
 
+// Is is quicker than a lookup, for a stream that mostly repeats its last command.
+func (c *Command) Is(name []byte) bool {
+	if c == nil || len(name) != len(c.Name) {
+		return false
+	}
+	for i, b := range name {
+		if letter := c.Name[i]; letter < 'A' || letter > 'Z' || b&^('a'-'A') != letter {
+			return false
+		}
+	}
+	return true
+}
+
 // Offline is Lookup with no server to ask.
 func Offline(name []byte) (c *Command, known bool) {
 	var buffer [maxName]byte

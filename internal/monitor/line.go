@@ -4,7 +4,6 @@ package monitor
 import (
 	"bytes"
 	"encoding/hex"
-	"strconv"
 
 	"github.com/keyheat/keyheat/model"
 )
@@ -26,18 +25,19 @@ type Line struct {
 
 // Parse reports whether text is a line of the feed. It may be cut short.
 func (l *Line) Parse(text []byte) bool {
-	stamp, rest, _ := bytes.Cut(text, []byte(" ["))
-	db, rest, _ := bytes.Cut(rest, []byte(" "))
+	seconds, rest, hasSeconds := cutNumber(text, ".")
+	micros, rest, hasMicros := cutNumber(rest, " [")
+	db, rest, hasDB := cutNumber(rest, " ")
 	// An IPv6 address has brackets of its own, and a socket's path may have spaces.
-	client, rest, found := bytes.Cut(rest, []byte(`] "`))
-	seconds, fraction, _ := bytes.Cut(stamp, []byte("."))
-	whole, err1 := strconv.ParseInt(string(seconds), 10, 64)
-	micros, err2 := strconv.ParseInt(string(fraction), 10, 64)
-	number, err3 := strconv.Atoi(string(db))
-	if !found || err1 != nil || err2 != nil || err3 != nil {
+	end := bytes.IndexByte(rest, ']')
+	if end >= 0 && !bytes.HasPrefix(rest[end:], []byte(`] "`)) {
+		end = bytes.Index(rest, []byte(`] "`))
+	}
+	if !hasSeconds || !hasMicros || !hasDB || end < 0 {
 		return false
 	}
-	*l = Line{Micros: whole*1e6 + micros, DB: number, Client: client, Args: l.Args[:0]}
+	l.Micros, l.DB, l.Client, rest = seconds*1e6+micros, int(db), rest[:end], rest[end+len(`] "`):]
+	l.Args, l.Plain, l.Escaped = l.Args[:0], 0, 0
 	for len(rest) > 0 {
 		end := l.scanArgument(rest)
 		// Of an argument that was cut, keep only what is too long to be exact anyway.
@@ -49,23 +49,31 @@ func (l *Line) Parse(text []byte) bool {
 	return len(l.Args) > 0
 }
 
+// cutNumber reports whether text begins with a number and then that ending.
+func cutNumber(text []byte, ending string) (number int64, rest []byte, found bool) {
+	const mostDigits = 12
+	at := 0
+	for ; at < len(text) && text[at]-'0' <= 9; at++ {
+		number = 10*number + int64(text[at]-'0')
+	}
+	if rest = text[at:]; at == 0 || at > mostDigits || len(rest) < len(ending) || rest[0] != ending[0] || rest[len(ending)-1] != ending[len(ending)-1] {
+		return 0, nil, false
+	}
+	return number, rest[len(ending):], true
+}
+
 // scanArgument returns the position of the closing quote, or else the text's length.
 func (l *Line) scanArgument(text []byte) int {
-	for at := 0; at < len(text); at++ {
-		switch text[at] {
-		case '"':
-			return at
-		case '\\':
-			l.Escaped++
-			at++
-			if at < len(text) && text[at] == 'x' {
-				at += 2
-			}
-		default:
-			l.Plain++
+	at, plain := 0, 0
+	for ; at < len(text) && text[at] != '"'; at++ {
+		if text[at] != '\\' {
+			plain++
+		} else if l.Escaped, at = l.Escaped+1, at+1; at < len(text) && text[at] == 'x' {
+			at += 2
 		}
 	}
-	return len(text)
+	l.Plain += plain
+	return min(at, len(text))
 }
 
 // AppendUnescaped appends the bytes that an argument stands for.

@@ -17,7 +17,7 @@ const (
 	usualText = 4 << 10
 )
 
-// Request is valid until the next call of Parse.
+// Request is valid until the next call of Parse, and while the data of the last is.
 type Request struct {
 	Command *keyspec.Command
 	Known   bool
@@ -90,7 +90,10 @@ func (p *Requests) Parse(data []byte) (used int, whole bool) {
 			}
 			p.state, p.Skipped = betweenRequests, p.Skipped+n
 		case betweenRequests:
-			if p.reset(); rest[0] == '*' {
+			p.reset()
+			if n = p.readWhole(rest); n > 0 {
+				whole = true
+			} else if rest[0] == '*' {
 				n, p.state = 1, inCount
 			}
 		case inCount:
@@ -160,7 +163,7 @@ func (p *Requests) readArgument(data []byte) (used int, whole bool) {
 		return used, false
 	}
 	if len(p.Args) == 1 {
-		p.Command, p.Known = keyspec.Offline(p.Args[0])
+		p.identify(p.Args[0])
 	}
 	if p.argsLeft--; p.argsLeft > 0 {
 		p.state = beforeLength
@@ -168,6 +171,12 @@ func (p *Requests) readArgument(data []byte) (used int, whole bool) {
 	}
 	p.finish()
 	return used, true
+}
+
+func (p *Requests) identify(name []byte) {
+	if !p.Known || !p.Command.Is(name) {
+		p.Command, p.Known = keyspec.Offline(name)
+	}
 }
 
 func (p *Requests) finish() {
@@ -190,7 +199,7 @@ func (p *Requests) readLine(data []byte) (int, progress) {
 		p.state = betweenRequests
 		return len(line) + 1, unfinished
 	}
-	if p.Command, p.Known = keyspec.Offline(p.Args[0]); !p.Known || isHTTP(p.Args[len(p.Args)-1]) {
+	if p.identify(p.Args[0]); !p.Known || isHTTP(p.Args[len(p.Args)-1]) {
 		return len(line) + 1, broken
 	}
 	p.finish()

@@ -48,7 +48,6 @@ type calls struct {
 	uses        []use
 	names       []byte
 	first, next int
-	keys        []keyspec.Key
 }
 
 func (q *calls) end() int { return len(q.queue) }
@@ -68,11 +67,17 @@ type script struct {
 	typed bool
 }
 
-func (c *connection) expect(r *resp.Request, next call) {
+// expect queues a request, and returns its call for the connection to fill in.
+func (c *connection) expect(r *resp.Request) *call {
 	q := &c.calls
 	if len(q.queue)-q.first >= maxWaiting || len(q.names) >= maxWaitingBytes {
 		c.goAdrift()
 	}
+	if q.queue == nil {
+		*q = c.flows.spare.take()
+	}
+	q.queue = append(q.queue, call{})
+	next := &q.queue[len(q.queue)-1]
 	next.command, next.requestBytes, next.wholeValue, next.from = r.Command, r.Bytes, r.Command.ReturnsWholeValue(r.Args), len(q.uses)
 	if r.Command.RunsScript() && len(r.Args) > 1 && r.Args[1] != nil {
 		if string(r.Args[1]) != c.script.name {
@@ -82,12 +87,11 @@ func (c *connection) expect(r *resp.Request, next call) {
 		next.script = c.script
 	}
 	// A key has the request's bytes up to the next key. The first has those before it too.
-	q.keys = r.Command.AppendKeys(q.keys[:0], r.Args)
-	given := 0
-	for i, key := range q.keys {
+	keys, given := c.flows.keysOf(r), 0
+	for i, key := range keys {
 		name, until := r.Args[key.Index], r.Bytes
-		if i+1 < len(q.keys) {
-			until = max(r.Starts[q.keys[i+1].Index], given)
+		if i+1 < len(keys) {
+			until = max(r.Starts[keys[i+1].Index], given)
 		}
 		if name != nil && (!next.script.typed || i == 0) {
 			q.names = append(q.names, name...)
@@ -95,9 +99,7 @@ func (c *connection) expect(r *resp.Request, next call) {
 		}
 	}
 	next.to = len(q.uses)
-	if q.queue = append(q.queue, next); next.silent {
-		c.passSilent()
-	}
+	return next
 }
 
 // awaited is nil if a reply now could only be to a request that was not seen.
@@ -168,7 +170,7 @@ func (c *connection) settle(until int) {
 		c.count(&q.queue[q.first])
 	}
 	q.next = until
-	q.compact()
+	q.compact(&c.flows.spare)
 }
 
 func (c *connection) count(call *call) {
@@ -179,23 +181,38 @@ func (c *connection) count(call *call) {
 	for i, u := range q.uses[call.from:call.to] {
 		share := shared / (call.to - call.from - i)
 		shared -= share
-		op.Accesses = append(op.Accesses, model.Access{
-			Key: q.names[u.from:u.to], DB: call.db, RequestBytes: u.requestBytes, Write: u.write,
-			Script: call.script.name, Typed: call.script.typed, InScript: inScript, Pipelined: call.pipelined, WholeValue: call.wholeValue,
-			Reply: model.Reply{Bytes: u.replyBytes + share, Latency: call.latency, Missed: cmp.Or(u.missed, call.missed), Failed: call.failed},
-		})
+		a := op.AddAccess()
+		a.Key, a.DB, a.RequestBytes, a.Write = q.names[u.from:u.to], call.db, u.requestBytes, u.write
+		a.Script, a.Typed, a.InScript, a.Pipelined, a.WholeValue = call.script.name, call.script.typed, inScript, call.pipelined, call.wholeValue
+		a.Reply.Bytes, a.Reply.Latency, a.Reply.Missed, a.Reply.Failed = u.replyBytes+share, call.latency, cmp.Or(u.missed, call.missed), call.failed
 	}
 	c.flows.ledger.Count(op)
 }
 
-// compact drops the calls that were counted, once they are most of the queue. An idle connection keeps little memory.
-func (q *calls) compact() {
-	const usual, worthMoving = 64, 256
+// spareCalls holds empty queues, so that an idle connection needs none.
+type spareCalls []calls
+
+func (s *spareCalls) take() (q calls) {
+	if last := len(*s) - 1; last >= 0 {
+		q, *s = (*s)[last], (*s)[:last]
+	}
+	return q
+}
+
+func (s *spareCalls) put(q *calls) {
+	const most, usualCalls, usualNameBytes = 128, 256, 16 << 10
+	if len(*s) < most && q.queue != nil && max(cap(q.queue), cap(q.uses)) <= usualCalls && cap(q.names) <= usualNameBytes {
+		*s = append(*s, calls{queue: q.queue[:0], uses: q.uses[:0], names: q.names[:0]})
+	}
+	*q = calls{}
+}
+
+// compact drops the calls that were counted, once they are most of the queue.
+func (q *calls) compact(spare *spareCalls) {
+	const worthMoving = 256
 	switch {
-	case q.first == len(q.queue) && (cap(q.uses) > usual || cap(q.queue) > usual || cap(q.names) > usual*usual):
-		*q = calls{}
 	case q.first == len(q.queue):
-		q.queue, q.uses, q.names, q.first, q.next = q.queue[:0], q.uses[:0], q.names[:0], 0, 0
+		spare.put(q)
 	case q.first > len(q.queue)/2 && q.first > worthMoving:
 		uses, names := q.queue[q.first].from, len(q.names)
 		if uses < len(q.uses) {

@@ -143,11 +143,15 @@ func (c *connection) request(r *resp.Request, end uint32, pipelined bool) {
 	case c.ignored:
 		c.calls = calls{}
 	case c.backend != "":
-		for _, key := range r.Command.AppendKeys(c.calls.keys[:0], r.Args) {
+		for _, key := range c.flows.keysOf(r) {
 			c.flows.Places.Saw(r.Args[key.Index], c.backend)
 		}
 	default:
-		c.expect(r, call{sent: c.flows.now, end: end, db: c.db, formerDB: formerDB, pipelined: pipelined, silent: !answered})
+		next := c.expect(r)
+		next.sent, next.end, next.db, next.formerDB, next.pipelined = c.flows.now, end, c.db, formerDB, pipelined
+		if next.silent = !answered; next.silent {
+			c.passSilent()
+		}
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/keyheat/keyheat/internal/keyspec"
 	"github.com/keyheat/keyheat/internal/resp"
 	"github.com/keyheat/keyheat/model"
 	"github.com/keyheat/keyheat/sources/passive"
@@ -58,14 +59,22 @@ type flows struct {
 	// now is the latest packet's time, in Unix nanoseconds.
 	now, swept int64
 	heldBytes  int
-	// op is reused from command to command.
-	op passive.Op
+	// These are reused from command to command.
+	op    passive.Op
+	keys  []keyspec.Key
+	spare spareCalls
 
 	packets, tcpPackets, encrypted, turnedAway int64
 }
 
 func newFlows(options Options, ledger *passive.Ledger) *flows {
 	return &flows{Options: options, ledger: ledger, connections: map[ends]*connection{}, found: map[netip.AddrPort]bool{}}
+}
+
+// keysOf is valid until the next call.
+func (f *flows) keysOf(r *resp.Request) []keyspec.Key {
+	f.keys = r.Command.AppendKeys(f.keys[:0], r.Args)
+	return f.keys
 }
 
 func (f *flows) add(s *segment, at int64) {

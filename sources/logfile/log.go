@@ -50,6 +50,8 @@ type Log struct {
 	monitor monitorParser
 	access  accessParser
 	nodes   map[string]*passive.Node
+	// unnamed is nodes[""], which most logs need for every line.
+	unnamed *passive.Node
 
 	lines, matched, unmatched int64
 	// example is a line that did not match, and why.
@@ -118,7 +120,9 @@ func (l *Log) Read(ctx context.Context) (err error) {
 }
 
 func (l *Log) scan(from io.Reader) error {
-	lines := monitor.Reader{Reader: bufio.NewReaderSize(transform.NewReader(from, unicode.BOMOverride(transform.Nop)), 64<<10)}
+	// The decoder would read only 4 kB at a time.
+	decoded := transform.NewReader(bufio.NewReaderSize(from, 64<<10), unicode.BOMOverride(transform.Nop))
+	lines := monitor.Reader{Reader: bufio.NewReaderSize(decoded, 16<<10)}
 	for {
 		text, cut, err := lines.Line()
 		if len(text) > 0 || err == nil {
@@ -208,11 +212,17 @@ func (l *Log) mismatch() error {
 
 func (l *Log) node(named string) *passive.Node {
 	const most = 1024
+	if named == "" && l.unnamed != nil {
+		return l.unnamed
+	}
 	n := l.nodes[named]
 	if n == nil {
 		if n = l.ledger.Node(l.Node(named)); len(l.nodes) < most {
 			l.nodes[named] = n
 		}
+	}
+	if named == "" {
+		l.unnamed = n
 	}
 	return n
 }

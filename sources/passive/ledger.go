@@ -52,6 +52,12 @@ type Op struct {
 	Accesses []model.Access
 }
 
+// AddAccess returns an empty one to fill in. Copying a whole one in would take much longer.
+func (op *Op) AddAccess() *model.Access {
+	op.Accesses = append(op.Accesses, model.Access{})
+	return &op.Accesses[len(op.Accesses)-1]
+}
+
 // Ledger is safe for concurrent use.
 type Ledger struct {
 	options Options
@@ -114,17 +120,20 @@ func (l *Ledger) Count(op *Op) {
 	if !bytes.Equal(op.Client, l.client) || !bytes.Equal(op.Caller, l.caller) {
 		l.client, l.caller, l.run = l.keep(op.Client), l.keep(op.Caller), l.run+1
 	}
-	for _, access := range distinct(op.Accesses) {
+	accesses := distinct(op.Accesses)
+	for i := range accesses {
+		access := &accesses[i]
 		if l.options.DB >= 0 && access.DB != l.options.DB {
 			continue
 		}
 		to := op.Node
 		if to.isProxy {
-			to = l.behind(op, &access)
+			to = l.behind(op, access)
 		}
-		access.Key, access.Command, access.Client, access.Caller, access.Run = l.keep(access.Key), op.Command, l.client, l.caller, l.run
-		to.countLookup(&access, l.weight)
-		to.batch.Accesses = append(to.batch.Accesses, access)
+		to.countLookup(access, l.weight)
+		to.batch.Accesses = append(to.batch.Accesses, *access)
+		kept := &to.batch.Accesses[len(to.batch.Accesses)-1]
+		kept.Key, kept.Command, kept.Client, kept.Caller, kept.Run = l.keep(access.Key), op.Command, l.client, l.caller, l.run
 		l.batched++
 	}
 	if l.batched >= batchSize || len(l.names) >= batchNameBytes {

@@ -1,0 +1,45 @@
+package resp
+
+// readWhole takes a request that lies whole in data, as nearly all do, without copying it.
+// It returns 0 for anything unusual, which is then read piece by piece.
+func (p *Requests) readWhole(data []byte) (used int) {
+	count, at := header(data, 0, '*')
+	if count <= 0 || count > MaxArgs {
+		return 0
+	}
+	args, starts := p.Args[:0], p.Starts[:0]
+	for index := range count {
+		length, from := header(data, at, '$')
+		if length < 0 || from+length+len("\r\n") > len(data) {
+			return 0
+		}
+		arg := data[from : from+length]
+		switch {
+		case index == 0:
+			p.identify(arg)
+		case length > maxWord && !p.Command.MayBeKey(index):
+			arg = nil
+		case length > maxKey:
+			return 0
+		}
+		args, starts, at = append(args, arg), append(starts, at), from+length+len("\r\n")
+	}
+	p.Args, p.Starts = args, starts
+	p.finish()
+	return at
+}
+
+// header returns the number on the line at that place, or else -1, and where the next line begins.
+func header(data []byte, at int, kind byte) (number, next int) {
+	const longest = len("$123456")
+	if at >= len(data) || data[at] != kind {
+		return -1, 0
+	}
+	for next = at + 1; next < len(data) && next-at < longest && data[next]-'0' <= 9; next++ {
+		number = 10*number + int(data[next]-'0')
+	}
+	if next == at+1 || next+1 >= len(data) || data[next] != '\r' || data[next+1] != '\n' {
+		return -1, 0
+	}
+	return number, next + len("\r\n")
+}
