@@ -38,6 +38,8 @@ type keyDetail struct {
 	// Only the tap knows these. They never reached the server, but are among ops.
 	local, shed float64
 	replies     replies
+	// bulk adds to its ops where keys are ranked, so that a large one keeps its place however rare it is.
+	bulk float64
 	// Only HOTKEYS knows this, in seconds.
 	cpu float64
 	// caller is one of those that were seen.
@@ -89,6 +91,7 @@ func (c *keyCount) add(other *keyCount, scale float64) {
 	c.local += scale * other.local
 	c.shed += scale * other.shed
 	c.cpu += scale * other.cpu
+	c.bulk += scale * other.bulk
 	c.caller = cmp.Or(c.caller, other.caller)
 	c.squares += scale * scale * other.squares
 	c.products += scale * scale * other.products

@@ -79,7 +79,8 @@ func (c *counted) over(others []candidate, finish func(row, own, other *candidat
 		}
 	}
 	slices.SortStableFunc(all, func(a, b candidate) int { return cmp.Compare(b.Demand(), a.Demand()) })
-	return all[:min(len(all), c.most)]
+	leading := min(len(all), c.most)
+	return append(all[:leading], slices.DeleteFunc(all[leading:], func(row candidate) bool { return !row.notable })...)
 }
 
 // takeDetailFrom adds what a sample knows and a count may not.

@@ -173,8 +173,9 @@ func (t *groupTally) caller(name []byte) *topk.Entry[groupCount] { return t.entr
 
 // addKey counts a key that stands for so many like it.
 func (t *groupTally) addKey(key *topk.Entry[tallied], standsFor float64) {
+	ops := key.Weight - key.Value.bulk
 	add := func(entry *topk.Entry[groupCount]) *groupCount {
-		entry.Weight += standsFor * key.Weight
+		entry.Weight += standsFor * ops
 		entry.Value.writes += standsFor * key.Value.writes
 		return &entry.Value
 	}
@@ -185,8 +186,8 @@ func (t *groupTally) addKey(key *topk.Entry[tallied], standsFor float64) {
 	}
 	var number [8]byte
 	g, tag := add(t.entry(bySlot, strconv.AppendInt(number[:0], int64(slot.Of(name)), 10))), slot.Tag(name)
-	if key.Weight > g.largest {
-		g.largest, g.tag = key.Weight, tag[:min(len(tag), usualKeyBytes)]
+	if ops > g.largest {
+		g.largest, g.tag = ops, tag[:min(len(tag), usualKeyBytes)]
 	}
 	if tag != "" {
 		t.countKey(bySlot, g.name, key.ID)

@@ -90,7 +90,7 @@ func (t Thresholds) describe(k hotKey, kind Kind) string {
 
 func (k hotKey) mix() string {
 	switch {
-	case k.WriteFraction.Known():
+	case k.WriteFraction.Known(), k.Source == Log:
 		return describeMix(k.WriteFraction)
 	case k.leansToWrites:
 		return "probably mostly writes"

@@ -44,8 +44,8 @@ func (m *merger) merge(parts span) ([]*keyCount, sampleTotal) {
 	}
 	// Ties go by id, so that equal keys keep their places from frame to frame.
 	slices.SortFunc(m.ranked, func(a, b *keyCount) int {
-		if a.ops != b.ops {
-			return cmp.Compare(b.ops, a.ops)
+		if first, second := a.ops+a.bulk, b.ops+b.bulk; first != second {
+			return cmp.Compare(second, first)
 		}
 		return cmp.Compare(a.id, b.id)
 	})

@@ -79,6 +79,7 @@ func (m *Model) AddOverheard(addr string, batch *Batch) {
 	m.update(addr, func(n *node) {
 		if n.overheard.tally == nil {
 			n.overheard.tally = newGroupingTally(m.grouper)
+			n.overheard.tally.weighs = true
 		}
 		// A short file is read before any snapshot could choose the keys whose callers to follow.
 		for i := 0; i < len(batch.Accesses) && len(n.profiles) < maxProfiles; i++ {
@@ -167,6 +168,7 @@ func (m *Model) withOverheard(others []candidate, n *node, view *Node, now time.
 			// A log need not say what was done to a key.
 			c.setWrites(Unknown())
 		}
+		c.notable = c.notable || own.count.bulk*bulkBytes >= counted.usage.Seconds*m.config.Thresholds.Bandwidth/2
 		if c.Source == counted.source {
 			c.Count, c.sampled = Figure(own.count.ops), min(ratio(counted.usage.Counted, counted.usage.Ops), 1)
 			c.OpsHigh += c.Ops * ratio(counted.usage.Lost, counted.usage.Ops).Or(0)

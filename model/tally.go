@@ -16,6 +16,8 @@ const (
 	tallyCapacity = 1024
 	// usualKeyBytes is the largest name whose buffer is kept for the next key.
 	usualKeyBytes = 256
+	// bulkBytes of a command's traffic rank as one more command.
+	bulkBytes = 4096
 )
 
 // tally counts a node's batches until the next reading seals them into a slice.
@@ -24,6 +26,8 @@ type tally struct {
 	total    sampleTotal
 	distinct *hyperloglog.Sketch
 	groups   *groupTally // nil for the tap, which lists only leading keys
+	// weighs is set if it sees every command, and so can rank by bytes too.
+	weighs bool
 }
 
 type tallied struct {
@@ -99,7 +103,11 @@ func (t *tally) add(batch *Batch, seed maphash.Seed, followed profiles) {
 			caller.Value.writes += weight
 		}
 		id := keyID(seed, access.Key, access.DB)
-		entry, fresh := t.keys.Add(id, weight)
+		bulk := 0.0
+		if t.weighs {
+			bulk = weight * float64((access.RequestBytes+access.Reply.Bytes)/bulkBytes)
+		}
+		entry, fresh := t.keys.Add(id, weight+bulk)
 		key := &entry.Value
 		if fresh {
 			begin(key, access.Key, access.DB)
@@ -115,6 +123,7 @@ func (t *tally) add(batch *Batch, seed maphash.Seed, followed profiles) {
 				key.followed.meet(clientID)
 			}
 		}
+		key.bulk += bulk
 		key.count(access, weight, batchWeight)
 		if key.followed != nil {
 			key.followed.count(access, caller.ID, caller.Value.name, weight, seed)
@@ -183,8 +192,8 @@ func (t *tally) seal(reading Reading, keep allowance) *slice {
 	entries := slices.SortedFunc(t.keys.All(), func(a, b *topk.Entry[tallied]) int { return cmp.Compare(b.Weight, a.Weight) })
 	room := s.makeRoom(keep, len(entries))
 	for _, e := range entries {
-		if room.take(e.ID, len(e.Value.name), e.Weight+e.Error) {
-			s.keys = append(s.keys, keyCount{e.ID, string(e.Value.name), e.Weight, e.Error, e.Value.keyDetail})
+		if ops := e.Weight - e.Value.bulk; room.take(e.ID, len(e.Value.name), ops+e.Error) {
+			s.keys = append(s.keys, keyCount{e.ID, string(e.Value.name), ops, e.Error, e.Value.keyDetail})
 		}
 	}
 	if t.groups != nil {

@@ -91,9 +91,15 @@ func (w *proxyWatcher) poll(ctx context.Context) (answers bool) {
 
 // readStats gives the load of each back end that keyheat cannot ask, and that of the proxy unless an input does.
 func (w *proxyWatcher) readStats(ctx context.Context, proxy *model.Reading) {
+	// twemproxy gives its counts as of the request before, once its main thread has had a turn.
+	const turnTakes = 20 * time.Millisecond
 	behind, before, seconds := w.target.Behind, w.before, time.Since(w.read).Seconds()
+	w.read = time.Now()
 	servers, err := twemproxy.Read(ctx, behind.Stats, behind.Pool)
-	if w.before, w.read = servers, time.Now(); err != nil {
+	if err == nil && sleepUntil(ctx, time.Now().Add(turnTakes)) {
+		servers, err = twemproxy.Read(ctx, behind.Stats, behind.Pool)
+	}
+	if w.before = servers; err != nil {
 		proxy.Limits = append(proxy.Limits, model.Limit{Lost: escape.Text(behind.Stats + " " + err.Error()), Mend: "check --proxy-stats"})
 	}
 	total := model.IndirectUsage()

@@ -57,7 +57,7 @@ func cpuTaken(cmd *exec.Cmd) float64 {
 }
 
 // readOnOneCore reports the whole program's speed by its CPU time, and checks that it counted every command.
-// The peer's command line ends where the file's name goes.
+// The peer, if there is one, is a command line that ends where the file's name goes.
 func readOnOneCore(b *testing.B, flag, path string, commands int, peer ...string) {
 	var rates, peaks, ratios []float64
 	for range min(*runs, 5) {
@@ -71,14 +71,18 @@ func readOnOneCore(b *testing.B, flag, path string, commands int, peer ...string
 			b.Fatalf("%v: %+v", err, s.Input)
 		}
 		rates = append(rates, float64(commands)/cpuTaken(cmd)/million)
+		if len(peer) == 0 {
+			continue
+		}
 		other := testserver.Program(b, peer[0], append(peer[1:], path)...)
 		if err := other.Run(); err != nil {
 			b.Fatal(err)
 		}
 		ratios = append(ratios, cpuTaken(other)/cpuTaken(cmd))
 	}
-	report(b, median(rates), "M-commands/s")
-	report(b, median(ratios), "times-"+peer[0]+"'s-rate")
+	if report(b, median(rates), "M-commands/s"); len(peer) > 0 {
+		report(b, median(ratios), "times-"+peer[0]+"'s-rate")
+	}
 	report(b, median(peaks), "peak-MB")
 }
 
@@ -86,7 +90,10 @@ func readOnOneCore(b *testing.B, flag, path string, commands int, peer ...string
 func BenchmarkPcap(b *testing.B) {
 	const pipeline = 25
 	z := newZipf(1.1, million)
-	for _, size := range []struct{ commands, connections int }{{3 * million, 50}, {30 * million, 50}, {3 * million, 10_000}, {30 * million, 10_000}} {
+	for _, size := range []struct {
+		commands, connections int
+		peer                  []string
+	}{{3 * million, 50, []string{"tcpdump", "-nr"}}, {30 * million, 50, nil}, {3 * million, 10_000, nil}, {30 * million, 10_000, nil}} {
 		b.Run(fmt.Sprintf("%dM/%d-connections", size.commands/million, size.connections), func(b *testing.B) {
 			readOnOneCore(b, "--pcap", writeFile(b, func(to io.Writer) {
 				file, conns := testinput.NewFile(to, layers.LinkTypeEthernet, false), make([]testinput.Conn, size.connections)
@@ -108,7 +115,7 @@ func BenchmarkPcap(b *testing.B) {
 					conn, at := &conns[rand.IntN(len(conns))], testinput.Start.Add(time.Duration(sent)*commandEvery)
 					file.Write(conn.Send(at, true, requests), conn.Send(at.Add(10*commandEvery), false, replies))
 				}
-			}), size.commands, "tcpdump", "-nr")
+			}), size.commands, size.peer...)
 		})
 	}
 }

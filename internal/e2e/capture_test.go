@@ -164,6 +164,10 @@ func TestSavedLogIsReportedShownAndSteppedThrough(t *testing.T) {
 	wantNear(t, "the first 5 s", row(testtool.Report(t, "--log", path, "--duration", "5s"), "early").Count, 15_000, 0)
 	wantContains(t, run(t, 3, "report", "--log", path, "--fail-on-hot", "--markdown"), "early")
 
+	calm := filepath.Join(t.TempDir(), "mostly-calm.txt")
+	_ = os.WriteFile(calm, []byte(text.String()+strings.Repeat(fmt.Sprintf("%d.000000 [0 h:1] \"GET\" \"k\"\n", testinput.Start.Unix()+600), 2)), 0o600)
+	wantContains(t, run(t, 3, "report", "--log", calm, "--fail-on-hot"), "On average no key is hot, but at ", "is 100%")
+
 	terminal := testtool.StartTerminal(t, 100, 30, testtool.Command(t, "--log", path))
 	terminal.Await(" END ")
 	wantContains(t, terminal.Await("HOT  late is"), "1 bad")

@@ -135,6 +135,10 @@ func TestProxyIsRecognisedAndItsStatisticsGiveItsServers(t *testing.T) {
 	}
 	wantContains(t, fmt.Sprint(finding(s, model.ReadHot).Notes), "behind a proxy")
 
+	// The first second counts as much as any.
+	whole := testtool.Report(t, append(login, "--proxy-stats", p.Stats, "--backends", p.backends, "--duration", "2s")...)
+	wantNear(t, "the proxy's rate", whole.Node(p.Addr).Ops, float64(whole.Nodes[0].Ops+whole.Nodes[1].Ops+whole.Nodes[2].Ops), 0.3)
+
 	_ = p.Process.Kill()
 	keyheat.Until("the proxy is down", inState(p.Addr, model.Down))
 }

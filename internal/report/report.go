@@ -55,7 +55,14 @@ func Run(ctx context.Context, feed *live.Feed, out io.Writer, options Options) (
 func Whole(feed *live.Feed, now time.Time, out io.Writer, options Options) (outcome Outcome, err error) {
 	snapshot, story := feed.Snapshot(now, model.Whole), feed.Story()
 	snapshot.Events = story.Events
-	if outcome.note(snapshot); options.Markdown {
+	if outcome.note(snapshot); !outcome.Hot && snapshot.Input != nil && snapshot.Input.Offline && story.Worst != nil {
+		// A file's mean can hide the minute for which it was saved.
+		if at := slices.IndexFunc(story.Worst.Findings, func(f model.Finding) bool { return f.NamesHeat() }); at >= 0 {
+			outcome.Hot = true
+			snapshot.Verdict = fmt.Sprintf("On average no key is hot, but at %s: %s --markdown tells that story.", clock(story.Worst.Time), story.Worst.Findings[at].Text)
+		}
+	}
+	if options.Markdown {
 		_, err = io.WriteString(out, Note(story, snapshot, options.Changes(snapshot), options.Top))
 		return outcome, err
 	}

@@ -151,7 +151,7 @@ func (c *connection) judge(call *call, reply *resp.Value) {
 	call.replyBytes, call.failed, call.latency = call.replyBytes+reply.Bytes, model.AnswerOf(reply.Failed()), time.Duration(max(c.flows.now-call.sent, 1))
 	if call.failed == model.Yes {
 		call.code = cmp.Or(string(reply.Word()), "other")
-	} else {
+	} else if !call.hasParts() {
 		call.missed = model.AnswerOf(reply.Null || reply.Empty && call.wholeValue)
 	}
 }
@@ -174,6 +174,9 @@ func (c *connection) settle(until int) {
 }
 
 func (c *connection) count(call *call) {
+	if c.node == nil {
+		return
+	}
 	q, op := &c.calls, &c.flows.op
 	op.Time, op.Node, op.Command, op.Error, op.Client, op.Caller = c.flows.now, c.node, call.command.Name, call.code, c.address, c.caller
 	op.RequestBytes, op.ReplyBytes, op.Judged, op.Accesses = call.requestBytes, call.replyBytes, call.failed != 0, op.Accesses[:0]

@@ -45,6 +45,7 @@ func TestRepliesOfARealServerArePairedWithTheirRequests(t *testing.T) {
 		"HELLO 3, SUBSCRIBE c d, GET x, PUBLISH c m, GET a":         "a=1,20,11 x=1,20,3,miss100%",
 		"HELLO 3, CLIENT TRACKING ON, GET t, SET t 1, GET x, DEL t": "t=3,67,12,miss100% x=1,20,3,miss100%",
 		"EVAL return(1) 1 s, NOSUCH x, GET a":                       "a=1,20,11 s=1,43,4",
+		"NOSUCH x, GET a":                                           "a=1,20,11",
 		"GET a, CLIENT SETNAME keyheat, GET x":                      "none of its 4 packets has a Redis command: check the capture's filter, and that it has whole packets (tcpdump -s 0)",
 	} {
 		rounds := talk(t, s, commands)
@@ -52,6 +53,32 @@ func TestRepliesOfARealServerArePairedWithTheirRequests(t *testing.T) {
 		if !strings.Contains(commands, "keyheat") {
 			wantEqual(t, commands+", by the byte", summarise(packetsOf(newConn(), 1, rounds)), want)
 		}
+	}
+}
+
+func TestLargeRareKeyIsKeptAmongManyBusierOnes(t *testing.T) {
+	t.Parallel()
+	s := start(t)
+	s.Do("SET large %s", strings.Repeat("v", 200_000))
+	rounds := []string{"GET large"}
+	for round := range 9 {
+		var gets []string
+		for number := range 1500 {
+			gets = append(gets, fmt.Sprint("GET ", round%3, "-", number))
+		}
+		rounds = append(rounds, strings.Join(gets, ", "))
+	}
+	whole, err := read(fileOf(packetsOf(newConn(), 1<<15, talk(t, s, rounds...))))
+	if first := whole.Leading(1, 1, model.ByBytes).Keys[0]; err != nil || first.Text != "large" || first.Count != 1 || first.BytesOut != 200_011 {
+		t.Errorf("the first by bytes is %+v: %v", first, err)
+	}
+}
+
+func TestMissIsUnknownWhereAReplyIsNotTakenApart(t *testing.T) {
+	t.Parallel()
+	whole, _ := read(fileOf(packetsOf(newConn(), 1<<15, talk(t, start(t), "MULTI, MGET a x, EXEC"))))
+	if len(whole.Keys) != 2 || whole.Keys[0].MissFraction.Known() || whole.Keys[1].MissFraction.Known() {
+		t.Errorf("the keys are %+v", whole.Keys)
 	}
 }
 

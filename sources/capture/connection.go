@@ -131,6 +131,8 @@ func (c *connection) noteLoss() {
 func (c *connection) request(r *resp.Request, end uint32, pipelined bool) {
 	if c.address == nil {
 		if !r.Known {
+			// It may prove to be a module's command, whose reply is no other's.
+			c.expect(r).end = end
 			return
 		}
 		c.identify()
@@ -218,6 +220,9 @@ func (c *connection) setName(name []byte) {
 
 func (side *replySide) receive(data []byte, _ uint32) {
 	c := (*connection)(side)
+	if c.node == nil {
+		c.calls = calls{}
+	}
 	// A reply is likeliest to begin where a segment does, once something has been asked.
 	if c.adrift = c.adrift && c.awaited() == nil; c.adrift || c.node == nil {
 		return

@@ -178,8 +178,19 @@ func (l *Log) take(text []byte, cut int, last bool) {
 
 var errTimeless = errors.New("it has no time, and so gives no rate: name the field or the group, or pipe new lines in as they come")
 
-// secret is where a password may follow.
-var secret = regexp.MustCompile(`(?i)auth|hello|pass|secret|token`)
+var (
+	// secret is where a password may follow.
+	secret = regexp.MustCompile(`(?i)auth|hello|pass|pwd|secret|token|://`)
+	// quoted is a value, unless a colon makes it a field's name.
+	quoted = regexp.MustCompile(`"(\\.|[^"\\])*("\s*:?|\\?$)`)
+)
+
+func hideValue(quoted []byte) []byte {
+	if bytes.HasSuffix(quoted, []byte(":")) && bytes.Count(quoted, []byte(`"`)) > 1 {
+		return quoted
+	}
+	return append([]byte(`"..."`), quoted[len(bytes.TrimRight(quoted, " ")):]...)
+}
 
 func (l *Log) refuse(text []byte, why error, last bool) {
 	const longest = 160
@@ -189,6 +200,7 @@ func (l *Log) refuse(text []byte, why error, last bool) {
 	if l.example != "" || l.matched > 0 {
 		return
 	}
+	text = quoted.ReplaceAllFunc(text[:min(len(text), 100*longest)], hideValue)
 	shown := text[:min(len(text), longest)]
 	if at := secret.FindIndex(shown); at != nil {
 		shown = shown[:at[1]]

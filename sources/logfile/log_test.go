@@ -115,8 +115,29 @@ func TestRatesAreByTheLinesTimesWhateverTheClockDoes(t *testing.T) {
 		}
 	}
 	s, err := read(t, text.String(), Format{})
-	if check(t, err); s.Keys[0].Count != 20_000 || s.Keys[0].Ops < 999 || s.Keys[0].Ops > 1001 || !s.Keys[0].Hot {
+	if check(t, err); s.Keys[0].Count != 20_000 || s.Keys[0].Ops < 999 || s.Keys[0].Ops > 1006 || !strings.Contains(s.Input.Problem, "sort it") {
 		t.Errorf("it gave %+v over %v s", s.Keys[0], s.Seconds)
+	}
+}
+
+func TestStrayLineMovesNoClockAndDisorderIsTold(t *testing.T) {
+	for name, c := range map[string]struct {
+		timeOf func(ms int) int
+		told   bool
+	}{
+		"an hour early": {func(ms int) int { return map[bool]int{true: ms - 3600_000, false: ms}[ms%1000 == 500] }, false},
+		"an hour late":  {func(ms int) int { return map[bool]int{true: ms + 3600_000, false: ms}[ms%1000 == 500] }, false},
+		"newest first":  {func(ms int) int { return -ms }, true},
+		"two files":     {func(ms int) int { return ms % 5000 }, true},
+	} {
+		var text strings.Builder
+		for ms := range 10_000 {
+			fmt.Fprintf(&text, `{"key":"k","cmd":"JSON.SET","ts":%d}`+"\n", 1767366000_000+c.timeOf(ms))
+		}
+		s, err := read(t, text.String(), Format{})
+		if check(t, err); s.Keys[0].Count != 10_000 || (s.Input.Problem != "") != c.told || !c.told && s.Seconds != 9.999 || !strings.Contains(s.Verdict, "unknown mix") {
+			t.Errorf("%s gave %v over %v s: %s %s", name, s.Keys[0].Count, s.Seconds, s.Input.Problem, s.Verdict)
+		}
 	}
 }
 
@@ -127,17 +148,20 @@ func TestBadFileGivesWhatCouldBeReadAndNamesTheCause(t *testing.T) {
 	fmt.Fprint(packer, line)
 	check(t, packer.Close())
 	for text, want := range map[string]string{
-		line + line[:len(line)-2]:          "a=1: its last line, 2, is cut short",
-		"":                                 ": it has no command",
-		"\nGET /cart 200\nGET /home 200\n": ": no line matches; in line 2, it is neither MONITOR's output nor JSON, so it needs --log-pattern: GET /cart 200",
-		"login password=hunter2\n":         "--log-pattern: login pass...",
-		`{"name":"a"}`:                     `it has no field "key", so it needs --log-fields key=NAME: {"name":"a"}`,
-		`{"key":"a"}`:                      "it has no time, and so gives no rate",
-		`{"key":"a","time":"noon"}`:        "its time is neither",
+		line + line[:len(line)-2]:                   "a=1: its last line, 2, is cut short",
+		"":                                          ": it has no command",
+		"\nGET /cart 200\nGET /home 200\n":          ": no line matches; in line 2, it is neither MONITOR's output nor JSON, so it needs --log-pattern: GET /cart 200",
+		"login password=hunter2\n":                  "--log-pattern: login pass...",
+		`{"name":"a"}`:                              `it has no field "key", so it needs --log-fields key=NAME: {"name":"..."}`,
+		`{"url": "a:b@c", "n":1, "v":"x\"y:"}`:      `{"url": "...", "n":1, "v":"..."}`,
+		"to redis://app:hunter2@cache":              "--log-pattern: to redis://...",
+		`set "card" "4111`:                          `--log-pattern: set "..." "..."`,
+		`{"key":"a"}`:                               "it has no time, and so gives no rate",
+		`{"key":"a","time":"noon"}`:                 "its time is neither",
 		`{"key":"a","time":1767366245,"db":"main"}`: "its db is no number",
-		"\x1b[2J\n":                             `: \x1b[2J`,
-		packed.String():                         "it is not text",
-		strings.Repeat("no\n", hopeless) + line: ": no line matches",
+		"\x1b[2J\n":                                 `: \x1b[2J`,
+		packed.String():                             "it is not text",
+		strings.Repeat("no\n", hopeless) + line:     ": no line matches",
 	} {
 		s, _ := read(t, text, Format{})
 		if got := testinput.Counts(s) + ": " + s.Input.Problem; !strings.Contains(got, want) {

@@ -19,6 +19,10 @@ type clock struct {
 	origin, start, latest, boundary int64
 	// shift is added to each record's time.
 	shift int64
+	// strays counts the latest records, if they are all far from the clock, and steady those before that were not.
+	strays, steady int
+	// late counts the records that came seconds after their time, and setBack the times that the clock has gone back.
+	late, setBack int64
 	// fine is set once a time has had a fraction of a second.
 	fine bool
 
@@ -45,13 +49,8 @@ func (l *Ledger) reach(at int64) {
 		l.model = l.options.Open(time.Unix(0, at))
 	}
 	l.fine = l.fine || at%second != 0
-	// A clock that was set back, another file or another time zone must not pile its records up in one slice.
-	if at += l.shift; at < l.start-2*int64(longestSilence) {
-		resumed := max(l.latest, l.start)
-		if !l.input.Offline {
-			resumed = time.Now().UnixNano()
-		}
-		l.shift, at = l.shift+resumed-at, resumed
+	if at = l.believe(at + l.shift); at < l.start-2*second {
+		l.late++
 	}
 	if at >= l.boundary && !l.input.Offline {
 		if ahead := at - time.Now().UnixNano(); ahead > second {
@@ -62,6 +61,38 @@ func (l *Ledger) reach(at int64) {
 		l.cross(at)
 	}
 	l.latest = max(l.latest, at)
+}
+
+// believe returns the time at which to count a record. One that is far from the clock
+// counts as of the present, until so many have followed it that the clock must have jumped.
+func (l *Ledger) believe(at int64) int64 {
+	const far, enough = 2 * int64(longestSilence), 100
+	present := max(l.latest, l.start)
+	back, ahead := at < l.start-far, at > present+far && l.input.Offline && l.steady >= enough
+	if !l.input.Offline && back {
+		present = time.Now().UnixNano()
+	}
+	switch l.strays++; {
+	case !back && !ahead:
+		l.strays, l.steady = 0, l.steady+1
+	case back && l.strays >= enough:
+		// Another file, or another time zone, must not pile its records up in one slice.
+		l.shift, l.strays, l.setBack, at = l.shift+present-at, 0, l.setBack+1, present
+	case back || l.strays < 2:
+		at = present
+	default:
+		l.strays, l.steady = 0, 0
+	}
+	return at
+}
+
+// state is the input's, with what the clock has against it.
+func (l *Ledger) state() model.Input {
+	in := l.input
+	if in.Problem == "" && in.Offline && (l.setBack > 0 || l.late > in.Commands/10) {
+		in.Problem = "its times go backwards, so its counts are right but its rates may not be: sort it by time"
+	}
+	return in
 }
 
 // cross seals what lies before a later tick. Where a long file has few records, it lets a slice grow instead.
@@ -105,7 +136,7 @@ func (l *Ledger) seal(end int64) {
 }
 
 func (l *Ledger) publish() {
-	if l.model.SetInput(l.input); l.options.Sealed != nil && !l.closed {
+	if l.model.SetInput(l.state()); l.options.Sealed != nil && !l.closed {
 		l.closed = !l.options.Sealed(time.Unix(0, l.start))
 	}
 }
@@ -127,7 +158,7 @@ func (l *Ledger) End() {
 	switch l.input.Ended, l.growing, l.silence = true, false, 0; {
 	case l.model == nil:
 	case l.input.Commands == l.commandsBefore && ended:
-		l.model.SetInput(l.input)
+		l.model.SetInput(l.state())
 	case l.input.Commands == l.commandsBefore:
 		l.publish()
 	case !l.fine || l.latest == l.origin:
@@ -185,7 +216,7 @@ func (l *Ledger) noteSilence(before int64) (commands int64) {
 	case l.silence > time.Second && l.input.Commands > l.commandsBefore:
 		l.seal(max(l.afterLatest(), l.start+tick))
 	case l.silence > 0:
-		l.model.SetInput(l.input)
+		l.model.SetInput(l.state())
 	}
 	return l.input.Commands
 }

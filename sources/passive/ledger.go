@@ -239,5 +239,5 @@ func (l *Ledger) Tell(change func(*model.Input)) {
 func (l *Ledger) Input() model.Input {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.input
+	return l.state()
 }
