@@ -34,17 +34,18 @@ type Model struct {
 	config Config
 	seed   maphash.Seed
 
-	mu       sync.Mutex
-	topology Word
-	limits   []Limit
-	nodes    map[string]*node
-	merger   merger
-	tap      *Tap   // nil if there is none
-	input    *Input // nil if there is none
-	leases   []Lease
-	grouper  *grouper
-	rowCount int   // of the last snapshot
-	scan     *Scan // nil until one is asked for
+	mu        sync.Mutex
+	topology  Word
+	limits    []Limit
+	nodes     map[string]*node
+	merger    merger
+	tap       *Tap   // nil if there is none
+	input     *Input // nil if there is none
+	leases    []Lease
+	grouper   *grouper
+	rowCount  int   // of the last snapshot
+	scan      *Scan // nil until one is asked for
+	heartbeat heartbeat
 }
 
 // New returns a model with no nodes.
@@ -150,6 +151,7 @@ func (m *Model) Snapshot(now time.Time, window Window) *Snapshot {
 		Mitigations: []Mitigation{}, Listeners: m.listeners(), Scan: m.scan, Input: m.inputState(window),
 	}
 	m.grouper.age(now)
+	m.heartbeat.check(now)
 	if m.tap != nil {
 		s.Sources = append(s.Sources, TapSource)
 	}
@@ -162,6 +164,9 @@ func (m *Model) Snapshot(now time.Time, window Window) *Snapshot {
 		s.addLimits([]Limit{{Lost: in.Name, Mend: in.Problem}}, "")
 	}
 	for _, n := range nodes {
+		if m.heartbeat.resumed.After(n.awaited) {
+			n.awaited = m.heartbeat.resumed
+		}
 		view := n.view(now, window, m.config.Start)
 		view.Replication = n.replication(nodes, &view, window)
 		sample := m.sampleOf(n, &view, now, window)
@@ -186,7 +191,7 @@ func (m *Model) Snapshot(now time.Time, window Window) *Snapshot {
 		// A fresh poll must not vouch for an old sample.
 		s.AgeMs = max(s.AgeMs.Or(0), s.Keys[0].AgeMs)
 	}
-	s.Settled = window == Whole || now.Sub(m.config.Start) >= time.Second || m.input != nil && m.input.Ended
+	s.Settled = window == Whole || min(now.Sub(m.config.Start), now.Sub(m.heartbeat.resumed)) >= time.Second || m.input != nil && m.input.Ended
 	s.addMitigations(m.leases, now)
 	m.config.Thresholds.judge(s)
 	return s

@@ -15,7 +15,8 @@ const slowLatency = 150 * time.Millisecond
 type node struct {
 	addr   string
 	listed Member
-	joined time.Time
+	// awaited is when it joined, or when keyheat last came back from standing still.
+	awaited time.Time
 
 	reading Reading
 	fault   State
@@ -38,7 +39,7 @@ type node struct {
 }
 
 func newNode(addr string, g *grouper, now time.Time) *node {
-	return &node{addr: addr, joined: now, listeners: Unknown(), tally: newGroupingTally(g), profiles: profiles{}, latches: latches{}}
+	return &node{addr: addr, awaited: now, listeners: Unknown(), tally: newGroupingTally(g), profiles: profiles{}, latches: latches{}}
 }
 
 func (n *node) record(reading Reading) {
@@ -63,8 +64,8 @@ func (n *node) role() Role {
 func (n *node) state(now time.Time) (State, string) {
 	r := &n.reading
 	heard := r.Time
-	if heard.IsZero() {
-		heard = n.joined
+	if heard.Before(n.awaited) {
+		heard = n.awaited
 	}
 	// A poll can queue behind a burst and a probe, each as slow as itself.
 	overdue := now.Sub(heard) > time.Second+r.Interval+4*r.Latency
@@ -73,7 +74,7 @@ func (n *node) state(now time.Time) (State, string) {
 		return n.fault, n.problem
 	case overdue:
 		return Stalled, fmt.Sprintf("%s has not answered for %s", n.addr, units.Duration(now.Sub(heard)))
-	case r.Time.IsZero():
+	case r.Time.Before(n.awaited):
 		return Connecting, n.addr + " has not answered yet"
 	}
 	slow := r.Latency >= slowLatency

@@ -55,8 +55,8 @@ type nodeWatcher struct {
 	sampler   *sample.Sampler
 	collector *hotkeys.Collector
 	// working lists the sources that see keys, as of the latest poll.
-	working      []model.Source
-	nextEvidence time.Time
+	working              []model.Source
+	polled, nextEvidence time.Time
 	// pollEvery is longer than a tick only under a very small budget.
 	pollEvery time.Duration
 }
@@ -194,7 +194,12 @@ func (w *nodeWatcher) takeBursts(ctx context.Context, until time.Time) {
 func (w *nodeWatcher) poll(ctx context.Context) error {
 	session := w.link.Session
 	reading, load, err := w.stats.poll(ctx)
-	if err != nil {
+	if w.model.StoppedSince(w.polled) {
+		// That poll spans a time in which keyheat stood still, and may have timed out for it.
+		w.stats.broken, w.polled = true, time.Now()
+		reading, load, err = w.stats.poll(ctx)
+	}
+	if w.polled = time.Now(); err != nil {
 		return err
 	}
 	if w.roster.Hear(w.link.Addr, load.Server, reading.Time); w.places != nil {

@@ -163,6 +163,8 @@ func (s *screen) footer() string {
 	lead := ""
 	if s.mode == filtering {
 		lead = s.filter.View()
+	} else if s.mode == typingPassword {
+		lead = s.password.Prompt
 	} else if s.dialog != nil {
 		lead = s.dialogPrompt()
 	}

@@ -56,7 +56,7 @@ func allBindings() []binding {
 		bind("enter", "enter", "details", "details of what is selected, or a group's keys", browsing&^onGroups, does((*screen).openDetails)),
 		bind("i", "i", "advice", "all findings with their advice, and what keyheat cannot do here", browsing|reading,
 			does(func(s *screen) { s.openPage(s.findingsPage) })).when(func(s *screen) bool { return len(s.snapshot.Findings) > 0 && s.mode != reading }),
-	}, stageBindings(), pastBindings(), actionBindings(), viewBindings())
+	}, stageBindings(), pastBindings(), actionBindings(), passwordBindings(), viewBindings())
 }
 
 func dialogBindings() []binding {
@@ -80,7 +80,7 @@ func dialogBindings() []binding {
 }
 
 func viewBindings() []binding {
-	const anywhere, notTyping = browsing | reading | filtering | inDialog, browsing | reading
+	const anywhere, notTyping = browsing | reading | filtering | typingPassword | inDialog, browsing | reading
 	return []binding{
 		bind("v", "v", "view", "view: keys, patterns, slots and hash tags, callers", browsing, does((*screen).nextView)),
 		bind("tab", "tab", "panel", "move between the keys, the nodes and the mitigations", browsing, does(func(s *screen) { s.switchPanel(1) })),
@@ -203,6 +203,8 @@ func (s *screen) typeText(msg tea.Msg) (cmd tea.Cmd) {
 	switch s.mode {
 	case editing:
 		s.dialog.input, cmd = s.dialog.input.Update(msg)
+	case typingPassword:
+		s.password, cmd = s.password.Update(msg)
 	case filtering:
 		s.filter, cmd = s.filter.Update(msg)
 		s.board.filter = s.filter.Value()

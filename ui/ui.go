@@ -35,6 +35,8 @@ type Options struct {
 	Past      Past
 	Story     func() *timeline.Story
 	WriteNote func(*timeline.Story, *model.Snapshot) (text, path string, err error)
+	// SetPassword is nil where no server is watched.
+	SetPassword func(string)
 	// Scanner is nil without the lfu source, and Stage outside the demo.
 	Scanner Scanner
 	Stage   *Stage
@@ -88,6 +90,7 @@ const (
 	onNodes
 	onMitigations
 	filtering
+	typingPassword
 	reading // a page: details, findings or help
 
 	// The stages of a dialog.
@@ -110,6 +113,7 @@ type screen struct {
 	stage         *Stage
 	storySoFar    func() *timeline.Story
 	writeNote     func(*timeline.Story, *model.Snapshot) (text, path string, err error)
+	setPassword   func(string)
 	bell          bool
 	width, height int
 
@@ -130,6 +134,7 @@ type screen struct {
 	nodes       nodePanel
 	mitigations mitigationPanel
 	filter      textinput.Model
+	password    textinput.Model
 	page        func(width int) []string
 	onScanPage  bool
 	pager       viewport.Model
@@ -161,7 +166,7 @@ func newScreen(source Snapshots, options Options, first *model.Snapshot) *screen
 	s := &screen{
 		source: source, theme: options.Theme, operator: options.Operator, now: first.Time, window: first.Window, bell: options.Bell,
 		past: options.Past, scanner: options.Scanner, stage: options.Stage, storySoFar: options.Story, story: options.Story(), writeNote: options.WriteNote,
-		mode: onKeys, focus: onKeys, filter: textinput.New(), pager: viewport.New(),
+		setPassword: options.SetPassword, mode: onKeys, focus: onKeys, filter: textinput.New(), pager: viewport.New(),
 	}
 	s.operator.Progress = func(step string, done, total int) {
 		s.progress.Store(new(fmt.Sprintf(": %s, %d of %d", step, done, total)))

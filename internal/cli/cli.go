@@ -37,6 +37,23 @@ func (e *exit) Error() string { return fmt.Sprint(e.cause) }
 
 func usage(cause error) error { return &exit{exitUsage, cause} }
 
+// Commands returns the root, from which the man pages and the completions are made too.
+func Commands() *cobra.Command {
+	root := screenCommand()
+	cobra.EnableCommandSorting = false
+	root.AddCommand(reportCommand(), doctorCommand(), replayCommand(), demoCommand(), actCommand(), warmCommand(), rulesCommand(), journalCommand(),
+		recallCommand(actions.Undo, "Take a change back"), recallCommand(actions.Finish, "Complete a change that was interrupted"), keepCommand())
+	config := root.PersistentFlags().String("config", "", "settings `FILE` (default keyheat/config.toml under $XDG_CONFIG_HOME or ~/.config)")
+	root.PersistentPreRunE = func(cmd *cobra.Command, args []string) error { return applySettings(*config, cmd, args) }
+	root.PersistentFlags().Bool("help", false, "print this help")
+	root.Flags().BoolP("version", "v", false, "print the version")
+	root.Version, root.SilenceErrors, root.SilenceUsage = version(), true, true
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return usage(fmt.Errorf("%s: see %s --help", withoutRest(err), cmd.CommandPath()))
+	})
+	return root
+}
+
 // Run runs a command line, and returns its exit status.
 func Run(args []string) int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
@@ -46,18 +63,7 @@ func Run(args []string) int {
 	if len(args) > 0 && args[len(args)-1] == "-h" {
 		args = append(slices.Clone(args[:len(args)-1]), "--help")
 	}
-	root := screenCommand()
-	cobra.EnableCommandSorting = false
-	root.AddCommand(reportCommand(), doctorCommand(), replayCommand(), demoCommand(), actCommand(), warmCommand(), rulesCommand(), journalCommand(),
-		recallCommand(actions.Undo, "Take a change back"), recallCommand(actions.Finish, "Complete a change that was interrupted"), keepCommand())
-	config := root.PersistentFlags().String("config", "", "settings `FILE` (default keyheat/config.toml under $XDG_CONFIG_HOME or ~/.config)")
-	root.PersistentPreRunE = func(cmd *cobra.Command, args []string) error { return applySettings(*config, cmd, args) }
-	root.PersistentFlags().Bool("help", false, "print this help")
-	root.SilenceErrors, root.SilenceUsage = true, true
-	root.CompletionOptions.HiddenDefaultCmd = true
-	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
-		return usage(fmt.Errorf("%s: see %s --help", withoutRest(err), cmd.CommandPath()))
-	})
+	root := Commands()
 	root.SetArgs(args)
 
 	err := root.ExecuteContext(ctx)

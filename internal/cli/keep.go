@@ -39,7 +39,7 @@ func startKeeper(ctx context.Context, o *actions.Operator, order actions.Order) 
 	if err != nil {
 		return err
 	}
-	brief, err := json.Marshal(keeperBrief{o.Target.Flags, o.Prefix, o.Journal, order})
+	brief, err := json.Marshal(keeperBrief{o.Target.CurrentFlags(), o.Prefix, o.Journal, order})
 	if err != nil {
 		return err
 	}

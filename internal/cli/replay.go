@@ -51,9 +51,8 @@ func replayCommand() *cobra.Command {
 				_, err = fmt.Print(note(j, file.Story(), file.Story().Worst))
 				return err
 			}
-			return ui.Replay(cmd.Context(), remark, ui.Options{
-				Theme: theme, Operator: &actions.Operator{ReadOnly: true}, Past: file, Story: file.Story, WriteNote: noteWriter(j),
-			})
+			options := ui.Options{Theme: theme, Operator: &actions.Operator{ReadOnly: true}, Past: file, Story: file.Story, WriteNote: noteWriter(j)}
+			return unlessStuck(cmd.Context(), func() error { return ui.Replay(cmd.Context(), remark, options) })
 		},
 	}
 	cmd.Flags().BoolVar(&markdown, "markdown", false, "print its incident note")

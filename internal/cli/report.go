@@ -53,15 +53,22 @@ func reportCommand() *cobra.Command {
 				return err
 			}
 			input, err := f.offline(t)
-			switch {
-			case err != nil:
+			if err != nil {
 				return err
-			case input == nil:
-				return f.print(cmd.Context(), t)
-			case !cmd.Flags().Changed("duration"):
-				f.report.Duration = 0
 			}
-			return f.printOffline(cmd.Context(), input, f.report.Duration)
+			ctx := cmd.Context()
+			run := func() error { return f.print(ctx, t) }
+			if input != nil {
+				if !cmd.Flags().Changed("duration") {
+					f.report.Duration = 0
+				}
+				run = func() error { return f.printOffline(ctx, input, f.report.Duration) }
+			}
+			// Any other report is printed after Ctrl-C, and may wait for a pager.
+			if f.report.Follow {
+				return unlessStuck(ctx, run)
+			}
+			return run()
 		},
 	}
 	flags := cmd.Flags()

@@ -125,7 +125,10 @@ func (f *screenFlags) show(ctx context.Context, options ui.Options) error {
 		if operator.Traffic = trafficOf(feed); f.options.Scanner != nil {
 			options.Scanner = f.options.Scanner
 		}
-		return ui.Run(ctx, feed, f.complete(options, feed))
+		if options.Stage == nil {
+			options.SetPassword = t.SetPassword
+		}
+		return unlessStuck(ctx, func() error { return ui.Run(ctx, feed, f.complete(options, feed)) })
 	})
 }
 
@@ -143,7 +146,7 @@ func (f *screenFlags) showOffline(ctx context.Context, input *sources.Offline, o
 	input.Log.Follow, operator.ReadOnly, f.alerts.reel = true, true, &recording.Reel{}
 	take := sparing(model.Live)
 	return f.read(ctx, input, func(feed *live.Feed, end time.Time) bool { take(feed, end); return true }, func(ctx context.Context, r *reading) error {
-		return ui.Run(ctx, r, f.complete(ui.Options{Operator: operator}, r.Feed))
+		return unlessStuck(ctx, func() error { return ui.Run(ctx, r, f.complete(ui.Options{Operator: operator}, r.Feed)) })
 	})
 }
 

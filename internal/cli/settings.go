@@ -23,14 +23,14 @@ import (
 // A setting stands for the flag of its name, so the two take the same values.
 var (
 	generalSettings = strings.Fields("sources interface log-fields log-pattern budget unguarded read-only prefix tap tap-token tap-cert tap-key tap-mode record-limit theme window")
-	targetSettings  = strings.Fields("address host port socket uri db user pass askpass tls cacert cert key sni insecure map sentinel-master sentinel-user sentinel-pass backends proxy-stats")
+	targetSettings  = strings.Fields("address host port socket uri db user pass pass-file askpass tls cacert cert key sni insecure map sentinel-master sentinel-user sentinel-pass backends proxy-stats")
 	tableSettings   = map[string][]string{
 		"thresholds": strings.Fields("hot-share hot-min-ops hot-ops hot-mb skew"),
 		"alerts":     strings.Fields("alert-ops alert-share alert-mb alert-skew alert-hold webhook bell"),
 	}
 	// Each of these says where a target is.
 	addressSettings = strings.Fields("address host socket uri")
-	fileSettings    = strings.Fields("socket cacert cert key tap-cert tap-key")
+	fileSettings    = strings.Fields("socket pass-file cacert cert key tap-cert tap-key")
 	secretSettings  = strings.Fields("pass sentinel-pass tap-token")
 	// The demo takes only its looks from the file: it must not page anyone.
 	demoSettings = strings.Fields("theme window bell")

@@ -23,6 +23,7 @@ func (f *targetFlags) register(flags *pflag.FlagSet) {
 	flags.StringVarP(&f.DB, "db", "n", "", "watch only the keys of database `N` (default all)")
 	flags.StringVar(&f.Login.User, "user", "", "ACL user's `NAME`")
 	flags.StringVarP(&f.Login.Password, "pass", "a", "", "`PASSWORD`; REDISCLI_AUTH keeps it out of the process list")
+	flags.StringVar(&f.PassFile, "pass-file", "", "read the password from this `FILE`, and again whenever it changes")
 	flags.BoolVar(&f.askPass, "askpass", false, "ask for the password")
 	flags.BoolVar(&f.TLS, "tls", false, "connect with TLS")
 	flags.StringVar(&f.CACert, "cacert", "", "CA certificate `FILE` to verify servers with")
@@ -57,8 +58,9 @@ func (f *targetFlags) resolve(args []string) (*target.Target, error) {
 		return nil, usage(err)
 	}
 	if f.askPass {
-		t.Login.Password, err = askPassword()
-		t.Flags.Login.Password = t.Login.Password
+		if t.Login.Password, err = askPassword(); err == nil {
+			t.SetPassword(t.Login.Password)
+		}
 	}
 	return t, err
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/keyheat/keyheat/internal/escape"
 	"github.com/keyheat/keyheat/internal/recording"
 	"github.com/keyheat/keyheat/internal/timeline"
+	"github.com/keyheat/keyheat/internal/units"
 	"github.com/keyheat/keyheat/model"
 )
 
@@ -43,6 +44,9 @@ func (f *Feed) Run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-time.After(time.Until(f.NextSnapshot(time.Now()))):
+			if stopped := f.model.Beat(time.Now()); stopped > 0 {
+				f.Remark("keyheat was stopped for " + units.Duration(stopped) + ", and saw nothing of that time.")
+			}
 			f.Snapshot(time.Now(), model.Live)
 		}
 	}

@@ -107,8 +107,8 @@ func (s *Server) writeConfig() error {
 }
 
 // Run starts the process: for Start, and again after Stop.
-func (s *Server) Run(ctx context.Context) error {
-	cmd := exec.Command(s.options.Binary, s.configPath())
+func (s *Server) Run(ctx context.Context, flags ...string) error {
+	cmd := exec.Command(s.options.Binary, append([]string{s.configPath()}, flags...)...)
 	if s.options.Sentinel {
 		cmd.Args = append(cmd.Args, "--sentinel")
 	}

@@ -1,6 +1,7 @@
 package recording
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -14,12 +15,12 @@ import (
 type Writer struct {
 	queue chan Frame
 	done  chan struct{}
-	// err is why the recording stopped early.
+	// err is why the recording lacks some frames.
 	err error
 }
 
-// Create never replaces a file that has something in it. stopped hears why the recording ends early, if it does.
-func Create(path string, limit int64, stopped func(why string)) (*Writer, error) {
+// Create never replaces a file that has something in it. tell hears when the recording stops, or goes on again.
+func Create(path string, limit int64, tell func(news string)) (*Writer, error) {
 	const queued = 64
 	// Key names are for the owner's eyes.
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
@@ -33,27 +34,44 @@ func Create(path string, limit int64, stopped func(why string)) (*Writer, error)
 	w := &Writer{queue: make(chan Frame, queued), done: make(chan struct{})}
 	go func() {
 		defer close(w.done)
-		full, err := w.copyTo(file, limit)
-		if pathErr, ok := errors.AsType[*fs.PathError](errors.Join(err, file.Close())); ok {
-			w.err = fmt.Errorf("the recording in %s stopped early: %w", path, pathErr.Err)
-			stopped(fmt.Sprintf("The recording has stopped: %v.", pathErr.Err))
-		} else if full {
-			stopped(fmt.Sprintf("The recording has stopped at its limit of %s. --record-limit sets that.", units.Bytes(float64(limit))))
+		lost := w.copyTo(file, limit, tell)
+		if err := cmp.Or(lost, file.Close()); err != nil {
+			w.err = fmt.Errorf("the recording in %s has a gap: %w", path, withoutPath(err))
 		}
 	}()
 	return w, nil
 }
 
-func (w *Writer) copyTo(file *os.File, room int64) (full bool, err error) {
+// copyTo tries every frame, since a full disk may be cleared. It returns the first error.
+func (w *Writer) copyTo(file *os.File, limit int64, tell func(string)) (lost error) {
+	size, failing := int64(0), false
 	for frame := range w.queue {
-		if room -= int64(len(frame.Line)); room < 0 {
-			return true, nil
+		if size+int64(len(frame.Line)) > limit {
+			tell(fmt.Sprintf("The recording has stopped at its limit of %s. --record-limit sets that.", units.Bytes(float64(limit))))
+			break
 		}
-		if _, err := file.Write(frame.Line); err != nil {
-			return false, err
+		_, err := file.Write(frame.Line)
+		switch {
+		case err != nil && !failing:
+			tell(fmt.Sprintf("The recording is held up: %v.", withoutPath(err)))
+		case err == nil && failing:
+			tell("The recording goes on, after a gap.")
+		}
+		if failing, lost = err != nil, cmp.Or(lost, err); failing {
+			// Half a line would spoil the next. A pipe cannot take it back.
+			_ = file.Truncate(size)
+		} else {
+			size += int64(len(frame.Line))
 		}
 	}
-	return false, nil
+	return lost
+}
+
+func withoutPath(err error) error {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		return pathErr.Err
+	}
+	return err
 }
 
 // Add drops the frame if the disk is a minute behind, or the recording has stopped.
@@ -64,7 +82,7 @@ func (w *Writer) Add(frame Frame) {
 	}
 }
 
-// Close writes what is queued, and returns any error that has cut the recording short.
+// Close writes what is queued, and returns any error that has cost the recording a frame.
 func (w *Writer) Close() error {
 	close(w.queue)
 	select {

@@ -79,6 +79,8 @@ func (t *Target) explain(addr string, err error, doubtful bool) *Fault {
 	switch {
 	case !doubtful && isHangUp(err):
 		cause, text = Down, "closed the connection"
+	case !doubtful && isRefusedLogin(err):
+		text = "no longer takes the password: press P to give the new one, or use --pass-file"
 	case !doubtful && cause == Silent:
 		text = "does not answer"
 	case !doubtful || cause != Down && cause != Unreachable || IsSocket(addr):
@@ -88,6 +90,11 @@ func (t *Target) explain(addr string, err error, doubtful bool) *Fault {
 		text += fmt.Sprintf(": if it has another address from here, add --map %s=HOST:PORT", addr)
 	}
 	return &Fault{cause, escape.Text(addr + " " + text)}
+}
+
+func isRefusedLogin(err error) bool {
+	words, _ := Refusal(err)
+	return strings.HasPrefix(words, "WRONGPASS") || strings.HasPrefix(words, "NOAUTH")
 }
 
 func isHangUp(err error) bool {

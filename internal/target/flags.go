@@ -25,6 +25,8 @@ type Flags struct {
 	Login    Login
 	// DefaultPassword comes from the environment, so any other password wins.
 	DefaultPassword string
+	// PassFile holds a password that wins over any other.
+	PassFile string
 
 	TLS      bool
 	CACert   string
@@ -58,6 +60,10 @@ func (f Flags) Resolve() (*Target, error) {
 		Flags:          given,
 	}
 	var err error
+	if t.secret, err = newSecret(t.Login.Password, f.PassFile); err != nil {
+		return nil, err
+	}
+	t.Login = t.CurrentLogin()
 	if t.Addr, err = f.address(); err != nil {
 		return nil, err
 	}

@@ -41,14 +41,15 @@ type Login struct {
 type Target struct {
 	Addr           string // host:port, or the absolute path of a unix socket
 	DB             int
-	Login          Login
+	Login          Login       // as it was given; see CurrentLogin
 	TLS            *tls.Config // nil for plain connections
 	Map            AddressMap
 	SentinelMaster string
 	SentinelLogin  Login
 	Behind         Behind
-	// Flags resolve to the same target in another process.
-	Flags Flags
+	Flags          Flags
+
+	secret *secret // nil if the password cannot change
 
 	// tunnelled is an announced address that only Addr leads to. It is learnt
 	// while go-redis may still be dialling in the background.
@@ -59,7 +60,7 @@ type Target struct {
 func (t *Target) Fresh() *Target {
 	return &Target{
 		Addr: t.Addr, DB: t.DB, Login: t.Login, TLS: t.TLS, Map: t.Map,
-		SentinelMaster: t.SentinelMaster, SentinelLogin: t.SentinelLogin, Behind: t.Behind,
+		SentinelMaster: t.SentinelMaster, SentinelLogin: t.SentinelLogin, Behind: t.Behind, secret: t.secret,
 	}
 }
 
@@ -106,11 +107,17 @@ func (t *Target) Dial(ctx context.Context, addr string) (net.Conn, error) {
 // ClientOptions sets up go-redis for one node in an incident: a single
 // connection, no retries, and nothing sent that is not needed.
 func (t *Target) ClientOptions(addr string, login Login) *redis.Options {
+	credentials := func() (user, password string) {
+		current := login
+		if login == t.Login {
+			current = t.CurrentLogin()
+		}
+		return current.User, current.Password
+	}
 	return &redis.Options{
 		Addr:                     addr,
 		Dialer:                   func(ctx context.Context, _, _ string) (net.Conn, error) { return t.Dial(ctx, addr) },
-		Username:                 login.User,
-		Password:                 login.Password,
+		CredentialsProvider:      credentials,
 		AuthEmptyPassword:        login.User != "",
 		Protocol:                 2,
 		MaxRetries:               -1,

@@ -95,6 +95,21 @@ func (tm *Terminal) Type(keys string) {
 	}
 }
 
+// Resize tells the program too.
+func (tm *Terminal) Resize(width, height int) {
+	tm.t.Helper()
+	tm.mu.Lock()
+	defer tm.mu.Unlock()
+	tm.emulator.Resize(width, height)
+	if err := pty.Setsize(tm.pty, &pty.Winsize{Cols: uint16(width), Rows: uint16(height)}); err != nil {
+		tm.t.Fatal(err)
+	}
+}
+
+// HangUp closes the terminal, as a dropped SSH connection does.
+// A read that is under way holds the close off until the program next writes.
+func (tm *Terminal) HangUp() { _ = tm.pty.Close() }
+
 // Await returns the screen once it shows the text.
 func (tm *Terminal) Await(text string) string {
 	tm.t.Helper()
@@ -109,17 +124,24 @@ func (tm *Terminal) Await(text string) string {
 	}
 }
 
-// End waits for the program to exit, and checks that it left the terminal as it found it.
-func (tm *Terminal) End() (status int) {
+// Wait returns once the program has exited.
+func (tm *Terminal) Wait() (status int) {
 	tm.t.Helper()
 	select {
 	case <-tm.ended:
 	case <-time.After(45 * time.Second):
 		tm.t.Fatalf("keyheat did not exit; the screen is:\n%s", tm.Screen())
 	}
+	return tm.ProcessState.ExitCode()
+}
+
+// End is Wait, and checks that the program left the terminal as it found it.
+func (tm *Terminal) End() (status int) {
+	tm.t.Helper()
+	status = tm.Wait()
 	after, err := term.GetState(int(tm.pty.Fd()))
 	if err != nil || *after != *tm.before || tm.emulator.IsAltScreen() || tm.emulator.CursorHidden() {
 		tm.t.Errorf("the terminal was not restored: %v", err)
 	}
-	return tm.ProcessState.ExitCode()
+	return status
 }

@@ -205,7 +205,7 @@ func (s *Sampler) fail(err error) {
 	excused := s.worked
 	s.Close()
 	if !excused {
-		s.failure = "the sampling connection failed; " + s.link.Target.Explain(s.link.Addr, err).Text
+		s.failure = "the sampling connection failed; " + s.link.Target.ExplainLoss(s.link.Addr, err).Text
 		s.retry = time.Now().Add(retryFailed)
 	}
 }

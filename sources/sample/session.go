@@ -110,7 +110,7 @@ func (s *session) findGuards(replica bool) (failure error) {
 
 func (s *session) hello() command {
 	hello := command{"HELLO", "3", "SETNAME", clientName}
-	if login := s.link.Target.Login; login != (target.Login{}) {
+	if login := s.link.Target.CurrentLogin(); login != (target.Login{}) {
 		hello = append(hello, "AUTH", cmp.Or(login.User, "default"), login.Password)
 	}
 	return hello
@@ -118,7 +118,7 @@ func (s *session) hello() command {
 
 // arming is what readies a new connection, or one that RESET has wiped.
 func (s *session) arming() (cmds []command) {
-	if login := s.link.Target.Login; s.resp3 {
+	if login := s.link.Target.CurrentLogin(); s.resp3 {
 		cmds = append(cmds, s.hello())
 	} else if login != (target.Login{}) {
 		cmds = append(cmds, command{"AUTH", cmp.Or(login.User, "default"), login.Password})

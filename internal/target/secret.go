@@ -1,0 +1,79 @@
+package target
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"sync"
+	"time"
+)
+
+// secret is the password, which may be rotated while keyheat runs.
+type secret struct {
+	mu       sync.Mutex
+	password string
+	// file is read again from time to time. It had inFile when it last was.
+	file, inFile string
+	read         time.Time
+}
+
+func newSecret(password, file string) (s *secret, err error) {
+	s = &secret{password: password, file: file, read: time.Now()}
+	if file == "" {
+		return s, nil
+	}
+	if s.inFile, err = readPassword(file); err != nil {
+		return nil, fmt.Errorf("--pass-file: %w", err)
+	}
+	s.password = s.inFile
+	return s, nil
+}
+
+func readPassword(path string) (string, error) {
+	const longest = 64 << 10
+	// A pipe can be read only once, and a device may never end.
+	if about, err := os.Stat(path); err == nil && (!about.Mode().IsRegular() || about.Size() > longest) {
+		return "", fmt.Errorf("%s is no small, plain file: for a pipe, use --askpass", path)
+	}
+	text, err := os.ReadFile(path)
+	password := strings.TrimRight(strings.TrimPrefix(string(text), "\ufeff"), "\r\n")
+	if err == nil && (password == "" || strings.Contains(password, "\n")) {
+		err = errors.New(path + " must hold the password on its one line")
+	}
+	return password, err
+}
+
+// CurrentLogin is Login with the newest password.
+func (t *Target) CurrentLogin() Login {
+	s := t.secret
+	if s == nil {
+		return t.Login
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.file != "" && time.Since(s.read) > time.Second {
+		// A file that is being replaced may be empty or absent for a moment.
+		if password, err := readPassword(s.file); err == nil && password != s.inFile {
+			s.password, s.inFile = password, password
+		}
+		s.read = time.Now()
+	}
+	return Login{t.Login.User, s.password}
+}
+
+// SetPassword holds for every login from now on, or until the password's file changes.
+func (t *Target) SetPassword(password string) {
+	t.secret.mu.Lock()
+	defer t.secret.mu.Unlock()
+	t.secret.password = password
+}
+
+// CurrentFlags resolve to the same target in another process.
+func (t *Target) CurrentFlags() Flags {
+	flags := t.Flags
+	if flags.PassFile == "" {
+		flags.Login.Password = t.CurrentLogin().Password
+	}
+	return flags
+}
