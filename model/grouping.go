@@ -44,6 +44,9 @@ type groupCount struct {
 // groups adds up the span's groups of one kind, heaviest first.
 func (s span) groups(by grouping) (sums []groupCount) {
 	positions := map[string]int{}
+	if len(s) > 0 {
+		sums = make([]groupCount, 0, len(s[0].groups[by])*min(len(s), 3))
+	}
 	for _, p := range s {
 		scale := p.scale
 		if by >= sampledGroupings {

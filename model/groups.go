@@ -103,11 +103,11 @@ func (m *Model) addGroups(n *node, sample *sampled, rows []Row, view *Node, now 
 		u := heard.usage()
 		all := &sampled{parts: heard, total: heard.sample(), nodeOps: u.Ops / u.Seconds, seen: 1}
 		for by := range sampledGroupings {
-			view.groups[by] = all.groups(by, n.addr, m.input.Source)
+			view.groups[by] = all.groups(by, n.addr, m.input.Source, m.groupsPerNode())
 		}
 	} else if sampling {
 		for by := range sampledGroupings {
-			view.groups[by] = sample.groups(by, n.addr, Sample)
+			view.groups[by] = sample.groups(by, n.addr, Sample, m.groupsPerNode())
 		}
 		if m.grouper.cluster && slices.ContainsFunc(rows, func(r Row) bool { return r.Hot }) || slices.ContainsFunc(view.groups[bySlot], m.config.Thresholds.crowded) {
 			view.neighbours = n.steadySlots(view.groups[bySlot], now, window)
@@ -126,7 +126,7 @@ func (m *Model) addGroups(n *node, sample *sampled, rows []Row, view *Node, now 
 // steadySlots ranks the slots over a longer span, leaving out any that has cooled since.
 func (n *node) steadySlots(current []Group, now time.Time, window Window) []Group {
 	longer := n.history.last(max(window.length(), 10*time.Second))
-	return slices.DeleteFunc(newSampled(longer, longer.usage(), now).groups(bySlot, n.addr, Sample), func(g Group) bool {
+	return slices.DeleteFunc(newSampled(longer, longer.usage(), now).groups(bySlot, n.addr, Sample, maxGroups), func(g Group) bool {
 		if at := slices.IndexFunc(current, func(c Group) bool { return c.Name == g.Name }); at >= 0 {
 			return g.Ops > 2*current[at].OpsHigh
 		}
@@ -144,13 +144,13 @@ func (t Thresholds) crowded(g Group) bool {
 }
 
 // groups takes its intervals from the variation between slices, since groups are not counted by burst.
-func (s *sampled) groups(by grouping, addr string, source Source) []Group {
+func (s *sampled) groups(by grouping, addr string, source Source, most int) []Group {
 	counts, bySlice := s.parts.groups(by), s.total
 	bySlice.batchSquares = 0
 	for _, p := range s.parts {
 		bySlice.batchSquares += p.scale * p.sample.ops * p.scale * p.sample.ops
 	}
-	groups := make([]Group, min(len(counts), maxGroups))
+	groups := make([]Group, min(len(counts), most))
 	for i := range groups {
 		c, g := &counts[i], newGroup(by, counts[i].name, counts[i].tag, addr, source)
 		g.Share, g.WriteFraction = Figure(s.share(c.ops)), min(ratio(c.writes, c.ops), 1)
@@ -192,7 +192,7 @@ func (m *Model) groupRows(rows []Row, view *Node) (groups [sampledGroupings][]Gr
 
 // sumGroups adds up those of one name, and returns the busiest.
 func sumGroups(groups []Group, also func(sum, g *Group)) []Group {
-	sums, positions := []Group{}, map[string]int{}
+	sums, positions := make([]Group, 0, len(groups)), make(map[string]int, len(groups))
 	for i := range groups {
 		g := &groups[i]
 		at, seen := positions[g.raw]
@@ -211,7 +211,10 @@ func sumGroups(groups []Group, also func(sum, g *Group)) []Group {
 	slices.SortFunc(sums, func(a, b Group) int {
 		return cmp.Or(cmp.Compare(b.Ops, a.Ops), cmp.Compare(b.Bandwidth, a.Bandwidth), cmp.Compare(a.Name, b.Name))
 	})
-	return sums[:min(len(sums), maxGroups)]
+	if len(sums) > maxGroups {
+		return slices.Clone(sums[:maxGroups])
+	}
+	return sums
 }
 
 func (n *node) withSlotUses(groups []Group, now time.Time) []Group {
@@ -252,7 +255,7 @@ func (s *Snapshot) gatherGroups(grouper *grouper, now time.Time) {
 			s.Nodes[i].groups[by], all = groups, append(all, groups...)
 		}
 		// The first of each name is then the one from its busiest node.
-		slices.SortStableFunc(all, func(a, b Group) int { return cmp.Compare(b.Ops, a.Ops) })
+		sortLarge(all, func(g *Group) Figure { return g.Ops })
 		*list = sumGroups(all, func(_, _ *Group) {})
 	}
 }

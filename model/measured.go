@@ -76,7 +76,7 @@ func (m *Model) withMeasured(rows []candidate, n *node, sample *sampled, view *N
 		node: exact.usage(), commands: exact.groups(byCommand), replicas: n.reading.Replicas, isReplica: view.Role == Replica,
 	}
 	counts, _ := m.merger.merge(parts)
-	counts = counts[:min(len(counts), m.rowsPerNode())]
+	counts = counts[:min(len(counts), m.estimatedRows(n))]
 	trends := h.trendCells(now, m.config.Start, window)
 	sampling, others := sample != nil && sample.sound, len(rows)
 	if !sampling && view.Up {

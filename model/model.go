@@ -18,6 +18,9 @@ const Tick = 250 * time.Millisecond
 // MaxKeyBytes is how much of a key's name is kept. A longer key is still counted.
 const MaxKeyBytes = 64 << 10
 
+// crowdRows is how many keys are listed of a node that is just one of many.
+const crowdRows = 5
+
 // Config is fixed for the life of a model.
 type Config struct {
 	Target     string
@@ -106,6 +109,9 @@ func (m *Model) AddReading(addr string, reading Reading) {
 		n.record(reading)
 		if reading.Usage.Seconds > 0 {
 			keep := allowance{m.keysPerSlice(), n.scales.heavy}
+			if reading.InCrowd {
+				keep.keys /= 2
+			}
 			n.history = append(n.history, n.tally.seal(reading, keep)).compact(m.config.Start, &m.merger, keep)
 		}
 	})
@@ -134,8 +140,17 @@ func (m *Model) KeysToProbe(addr string, now time.Time, limit int, onlyUrgent bo
 }
 
 // The nodes share one allowance of memory, so each keeps less in a large cluster.
-func (m *Model) keysPerSlice() int { return min(max(1500/len(m.nodes), 32), 250) }
-func (m *Model) rowsPerNode() int  { return min(max(600/len(m.nodes), 10), 200) }
+func (m *Model) keysPerSlice() int  { return min(max(1500/len(m.nodes), 32), 250) }
+func (m *Model) groupsPerNode() int { return min(max(400/len(m.nodes), 8), maxGroups) }
+func (m *Model) rowsPerNode() int   { return min(max(600/len(m.nodes), 10), 200) }
+
+// estimatedRows gives the nodes that stand out some of the rows that the crowd goes without.
+func (m *Model) estimatedRows(n *node) int {
+	if n.reading.InCrowd {
+		return crowdRows
+	}
+	return max(m.rowsPerNode(), followedKeys/2)
+}
 
 // Snapshot returns the state of the window that ends now. Taking it also moves
 // the window's flags on, and chooses the keys whose clients and facts to follow.
@@ -147,7 +162,7 @@ func (m *Model) Snapshot(now time.Time, window Window) *Snapshot {
 		Version: SnapshotVersion, Time: now.UTC().Truncate(time.Millisecond), Window: window,
 		Target: m.config.Target, Topology: m.topology, TrendStepMs: millis(window.trendStep(now.Sub(m.config.Start))),
 		Budget: Figure(m.config.Budget), Cost: Unknown(), AgeMs: Unknown(),
-		Sources: []Source{}, Nodes: []Node{}, Keys: make([]Row, 0, m.rowCount), Limits: []SharedLimit{}, Tap: m.tap,
+		Sources: []Source{}, Nodes: make([]Node, 0, len(m.nodes)), Keys: make([]Row, 0, m.rowCount), Limits: []SharedLimit{}, Tap: m.tap,
 		Mitigations: []Mitigation{}, Listeners: m.listeners(), Scan: m.scan, Input: m.inputState(window),
 	}
 	m.grouper.age(now)
@@ -186,7 +201,7 @@ func (m *Model) Snapshot(now time.Time, window Window) *Snapshot {
 		m.config.Thresholds.flagNode(&s.Nodes[i], n.latches, now, window)
 		n.latches.expire(now)
 	}
-	slices.SortStableFunc(s.Keys, func(a, b Row) int { return cmp.Compare(b.Ops, a.Ops) })
+	sortLarge(s.Keys, func(r *Row) Figure { return r.Ops })
 	if len(s.Keys) > 0 {
 		// A fresh poll must not vouch for an old sample.
 		s.AgeMs = max(s.AgeMs.Or(0), s.Keys[0].AgeMs)
@@ -246,6 +261,23 @@ func (s *Snapshot) addLimits(limits []Limit, addr string) {
 		if addr != "" {
 			s.Limits[at].Nodes = append(s.Limits[at].Nodes, addr)
 		}
+	}
+}
+
+// sortLarge puts the highest first and keeps the order of equals. It moves each item once, as they are large.
+func sortLarge[Item any](items []Item, figure func(*Item) Figure) {
+	from := make([]int, len(items))
+	for i := range from {
+		from[i] = i
+	}
+	slices.SortFunc(from, func(a, b int) int { return cmp.Or(cmp.Compare(figure(&items[b]), figure(&items[a])), a-b) })
+	for first := range from {
+		held, at := items[first], first
+		for from[at] != first && from[at] != at {
+			next := from[at]
+			items[at], from[at], at = items[next], at, next
+		}
+		items[at], from[at] = held, at
 	}
 }
 

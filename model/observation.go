@@ -100,7 +100,9 @@ type Reading struct {
 	Throttled bool
 	// Probes is set if the facts of a new key will follow within a tick.
 	Probes bool
-	Limits []Limit
+	// InCrowd is set in a large cluster, unless the node stands out.
+	InCrowd bool
+	Limits  []Limit
 }
 
 // Usage is what a node did in some span of time, keyheat's own traffic aside.

@@ -82,7 +82,7 @@ func (m *Model) AddOverheard(addr string, batch *Batch) {
 			n.overheard.tally.weighs = true
 		}
 		// A short file is read before any snapshot could choose the keys whose callers to follow.
-		for i := 0; i < len(batch.Accesses) && len(n.profiles) < maxProfiles; i++ {
+		for i := 0; i < len(batch.Accesses) && len(n.profiles) < n.profileRoom(); i++ {
 			access := &batch.Accesses[i]
 			if id := keyID(m.seed, access.Key, access.DB); n.profiles[id] == nil && len(access.Key) <= MaxKeyBytes {
 				n.profiles[id] = newProfile(newKey(string(access.Key), access.DB, addr), false)
@@ -121,7 +121,7 @@ func (m *Model) SealOverheard(start, end time.Time, totalOf func(addr string) Re
 			}
 			n.profiles[key.id].lastHeard = end
 		}
-		n.profiles.trim()
+		n.trimProfiles()
 		o.history = append(o.history, sealed).compact(m.config.Start, &m.merger, keep)
 	}
 	for _, n := range m.nodes {

@@ -99,13 +99,21 @@ func (p *profile) justSuspected(looksHot bool, now time.Time) bool {
 	return looksHot && now.Sub(p.suspected) < time.Second
 }
 
-// trim drops the profiles of the keys that have gone longest without leading.
-func (ps profiles) trim() {
-	if len(ps) <= maxProfiles {
+func (n *node) profileRoom() int {
+	if n.reading.InCrowd {
+		return 4 * crowdRows
+	}
+	return maxProfiles
+}
+
+// trimProfiles drops the profiles of the keys that have gone longest without leading.
+func (n *node) trimProfiles() {
+	ps, most := n.profiles, n.profileRoom()
+	if len(ps) <= most {
 		return
 	}
 	ids := slices.SortedFunc(maps.Keys(ps), func(a, b uint64) int { return ps[b].lastWanted().Compare(ps[a].lastWanted()) })
-	for _, id := range ids[maxProfiles:] {
+	for _, id := range ids[most:] {
 		delete(ps, id)
 	}
 }

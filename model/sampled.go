@@ -105,7 +105,7 @@ func (m *Model) sampledRows(n *node, sample *sampled, now time.Time, window Wind
 		return nil
 	}
 	counts, _ := m.merger.merge(sample.parts)
-	counts = counts[:min(len(counts), m.rowsPerNode())]
+	counts = counts[:min(len(counts), m.estimatedRows(n))]
 	trends := n.history.trendCells(now, m.config.Start, window).keyTrends(counts)
 	rows := make([]candidate, len(counts))
 	for i, count := range counts {

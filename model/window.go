@@ -45,7 +45,7 @@ type span []part
 
 // last returns the given length of time that ends with the newest slice.
 func (h history) last(length time.Duration) span {
-	var parts span
+	parts := make(span, 0, min(int64(len(h)), int64(length/Tick)+1))
 	for i := len(h) - 1; i >= 0; i-- {
 		left := length - h[len(h)-1].end.Sub(h[i].end)
 		// Polls are a little off their ticks. A sliver of a slice is just that.

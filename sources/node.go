@@ -57,7 +57,7 @@ type nodeWatcher struct {
 	// working lists the sources that see keys, as of the latest poll.
 	working              []model.Source
 	polled, nextEvidence time.Time
-	// pollEvery is longer than a tick only under a very small budget.
+	// pollEvery is longer than a tick only in a crowd of nodes, or under a very small budget.
 	pollEvery time.Duration
 }
 
@@ -68,9 +68,6 @@ func (f *fleet) newWatcher(addr string) *nodeWatcher {
 		rules: ruleReader{fleet: f, link: l, homes: map[homeID]*homeScan{}}, logs: logReader{link: l, model: f.model},
 		names: nameReader{link: l}, slots: slotReader{link: l, model: f.model}, walker: f.options.Scanner.Walker(l), inviter: f.tap.Inviter(l),
 	}
-	// Polls take about a seventh of the default budget, and may take a third of any.
-	const budgetForEveryTick = 0.004
-	w.pollEvery = model.Tick * time.Duration(math.Ceil(budgetForEveryTick/f.options.Budget))
 	if f.options.uses(model.Sample) {
 		w.sampler = sample.New(l, f.options.Sample)
 	}
@@ -78,6 +75,15 @@ func (f *fleet) newWatcher(addr string) *nodeWatcher {
 		w.collector = hotkeys.New(l, f.model)
 	}
 	return w
+}
+
+func (w *nodeWatcher) pace(inCrowd bool) {
+	// Polls take about a seventh of the default budget, and may take a third of any.
+	const budgetForEveryTick = 0.004
+	w.pollEvery = model.Tick * time.Duration(math.Ceil(budgetForEveryTick/w.options.Budget))
+	if w.prober.rest = 0; inCrowd {
+		w.pollEvery, w.prober.rest = max(w.pollEvery, 2*model.Tick), 2*time.Second
+	}
 }
 
 func (w *nodeWatcher) close() {
@@ -209,7 +215,8 @@ func (w *nodeWatcher) poll(ctx context.Context) error {
 		// What broke one connection has broken the other.
 		w.sampler.Close()
 	}
-	load.Attention = w.attention.rank(w.link.Addr, load.OpsPerSec, w.link.CPU)
+	load.Attention, reading.InCrowd = w.attention.rank(w.link.Addr, load.OpsPerSec, w.link.CPU)
+	w.pace(reading.InCrowd)
 	reading.Limits = w.link.Limits()
 	w.chooseSources(&reading, load)
 	reading.Interval, reading.Throttled = w.pollEvery, w.link.Budget.Pause(time.Now()) > 0

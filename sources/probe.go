@@ -46,6 +46,8 @@ type prober struct {
 	// readsLFU is set if the user has not turned that source off.
 	readsLFU       bool
 	pace, weighing link.Pace
+	// rest is the least time between probes that are not urgent.
+	rest time.Duration
 }
 
 func (p *prober) probe(ctx context.Context, server *info.Info) {
@@ -53,9 +55,12 @@ func (p *prober) probe(ctx context.Context, server *info.Info) {
 	if budget.Pause(now) > 0 {
 		return
 	}
-	keys := inOneDatabase(p.model.KeysToProbe(p.link.Addr, now, keysPerProbe, !p.pace.Due(budget)))
+	due := p.pace.Due(budget)
+	keys := inOneDatabase(p.model.KeysToProbe(p.link.Addr, now, keysPerProbe, !due))
 	if len(keys) == 0 {
 		return
+	} else if due {
+		defer p.pace.Rest(p.rest)
 	}
 	facts := slices.Repeat([]model.Facts{model.NoFacts(now)}, len(keys))
 	p.pace.Run(budget, probeShare, 0, func() {

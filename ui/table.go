@@ -118,7 +118,7 @@ func (t table[T]) row(item T, selected bool) string {
 }
 
 func (t table[T]) line(cursor string, draw func(column[T]) cell) cell {
-	line := styled(cursor+" ", t.theme.Accent)
+	line := append(make(cell, 0, 3*len(t.columns)+8), piece{cursor + " ", t.theme.Accent})
 	for _, c := range t.columns {
 		content := draw(c)
 		pad := piece{text: strings.Repeat(" ", max(c.width-content.width(), 0))}

@@ -22,13 +22,14 @@ type loadedCluster struct {
 
 func startLoadedCluster(b *testing.B, nodes int) *loadedCluster {
 	const keysEach, slots = 1000, 16384
-	// With the default timeout, the nodes' pings alone would take much of this machine.
-	c := &loadedCluster{testserver.StartCluster(b, nodes, 0, "cluster-node-timeout 120000"), make([][]string, nodes)}
+	c := &loadedCluster{testserver.StartCluster(b, nodes, 0), make([][]string, nodes)}
 	for id := range nodes * keysEach {
 		node := ((slot.Of(keyName(id))+1)*nodes - 1) / slots
 		c.keys[node] = append(c.keys[node], keyName(id))
 	}
 	for i, s := range c.servers {
+		// The nodes' pings would take much of this machine.
+		s.Do("CONFIG SET cluster-node-timeout 120000")
 		fill := s.Admin.Pipeline()
 		for _, key := range c.keys[i] {
 			fill.Set(b.Context(), key, "value", 0)

@@ -178,7 +178,7 @@ func (s *Server) Client() *redis.Client {
 
 // await polls until check passes, and otherwise returns its last complaint.
 func await(ctx context.Context, check func() error) error {
-	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
 	defer cancel()
 	for {
 		err := check()
