@@ -132,10 +132,9 @@ func (t Thresholds) judge(s *Snapshot) {
 			"%s may be hot: it is %s of a sample of %s that is too thin to be sure of. Watch for longer, or raise --budget.",
 			row.Brief(60), units.Percent(row.Share), s.Node(row.Node).Label)})
 	}
-	hottest := slices.SortedStableFunc(slices.Values(s.Nodes), func(a, b Node) int {
-		// In steps, so that like nodes do not swap places from frame to frame.
-		return int(4*b.Heat.Or(0)) - int(4*a.Heat.Or(0))
-	})
+	hottest := slices.Clone(s.Nodes)
+	// In steps, so that like nodes do not swap places from frame to frame.
+	sortLarge(hottest, func(n *Node) Figure { return Figure(int(4 * n.Heat.Or(0))) })
 	for _, find := range nodeFinders {
 		for i := range hottest {
 			if f := find(s, &hottest[i]); f != nil && (s.Settled || f.Severity == Critical) {

@@ -36,7 +36,10 @@ func Read(ctx context.Context, addr, pool string) (map[string]Server, error) {
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 	var all json.RawMessage
 	_ = json.NewDecoder(io.LimitReader(conn, mostBytes)).Decode(&all) // it then has no pool
+	return parse(all, addr, pool)
+}
 
+func parse(all json.RawMessage, addr, pool string) (map[string]Server, error) {
 	pools := objectsIn(all)
 	names := slices.Sorted(maps.Keys(pools))
 	switch {
