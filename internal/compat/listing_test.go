@@ -1,0 +1,190 @@
+package compat
+
+import (
+	"encoding/json"
+	"flag"
+	"fmt"
+	"go/ast"
+	"go/parser"
+	"go/token"
+	"go/types"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/keyheat/keyheat/actions/journal"
+	"github.com/keyheat/keyheat/internal/cli"
+	"github.com/keyheat/keyheat/internal/metrics"
+	"github.com/keyheat/keyheat/internal/rule"
+	"github.com/keyheat/keyheat/internal/tapline"
+	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/sources"
+)
+
+var promise = flag.Bool("promise", false, "add what is new to the listings, which holds every later version to it")
+
+// wantKept fails for a line that has gone, and for one that nobody has promised yet.
+func wantKept(t *testing.T, name string, now []string) {
+	t.Helper()
+	promised := linesOf(t, name)
+	for _, line := range promised {
+		if line != "" && !slices.Contains(now, line) {
+			t.Errorf("users rely on this, and it has changed or gone: %s", line)
+		}
+	}
+	all := slices.Compact(slices.Sorted(slices.Values(slices.Concat(promised, now))))
+	if *promise {
+		check(t, os.WriteFile("testdata/"+name, []byte(strings.TrimSpace(strings.Join(all, "\n"))+"\n"), 0o644))
+		return
+	}
+	for _, line := range all {
+		if !slices.Contains(promised, line) {
+			t.Errorf("this is new; if it is meant to stay for good, run with -promise: %s", line)
+		}
+	}
+}
+
+func TestClientKeepsItsAPI(t *testing.T) {
+	paths, _ := filepath.Glob("../../client/*.go")
+	var api []string
+	for _, path := range slices.DeleteFunc(paths, func(path string) bool { return strings.HasSuffix(path, "_test.go") }) {
+		file, err := parser.ParseFile(token.NewFileSet(), path, nil, 0)
+		check(t, err)
+		if ast.FileExports(file) {
+			ast.Inspect(file, func(node ast.Node) bool {
+				declared := declarations(node)
+				api = append(api, declared...)
+				_, isFunc := node.(*ast.FuncDecl)
+				return len(declared) == 0 && !isFunc
+			})
+		}
+	}
+	wantKept(t, "client.txt", api)
+}
+
+// typesOf leaves the names out, which may change.
+func typesOf(fields *ast.FieldList) string {
+	var all []string
+	for i := 0; fields != nil && i < len(fields.List); i++ {
+		all = append(all, slices.Repeat([]string{types.ExprString(fields.List[i].Type)}, max(len(fields.List[i].Names), 1))...)
+	}
+	return "(" + strings.Join(all, ", ") + ")"
+}
+
+var unexportedReceiver = regexp.MustCompile(`^\(\*?[a-z]`)
+
+func declarations(node ast.Node) (lines []string) {
+	switch d := node.(type) {
+	case *ast.FuncDecl:
+		if receiver := typesOf(d.Recv); !unexportedReceiver.MatchString(receiver) {
+			lines = append(lines, strings.Replace(fmt.Sprintf("func %s %s%s %s", receiver, d.Name, typesOf(d.Type.Params), typesOf(d.Type.Results)), "func () ", "func ", 1))
+		}
+	case *ast.TypeSpec:
+		structure, isStruct := d.Type.(*ast.StructType)
+		if !isStruct {
+			return []string{"type " + d.Name.Name + " " + types.ExprString(d.Type)}
+		}
+		lines = append(lines, "type "+d.Name.Name+" struct")
+		for _, field := range structure.Fields.List {
+			for _, name := range field.Names {
+				lines = append(lines, fmt.Sprintf("field %s.%s %s", d.Name, name, types.ExprString(field.Type)))
+			}
+		}
+	case *ast.ValueSpec:
+		for i, name := range d.Names {
+			if literal, isConstant := d.Values[i].(*ast.BasicLit); isConstant {
+				lines = append(lines, fmt.Sprintf("const %s %s = %s", name, types.ExprString(d.Type), literal.Value))
+			} else {
+				lines = append(lines, "var "+name.Name)
+			}
+		}
+	}
+	return lines
+}
+
+func TestCommandsKeepTheirFlags(t *testing.T) {
+	var (
+		lines []string
+		list  func(*cobra.Command)
+	)
+	list = func(cmd *cobra.Command) {
+		lines = append(lines, cmd.CommandPath())
+		cmd.LocalFlags().VisitAll(func(f *pflag.Flag) {
+			value := map[bool]string{true: " VALUE"}[f.NoOptDefVal == ""]
+			if lines = append(lines, cmd.CommandPath()+" --"+f.Name+value); f.Shorthand != "" {
+				lines = append(lines, cmd.CommandPath()+" -"+f.Shorthand+" is --"+f.Name)
+			}
+		})
+		for _, sub := range cmd.Commands() {
+			if !sub.Hidden {
+				list(sub)
+			}
+		}
+	}
+	list(cli.Commands())
+	wantKept(t, "commands.txt", lines)
+}
+
+// jsonFields lists each field with the kind of its value.
+func jsonFields(path string, typ reflect.Type) (lines []string) {
+	switch kind := typ.Kind(); {
+	case kind == reflect.Pointer:
+		return jsonFields(path, typ.Elem())
+	case typ.String() == "time.Time", kind == reflect.String, kind == reflect.Slice && typ.Elem().Kind() == reflect.Uint8 && typ != reflect.TypeFor[json.RawMessage]():
+		return []string{path + " string"}
+	case typ == reflect.TypeFor[json.RawMessage]():
+		return []string{path + " object"}
+	case kind == reflect.Slice, kind == reflect.Array:
+		return jsonFields(path+"[]", typ.Elem())
+	case kind == reflect.Bool:
+		return []string{path + " boolean"}
+	case kind != reflect.Struct:
+		return []string{path + " number"}
+	}
+	for field := range typ.Fields() {
+		switch name, _, _ := strings.Cut(field.Tag.Get("json"), ","); {
+		case field.Anonymous && name == "":
+			lines = append(lines, jsonFields(path, field.Type)...)
+		case field.IsExported() && name != "-":
+			lines = append(lines, jsonFields(path+"."+name, field.Type)...)
+		}
+	}
+	return lines
+}
+
+func TestJSONKeepsItsFields(t *testing.T) {
+	var lines []string
+	for name, typ := range map[string]reflect.Type{
+		"report": reflect.TypeFor[model.Snapshot](), "doctor": reflect.TypeFor[sources.Checkup](), "rules": reflect.TypeFor[model.Lease](),
+		"journal": reflect.TypeFor[journal.Entry](), "change": reflect.TypeFor[journal.Change](), "outcome": reflect.TypeFor[journal.Outcome](),
+		"rule": reflect.TypeFor[rule.Rule](), "message": reflect.TypeFor[rule.Message](), "tap": reflect.TypeFor[tapline.Line](),
+	} {
+		lines = append(lines, jsonFields(name, typ)...)
+	}
+	wantKept(t, "json.txt", lines)
+}
+
+func TestMetricsKeepTheirNamesAndLabels(t *testing.T) {
+	var snapshot model.Snapshot
+	check(t, json.Unmarshal([]byte(linesOf(t, "v1/report.json")[0]), &snapshot))
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	check(t, err)
+	defer metrics.Serve(listener, func() *model.Snapshot { return &snapshot }, 20)()
+	response, err := http.Get(fmt.Sprintf("http://%s/metrics", listener.Addr()))
+	check(t, err)
+	defer response.Body.Close()
+	text, err := io.ReadAll(response.Body)
+	check(t, err)
+	withoutValues := regexp.MustCompile(`="(\\.|[^"])*"`).ReplaceAllString(string(text), "")
+	wantKept(t, "metrics.txt", regexp.MustCompile(`(?m)^keyheat_\S+`).FindAllString(withoutValues, -1))
+}
