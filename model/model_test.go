@@ -282,6 +282,20 @@ func TestThinSampleIsBlindnessOnlyIfItLasts(t *testing.T) {
 	}
 }
 
+func TestThinSampleOfACrowdedNodeIsGivenLonger(t *testing.T) {
+	r := newRig(2)
+	r.AddBatch(testNode, &Batch{Weight: 1, Ops: 1, Accesses: []Access{{Key: []byte("subject")}}})
+	var blind []bool
+	for range 11 {
+		r.now = r.now.Add(time.Second)
+		r.AddReading(testNode, Reading{Time: r.now, Role: Primary, Sources: []Source{Sample}, InCrowd: true, Usage: Usage{Seconds: 1, Ops: 500}})
+		blind = append(blind, r.Snapshot(r.now, Live).Nodes[0].Blind != "")
+	}
+	if slices.Index(blind, true) != 9 {
+		t.Errorf("each second it is blind: %v", blind)
+	}
+}
+
 func TestKeyKeepsItsKindAsItCools(t *testing.T) {
 	for bytesEach, want := range map[Figure]Kind{30: ReadHot, 37e3: BigAndHot} {
 		for _, ops := range []Figure{850, 300, 20} {

@@ -60,8 +60,14 @@ func (m *Model) sampleOf(n *node, view *Node, now time.Time, window Window) *sam
 		if distinct := n.history.last(window.length()).distinct(); distinct != nil {
 			view.DistinctKeys = Figure(distinct.Estimate())
 		}
-		// Load that has only just begun may fall between two bursts.
-		s.sound = s.nodeOps < noticeableOps || s.seen >= 0.25 || window != Whole && !s.parts.busyFor(3*Tick)
+		// Load that has only just begun may fall between two bursts, and a node of a crowd gets few.
+		patience := 3 * Tick
+		if n.reading.InCrowd && s.total.lines > 0 {
+			patience = 10 * time.Second
+		} else if window == Whole {
+			patience = 0
+		}
+		s.sound = s.nodeOps < noticeableOps || s.seen >= 0.25 || !s.parts.busyFor(patience)
 		if !s.sound && !slices.Contains(view.Sources, Hotkeys) {
 			view.Blind = "INFO shows commands that the samples do not"
 		}

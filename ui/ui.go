@@ -69,7 +69,7 @@ func newPlayer(options Options) (*screen, error) {
 }
 
 func run(ctx context.Context, s *screen) error {
-	program := tea.NewProgram(s, tea.WithFPS(30), tea.WithoutSignalHandler())
+	program := tea.NewProgram(s, tea.WithoutSignalHandler())
 	defer context.AfterFunc(ctx, program.Quit)()
 	_, err := program.Run()
 	if ctx.Err() != nil {

@@ -57,6 +57,9 @@ type Sampler struct {
 	failure   string
 	retry     time.Time
 	waryUntil time.Time
+	// sighted is when a burst last showed a client's command, and emptyBursts how many have come since.
+	sighted     time.Time
+	emptyBursts int
 }
 
 // New returns a sampler that waits for Observe.
@@ -121,6 +124,11 @@ func (s *Sampler) Due(now time.Time) (due time.Time, wanted bool) {
 
 func (s *Sampler) plan(now time.Time) plan {
 	attention, longest := s.load.Attention, longestBurst
+	// Traffic in clumps can elude the rare bursts of a large cluster for a long time.
+	const patience, tries = 3 * time.Second, 20
+	if now.Sub(s.sighted) > patience && s.emptyBursts < tries {
+		attention = 1
+	}
 	if now.Before(s.waryUntil) {
 		attention *= waryAttention
 	}
@@ -170,6 +178,9 @@ func (s *Sampler) Burst(ctx context.Context) *model.Batch {
 	s.link.LearnCommands(ctx)
 	if s.feed.incomplete {
 		return nil
+	}
+	if s.emptyBursts++; len(s.feed.batch.Accesses) > 0 {
+		s.sighted, s.emptyBursts = now, 0
 	}
 	s.feed.batch.Weight = next.weight
 	return &s.feed.batch
