@@ -1,7 +1,7 @@
 GOLANGCI_LINT_VERSION = 2.12.2
 LINTER_PREFIX = $(CURDIR)/.tools/golangci-lint-$(GOLANGCI_LINT_VERSION)
 LINTER = $(LINTER_PREFIX)/bin/golangci-lint
-MODULES = . internal/bench
+MODULES = . internal/bench internal/release
 
 # Sets the variable through which the demo and the tests find their server.
 FIND_SERVER = KEYHEAT_REDIS_SERVER=$$(.ci/find-server) && export KEYHEAT_REDIS_SERVER
@@ -13,7 +13,10 @@ PACKAGES = ./...
 BENCH = .
 RUNS = 10
 
-.PHONY: build demo test lint bench
+FUZZ_TIME = 20s
+PLATFORMS = linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+
+.PHONY: build demo test lint bench fuzz dist check-dist picture
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o keyheat .
@@ -40,3 +43,17 @@ bench:
 	$(FIND_SERVER) && go test -p 1 -run '^$$' -bench '$(BENCH)' ./actions ./client ./sources/... ./ui && \
 	cd internal/bench && go test -timeout 0 -bench '$(BENCH)' -benchtime 1x -runs $(RUNS) \
 		-servers "$(or $(SERVERS),$$KEYHEAT_REDIS_SERVER)" -trace-file '$(abspath $(TRACE))'
+
+# make test runs only the fuzzers' seeds.
+fuzz:
+	$(FIND_SERVER) && grep -r --include='*_test.go' -o '^func Fuzz[A-Za-z]*' . | while IFS=': ' read -r file _ name; do \
+		go test "$${file%/*}" -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZ_TIME) || exit 1; done
+
+dist:
+	internal/release/dist.sh $(PLATFORMS)
+
+check-dist: dist
+	$(FIND_SERVER) && internal/release/check.sh
+
+picture: build
+	$(FIND_SERVER) && go -C internal/release run ./picture $(CURDIR)/keyheat $(CURDIR)/docs/screen.svg

@@ -5,6 +5,7 @@ package sources
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -94,14 +95,10 @@ func Watch(ctx context.Context, t *target.Target, m *model.Model, options Option
 		running.Go(func() { shared.callRolls(ctx) })
 	}
 
-	var limits []model.Limit
-	if roster.ClusterRefusal != nil {
-		limits = append(limits, clusterFeature.Limit(roster.ClusterRefusal))
-	}
 	watched := map[string]context.CancelFunc{}
 	for {
 		kind, members := roster.Members()
-		m.SetMembers(model.Word(kind), modelMembers(members), limits, time.Now())
+		m.SetMembers(model.Word(kind), modelMembers(members), limitsOf(roster, len(members)), time.Now())
 		shared.tellLeases(time.Now())
 		shared.aimCapture(ctx, members)
 		members = slices.DeleteFunc(members, func(member topology.Member) bool { return member.Proxy || member.Unaddressed })
@@ -128,6 +125,16 @@ func Watch(ctx context.Context, t *target.Target, m *model.Model, options Option
 }
 
 var clusterFeature = link.Feature{Command: "CLUSTER NODES", Lost: "other shards are not seen", ACL: "+cluster|nodes"}
+
+func limitsOf(roster *topology.Roster, members int) (limits []model.Limit) {
+	if roster.ClusterRefusal != nil {
+		limits = append(limits, clusterFeature.Limit(roster.ClusterRefusal))
+	}
+	if members >= topology.MaxMembers {
+		limits = append(limits, model.Limit{Lost: fmt.Sprintf("nodes past the first %d are not watched", topology.MaxMembers), Mend: "capture packets on their hosts"})
+	}
+	return limits
+}
 
 // discover keeps trying an address whose server is in trouble, and shows it
 // as such meanwhile. It returns neither roster nor error if ctx ends.

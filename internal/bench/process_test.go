@@ -1,12 +1,14 @@
 package bench
 
 import (
+	"bufio"
 	"fmt"
 	"os"
 	"os/exec"
 	"regexp"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 )
@@ -54,4 +56,39 @@ func runForPeak(b *testing.B, cmd *exec.Cmd) (megabytes float64) {
 			megabytes = max(megabytes, peakOf(cmd.Process))
 		}
 	}
+}
+
+// runtimeTrace is the latest that a Go program has said of itself.
+type runtimeTrace struct{ heapMB, goroutines atomic.Int64 }
+
+var (
+	liveHeap      = regexp.MustCompile(`\d+->\d+->(\d+) MB`)
+	liveGoroutine = regexp.MustCompile(`^  G\d+: status=[^6]`)
+)
+
+// traceRuntime has the command write its collections and its goroutines to stderr, and reads them there.
+func traceRuntime(b *testing.B, cmd *exec.Cmd) *runtimeTrace {
+	from, to, err := os.Pipe()
+	if err != nil {
+		b.Fatal(err)
+	}
+	b.Cleanup(func() { _ = to.Close() })
+	cmd.Env, cmd.Stderr = append(cmd.Env, "GODEBUG=gctrace=1,schedtrace=2000,scheddetail=1"), to
+	trace := &runtimeTrace{}
+	go func() {
+		defer from.Close()
+		count := int64(0)
+		for lines := bufio.NewScanner(from); lines.Scan(); {
+			if found := liveHeap.FindStringSubmatch(lines.Text()); found != nil {
+				megabytes, _ := strconv.ParseInt(found[1], 10, 64)
+				trace.heapMB.Store(megabytes)
+			} else if liveGoroutine.MatchString(lines.Text()) {
+				count++
+			} else if strings.HasPrefix(lines.Text(), "SCHED") {
+				trace.goroutines.Store(count)
+				count = 0
+			}
+		}
+	}()
+	return trace
 }

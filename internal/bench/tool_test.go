@@ -2,8 +2,6 @@ package bench
 
 import (
 	"fmt"
-	"runtime"
-	"syscall"
 	"testing"
 	"time"
 
@@ -24,14 +22,12 @@ func BenchmarkScreen(b *testing.B) {
 			report(b, time.Since(began).Seconds()*1000, "first-frame-ms")
 
 			time.Sleep(watchFor)
+			report(b, peakOf(cmd.Process), "peak-MB")
 			terminal.Type("q")
 			terminal.End()
 			seconds, state := time.Since(began).Seconds(), cmd.ProcessState
 			report(b, 100*(state.UserTime()+state.SystemTime()).Seconds()/seconds, "%core")
 			report(b, float64(len(terminal.Output()))/seconds/1000, "kB/s")
-			if usage, ok := state.SysUsage().(*syscall.Rusage); ok && runtime.GOOS == "linux" {
-				report(b, float64(usage.Maxrss)*1024/million, "peak-MB")
-			}
 		})
 	}
 }

@@ -13,7 +13,8 @@ import (
 )
 
 const (
-	maxMembers = 2000
+	// MaxMembers is how many nodes are followed.
+	MaxMembers = 2000
 	// listLag is how long nodes or Sentinels may disagree about who is a member.
 	listLag = 5 * time.Second
 	// A primary stops listing a replica the moment that it dies, which is just
@@ -87,7 +88,7 @@ func (r *Roster) mention(member Member, now time.Time) *entry {
 	e := r.entries[member.Addr]
 	if e == nil {
 		e = &entry{}
-		if len(r.entries) < maxMembers {
+		if len(r.entries) < MaxMembers {
 			r.entries[member.Addr] = e
 		}
 	}
