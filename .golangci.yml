@@ -77,6 +77,7 @@ linters:
         - (*github.com/redis/go-redis/v9.baseClient).Close
         - (*github.com/redis/go-redis/v9.Client).Close
         - (*github.com/redis/go-redis/v9.ClusterClient).Close
+        - (*github.com/redis/go-redis/v9.Ring).Close
         - (*github.com/keyheat/keyheat/client.Heat).Close
         - fmt.Fprint
         - fmt.Fprintf

@@ -118,7 +118,7 @@ func (n number) add(ctx context.Context, delta int64) error {
 	// Few keys are ever split, and one that is hot enough for it is soon found out.
 	const oneIn = 32
 	asks := wasSplit || rand.N(oneIn) == 0
-	parts, err := n.Number.Add(ctx, delta, asks)
+	parts, err := n.Add(ctx, delta, asks)
 	if err == nil && asks {
 		n.heat.layouts.set(n.Key, parts)
 	}

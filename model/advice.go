@@ -185,7 +185,7 @@ func (k hotKey) throttle() []Advice {
 func throttle(callers []Part) []Advice {
 	a := Advice{Text: "Throttle its callers. The sample source or the tap would name them.", Cost: "Their requests are slowed or refused. It needs no deploy."}
 	if len(callers) > 0 {
-		a.Text = "Throttle its callers: " + PartsText(callers) + "."
+		a.Text = "Throttle its callers: " + partsText(callers) + "."
 	}
 	return []Advice{a}
 }

@@ -128,7 +128,7 @@ func (k hotKey) evidence() []string {
 		parts []Part
 	}{{"Commands", k.Commands}, {"Scripts", k.Scripts}, {"Callers", k.Senders}, {"Clients", k.Callers}, {"Not through the library's type", k.Outsiders}} {
 		if len(list.parts) > 0 {
-			lines = append(lines, list.title+": "+PartsText(list.parts)+".")
+			lines = append(lines, list.title+": "+partsText(list.parts)+".")
 		}
 	}
 	for _, entry := range k.Log {

@@ -3,11 +3,7 @@
 package model
 
 import (
-	"cmp"
 	"hash/maphash"
-	"maps"
-	"net"
-	"slices"
 	"sync"
 	"time"
 )
@@ -152,66 +148,6 @@ func (m *Model) estimatedRows(n *node) int {
 	return max(m.rowsPerNode(), followedKeys/2)
 }
 
-// Snapshot returns the state of the window that ends now. Taking it also moves
-// the window's flags on, and chooses the keys whose clients and facts to follow.
-func (m *Model) Snapshot(now time.Time, window Window) *Snapshot {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-
-	s := &Snapshot{
-		Version: SnapshotVersion, Time: now.UTC().Truncate(time.Millisecond), Window: window,
-		Target: m.config.Target, Topology: m.topology, TrendStepMs: millis(window.trendStep(now.Sub(m.config.Start))),
-		Budget: Figure(m.config.Budget), Cost: Unknown(), AgeMs: Unknown(),
-		Sources: []Source{}, Nodes: make([]Node, 0, len(m.nodes)), Keys: make([]Row, 0, m.rowCount), Limits: []SharedLimit{}, Tap: m.tap,
-		Mitigations: []Mitigation{}, Listeners: m.listeners(), Scan: m.scan, Input: m.inputState(window),
-	}
-	m.grouper.age(now)
-	m.heartbeat.check(now)
-	if m.tap != nil {
-		s.Sources = append(s.Sources, TapSource)
-	}
-	nodes := slices.SortedFunc(maps.Values(m.nodes), func(a, b *node) int {
-		// Comparing lengths first puts 10.0.0.9 before 10.0.0.10.
-		return cmp.Or(cmp.Compare(a.role(), b.role()), len(a.addr)-len(b.addr), cmp.Compare(a.addr, b.addr))
-	})
-	s.addLimits(m.limits, "")
-	if in := m.input; in != nil && in.Problem != "" {
-		s.addLimits([]Limit{{Lost: in.Name, Mend: in.Problem}}, "")
-	}
-	for _, n := range nodes {
-		if m.heartbeat.resumed.After(n.awaited) {
-			n.awaited = m.heartbeat.resumed
-		}
-		view := n.view(now, window, m.config.Start)
-		view.Replication = n.replication(nodes, &view, window)
-		sample := m.sampleOf(n, &view, now, window)
-		rows := m.rows(n, sample, &view, now, window)
-		m.addGroups(n, sample, rows, &view, now, window)
-		s.Keys = append(s.Keys, rows...)
-		s.addNode(view, n.reading)
-		s.Overrun = s.Overrun || n.history.last(time.Minute).usage().Cost > m.config.Budget*time.Minute.Seconds()
-		s.Seconds = max(s.Seconds, Figure(n.history.last(window.length()).usage().Seconds), Figure(view.usage.Seconds))
-	}
-	m.rowCount = len(s.Keys)
-	slices.Sort(s.Sources)
-	label(s.Nodes)
-	measureHeat(s.Nodes)
-	s.gatherGroups(m.grouper, now)
-	for i, n := range nodes {
-		m.config.Thresholds.flagNode(&s.Nodes[i], n.latches, now, window)
-		n.latches.expire(now)
-	}
-	sortLarge(s.Keys, func(r *Row) Figure { return r.Ops })
-	if len(s.Keys) > 0 {
-		// A fresh poll must not vouch for an old sample.
-		s.AgeMs = max(s.AgeMs.Or(0), s.Keys[0].AgeMs)
-	}
-	s.Settled = window == Whole || min(now.Sub(m.config.Start), now.Sub(m.heartbeat.resumed)) >= time.Second || m.input != nil && m.input.Ended
-	s.addMitigations(m.leases, now)
-	m.config.Thresholds.judge(s)
-	return s
-}
-
 // SetListeners says how many applications subscribe to rules on a node.
 func (m *Model) SetListeners(addr string, count Figure) {
 	m.update(addr, func(n *node) { n.listeners = count })
@@ -232,66 +168,4 @@ func (m *Model) listeners() Figure {
 		}
 	}
 	return total
-}
-
-// addNode appends a node, and keeps the figures that stand for all nodes.
-func (s *Snapshot) addNode(view Node, reading Reading) {
-	s.Nodes = append(s.Nodes, view)
-	s.addLimits(reading.Limits, view.Addr)
-	for _, source := range view.Sources {
-		if !slices.Contains(s.Sources, source) {
-			s.Sources = append(s.Sources, source)
-		}
-	}
-	if view.Cost.Known() {
-		s.Cost = max(view.Cost, s.Cost.Or(0))
-	}
-	if view.AgeMs.Known() {
-		s.AgeMs = min(view.AgeMs, s.AgeMs.Or(view.AgeMs))
-	}
-	s.Overrun = s.Overrun || view.Up && reading.Throttled
-}
-
-func (s *Snapshot) addLimits(limits []Limit, addr string) {
-	for _, limit := range limits {
-		at := slices.IndexFunc(s.Limits, func(shared SharedLimit) bool { return shared.Limit == limit })
-		if at < 0 {
-			at, s.Limits = len(s.Limits), append(s.Limits, SharedLimit{limit, []string{}})
-		}
-		if addr != "" {
-			s.Limits[at].Nodes = append(s.Limits[at].Nodes, addr)
-		}
-	}
-}
-
-// sortLarge puts the highest first and keeps the order of equals. It moves each item once, as they are large.
-func sortLarge[Item any](items []Item, figure func(*Item) Figure) {
-	from := make([]int, len(items))
-	for i := range from {
-		from[i] = i
-	}
-	slices.SortFunc(from, func(a, b int) int { return cmp.Or(cmp.Compare(figure(&items[b]), figure(&items[a])), a-b) })
-	for first := range from {
-		held, at := items[first], first
-		for from[at] != first && from[at] != at {
-			next := from[at]
-			items[at], from[at], at = items[next], at, next
-		}
-		items[at], from[at] = held, at
-	}
-}
-
-// label shortens the addresses to their ports when several nodes share one host.
-func label(nodes []Node) {
-	hosts := map[string]bool{}
-	for _, n := range nodes {
-		host, _, _ := net.SplitHostPort(n.Addr)
-		hosts[host] = true
-	}
-	for i := range nodes {
-		nodes[i].Label = nodes[i].Addr
-		if _, port, err := net.SplitHostPort(nodes[i].Addr); err == nil && len(hosts) == 1 && len(nodes) > 1 {
-			nodes[i].Label = ":" + port
-		}
-	}
 }

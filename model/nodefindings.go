@@ -161,7 +161,7 @@ func (n *Node) evidence() []string {
 		lines = append(lines, "Errors: "+RatesText(n.Errors)+".")
 	}
 	if callers := n.callers(); len(callers) > 0 {
-		lines = append(lines, "Callers: "+PartsText(callers)+".")
+		lines = append(lines, "Callers: "+partsText(callers)+".")
 	}
 	return append(lines, n.logTexts()...)
 }

@@ -198,8 +198,8 @@ func (r *Row) RepliesText() string {
 	return strings.Join(texts, "; ")
 }
 
-// PartsText lists the first few, as in "GET 90%, SET 10%".
-func PartsText(parts []Part) string {
+// partsText lists the first few, as in "GET 90%, SET 10%".
+func partsText(parts []Part) string {
 	var texts []string
 	for _, p := range parts[:min(len(parts), 4)] {
 		texts = append(texts, Key{Text: p.Name}.Brief(60)+" "+units.Percent(p.Share))

@@ -8,8 +8,8 @@ import (
 	"slices"
 )
 
-// CustomName names the user's own theme.
-const CustomName = "custom"
+// customName names the user's own theme.
+const customName = "custom"
 
 // Custom is the user's own colours, over those of a built-in theme.
 type Custom struct {

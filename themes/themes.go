@@ -15,7 +15,7 @@ import (
 const Auto = "auto"
 
 // Names lists what --theme takes.
-var Names = []string{Auto, "dark", "light", "colorblind", "mono", "ascii", CustomName}
+var Names = []string{Auto, "dark", "light", "colorblind", "mono", "ascii", customName}
 
 // Theme is a look. Ordinary text keeps the terminal's own colours in all of them.
 type Theme struct {
@@ -40,11 +40,11 @@ func (t *Theme) Heat(level float64) lipgloss.Style {
 
 // Choose returns the theme of that name. Auto reads the environment. custom may be nil.
 func Choose(name string, custom *Custom, getenv func(string) string) (*Theme, error) {
-	if custom != nil && (name == Auto || name == CustomName) {
+	if custom != nil && (name == Auto || name == customName) {
 		return adapted(coloured(custom.palette()), getenv), nil
 	}
 	switch name {
-	case CustomName:
+	case customName:
 		return nil, errors.New("the settings file has no [colors] for the custom theme")
 	case Auto:
 		t := coloured(palettes["dark"])

@@ -161,11 +161,12 @@ func (s *screen) footer() string {
 		}
 	}
 	lead := ""
-	if s.mode == filtering {
+	switch {
+	case s.mode == filtering:
 		lead = s.filter.View()
-	} else if s.mode == typingPassword {
+	case s.mode == typingPassword:
 		lead = s.password.Prompt
-	} else if s.dialog != nil {
+	case s.dialog != nil:
 		lead = s.dialogPrompt()
 	}
 	if s.mode&(reading|confirming|told) != 0 && !s.pager.AtBottom() {

@@ -119,7 +119,7 @@ func TestCtrlZAndResumeBlameNoNode(t *testing.T) {
 	// Only a shell with job control lets a process stop.
 	keyheat := testtool.Command(t, s.Addr)
 	shell := exec.CommandContext(t.Context(), "bash", "--norc", "-i")
-	shell.Env = append(keyheat.Env, "PS1=ready> ", "HISTFILE="+os.DevNull)
+	shell.Env = append(keyheat.Environ(), "PS1=ready> ", "HISTFILE="+os.DevNull)
 	shell.Cancel = func() error { return shell.Process.Signal(syscall.SIGHUP) }
 	terminal := testtool.StartTerminal(t, 100, 30, shell)
 	terminal.Await("ready>")

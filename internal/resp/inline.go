@@ -48,7 +48,7 @@ func isHTTP(lastWord []byte) bool { return bytes.HasPrefix(lastWord, []byte("HTT
 // splitInline undoes the quoting in place. Double quotes take escapes, and single ones only \'.
 func splitInline(line []byte, args [][]byte, starts []int) ([][]byte, []int) {
 	isSpace := func(b byte) bool { return b == ' ' || b == '\t' || b == '\r' }
-	for at := 0; at < len(line) && len(args) < MaxArgs; at++ {
+	for at := 0; at < len(line) && len(args) < maxArgs; at++ {
 		if isSpace(line[at]) {
 			continue
 		}

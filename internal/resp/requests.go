@@ -7,8 +7,8 @@ import (
 )
 
 const (
-	// MaxArgs is how many of a request's arguments are looked at.
-	MaxArgs = 8192
+	// maxArgs is how many of a request's arguments are looked at.
+	maxArgs = 8192
 	// A key is kept up to maxKey bytes, and all of one request's up to maxText.
 	maxKey, maxText = 64<<10 + 1, 1 << 20
 	// maxWord is enough for a keyword, a count or a name. A longer argument that is no key is skipped.
@@ -107,7 +107,7 @@ func (p *Requests) Parse(data []byte) (used int, whole bool) {
 				outcome = broken
 				break
 			}
-			if n, p.number, p.state = 1, (number{}), inLength; len(p.Starts) < MaxArgs {
+			if n, p.number, p.state = 1, (number{}), inLength; len(p.Starts) < maxArgs {
 				p.Starts = append(p.Starts, p.Bytes)
 			}
 		case inLength:
@@ -142,7 +142,7 @@ func (p *Requests) beginArgument(length int) {
 	index := len(p.Args)
 	p.state, p.bytesLeft, p.keepLeft = inArgument, length+len("\r\n"), min(length, maxKey)
 	switch {
-	case index == MaxArgs:
+	case index == maxArgs:
 		p.keepLeft = 0
 	case length > maxWord && (index == 0 || len(p.text) > maxText || !p.Command.MayBeKey(index)):
 		p.Args, p.keepLeft = append(p.Args, nil), 0

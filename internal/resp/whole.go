@@ -4,7 +4,7 @@ package resp
 // It returns 0 for anything unusual, which is then read piece by piece.
 func (p *Requests) readWhole(data []byte) (used int) {
 	count, at := header(data, 0, '*')
-	if count <= 0 || count > MaxArgs {
+	if count <= 0 || count > maxArgs {
 		return 0
 	}
 	args, starts := p.Args[:0], p.Starts[:0]

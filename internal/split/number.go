@@ -23,8 +23,8 @@ const (
 	MaxParts = 64
 )
 
-// ErrLostPart says that a part has gone, with whatever it had counted.
-var ErrLostPart = errors.New("a part of the split key is missing, as after a failover or a deletion; keyheat act split KEY --withdraw folds the rest back")
+// errLostPart says that a part has gone, with whatever it had counted.
+var errLostPart = errors.New("a part of the split key is missing, as after a failover or a deletion; keyheat act split KEY --withdraw folds the rest back")
 
 // Runner runs a script on the node of its first key.
 type Runner func(ctx context.Context, script *Script, keys []string, args ...any) ([]string, error)
@@ -170,7 +170,7 @@ func (n Number) amountOf(ctx context.Context, p Part, reply []string, err error)
 		if err != nil || !slices.Contains(parts, p) {
 			return 0, true, err
 		} else if reply[0] == "missing" {
-			return p.Share, false, ErrLostPart
+			return p.Share, false, errLostPart
 		}
 	}
 	delta, err := strconv.ParseInt(reply[1], 10, 64)
@@ -186,7 +186,7 @@ func (n Number) amountOf(ctx context.Context, p Part, reply []string, err error)
 func (n Number) Fold(ctx context.Context, p Part, forgive bool) error {
 	reply, err := n.onPart(ctx, readDelta, p, "seal")
 	amount, folded, err := n.amountOf(ctx, p, reply, err)
-	if folded || err != nil && (!forgive || !errors.Is(err, ErrLostPart)) {
+	if folded || err != nil && (!forgive || !errors.Is(err, errLostPart)) {
 		return err
 	}
 	if _, _, err := n.onOriginal(ctx, credit, p.Name, p.entry(), amount); err != nil {

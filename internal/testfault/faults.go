@@ -26,7 +26,7 @@ type shown = func(*model.Snapshot) bool
 var Faults = []Fault{
 	{"killed", NewCluster, kill}, {"paused", NewCluster, pause}, {"loading", NewCluster, load}, {"cut-off", NewCluster, cutOff},
 	{"cluster-failover", NewCluster, failOver}, {"resharding", NewCluster, reshard}, {"out-of-memory", NewCluster, exhaust},
-	{"latency", NewCluster, delay}, {"password-rotated", NewCluster, rotate}, {"sentinel-failover", NewSentinel, failOverBySentinel},
+	{"latency", NewCluster, delay}, {"password-rotated", NewCluster, rotate}, {"sentinel-failover", newSentinel, failOverBySentinel},
 }
 
 // troubled is a node whose figures must not pass for calm.

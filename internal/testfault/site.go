@@ -46,8 +46,8 @@ func NewCluster(t testing.TB) *Site {
 	return s.open(servers[2].Addr)
 }
 
-// NewSentinel has a primary, a replica, and a Sentinel that fails over by itself.
-func NewSentinel(t testing.TB) *Site {
+// newSentinel has a primary, a replica, and a Sentinel that fails over by itself.
+func newSentinel(t testing.TB) *Site {
 	primary := testserver.Start(t, watcher)
 	s := &Site{t: t, hot: primary, replica: primary.StartReplica(watcher)}
 	s.Servers = []*testserver.Server{s.hot, s.replica}

@@ -38,7 +38,8 @@ func talk(t testing.TB, s *testserver.Server, rounds ...string) (all []round) {
 			r.sent = append(r.sent, command...)
 		}
 		_, err = conn.Write(r.sent)
-		for buffer, n := make([]byte, 64<<10), 0; err == nil && !bytes.HasSuffix(r.got, []byte("the-end\r\n")); {
+		for buffer := make([]byte, 64<<10); err == nil && !bytes.HasSuffix(r.got, []byte("the-end\r\n")); {
+			var n int
 			n, err = conn.Read(buffer)
 			r.got = append(r.got, buffer[:n]...)
 		}

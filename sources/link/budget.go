@@ -20,8 +20,8 @@ type Budget struct {
 	settled time.Time
 }
 
-// NewBudget returns a budget of limit seconds of CPU a second, over any minute.
-func NewBudget(limit float64, now time.Time) *Budget {
+// newBudget returns a budget of limit seconds of CPU a second, over any minute.
+func newBudget(limit float64, now time.Time) *Budget {
 	return &Budget{rate: aim * limit, settled: now}
 }
 

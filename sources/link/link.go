@@ -49,7 +49,7 @@ type Link struct {
 
 // New returns a link that connects when it is first used.
 func New(t *target.Target, addr string, budget float64) *Link {
-	l := &Link{Addr: addr, Target: t, Budget: NewBudget(budget, time.Now()), denials: map[Feature]denial{}}
+	l := &Link{Addr: addr, Target: t, Budget: newBudget(budget, time.Now()), denials: map[Feature]denial{}}
 	l.own.Calls, l.own.Errors = map[string]int64{}, map[string]int64{}
 	options := t.ClientOptions(addr, t.Login)
 	options.Dialer = func(ctx context.Context, _, _ string) (net.Conn, error) { return l.Dial(ctx) }

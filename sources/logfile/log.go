@@ -147,13 +147,14 @@ func (l *Log) take(text []byte, cut int, last bool) {
 		node string
 		err  error
 	)
-	switch counts := true; {
+	switch {
 	// redis-cli prints MONITOR's own reply first.
 	case len(text) == 0 || string(text) == "OK" || string(text) == "+OK":
 		return
 	case l.Format.pattern != nil || text[0] == '{':
 		node, err = l.access.parse(&l.Format, text, &l.op)
 	default:
+		var counts bool
 		if counts, err = l.monitor.parse(text, cut, &l.op); err == nil && !counts {
 			l.matched++
 			return
