@@ -75,7 +75,7 @@ func (h *Heat) join(ctx context.Context, send redis.ProcessHook, increments ...*
 		}
 		// The batch is nobody's own, so it outlives the caller who began it. Close leaves it to end by itself.
 		l.open, b.done = b, make(chan struct{})
-		time.AfterFunc(wait, func() { h.flush(context.WithoutCancel(ctx), first, l, b, send) })
+		time.AfterFunc(wait, func() { h.flush(context.WithoutCancel(ctx), first, m, l, b, send) })
 	}
 	for _, in := range increments {
 		in.batch, in.lease = b, first.lease
@@ -97,8 +97,7 @@ func (m *merger) lane(id laneID) *lane {
 	return m.lanes[id]
 }
 
-func (h *Heat) flush(ctx context.Context, first *increment, l *lane, b *batch, send redis.ProcessHook) {
-	m := first.lease.merger
+func (h *Heat) flush(ctx context.Context, first *increment, m *merger, l *lane, b *batch, send redis.ProcessHook) {
 	m.mu.Lock()
 	b.sealed, l.open, l.crowded = true, nil, b.callers > 1
 	l.sending++
