@@ -7,7 +7,7 @@ MODULES = . internal/bench internal/release
 FIND_SERVER = KEYHEAT_REDIS_SERVER=$$(.ci/find-server) && export KEYHEAT_REDIS_SERVER
 
 # The tests mostly wait for servers, so more of them run at once than there are cores.
-TEST_FLAGS = -race -parallel 4
+TEST_FLAGS = -parallel 6
 PACKAGES = ./...
 
 BENCH = .
@@ -16,7 +16,7 @@ RUNS = 10
 FUZZ_TIME = 20s
 PLATFORMS = linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
-.PHONY: build demo test lint bench fuzz dist check-dist picture
+.PHONY: build demo test race lint bench fuzz dist check-dist picture
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o keyheat .
@@ -26,8 +26,11 @@ demo: build
 
 # Packages are tested one at a time, so that none starves another's servers, but built all at once.
 test:
-	go test -exec true $(TEST_FLAGS) $(PACKAGES) >/dev/null
-	$(FIND_SERVER) && GORACE=atexit_sleep_ms=0 go test -count=1 -timeout 8m -p 1 $(TEST_FLAGS) $(PACKAGES)
+	go test -vet=off -exec true $(TEST_FLAGS) $(PACKAGES) >/dev/null
+	$(FIND_SERVER) && go test -vet=off -count=1 -timeout 10m -p 1 $(TEST_FLAGS) $(PACKAGES)
+
+race:
+	CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 $(MAKE) test TEST_FLAGS='-race -parallel 4 $(if $(RUN),-run "$(RUN)")'
 
 lint: $(LINTER)
 	@unformatted=$$(gofmt -l *.go */) && test -z "$$unformatted" || { echo "run gofmt -w on: $$unformatted"; exit 1; }

@@ -85,6 +85,7 @@ func saleNode(s *model.Snapshot) *model.Node {
 
 // Not parallel: the demo's load takes most of a core.
 func TestDemoIsCooledByKeyPressesAndStaysCoolWithoutKeyheat(t *testing.T) {
+	skipIfShort(t)
 	addr := testtool.Start(t, testtool.Command(t, "demo", "--headless")).Line()
 	witness := testtool.Follow(t, addr, "--tap", "pubsub")
 	isCool := func(s *model.Snapshot) bool { return saleNode(s).Skew.Ops < 1.3 }
@@ -121,9 +122,7 @@ func TestDemoIsCooledByKeyPressesAndStaysCoolWithoutKeyheat(t *testing.T) {
 
 // Not parallel, for the same reason.
 func TestDemosCounterAndStockAreCuredByKeyPresses(t *testing.T) {
-	if testing.Short() {
-		t.Skip("the actions have tests of their own")
-	}
+	skipIfShort(t)
 	demo := testtool.StartDemo(t)
 	terminal := testtool.StartTerminal(t, 100, 30, testtool.Command(t, demo.Addr))
 	witness := testtool.Follow(t, demo.Addr)

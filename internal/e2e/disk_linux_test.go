@@ -22,6 +22,7 @@ func limitFiles(t *testing.T, process *os.Process, bytes uint64) {
 }
 
 func TestFullDiskRefusesAChangeAndLeavesAGapInTheRecordingUntilItIsCleared(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	s, path := testserver.Start(t), filepath.Join(t.TempDir(), "recording")
 	hammer(s, "hot")

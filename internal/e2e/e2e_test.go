@@ -105,3 +105,11 @@ func wantContains(t *testing.T, text string, parts ...string) {
 
 // slotKeys holds a key for each primary of a three-primary test cluster.
 var slotKeys = [3]string{"b", "c", "a"}
+
+// skipIfShort is for a long test that need not run on every version of the server.
+func skipIfShort(t *testing.T) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("-short is set")
+	}
+}

@@ -243,9 +243,7 @@ func writeFile(t *testing.T, dir, name, text string) string {
 
 // Not parallel: the demo's load takes most of a core.
 func TestEachScenarioYieldsItsFinding(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it takes half a minute of both cores")
-	}
+	skipIfShort(t)
 	demo := testtool.StartDemo(t)
 	keyheat := testtool.Follow(t, demo.Addr)
 	// A machine that is short of CPU adds true findings about nodes. The benchmark counts those too.

@@ -10,6 +10,7 @@ import (
 )
 
 func TestEachFaultIsShownAndRecoveredFromWithNoStormOfConnections(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	for _, fault := range testfault.Faults {
 		t.Run(fault.Name, func(t *testing.T) {

@@ -75,6 +75,7 @@ func TestNoColorAndDumbTerminals(t *testing.T) {
 
 // Not parallel: the demo's load takes most of a core.
 func TestDemoShowsTheFlashSaleAndLeavesNothing(t *testing.T) {
+	skipIfShort(t)
 	tmp := t.TempDir()
 	demo := func(args ...string) *testtool.Process {
 		command := testtool.Command(t, append([]string{"demo", "--headless"}, args...)...)

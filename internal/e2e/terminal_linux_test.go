@@ -55,6 +55,7 @@ func TestAnyExitLeavesNothingOnTheServer(t *testing.T) {
 }
 
 func TestTerminalThatHangsUpEndsKeyheat(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	s := testserver.Start(t)
 	terminal := testtool.StartTerminal(t, 80, 24, testtool.Command(t, s.Addr))
@@ -64,6 +65,7 @@ func TestTerminalThatHangsUpEndsKeyheat(t *testing.T) {
 }
 
 func TestTerminalThatStopsReadingHoldsUpNeitherAlertsNorTheExit(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	s := testserver.Start(t)
 	var posts atomic.Int64
@@ -89,6 +91,7 @@ func TestTerminalThatStopsReadingHoldsUpNeitherAlertsNorTheExit(t *testing.T) {
 }
 
 func TestPipeThatIsNotReadHoldsUpNeitherSamplingNorTheExit(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	s := testserver.Start(t)
 	// One line fills the pipe.
@@ -113,6 +116,7 @@ func TestPipeThatIsNotReadHoldsUpNeitherSamplingNorTheExit(t *testing.T) {
 }
 
 func TestCtrlZAndResumeBlameNoNode(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	s := testserver.Start(t)
 	load := hammer(s, "hot")
@@ -148,6 +152,7 @@ func TestCtrlZAndResumeBlameNoNode(t *testing.T) {
 }
 
 func TestScreenSurvivesAnySize(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	s := testserver.Start(t)
 	hammer(s, "hot")
@@ -170,6 +175,7 @@ func TestScreenSurvivesAnySize(t *testing.T) {
 }
 
 func TestRotatedPasswordIsTypedOnTheScreen(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	s := testserver.Start(t, "user watcher on >old ~* &* +@all")
 	hammer(s, "hot")

@@ -4,7 +4,7 @@ set -eu
 project=$(cd "$(dirname "$0")/../.." && pwd)
 away=$(mktemp -d)
 trap 'rm -rf "$away"' EXIT
-export CGO_ENABLED=0 GOFLAGS=-trimpath XDG_CONFIG_HOME="$away/config" XDG_STATE_HOME="$away/state" GOENV="$(go env GOENV)"
+export CGO_ENABLED=0 GOFLAGS="${GOFLAGS:--trimpath}" GOCACHE="$(go env GOCACHE)" XDG_CONFIG_HOME="$away/config" XDG_STATE_HOME="$away/state" GOENV="$(go env GOENV)"
 (cd "$project/dist" && sha256sum --quiet --check SHA256SUMS)
 cd "$away"
 
