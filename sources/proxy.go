@@ -133,8 +133,9 @@ func (w *proxyWatcher) probe(ctx context.Context) {
 	now := time.Now()
 	for _, key := range w.model.KeysToProbe(w.target.Addr, now, keysPerProbe, false) {
 		name, facts := string(key.Raw), model.NoFacts(now)
-		if w.places != nil {
-			w.places.Want(name)
+		// The back ends get a round to claim it, since to any other capture a probe through the proxy looks like a client's command.
+		if w.places != nil && w.places.Want(name) {
+			continue
 		}
 		keyType, err := w.client.Type(ctx, name).Result()
 		if err != nil || key.DB != 0 {

@@ -60,14 +60,15 @@ func (p *Places) Of(key []byte) string {
 	return c.backends[0]
 }
 
-// Want has the back ends asked about a key, for as long as it is in use.
-func (p *Places) Want(key string) {
+// Want has the back ends asked about a key, for as long as it is in use. It reports whether they are yet to be asked.
+func (p *Places) Want(key string) (isNew bool) {
 	const most, longest = 64, 4 << 10
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.asked[key] == nil && len(p.asked) < most && len(key) <= longest {
+	if isNew = p.asked[key] == nil && len(p.asked) < most && len(key) <= longest; isNew {
 		p.asked[key] = &claims{checked: time.Now()}
 	}
+	return isNew
 }
 
 // Wanted lists the keys to ask a back end about.
