@@ -6,11 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net"
-	"net/netip"
 	"os"
 	"sync"
-	"sync/atomic"
 
 	"github.com/keyheat/keyheat/internal/target"
 	"github.com/keyheat/keyheat/internal/topology"
@@ -26,18 +23,7 @@ type input struct {
 	// servers and listed are nil without a capture.
 	servers *capture.Servers
 	listed  map[string]capture.Server
-	// own is keyheat's connection to a proxy, which cannot be given a name.
-	own atomic.Pointer[netip.AddrPort]
-}
-
-func (in *input) noteOwn(conn net.Conn) {
-	own, _ := netip.ParseAddrPort(conn.LocalAddr().String()) // a unix socket is not captured
-	in.own.Store(&own)
-}
-
-func (in *input) isOwn(client netip.AddrPort) bool {
-	own := in.own.Load()
-	return own != nil && *own == client
+	own     ownConnections
 }
 
 // openInput fails only for what would never work.
@@ -80,7 +66,7 @@ func (f *fleet) openCapture(ctx context.Context, running *sync.WaitGroup) error 
 	}
 	f.input.servers = &capture.Servers{Local: true}
 	f.aimCapture(ctx, []topology.Member{{Addr: f.target.Addr}})
-	live, err := capture.Open(f.options.Interface, capture.Options{Servers: f.input.servers, Own: f.input.isOwn, Places: f.places}, f.input.ledger)
+	live, err := capture.Open(f.options.Interface, capture.Options{Servers: f.input.servers, Own: f.input.own.has, Places: f.places}, f.input.ledger)
 	if err == nil {
 		running.Go(func() { live.Run(ctx) })
 	}

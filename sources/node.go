@@ -62,7 +62,7 @@ type nodeWatcher struct {
 }
 
 func (f *fleet) newWatcher(addr string) *nodeWatcher {
-	l := link.New(f.target, addr, f.options.Budget)
+	l := link.New(f.target, addr, f.options.Budget, f.input.own.to(addr))
 	w := &nodeWatcher{
 		fleet: f, link: l, stats: stats{link: l}, prober: prober{link: l, model: f.model, readsLFU: f.options.uses(model.LFU)},
 		rules: ruleReader{fleet: f, link: l, homes: map[homeID]*homeScan{}}, logs: logReader{link: l, model: f.model},
@@ -98,6 +98,7 @@ func (f *fleet) watchNode(ctx context.Context, addr string) {
 	defer w.close()
 	defer context.AfterFunc(ctx, w.interrupt)()
 	defer f.attention.forget(addr)
+	defer f.input.own.forget(addr)
 	for sleepUntil(ctx, w.round(ctx)) {
 	}
 }

@@ -55,7 +55,7 @@ func (u *unreached) cover(addr string, connected bool) (problem string) {
 }
 
 func (f *fleet) watchProxy(ctx context.Context) {
-	w := &proxyWatcher{fleet: f, client: f.target.ProxyClient(f.input.noteOwn)}
+	w := &proxyWatcher{fleet: f, client: f.target.ProxyClient(f.input.own.to(f.target.Addr))}
 	defer w.client.Close()
 	defer context.AfterFunc(ctx, func() { _ = w.client.Close() })()
 	for began := time.Now(); ; began = time.Now() {

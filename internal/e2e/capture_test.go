@@ -75,6 +75,17 @@ func TestLiveCaptureFollowsAClusterAndNeedsNoMonitor(t *testing.T) {
 	}
 }
 
+func TestCaptureKnowsItsOwnConnectionWithoutItsName(t *testing.T) {
+	t.Parallel()
+	testserver.NeedCapture(t)
+	server := testserver.Start(t, `rename-command CLIENT ""`)
+	hammer(server, "c")
+	s := testtool.Report(t, server.Addr, "--interface", "lo", "--duration", "2s")
+	if c := row(s, "c"); len(s.Keys) != 1 || c.Type != "string" || len(c.Commands) != 1 {
+		t.Errorf("the keys are %+v", s.Keys)
+	}
+}
+
 func TestCaptureSaysWhatItCannotSee(t *testing.T) {
 	t.Parallel()
 	testserver.NeedCapture(t)

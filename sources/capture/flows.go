@@ -30,7 +30,7 @@ type Server struct {
 type Options struct {
 	// Servers is nil if any endpoint that is sent a command is one.
 	Servers *Servers
-	// Own, if set, knows the connections that are keyheat's and cannot say so.
+	// Own, if set, knows the connections that are keyheat's, whether or not they are seen to say so.
 	Own    func(client netip.AddrPort) bool
 	Places *passive.Places
 }

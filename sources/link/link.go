@@ -47,12 +47,18 @@ type Link struct {
 	sent, received, dials, unpaidDials atomic.Int64
 }
 
-// New returns a link that connects when it is first used.
-func New(t *target.Target, addr string, budget float64) *Link {
+// New returns a link that connects when it is first used, and tells dialled each time that it does.
+func New(t *target.Target, addr string, budget float64, dialled func(net.Conn)) *Link {
 	l := &Link{Addr: addr, Target: t, Budget: newBudget(budget, time.Now()), denials: map[Feature]denial{}}
 	l.own.Calls, l.own.Errors = map[string]int64{}, map[string]int64{}
 	options := t.ClientOptions(addr, t.Login)
-	options.Dialer = func(ctx context.Context, _, _ string) (net.Conn, error) { return l.Dial(ctx) }
+	options.Dialer = func(ctx context.Context, _, _ string) (net.Conn, error) {
+		conn, err := l.Dial(ctx)
+		if err == nil {
+			dialled(conn)
+		}
+		return conn, err
+	}
 	options.OnConnect = func(ctx context.Context, conn *redis.Conn) error {
 		l.Session++
 		// The name is a courtesy to whoever reads CLIENT LIST.
