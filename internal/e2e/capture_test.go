@@ -75,14 +75,19 @@ func TestLiveCaptureFollowsAClusterAndNeedsNoMonitor(t *testing.T) {
 	}
 }
 
-func TestCaptureKnowsItsOwnConnectionWithoutItsName(t *testing.T) {
+// keyheat connects to the nodes that it finds just as the capture turns to them.
+func TestCaptureCountsNoneOfKeyheatsOwnCommands(t *testing.T) {
 	t.Parallel()
 	testserver.NeedCapture(t)
-	server := testserver.Start(t, `rename-command CLIENT ""`)
-	hammer(server, "c")
-	s := testtool.Report(t, server.Addr, "--interface", "lo", "--duration", "2s")
-	if c := row(s, "c"); len(s.Keys) != 1 || c.Type != "string" || len(c.Commands) != 1 {
-		t.Errorf("the keys are %+v", s.Keys)
+	servers := testserver.StartCluster(t, 3, 0)
+	for i, server := range servers {
+		hammer(server, slotKeys[i])
+	}
+	s := testtool.Report(t, servers[0].Addr, "--interface", "lo", "--duration", "2s")
+	for _, key := range slotKeys {
+		if r := row(s, key); len(s.Keys) != len(slotKeys) || r.Type != "string" || len(r.Commands) != 1 {
+			t.Errorf("among %d keys is %+v", len(s.Keys), r)
+		}
 	}
 }
 
