@@ -26,11 +26,11 @@ demo: build
 
 # Packages are tested one at a time, so that none starves another's servers, but built all at once.
 test:
-	go test -vet=off -exec true $(TEST_FLAGS) $(PACKAGES) >/dev/null
-	$(FIND_SERVER) && go test -vet=off -count=1 -timeout 10m -p 1 $(TEST_FLAGS) $(PACKAGES)
+	go list -export -test $(BUILD_FLAGS) $(PACKAGES) >/dev/null
+	$(FIND_SERVER) && go test -vet=off -count=1 -timeout 10m -p 1 $(BUILD_FLAGS) $(TEST_FLAGS) $(PACKAGES)
 
 race:
-	CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 $(MAKE) test TEST_FLAGS='-race -parallel 4 $(if $(RUN),-run "$(RUN)")'
+	CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 $(MAKE) test BUILD_FLAGS=-race TEST_FLAGS='-parallel 4 $(if $(RUN),-run "$(RUN)")'
 
 lint: $(LINTER)
 	@unformatted=$$(gofmt -l *.go */) && test -z "$$unformatted" || { echo "run gofmt -w on: $$unformatted"; exit 1; }

@@ -103,6 +103,7 @@ func TestActMistakes(t *testing.T) {
 }
 
 func TestWhatIsNotConfirmedWritesNothing(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	servers := testserver.StartCluster(t, 3, 1)
 	list, addr := filepath.Join(t.TempDir(), "sale.csv"), servers[0].Addr
@@ -131,6 +132,7 @@ func TestWhatIsNotConfirmedWritesNothing(t *testing.T) {
 }
 
 func TestPromptTakesNothingTypedAhead(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	s := testserver.Start(t)
 	s.Do("SET job:lock v EX 3600")
@@ -193,6 +195,7 @@ func TestKilledKeyheatIsFoundAtTheNextStart(t *testing.T) {
 }
 
 func TestLostReplyHasItsOwnStatus(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	s := testserver.Start(t)
 	s.Do("SET page v EX 3600")
@@ -204,6 +207,7 @@ func TestLostReplyHasItsOwnStatus(t *testing.T) {
 }
 
 func TestKeeperOutlivesTheTerminalAndItsCopiesDoNotOutliveIt(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	servers := testserver.StartCluster(t, 3, 0, "user op on >s3cret ~* &* +@all")
 	addr, ctx := servers[0].Addr, t.Context()

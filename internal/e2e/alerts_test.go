@@ -21,6 +21,7 @@ import (
 const awkward = "<!channel>|*`\"}\n"
 
 func TestAlertReachesTheScreenTheBellTheWebhookTheNoteAndTheReplay(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	posts := make(chan model.Event, 16)
 	hook := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
@@ -79,6 +80,7 @@ func TestAlertReachesTheScreenTheBellTheWebhookTheNoteAndTheReplay(t *testing.T)
 }
 
 func TestNoteTellsOfAChange(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	s := testserver.Start(t)
 	s.Do("SET page 1 EX 600")
@@ -116,6 +118,7 @@ func TestMetricsAreBoundedAndTheExampleRulesUseThem(t *testing.T) {
 }
 
 func TestCrowdedTagFailsAReportAndALostAlertIsToldOnStderr(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	s := testserver.StartCluster(t, 1, 0)[0]
 	var gets [][]any

@@ -20,6 +20,7 @@ import (
 )
 
 func TestSampleCaptureAndTapTogetherGiveTheRatesOfEachAlone(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	testserver.NeedCapture(t)
 	s := testserver.Start(t)
@@ -77,6 +78,7 @@ func TestLiveCaptureFollowsAClusterAndNeedsNoMonitor(t *testing.T) {
 
 // keyheat connects to the nodes that it finds just as the capture turns to them.
 func TestCaptureCountsNoneOfKeyheatsOwnCommands(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	testserver.NeedCapture(t)
 	servers := testserver.StartCluster(t, 3, 0)

@@ -119,6 +119,7 @@ func TestBareDashHIsHelp(t *testing.T) {
 }
 
 func TestWithoutATerminalTheReportIsPrinted(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	s := testserver.Start(t)
 	hammer(s, "product:1001")
@@ -131,6 +132,7 @@ func TestWithoutATerminalTheReportIsPrinted(t *testing.T) {
 }
 
 func TestFailOnHotAndThresholds(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	s := testserver.Start(t)
 	hammer(s, "hot")

@@ -115,6 +115,7 @@ func TestKnownLoadThroughTwemproxyIsCapturedExactly(t *testing.T) {
 }
 
 func TestProxyIsRecognisedAndItsStatisticsGiveItsServers(t *testing.T) {
+	skipIfShort(t)
 	p := startProxy(t, "hunter2")
 	login := []string{p.Addr, "-a", p.password}
 	wantContains(t, run(t, 1, "report", p.Addr), "needs a password")

@@ -193,6 +193,7 @@ func TestProbesLeaveLFUCountersAlone(t *testing.T) {
 }
 
 func TestSmallerBudgetSamplesLess(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	s := testserver.Start(t)
 	s.Drive(20_000, cmd("GET", "hot"))

@@ -56,6 +56,7 @@ func TestLateMistakeRestoresTheTerminal(t *testing.T) {
 }
 
 func TestNoColorAndDumbTerminals(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	s := testserver.Start(t)
 	hammer(s, "hot")

@@ -71,6 +71,7 @@ func fromTap(name string) func(*model.Snapshot) bool {
 }
 
 func TestDocumentedLineGivesExactCountsOnTheRightNode(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	servers := testserver.StartCluster(t, 3, 0)
 	path, url := tapSocket(t)
@@ -116,6 +117,7 @@ func TestTapBesideSampleCountsOnce(t *testing.T) {
 }
 
 func TestLibraryReportsLocalReadsAndItsRules(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	servers := testserver.StartCluster(t, 3, 0, "user watcher on >pw ~* &* +@all -monitor")
 	_, socket := tapSocket(t)

@@ -233,6 +233,7 @@ func TestReplicasShowReadsButNotReplicatedWrites(t *testing.T) {
 }
 
 func TestEvenLoadHasNoHotKey(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	s := testserver.Start(t)
 	var commands [][]any

@@ -90,6 +90,7 @@ func TestNodeOutOfMemoryIsSampled(t *testing.T) {
 }
 
 func TestSlowNodeIsShownAndStillSampled(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	s := testserver.Start(t)
 	hammer(s, "hot")
