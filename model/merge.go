@@ -3,6 +3,7 @@ package model
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -42,12 +43,12 @@ func (m *merger) merge(parts span) ([]*keyCount, sampleTotal) {
 		m.counts[i].missed = max(m.counts[i].missed+total.floor, 0)
 		m.ranked = append(m.ranked, &m.counts[i])
 	}
-	// Ties go by id, so that equal keys keep their places from frame to frame.
+	// Ties go by name, so that equal keys keep their places from frame to frame, and from run to run.
 	slices.SortFunc(m.ranked, func(a, b *keyCount) int {
 		if first, second := a.ops+a.bulk, b.ops+b.bulk; first != second {
 			return cmp.Compare(second, first)
 		}
-		return cmp.Compare(a.id, b.id)
+		return cmp.Or(strings.Compare(a.name, b.name), a.db-b.db)
 	})
 	return m.ranked, total
 }

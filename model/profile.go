@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"hash/maphash"
 	"maps"
 	"slices"
@@ -112,7 +113,9 @@ func (n *node) trimProfiles() {
 	if len(ps) <= most {
 		return
 	}
-	ids := slices.SortedFunc(maps.Keys(ps), func(a, b uint64) int { return ps[b].lastWanted().Compare(ps[a].lastWanted()) })
+	ids := slices.SortedFunc(maps.Keys(ps), func(a, b uint64) int {
+		return cmp.Or(ps[b].lastWanted().Compare(ps[a].lastWanted()), cmp.Compare(ps[a].key.Raw, ps[b].key.Raw))
+	})
 	for _, id := range ids[most:] {
 		delete(ps, id)
 	}

@@ -164,6 +164,23 @@ func TestTcpdumpsFilesAndStreamsNeedNoServer(t *testing.T) {
 	}
 }
 
+func TestKeysOfEqualRateAreRankedByName(t *testing.T) {
+	t.Parallel()
+	var text strings.Builder
+	for i, key := range "fcahdgbe" {
+		fmt.Fprintf(&text, "%d.%06d [0 10.0.0.7:1] \"GET\" \"%c\"\n", testinput.Start.Unix(), 100_000*i, key)
+	}
+	path := filepath.Join(t.TempDir(), "monitor.txt")
+	_ = os.WriteFile(path, []byte(text.String()), 0o600)
+	var order string
+	for _, row := range testtool.Report(t, "--log", path).Keys {
+		order += row.Text
+	}
+	if order != "abcdefgh" {
+		t.Errorf("the order is %s", order)
+	}
+}
+
 func TestSavedLogIsReportedShownAndSteppedThrough(t *testing.T) {
 	t.Parallel()
 	var text strings.Builder

@@ -106,7 +106,10 @@ func (t *tracker) observe(s *model.Snapshot, conditions []condition) (events []m
 			tell(c.event, t.begins)
 		}
 	}
-	for _, id := range slices.SortedFunc(maps.Keys(t.all), func(a, b subject) int { return t.all[a].since.Compare(t.all[b].since) }) {
+	oldestFirst := func(a, b subject) int {
+		return cmp.Or(t.all[a].since.Compare(t.all[b].since), cmp.Compare(t.all[a].event.Text, t.all[b].event.Text))
+	}
+	for _, id := range slices.SortedFunc(maps.Keys(t.all), oldestFirst) {
 		known := t.all[id]
 		switch {
 		case known.seen.Equal(s.Time):
