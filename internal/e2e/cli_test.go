@@ -85,12 +85,15 @@ func TestWrongTarget(t *testing.T) {
 	// A stand-in, since a real server says this only to another host.
 	protected := testserver.Listen(t, func(conn net.Conn) { _, _ = io.WriteString(conn, "-DENIED Redis is running in protected mode\r\n") })
 	named := []string{secure.Addr, "--tls", "--sni", testserver.CertificateName}
+	spaced := filepath.Join(t.TempDir(), "password")
+	_ = os.WriteFile(spaced, []byte("right \n"), 0o600)
 	for text, args := range map[string][]string{
 		"refused the connection: check": {testserver.ClosedPort(t)},
 		"does not exist":                {"-s", filepath.Join(shortTempDir(t), "none.sock")},
 		"has no database 99":            {open.Addr, "-n", "99"},
 		"needs a password":              {locked.Addr},
 		"check --user and -a":           {locked.Addr, "-a", "hunter2"},
+		"where spaces count too":        {locked.Addr, "--pass-file", spaced},
 		"unknown command":               {noAuth.Addr, "-a", "hunter2"},
 		"'info'":                        {open.Addr, "--user", "noinfo", "-a", "pw"},
 		"is in protected mode":          {protected},

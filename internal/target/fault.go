@@ -79,6 +79,8 @@ func (t *Target) explain(addr string, err error, doubtful bool) *Fault {
 	switch {
 	case !doubtful && isHangUp(err):
 		cause, text = Down, "closed the connection"
+	case t.Flags.PassFile != "" && isRefusedLogin(err):
+		text = "refused the user name or the password in " + t.Flags.PassFile + ", where spaces count too"
 	case !doubtful && isRefusedLogin(err):
 		text = "no longer takes the password: press P to give the new one, or use --pass-file"
 	case !doubtful && cause == Silent:

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -37,11 +38,15 @@ func readPassword(path string) (string, error) {
 		return "", fmt.Errorf("%s is no small, plain file: for a pipe, use --askpass", path)
 	}
 	text, err := os.ReadFile(path)
-	password := strings.TrimRight(strings.TrimPrefix(string(text), "\ufeff"), "\r\n")
-	if err == nil && (password == "" || strings.Contains(password, "\n")) {
-		err = errors.New(path + " must hold the password on its one line")
+	if err != nil {
+		return "", err
 	}
-	return password, err
+	lines := slices.DeleteFunc(strings.Split(strings.TrimPrefix(string(text), "\ufeff"), "\n"), func(line string) bool { return strings.TrimSpace(line) == "" })
+	if len(lines) != 1 {
+		return "", errors.New(path + " must hold the password on its one line")
+	}
+	// Spaces may be part of a password.
+	return strings.TrimSuffix(lines[0], "\r"), nil
 }
 
 // CurrentLogin is Login with the newest password.
