@@ -5,6 +5,7 @@ import (
 	"html"
 	"image/color"
 	"strings"
+	"unicode/utf8"
 
 	uv "github.com/charmbracelet/ultraviolet"
 	"github.com/charmbracelet/x/vt"
@@ -24,7 +25,7 @@ func hex(c color.Color, unset string) string {
 	return fmt.Sprintf("#%02x%02x%02x", r>>8, g>>8, b>>8)
 }
 
-// draw gives each character its own place, and draws blocks as shapes, so that no reader's font can upset the columns.
+// draw gives each word its own place, and draws blocks as shapes, so that no reader's font can upset the columns.
 func draw(screen *vt.Emulator) string {
 	var shapes, texts strings.Builder
 	for y := range rows {
@@ -53,14 +54,18 @@ func drawRun(shapes, texts *strings.Builder, left, top int, run []rune, style uv
 	if back != paper {
 		fmt.Fprintf(shapes, `<path d="M%d %dh%dv%dH%[1]dz" fill="%[5]s"/>`+"\n", left, top, len(run)*cellWidth, cellHeight, back)
 	}
-	var places, letters, blocks string
+	var words, word, blocks string
 	opacity := 1.0
-	for i, r := range run {
+	for i, r := range append(run, ' ') {
 		x := left + i*cellWidth
-		if width, height, rise := block(r); width > 0 {
+		width, height, rise := block(r)
+		if width > 0 {
 			blocks += fmt.Sprintf("M%d %gh%gv%gH%[1]dz", x, float64(top+cellHeight-2)-rise, width, -height)
-		} else if r != ' ' {
-			places, letters = places+fmt.Sprint(" ", x), letters+string(r)
+		}
+		if width == 0 && r != ' ' {
+			word += string(r)
+		} else if word != "" {
+			words, word = words+fmt.Sprintf(`<tspan x="%d">%s</tspan>`, x-utf8.RuneCountInString(word)*cellWidth, html.EscapeString(word)), ""
 		}
 		if r == '▓' {
 			opacity = 0.7
@@ -69,9 +74,9 @@ func drawRun(shapes, texts *strings.Builder, left, top int, run []rune, style uv
 	if blocks != "" {
 		fmt.Fprintf(shapes, `<path d="%s" fill="%s" opacity="%g"/>`+"\n", blocks, front, opacity)
 	}
-	if letters != "" {
+	if words != "" {
 		weight := map[bool]string{true: "bold", false: "normal"}[style.Attrs&uv.AttrBold != 0]
-		fmt.Fprintf(texts, `<text x="%s" y="%d" fill="%s" font-weight="%s">%s</text>`+"\n", places[1:], top+15, front, weight, html.EscapeString(letters))
+		fmt.Fprintf(texts, `<text y="%d" fill="%s" font-weight="%s">%s</text>`+"\n", top+15, front, weight, words)
 	}
 }
 
