@@ -3,13 +3,16 @@ package compat
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"reflect"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/keyheat/keyheat/actions/journal"
 	"github.com/keyheat/keyheat/client"
@@ -90,7 +93,7 @@ func TestJournalOpensWhole(t *testing.T) {
 	for _, e := range entries {
 		story = append(story, e.Action+":"+string(e.State))
 	}
-	const want = "cache:done copies:undone undo:done replica-reads:done limit:done ttl:undone undo:done merge:done split:done"
+	const want = "cache:done copies:undone undo:done replica-reads:done limit:done ttl:undone undo:done merge:done split:done copies:done warm:done"
 	if got := strings.Join(story, " "); got != want || len(damaged) > 0 {
 		t.Errorf("it holds %s, and the damaged lines %v", got, damaged)
 	}
@@ -150,6 +153,32 @@ func TestSettingsStillSetTheirFlags(t *testing.T) {
 	}
 	if want := "[cache-1.internal:7001 2% 10s 20% 50000 10s false keyheat true true [10.0.0.2=gateway] [sample,hotkeys]]"; fmt.Sprint(got) != want {
 		t.Errorf("it sets %v, want %s", got, want)
+	}
+}
+
+func TestSeriesAndLoaderReadWhatWasStored(t *testing.T) {
+	s := testserver.Start(t)
+	// The slice is so long that the first one is still being filled.
+	const century = 100 * 365 * 24 * time.Hour
+	s.Do("SET visits:0 7")
+	s.Do(`SET product:1 {"Name":"lamp"}`)
+	rdb := s.Client()
+	defer rdb.Close()
+	check(t, rdb.Set(t.Context(), "product:2", "", time.Hour).Err())
+	heat, err := client.Attach(rdb, client.Options{})
+	check(t, err)
+	defer heat.Close()
+	visits, err := heat.Series("visits", century, century)
+	check(t, err)
+	counts, err := visits.Last(t.Context(), 1)
+	check(t, err)
+	type product struct{ Name string }
+	products, err := client.NewLoader(heat, client.LoaderOptions[product]{Prefix: "product:", Load: func(context.Context, string) (product, error) { return product{"loaded"}, nil }})
+	check(t, err)
+	lamp, err := products.Get(t.Context(), "1")
+	check(t, err)
+	if _, err := products.Get(t.Context(), "2"); counts[0] != 7 || lamp.Name != "lamp" || !errors.Is(err, client.ErrAbsent) {
+		t.Errorf("they give %v, %v and %v", counts, lamp, err)
 	}
 }
 

@@ -5,14 +5,12 @@ import (
 	"flag"
 	"fmt"
 	"go/ast"
-	"go/parser"
-	"go/token"
 	"go/types"
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"os"
-	"path/filepath"
 	"reflect"
 	"regexp"
 	"slices"
@@ -27,6 +25,7 @@ import (
 	"github.com/keyheat/keyheat/internal/metrics"
 	"github.com/keyheat/keyheat/internal/rule"
 	"github.com/keyheat/keyheat/internal/tapline"
+	"github.com/keyheat/keyheat/internal/webhook"
 	"github.com/keyheat/keyheat/model"
 	"github.com/keyheat/keyheat/sources"
 )
@@ -55,12 +54,9 @@ func wantKept(t *testing.T, name string, now []string) {
 }
 
 func TestClientKeepsItsAPI(t *testing.T) {
-	paths, _ := filepath.Glob("../../client/*.go")
 	var api []string
-	for _, path := range slices.DeleteFunc(paths, func(path string) bool { return strings.HasSuffix(path, "_test.go") }) {
-		file, err := parser.ParseFile(token.NewFileSet(), path, nil, 0)
-		check(t, err)
-		if ast.FileExports(file) {
+	for _, path := range sourcesOf("client") {
+		if file := parse(t, path); ast.FileExports(file) {
 			ast.Inspect(file, func(node ast.Node) bool {
 				declared := declarations(node)
 				api = append(api, declared...)
@@ -102,7 +98,9 @@ func declarations(node ast.Node) (lines []string) {
 		}
 	case *ast.ValueSpec:
 		for i, name := range d.Names {
-			if literal, isConstant := d.Values[i].(*ast.BasicLit); isConstant {
+			if i >= len(d.Values) {
+				lines = append(lines, "var "+name.Name)
+			} else if literal, isConstant := d.Values[i].(*ast.BasicLit); isConstant {
 				lines = append(lines, fmt.Sprintf("const %s %s = %s", name, types.ExprString(d.Type), literal.Value))
 			} else {
 				lines = append(lines, "var "+name.Name)
@@ -168,10 +166,30 @@ func TestJSONKeepsItsFields(t *testing.T) {
 		"report": reflect.TypeFor[model.Snapshot](), "doctor": reflect.TypeFor[sources.Checkup](), "rules": reflect.TypeFor[model.Lease](),
 		"journal": reflect.TypeFor[journal.Entry](), "change": reflect.TypeFor[journal.Change](), "outcome": reflect.TypeFor[journal.Outcome](),
 		"rule": reflect.TypeFor[rule.Rule](), "message": reflect.TypeFor[rule.Message](), "tap": reflect.TypeFor[tapline.Line](),
+		"refusal": reflect.TypeFor[tapline.Refusal](),
 	} {
 		lines = append(lines, jsonFields(name, typ)...)
 	}
 	wantKept(t, "json.txt", lines)
+}
+
+func TestWebhookKeepsItsBody(t *testing.T) {
+	bodies := make(chan []byte, 1)
+	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		bodies <- body
+	}))
+	defer server.Close()
+	line := linesOf(t, "v1/webhook.json")[0]
+	var posted struct {
+		Target string
+		Event  model.Event
+	}
+	check(t, json.Unmarshal([]byte(line), &posted))
+	hook := webhook.Start(server.URL, posted.Target, func(why string) { t.Error(why) })
+	defer hook.Close()
+	hook.Send(posted.Event)
+	wantWhole(t, line, json.RawMessage(<-bodies))
 }
 
 func TestMetricsKeepTheirNamesAndLabels(t *testing.T) {

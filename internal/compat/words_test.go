@@ -1,0 +1,87 @@
+package compat
+
+import (
+	"fmt"
+	"go/ast"
+	"go/parser"
+	"go/token"
+	"go/types"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/keyheat/keyheat/internal/rule"
+	"github.com/keyheat/keyheat/internal/split"
+	"github.com/keyheat/keyheat/themes"
+)
+
+// sourcesOf lists a package's files, less its tests.
+func sourcesOf(dir string) []string {
+	paths, _ := filepath.Glob("../../" + dir + "/*.go")
+	return slices.DeleteFunc(paths, func(path string) bool { return strings.HasSuffix(path, "_test.go") })
+}
+
+func parse(t *testing.T, path string) *ast.File {
+	file, err := parser.ParseFile(token.NewFileSet(), path, nil, 0)
+	check(t, err)
+	return file
+}
+
+// constantsOf lists the values of a package's named string types, and its exit statuses.
+func constantsOf(t *testing.T, dir string) (lines []string) {
+	for _, path := range sourcesOf(dir) {
+		for node := range ast.Preorder(parse(t, path)) {
+			spec, isSpec := node.(*ast.ValueSpec)
+			for i := 0; isSpec && i < len(spec.Values); i++ {
+				switch value, isLiteral := spec.Values[i].(*ast.BasicLit); {
+				case isLiteral && value.Kind == token.STRING && spec.Type != nil:
+					lines = append(lines, fmt.Sprint(filepath.Base(dir), " ", types.ExprString(spec.Type), " ", value.Value))
+				case isLiteral && strings.HasPrefix(spec.Names[i].Name, "exit"):
+					lines = append(lines, fmt.Sprint(spec.Names[i], " ", value.Value))
+				}
+			}
+		}
+	}
+	return lines
+}
+
+// These are what scripts compare with, and what people set.
+func TestWordsKeepTheirSpelling(t *testing.T) {
+	var lines []string
+	variableOrPolicy := regexp.MustCompile(`"(KEYHEAT_\w+|REDISCLI_AUTH|/etc/[\w/.]+)"|"[\w-]+": &p\.`)
+	for _, dir := range []string{"model", "actions", "actions/journal", "client", "internal/rule", "internal/cli", "internal/target", "internal/localserver"} {
+		lines = append(lines, constantsOf(t, dir)...)
+		for _, path := range sourcesOf(dir) {
+			text, err := os.ReadFile(path)
+			check(t, err)
+			for _, word := range variableOrPolicy.FindAllString(string(text), -1) {
+				lines = append(lines, "setting "+strings.TrimSuffix(word, ": &p."))
+			}
+		}
+	}
+	for _, name := range themes.Names {
+		lines = append(lines, "theme "+name)
+	}
+	wantKept(t, "words.txt", lines)
+}
+
+// Applications that were built with any release meet keyheat at these.
+func TestNamesInRedisStay(t *testing.T) {
+	p, key := rule.DefaultPrefix, "cart:{7}:total"
+	names := []string{
+		p.Control(), p.Tap(), p.Marker(key), p.Demand(&rule.Rule{Key: []byte(key), Home: 1}, 1767366245), rule.RevField,
+		rule.CopyName(key, 3, "0a1b2c3d"), rule.PartName(key, "3", "0a1b2c3d"), split.LayoutKey(key),
+	}
+	for home := range rule.HomeCount {
+		names = append(names, p.HomeOf(rule.Cache, home), p.HomeOf(rule.Kept, home))
+	}
+	for _, line := range linesOf(t, "v1/rules.jsonl") {
+		r, err := rule.Parse([]byte(line))
+		check(t, err)
+		names = append(names, r.Field())
+	}
+	wantKept(t, "names.txt", names)
+}
