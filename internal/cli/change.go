@@ -118,7 +118,8 @@ func (f *changeFlags) carryOut(ctx context.Context, o *actions.Operator, request
 	case !asks && !f.yes:
 		return &exit{exitNotApplied, errors.New("nothing was changed: add --yes to apply the plan")}
 	}
-	result, err := o.Apply(ctx, plan, f.force || asks)
+	var result *actions.Result
+	mustFinish(func() { result, err = o.Apply(ctx, plan, f.force || asks) })
 	if errors.Is(err, actions.ErrUnknown) {
 		return &exit{exitUnknown, err}
 	} else if err != nil {

@@ -66,7 +66,7 @@ func Run(args []string) int {
 	root := Commands()
 	root.SetArgs(args)
 
-	err := root.ExecuteContext(ctx)
+	err := execute(ctx, func() error { return root.ExecuteContext(ctx) })
 	if err == nil {
 		return 0
 	}

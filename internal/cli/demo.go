@@ -55,7 +55,7 @@ func demoCommand() *cobra.Command {
 			} else if err != nil {
 				return err
 			}
-			defer running.Stop()
+			defer mustFinish(running.Stop)
 
 			if !headless {
 				screen.tap.where = running.Tap

@@ -52,7 +52,7 @@ func replayCommand() *cobra.Command {
 				return err
 			}
 			options := ui.Options{Theme: theme, Operator: &actions.Operator{ReadOnly: true}, Past: file, Story: file.Story, WriteNote: noteWriter(j)}
-			return unlessStuck(cmd.Context(), func() error { return ui.Replay(cmd.Context(), remark, options) })
+			return unlessStuck(cmd.Context(), outputPatience, func() error { return ui.Replay(cmd.Context(), remark, options) })
 		},
 	}
 	cmd.Flags().BoolVar(&markdown, "markdown", false, "print its incident note")

@@ -64,9 +64,9 @@ func reportCommand() *cobra.Command {
 				}
 				run = func() error { return f.printOffline(ctx, input, f.report.Duration) }
 			}
-			// Any other report is printed after Ctrl-C, and may wait for a pager.
+			// Any other report is printed after Ctrl-C, and gets longer to reach a pager.
 			if f.report.Follow {
-				return unlessStuck(ctx, run)
+				return unlessStuck(ctx, outputPatience, run)
 			}
 			return run()
 		},

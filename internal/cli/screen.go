@@ -121,14 +121,14 @@ func (f *screenFlags) show(ctx context.Context, options ui.Options) error {
 	f.options.Patient, f.alerts.reel = true, &recording.Reel{}
 	return f.watch(ctx, t, patience, func(ctx context.Context, feed *live.Feed) error {
 		// A change that is under way is finished, even after a hang-up.
-		defer operator.Wait()
+		defer mustFinish(operator.Wait)
 		if operator.Traffic = trafficOf(feed); f.options.Scanner != nil {
 			options.Scanner = f.options.Scanner
 		}
 		if options.Stage == nil {
 			options.SetPassword = t.SetPassword
 		}
-		return unlessStuck(ctx, func() error { return ui.Run(ctx, feed, f.complete(options, feed)) })
+		return unlessStuck(ctx, outputPatience, func() error { return ui.Run(ctx, feed, f.complete(options, feed)) })
 	})
 }
 
@@ -146,7 +146,7 @@ func (f *screenFlags) showOffline(ctx context.Context, input *sources.Offline, o
 	input.Log.Follow, operator.ReadOnly, f.alerts.reel = true, true, &recording.Reel{}
 	take := sparing(model.Live)
 	return f.read(ctx, input, func(feed *live.Feed, end time.Time) bool { take(feed, end); return true }, func(ctx context.Context, r *reading) error {
-		return unlessStuck(ctx, func() error { return ui.Run(ctx, r, f.complete(ui.Options{Operator: operator}, r.Feed)) })
+		return unlessStuck(ctx, outputPatience, func() error { return ui.Run(ctx, r, f.complete(ui.Options{Operator: operator}, r.Feed)) })
 	})
 }
 

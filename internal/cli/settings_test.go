@@ -48,6 +48,19 @@ func TestMistakeNamesItsLineAndNoSecret(t *testing.T) {
 	}
 }
 
+func TestThousandsOfTargetsAreReadAndMoreAreRefused(t *testing.T) {
+	text := "[targets]\n"
+	for i := range 4000 {
+		text += fmt.Sprintf("t%d = \"cache-%[1]d:6379\"\n", i)
+	}
+	if c, err := configOf(t, text, 0o600); err != nil || c.targets["t3999"]["address"].Line != 4001 {
+		t.Errorf("4,000 targets give %v", err)
+	}
+	if _, err := configOf(t, text+text, 0o600); err == nil || !strings.Contains(err.Error(), "over 5000 settings") {
+		t.Errorf("8,000 give %v", err)
+	}
+}
+
 func TestDocumentedFileReadsTheSameHoweverItIsSaved(t *testing.T) {
 	page, err := os.ReadFile("../../docs/settings.md")
 	if err != nil {

@@ -34,8 +34,8 @@ func warmCommand() *cobra.Command {
 			if err != nil {
 				return usage(err)
 			}
-			list, err := readKeys(args[0], column)
-			if err != nil {
+			var list *keylist.List
+			if err := unlessStuck(cmd.Context(), 0, func() (err error) { list, err = readKeys(args[0], column); return err }); err != nil {
 				return err
 			}
 			event.Keys, event.Unusable = list.Keys, list.Unusable

@@ -7,6 +7,8 @@ import (
 	"net/http/httptest"
 	"os"
 	"os/exec"
+	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -87,6 +89,32 @@ func TestTerminalThatStopsReadingHoldsUpNeitherAlertsNorTheExit(t *testing.T) {
 	_ = terminal.Process.Signal(syscall.SIGTERM)
 	if status := terminal.Wait(); status != 1 {
 		t.Errorf("the status is %d", status)
+	}
+}
+
+func TestSignalEndsAWaitForInput(t *testing.T) {
+	skipIfShort(t)
+	t.Parallel()
+	for _, args := range [][]string{{"warm", "PIPE", "--end", "1h"}, {"report", "--config", "PIPE"}, {"report", "--pcap", "PIPE"}} {
+		t.Run(strings.Join(args, " "), func(t *testing.T) {
+			t.Parallel()
+			path := filepath.Join(t.TempDir(), "pipe")
+			if err := syscall.Mkfifo(path, 0o600); err != nil {
+				t.Fatal(err)
+			}
+			args[slices.Index(args, "PIPE")] = path
+			terminal := testtool.StartTerminal(t, 80, 24, testtool.Command(t, append(args, testserver.ClosedPort(t))...))
+			// This returns once keyheat is reading.
+			silent, err := os.OpenFile(path, os.O_WRONLY, 0)
+			if err != nil {
+				t.Fatal(err)
+			}
+			defer silent.Close()
+			_ = terminal.Process.Signal(syscall.SIGTERM)
+			if status := terminal.Wait(); status != 1 {
+				t.Errorf("the status is %d", status)
+			}
+		})
 	}
 }
 

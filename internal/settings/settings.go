@@ -3,6 +3,7 @@
 package settings
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -16,7 +17,11 @@ import (
 	"golang.org/x/text/transform"
 )
 
-const maxBytes = 1 << 20
+const (
+	maxBytes = 1 << 20
+	// The decoder's time grows with the square of the entries.
+	maxEntries = 5000
+)
 
 // File is a settings file.
 type File struct {
@@ -55,7 +60,9 @@ func Read(path string) (*File, error) {
 	if err != nil {
 		return nil, err
 	} else if len(text) > maxBytes {
-		return nil, fmt.Errorf("%s is over 1 MB, so it is no settings file", path)
+		return nil, fmt.Errorf("%s is over 1 MiB, so it is no settings file", path)
+	} else if bytes.Count(text, []byte("="))+bytes.Count(text, []byte("[")) > maxEntries {
+		return nil, fmt.Errorf("%s has over %d settings: move some to another file, for --config", path, maxEntries)
 	}
 	f := &File{Path: path, Private: stat.Mode().Perm()&0o077 == 0}
 	return f, f.parse(text)
@@ -94,10 +101,11 @@ func (f *File) parse(text []byte) error {
 }
 
 func keyOf(parser *unstable.Parser, node *unstable.Node) (path []string, line int) {
+	var offset uint32
 	for parts := node.Key(); parts.Next(); {
-		path, line = append(path, string(parts.Node().Data)), parser.Shape(parts.Node().Raw).Start.Line
+		path, offset = append(path, string(parts.Node().Data)), parts.Node().Raw.Offset
 	}
-	return path, line
+	return path, 1 + bytes.Count(parser.Data()[:offset], []byte("\n"))
 }
 
 func (f *File) add(parser *unstable.Parser, table []string, node *unstable.Node) error {
