@@ -20,3 +20,17 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+func FuzzOriginalOf(f *testing.F) {
+	for _, key := range []string{"", "a", "a{b}c", "{", "}{", "a" + CopyMark + "1", PartMark} {
+		f.Add(key)
+	}
+	f.Fuzz(func(t *testing.T, key string) {
+		OriginalOf(key)
+		for _, name := range []string{CopyName(key, 7, "0a1b2c3d"), PartName(key, "7", "0a1b2c3d")} {
+			if original, isCopy := OriginalOf(name); original != key || !isCopy {
+				t.Errorf("%q is taken for a copy of %q", name, original)
+			}
+		}
+	})
+}

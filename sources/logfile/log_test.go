@@ -222,8 +222,12 @@ func FuzzLines(f *testing.F) {
 	f.Add(testserver.MonitorLine("lua", "EVAL", "x", "1", "k"), `(?P<key>.*)`)
 	f.Add(`{"time":1767366245,"keys":["a",{}],"client":"[::1]:5","latency_ms":1e3,"redis":{"key":null}}`, "")
 	f.Add("2026-01-02 15:04:05 GET a", `(?P<time>\S+ \S+) (?P<command>\w+) (?P<key>\S*)(?P<db>\d)?`)
-	f.Fuzz(func(t *testing.T, text, pattern string) {
-		format, _ := NewFormat(nil, pattern)
+	f.Add(`{"at":1767366245,"redis":{"key":"a"}}`, "key=redis.key,time=at")
+	f.Fuzz(func(t *testing.T, text, patternOrFields string) {
+		format, err := NewFormat(strings.Split(patternOrFields, ","), "")
+		if err != nil {
+			format, _ = NewFormat(nil, patternOrFields)
+		}
 		ledger := testinput.NewLedger(model.Log)
 		l := &Log{Options: Options{Format: format, Node: func(string) string { return "server" }}, ledger: ledger.Ledger, nodes: map[string]*passive.Node{}}
 		_ = l.scan(strings.NewReader(text))

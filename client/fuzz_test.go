@@ -1,0 +1,27 @@
+package client
+
+import (
+	"testing"
+
+	"github.com/keyheat/keyheat/internal/testserver"
+)
+
+// Whatever is published on the control channel, the application's own commands go on working.
+func FuzzControlMessage(f *testing.F) {
+	f.Add(`{"v":1,"rule":{"v":1,"kind":"cache","key_base64":"YQ==","rev":1,"expires_at_ms":9999999999999,"stale_ms":2000}}`)
+	f.Add(`{"v":1,"rule":{"v":1,"kind":"merge","key_base64":"YQ==","rev":2,"expires_at_ms":9223372036854775807,"window_us":1}}`)
+	f.Add(`{"v":1,"changed":{"db":0,"key_base64":"YQ=="}}`)
+	f.Add(`{"v":1,"invite":{"for_ms":-1,"every_ms":9223372036854775807,"max_bytes":-1}}`)
+	f.Add(`{"v":1,"roll_call":{"within_ms":-5}}`)
+	f.Add(`{"v":1,"rule":null}`)
+	s := testserver.Start(f)
+	s.Do("SET a value")
+	a := attach(f, plain(s), Options{})
+	listener := &follower{Heat: a.heat, ctx: f.Context(), lines: newOutlet()}
+	f.Fuzz(func(t *testing.T, text string) {
+		listener.hear([]byte(text), 0)
+		if value, err := a.Get(t.Context(), "a").Result(); value != "value" {
+			t.Errorf("after %q a read gives %q, %v", text, value, err)
+		}
+	})
+}
