@@ -20,6 +20,8 @@ type audience struct {
 	instances, willing int
 	// demand is the ops a second that the willing want of the key, and local the part that they serve themselves.
 	demand, local model.Figure
+	// unlisted is the most that they may want besides, since an answer has room only for the busiest keys.
+	unlisted model.Figure
 	// unasked says why the answers are missing.
 	unasked string
 	// rings names those whose client spreads keys over several servers.
@@ -74,20 +76,32 @@ func (d *draft) askAudience(ctx context.Context, kind rule.Kind, s *subject) *au
 		if !slices.Contains(line.Accepts, kind) {
 			continue
 		}
-		a.willing++
-		for _, k := range line.Keys {
-			name := string(k.KeyBase64)
-			if k.Key != nil {
-				name = *k.Key
-			}
-			if original, isCopy := rule.OriginalOf(name); s != nil && k.DB == d.site.db && (name == s.key || isCopy && original == s.key) {
-				a.demand += model.Figure(scale * 1000 / line.Ms * float64(k.Reads+k.Writes+k.Local+k.Shed))
-				a.local += model.Figure(scale * 1000 / line.Ms * float64(k.Local+k.Shed))
-			}
+		if a.willing++; s != nil {
+			a.addDemand(line, s.key, d.site.db, model.Figure(scale*1000/line.Ms))
 		}
 	}
 	a.willing = int(scale*float64(a.willing) + 0.5)
 	return a
+}
+
+// addDemand takes each of the line's counts as so many ops a second.
+func (a *audience) addDemand(line *tapline.Line, key string, db int, each model.Figure) {
+	listed, rest, rarest := false, line.Ops, line.Ops
+	for _, k := range line.Keys {
+		name, wanted := string(k.KeyBase64), k.Reads+k.Writes+k.Local+k.Shed
+		if k.Key != nil {
+			name = *k.Key
+		}
+		rest, rarest = rest-k.Reads-k.Writes, min(rarest, wanted)
+		if original, isCopy := rule.OriginalOf(name); k.DB == db && (name == key || isCopy && original == key) {
+			listed = true
+			a.demand += each * model.Figure(wanted)
+			a.local += each * model.Figure(k.Local+k.Shed)
+		}
+	}
+	if !listed {
+		a.unlisted += each * model.Figure(max(min(rest, rarest), 0))
+	}
 }
 
 // addTap counts the applications that report to a socket, and answer no questions over Pub/Sub.
@@ -110,13 +124,13 @@ func (d *draft) sayAudience(ctx context.Context, kind rule.Kind, s *subject) (sh
 		d.choices.audience = d.askAudience(ctx, kind, s)
 	}
 	a, instances := d.choices.audience, units.Of(d.choices.audience.instances, "instance")
-	share = model.Unknown()
+	share, most := model.Unknown(), model.Unknown()
 	if s != nil {
 		// Without the tap, the watcher does not see what a rule already keeps off the server.
 		for _, t := range []*traffic{&s.live, &s.recent} {
 			t.demand += max(float64(a.local.Or(0))-t.local, 0)
 		}
-		share = min(a.demand/model.Figure(s.live.demand), 1)
+		share, most = min(a.demand/model.Figure(s.live.demand), 1), (a.demand+a.unlisted)/model.Figure(s.live.demand)
 	}
 	const noFollowers = "no-followers"
 	needsNone := "Applications need keyheat's client library. Copies under their own names (r with a name) need none."
@@ -129,7 +143,7 @@ func (d *draft) sayAudience(ctx context.Context, kind rule.Kind, s *subject) (sh
 		d.object(Warning, noFollowers, needsNone, "No application follows rules here, so this will relieve nothing.")
 	case a.willing == 0:
 		d.object(Warning, noFollowers, "Add it to Accept in their options.", "No application follows %s rules: of %s, none accepts them.", kind, instances)
-	case s != nil && s.live.demand >= 100 && share < 0.02:
+	case s != nil && s.live.demand >= 100 && most < 0.02:
 		d.object(Warning, noFollowers, needsNone, "No application that follows rules uses this key, so this will relieve nothing.")
 	case !share.Known() || s.live.demand == 0:
 		d.say("followers", "%d of %s", a.willing, instances)
@@ -138,6 +152,10 @@ func (d *draft) sayAudience(ctx context.Context, kind rule.Kind, s *subject) (sh
 		// Two estimates of one rate differ by that much.
 		d.say("followers", "%d of %s, which send all or nearly all of the key's traffic", a.willing, instances)
 		return 1
+	case most > share+0.1:
+		// The key is too rare for some of the answers, as a big one can be.
+		d.say("followers", "%d of %s", a.willing, instances)
+		return model.Unknown()
 	default:
 		d.say("followers", "%d of %s, which send about %s of the key's traffic", a.willing, instances, units.Percent(share))
 		return share

@@ -138,7 +138,7 @@ func (d *draft) guardSize(subjects ...*subject) {
 	var big []string
 	for _, s := range subjects {
 		if s.bytes > model.BigKey {
-			big = append(big, fmt.Sprintf("%s is big (%s)", brief(s.key), units.Bytes(s.bytes)))
+			big = append(big, fmt.Sprintf("%s is big (%s in memory)", brief(s.key), units.Bytes(s.bytes)))
 		} else if !s.bytes.Known() && s.keyType != "" {
 			big = append(big, brief(s.key)+" may be big, as MEMORY USAGE is refused")
 		}

@@ -2,9 +2,11 @@ package actions
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -58,6 +60,23 @@ func TestUnseenTrafficIsARisk(t *testing.T) {
 	r.servers[0].Drive(1000, cmd("GET", "page"))
 	r.watch(func(s *model.Snapshot) bool { return s.Has(model.Blind) })
 	r.wantGuard(ask(Cache, "page"), Risk, "unseen-traffic", "MONITOR is refused")
+}
+
+func TestPlanForABigKeyThatIsTooRareForTheAnswers(t *testing.T) {
+	r := onServer(t)
+	r.check(r.rdb.Set(t.Context(), "big", strings.Repeat("x", 50_000), 0).Err())
+	commands := [][]any{cmd("GET", "big")}
+	for i := range 16 {
+		commands = append(commands, cmd("GET", fmt.Sprint(strings.Repeat("long", 200), i/2)))
+	}
+	testserver.Drive(t, r.app(client.Options{}), 120, commands...)
+	r.watch(func(s *model.Snapshot) bool {
+		return slices.ContainsFunc(s.Keys, func(row model.Row) bool { return row.Text == "big" && row.Bandwidth > 1e6 })
+	})
+	testserver.Eventually(t, "the plan gives the bytes, and does not deny the followers", func() bool {
+		plan := r.plan(ask(Cache, "big"))
+		return lineOf(plan, "followers") == "1 of 1 instance\n" && strings.Contains(lineOf(plan, "relief"), "MB/s less")
+	})
 }
 
 func TestPlanSaysWhatShareWillFollow(t *testing.T) {

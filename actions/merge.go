@@ -18,7 +18,7 @@ func (d *draft) planMerge(ctx context.Context, s *subject) error {
 	window, t := d.Request.Window, s.live
 	// Each instance's first increment opens a batch, which then takes those of one window.
 	instances := float64(max(d.choices.audience.willing, 1))
-	increments := max(t.increments-t.scripted, 0)
+	increments := t.increments
 	perBatch := 1 + increments/instances*window.Seconds()
 	switch {
 	case len(t.commands) == 0:
@@ -36,7 +36,7 @@ func (d *draft) planMerge(ctx context.Context, s *subject) error {
 		d.object(Warning, "few-callers", "Use the library's AddLater, if the count can bear a loss.", "Each instance increments %s one call after another, over one connection, so none will meet.", brief(s.key))
 	}
 	d.sayRelief(s, share*model.Figure(increments*(1-1/perBatch)), "")
-	d.say("latency", "an increment that meets others waits up to %s; each caller still gets its own value", units.Exact(window))
+	d.say("latency", "an increment that meets others waits up to %s; each caller still gets its own answer", units.Exact(window))
 	d.say("faults", "a lost reply fails all the callers of one command, which is never sent again")
 
 	r := d.newRule(ctx, rule.Merge, s)

@@ -100,17 +100,22 @@ func (d *draft) publish(ctx context.Context, r *rule.Rule) error {
 // sayRelief takes the ops a second that the key's node will be spared.
 func (d *draft) sayRelief(s *subject, spared model.Figure, where string) {
 	ops := d.nodeOps(s.node)
+	// A big key's ops say little of its load.
+	var bytes string
+	if each := model.Figure(s.live.bandwidth / s.live.onPrimary); each >= 10e3 {
+		bytes = " (" + units.Bandwidth(each*spared.Or(model.Figure(s.live.onPrimary))) + " less)"
+	}
 	switch {
 	case s.live.onPrimary == 0:
 		d.say("relief", "none now: the key is not among the busy ones of %s", s.node.addr)
 	case !spared.Known():
-		d.say("relief", "unknown; at most the key's %s ops/s", units.Count(s.live.onPrimary))
+		d.say("relief", "at most the key's %s ops/s%s%s", units.Count(s.live.onPrimary), bytes, where)
 	case spared < 1:
 		d.say("relief", "none")
 	case !ops.Known():
-		d.say("relief", "about %s ops/s fewer on %s%s", units.Count(spared), s.node.addr, where)
+		d.say("relief", "about %s ops/s fewer on %s%s", units.Count(spared), s.node.addr, bytes+where)
 	default:
-		d.say("relief", "%s from %s to about %s ops/s%s", s.node.addr, units.Count(ops), units.Count(max(ops-spared, 0)), where)
+		d.say("relief", "%s from %s to about %s ops/s%s", s.node.addr, units.Count(ops), units.Count(max(ops-spared, 0)), bytes+where)
 	}
 }
 

@@ -170,7 +170,14 @@ func TestMergePlanSaysWhenItWillNotHelp(t *testing.T) {
 	for range 2 {
 		testserver.Drive(t, r.app(client.Options{}), 6000, cmd("INCR", "crowded"))
 	}
-	r.watch(sees("lonely", "written", "rare", "crowded"))
+	_, heat := r.attach(client.Options{})
+	r.repeat(func(ctx context.Context) { _ = heat.Counter("typed").Add(ctx, 1) })
+	r.servers[0].Drive(500, cmd("EVAL", "return redis.call('INCRBY', KEYS[1], 1)", 1, "scripted"))
+	r.watch(func(s *model.Snapshot) bool {
+		return sees("lonely", "written", "rare", "crowded", "scripted")(s) && seesTyped("typed")(s)
+	})
+	r.wantGuard(ask(Merge, "scripted"), Warning, "no-increments", "relieve little")
+	r.wantGuard(ask(Merge, "typed", "window=100ms"), Warning, "few-callers", "one connection")
 	r.wantGuard(ask(Merge, "rare"), Warning, "few-callers", "too few meet in 2ms")
 	r.wantGuard(ask(Merge, "lonely", "window=100ms"), Warning, "few-callers", "one connection")
 	if plan := r.plan(ask(Merge, "crowded")); len(plan.Guards) > 0 {
@@ -178,7 +185,7 @@ func TestMergePlanSaysWhenItWillNotHelp(t *testing.T) {
 	}
 	r.wantGuard(ask(Merge, "written"), Warning, "no-increments", "relieve little")
 
-	wantText(t, r.force(ask(Merge, "crowded")).Text, "Following it: 3 of 3")
+	wantText(t, r.force(ask(Merge, "crowded")).Text, "Following it: 4 of 4")
 	testserver.Eventually(t, "the increments are merged", func() bool { return r.servers[0].Info().Calls["incrby"] > 100 })
 	r.force(undo)
 	if len(r.rules()) > 0 {

@@ -49,9 +49,9 @@ func (s *subject) describe() string {
 	case s.missing():
 		return "it does not exist"
 	case s.expires():
-		return fmt.Sprintf("a %s of %s, TTL %s", s.keyType, units.Bytes(s.bytes), units.Duration(s.ttl()))
+		return fmt.Sprintf("a %s, %s in memory, TTL %s", s.keyType, units.Bytes(s.bytes), units.Duration(s.ttl()))
 	}
-	return fmt.Sprintf("a %s of %s, no expiry", s.keyType, units.Bytes(s.bytes))
+	return fmt.Sprintf("a %s, %s in memory, no expiry", s.keyType, units.Bytes(s.bytes))
 }
 
 // examine probes the keys, and never fetches a value. It leaves a node that does
@@ -162,6 +162,8 @@ type traffic struct {
 	writes, scripted         float64
 	hot, merged              bool
 	commands                 []string
+	// bandwidth is in bytes a second, on its primary.
+	bandwidth float64
 	// increments is the part of onPrimary that a merge applies to. connections is 0 if it is not known, or if they carry pipelines.
 	increments, connections float64
 	// typed is set if the library's Counter or Stock was seen on it. outsiders names the other callers.
@@ -193,12 +195,18 @@ func trafficIn(snapshot *model.Snapshot, db int) map[string]traffic {
 				t.connections += float64(row.DistinctClients.Or(0))
 			}
 			t.vague = t.vague || row.Source == model.Hotkeys && !(row.WriteFraction < model.WriteHeavy/2)
+			var increments model.Figure
 			for _, command := range row.Commands {
 				t.commands = append(t.commands, command.Name)
 				if slices.Contains(model.Increments, strings.ToUpper(command.Name)) {
-					t.increments += float64(row.Ops * command.Share)
+					increments += command.Share
 				}
 			}
+			if !row.IsCounter() {
+				increments = max(increments-row.ScriptFraction.Or(0), 0)
+			}
+			t.increments += float64(row.Ops * increments)
+			t.bandwidth += float64(row.Bandwidth.Or(0))
 		}
 		if t.typed = t.typed || row.TypedFraction > 0; row.CopyOf == nil {
 			t.outsiders = append(t.outsiders, row.OutsiderNames()...)

@@ -16,7 +16,9 @@ type increment struct {
 	lease  *lease
 	field  string
 	inHash bool
-	delta  int64
+	// typed is set for a Counter's, which is sent in another way.
+	typed bool
+	delta int64
 
 	batch *batch
 	value int64
@@ -93,6 +95,18 @@ func (h *Heat) mergeOne(ctx context.Context, ruled *ruledKeys, cmd redis.Cmder, 
 	return in != nil && ctx.Err() == nil && h.join(ctx, next, in) && in.await(ctx)
 }
 
+// addMerged is mergeOne for a Counter.
+func (n number) addMerged(ctx context.Context, delta int64) (answered bool, err error) {
+	h, key := n.heat, n.heat.ruled.Load().find(n.Key)
+	if key == nil || delta == 0 || delta == math.MinInt64 || ctx.Err() != nil {
+		return false, nil
+	}
+	in := &increment{cmd: redis.NewIntCmd(ctx), key: key, lease: key.rules.Load().merge, typed: true, delta: delta}
+	send := func(ctx context.Context, merged redis.Cmder) error { return n.add(ctx, merged.Args()[2].(int64)) }
+	answered = h.inForce(in.lease, now()) && h.join(ctx, send, in) && in.await(ctx)
+	return answered, in.cmd.Err()
+}
+
 // mergePipeline answers a pipeline's increments first, so that its other commands
 // still follow them. It returns those that are left to send.
 func (h *Heat) mergePipeline(ctx context.Context, ruled *ruledKeys, cmds []redis.Cmder, next redis.ProcessPipelineHook) []redis.Cmder {
@@ -162,4 +176,4 @@ func (h *Heat) independentIncrements(ruled *ruledKeys, cmds []redis.Cmder) []*in
 	return increments
 }
 
-func (in *increment) lane() laneID { return laneID{in.field, in.inHash, in.delta < 0} }
+func (in *increment) lane() laneID { return laneID{in.field, in.inHash, in.typed, in.delta < 0} }

@@ -22,8 +22,8 @@ type merger struct {
 const maxLanes = 1024
 
 type laneID struct {
-	field          string
-	inHash, lowers bool
+	field                 string
+	inHash, typed, lowers bool
 }
 
 type lane struct {

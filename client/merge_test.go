@@ -100,6 +100,45 @@ func TestMergedCallersGetTheValuesOfASerialOrder(t *testing.T) {
 	}
 }
 
+func TestCounterIsMergedBesidePlainCallersAndWhenSplit(t *testing.T) {
+	t.Parallel()
+	s := testserver.Start(t)
+	a, ctx := attach(t, plain(s), Options{}), t.Context()
+	obey(t, a, mergeRule("views", 20*time.Millisecond), a)
+	counter := a.heat.Counter("views")
+	add := func(int) error { return counter.Add(ctx, 2) }
+	wantFew := func(command string, work func()) {
+		if sent := calls(command, work, s)[0]; sent == 0 || sent > 300 {
+			t.Errorf("there were %d calls of %s", sent, command)
+		}
+	}
+
+	wantFew("evalsha", func() {
+		values := together(100, 10, func(caller int) int64 {
+			if caller%2 == 0 {
+				return a.Incr(ctx, "views").Val()
+			} else if err := add(caller); err != nil {
+				t.Error(err)
+			}
+			return 0
+		})
+		if slices.Sort(values); len(slices.Compact(values)) != 501 {
+			t.Error("two plain callers got one value")
+		}
+	})
+	if err := counter.number.Split(ctx, "1", []string{"a" + rule.PartMark + "1", "b" + rule.PartMark + "1"}); err != nil {
+		t.Fatal(err)
+	}
+	wantFew("evalsha", func() {
+		if err := errors.Join(together(100, 10, add)...); err != nil {
+			t.Error(err)
+		}
+	})
+	if value, err := counter.Value(ctx); value != 3500 || err != nil {
+		t.Errorf("the value is %d, %v", value, err)
+	}
+}
+
 func TestRefusedBatchIsSentSingly(t *testing.T) {
 	t.Parallel()
 	s := testserver.Start(t)
@@ -118,6 +157,11 @@ func TestRefusedBatchIsSentSingly(t *testing.T) {
 	}
 	if got, want := fmt.Sprint(outcomes), "map[full <nil>:30 full ERR increment:20 huge <nil>:4 huge ERR increment:46 list WRONGTYPE Ope:50]"; got != want {
 		t.Errorf("the outcomes are %s, want %s", got, want)
+	}
+	s.Do("SET full %d", int64(math.MaxInt64-30))
+	errs := together(50, 1, func(int) error { return a.heat.Counter("full").Add(ctx, 1) })
+	if failed := slices.DeleteFunc(errs, func(err error) bool { return err == nil }); len(failed) != 20 {
+		t.Errorf("a Counter with room for 30 of 50 gave %v", failed)
 	}
 	if err := a.Do(ctx, "INCRBY", "full", "-01").Err(); err == nil {
 		t.Error("a number that the server refuses was taken")

@@ -22,7 +22,13 @@ type Counter struct{ number number }
 func (h *Heat) Counter(key string) Counter { return Counter{h.number(key)} }
 
 // Add returns when the server has acknowledged it. The delta may be negative.
-func (c Counter) Add(ctx context.Context, delta int64) error { return c.number.add(ctx, delta) }
+// Under a merge rule, concurrent calls go out as one.
+func (c Counter) Add(ctx context.Context, delta int64) error {
+	if answered, err := c.number.addMerged(ctx, delta); answered {
+		return err
+	}
+	return c.number.add(ctx, delta)
+}
 
 // Value is the sum of the key and its parts. It has every Add that returned before it began.
 func (c Counter) Value(ctx context.Context) (int64, error) { return c.number.Value(ctx) }

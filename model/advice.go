@@ -88,7 +88,7 @@ var Increments = []string{"INCR", "INCRBY", "DECR", "DECRBY", "HINCRBY"}
 // incremented goes by the key's type where its commands are not known.
 func (k hotKey) incremented() bool {
 	if k.typed() {
-		return false
+		return k.IsCounter()
 	}
 	var share Figure
 	for _, command := range k.Commands {
@@ -155,16 +155,16 @@ func (k hotKey) advise(kind Kind) (advice []Advice, notes []string) {
 }
 
 func (k hotKey) whyNoRule() string {
-	switch {
+	switch scripted := k.ScriptFraction >= 0.5 && !k.IsCounter(); {
 	case k.Truncated:
 		return "its name is too long for one"
 	case k.snapshot.Input != nil && k.snapshot.Input.Offline:
 		return "no server is being watched"
 	case k.snapshot.Topology == Proxy:
 		return "applications behind a proxy cannot hear of one"
-	case k.ScriptFraction >= 0.5 && len(k.Scripts) > 0:
+	case scripted && len(k.Scripts) > 0:
 		return "the script " + Key{Text: k.Scripts[0].Name}.Brief(60) + " drives it, and scripts follow no rule"
-	case k.ScriptFraction >= 0.5:
+	case scripted:
 		return "a script drives it, and scripts follow no rule"
 	case k.snapshot.Listeners == 0:
 		return "no application follows keyheat's rules"

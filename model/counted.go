@@ -64,7 +64,8 @@ func (c *counted) over(others []candidate, finish func(row, own, other *candidat
 		} else if !covered {
 			row.OpsHigh += c.unseen
 		}
-		if other != nil && (row.Ops < other.OpsLow/2 || row.Ops < other.OpsLow && !covered) {
+		// A script is counted once, however many commands a sample shows it to run.
+		if other != nil && (row.Ops < other.OpsLow/2 || !covered && (row.Ops < other.OpsLow || row.ScriptFraction >= 0.5 && row.Ops < other.Ops)) {
 			*row = *other
 		} else if other != nil {
 			row.takeDetailFrom(other)
@@ -85,7 +86,7 @@ func (c *counted) over(others []candidate, finish func(row, own, other *candidat
 
 // takeDetailFrom adds what a sample knows and a count may not.
 func (c *candidate) takeDetailFrom(other *candidate) {
-	if len(c.Commands) == 0 || len(other.Commands) > len(c.Commands) {
+	if len(other.Commands) > len(c.Commands) || len(other.Commands) > 0 && c.ScriptFraction >= 0.5 {
 		c.Commands = other.Commands
 	}
 	if c.Source == TapSource {

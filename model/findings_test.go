@@ -70,6 +70,8 @@ func TestEachTroubleGivesItsFindingAndNoOther(t *testing.T) {
 	writes := stream{20_000, "counter", 1, Access{Command: "INCR", Write: true, Caller: []byte("api")}}
 	scripted := writes
 	scripted.access.InScript, scripted.access.Script = true, "limit"
+	typed := scripted
+	typed.access.Command, typed.access.Typed = "INCRBY", true
 	job := gets(12_000, "item:*", 1e5)
 	job.access.Caller = []byte("batch-job")
 	for name, c := range map[string]struct {
@@ -84,7 +86,8 @@ func TestEachTroubleGivesItsFindingAndNoOther(t *testing.T) {
 			[]string{"{merge Merge the increments", "Split it", "no Cache it", "no Throttle"}},
 		"overwritten": {scene{streams: []stream{{20_000, "last", 1, Access{Command: "SET", Write: true, Caller: []byte("api")}}}}, []Kind{WriteHot, SkewedNode},
 			[]string{"Throttle its callers: api 100%", "Move its busiest neighbours", "CLUSTER SETSLOT", "Gather its writes", "Split it", "no merge"}},
-		"script": {scene{streams: []stream{scripted}}, []Kind{WriteHot, SkewedNode}, []string{"from a script", "Throttle its callers", "No rule can help: the script limit drives it"}},
+		"script":                {scene{streams: []stream{scripted}}, []Kind{WriteHot, SkewedNode}, []string{"from a script", "Throttle its callers", "No rule can help: the script limit drives it"}},
+		"the library's counter": {scene{streams: []stream{typed}}, []Kind{WriteHot, SkewedNode}, []string{"{merge Merge the increments", "{split Split it", "no No rule"}},
 		"missing": {scene{streams: []stream{gets(20_000, "gone", 1)}, facts: only("gone", Facts{Type: "none", Memory: Unknown(), Length: Unknown(), TTL: Unknown()})},
 			[]Kind{MissingKey, SkewedNode}, []string{"gone does not exist", "{cache Cache its absence", "single flight", "no copies"}},
 		"big and busy": {scene{streams: []stream{{20_000, "board", 1, Access{Command: "ZSCORE"}}}, facts: only("board", Facts{Type: "zset", Memory: 9e6, Length: 1e5, TTL: NoExpiry})},

@@ -43,8 +43,10 @@ func (t Thresholds) isHot(row *Row, ops Figure) bool {
 }
 
 // looksHot is for a row that is far over the line, though its sample is too thin to prove it.
+// Large requests leave only a few lines of sample, and then it is enough to be near the line.
 func (t Thresholds) looksHot(row *Row) bool {
-	return !row.Hot && !row.pending && row.CopyOf == nil && t.isHot(row, row.Ops/2) && row.Share >= 0.2
+	mayBeHeavy := row.Bandwidth >= Figure(t.Bandwidth)/2 && row.OpsHigh >= 2*row.Ops
+	return !row.Hot && !row.pending && row.CopyOf == nil && (t.isHot(row, row.Ops/2) || mayBeHeavy) && row.Share >= 0.2
 }
 
 func (t Thresholds) staysHot(row *Row) bool { return t.isHot(row, row.Ops/flagSlack) }

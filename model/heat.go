@@ -11,10 +11,13 @@ type load struct {
 	idle Figure
 }
 
+// ByBandwidth is a skew's WorstOf if its node stands out most by its bytes.
+const ByBandwidth Word = "bandwidth"
+
 var loads = []load{
 	{"ops", func(n *Node) Figure { return n.Ops }, func(n *Node) *Figure { return &n.Skew.Ops }, 1000},
 	{"CPU", func(n *Node) Figure { return n.CPU }, func(n *Node) *Figure { return &n.Skew.CPU }, 0.2},
-	{"bandwidth", func(n *Node) Figure { return n.NetIn + n.NetOut }, func(n *Node) *Figure { return &n.Skew.Bandwidth }, 10e6},
+	{ByBandwidth, func(n *Node) Figure { return n.NetIn + n.NetOut }, func(n *Node) *Figure { return &n.Skew.Bandwidth }, 10e6},
 }
 
 // fullBarSkew is the skew that fills a bar. An even cluster fills a third.

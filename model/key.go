@@ -149,6 +149,11 @@ func (r *Row) Original() Key {
 	return r.Key
 }
 
+// IsCounter reports whether the key is mostly added to through the library's Counter, whose script follows a merge rule.
+func (r *Row) IsCounter() bool {
+	return r.TypedFraction >= 0.5 && len(r.Commands) > 0 && r.Commands[0].Name == "INCRBY"
+}
+
 // OutsiderNames lists the callers that were seen not to use the library's Counter or Stock.
 func (r *Row) OutsiderNames() (names []string) {
 	parts := r.Outsiders

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/keyheat/keyheat/internal/rule"
 	"github.com/keyheat/keyheat/internal/units"
 )
 
@@ -72,6 +73,8 @@ func (t Thresholds) describe(k hotKey, kind Kind) string {
 		return fmt.Sprintf("%s was %s when it was last seen, %s ago.", k.name, share, units.Millis(k.AgeMs))
 	case !t.staysHot(k.Row):
 		return fmt.Sprintf("%s is cooling: now %s.", k.name, share)
+	case remedy != nil && remedy.Kind == rule.ReplicaReads && k.node.Role == Replica:
+		return fmt.Sprintf("%s has moved to the replica %s, at %s, under a %s rule.", k.name, k.node.Label, ops, remedy.Kind)
 	case remedy != nil && remedy.Effect == Relieved:
 		return fmt.Sprintf("%s is down to %s, %s, under a %s rule.", k.name, ops, share, remedy.Kind)
 	case kind == MissingKey:
@@ -115,8 +118,14 @@ func describeMix(writes Figure) string {
 }
 
 func (k hotKey) evidence() []string {
-	lines := []string{fmt.Sprintf("%s ops/s (%s to %s) and %s, by the %s source.",
-		k.OpsText(), units.Count(k.OpsLow), units.Count(k.OpsHigh), k.BandwidthText(), k.Source)}
+	rate := k.OpsText() + " ops/s"
+	if low, high := units.Count(k.OpsLow), units.Count(k.OpsHigh); low != high {
+		rate += " (" + low + " to " + high + ")"
+	}
+	if k.Bandwidth.Known() {
+		rate += " and " + k.BandwidthText()
+	}
+	lines := []string{fmt.Sprintf("%s, by the %s source.", rate, k.Source)}
 	if k.Type != "" {
 		lines = append(lines, "Value: "+k.ValueText()+".")
 	}

@@ -108,7 +108,7 @@ func (m *Mitigation) whyNoRelief(row *Row) string {
 		return "the applications still read the original"
 	case m.Following == 0:
 		return "no instance follows it"
-	case m.Kind == rule.Merge && !(row.ScriptFraction >= 0.5):
+	case m.Kind == rule.Merge && (row.IsCounter() || !(row.ScriptFraction >= 0.5)):
 		return "too few increments meet in one process, or its writes are of another kind"
 	case row.WriteFraction >= 0.5 && m.Kind != rule.Merge:
 		return units.Percent(row.WriteFraction) + " of the key's traffic is writes"

@@ -204,6 +204,22 @@ func TestVeryLongKeysAreCountedApart(t *testing.T) {
 	}
 }
 
+func TestLongNameIsHotByItsBytesAlone(t *testing.T) {
+	r, name := newRig(8), []byte(strings.Repeat("k", 70_000))
+	var snapshot *Snapshot
+	for range 8 {
+		for run := range 10 {
+			r.AddBatch(testNode, &Batch{Weight: 10, Ops: 1, Accesses: []Access{{Key: name, Command: "GET", WholeValue: true, RequestBytes: len(name), Run: run}}})
+		}
+		r.now = r.now.Add(Tick)
+		r.read(testNode, Usage{Ops: 400})
+		snapshot = r.Snapshot(r.now, Live)
+	}
+	if row := snapshot.Keys[0]; !row.Hot || row.Bandwidth < 27e6 || row.Bandwidth > 29e6 {
+		t.Errorf("it has %v bytes a second, and hot is %v", row.Bandwidth, row.Hot)
+	}
+}
+
 func TestSkewIsAgainstTheMedianOfTheOthers(t *testing.T) {
 	for name, c := range map[string]struct {
 		own, peers Usage

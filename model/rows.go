@@ -126,7 +126,8 @@ func bandwidth(row *Row, count *keyCount, node *Node) Figure {
 		return Unknown()
 	}
 	requests := row.Ops * ratio(count.requestBytes, count.served())
-	if count.wholeValues == 0 || row.Missing() {
+	// Long names can be a load by themselves, and the longest are never probed.
+	if count.wholeValues == 0 || row.Missing() || !row.Size.Known() && requests >= 1e6 {
 		return requests
 	}
 	replies := row.Ops * ratio(count.wholeValues, count.served()) * row.Size

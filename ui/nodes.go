@@ -146,7 +146,10 @@ func (s *screen) heatCell(n *model.Node, width int) cell {
 	if g := s.groups.selected(); g != nil && g.Node == n.Addr {
 		part = g.Share
 	} else if row := s.board.selected(); row != nil && row.Node == n.Addr && s.groups.view == nil {
-		part = row.Share
+		// A bar that is long for its bytes is shared out by bytes.
+		if part = row.Share; n.Skew.WorstOf == model.ByBandwidth {
+			part = min(row.Bandwidth/(n.NetIn+n.NetOut), 1).Or(part)
+		}
 	}
 	return heatBar(s.theme, n.Heat, part, width)
 }

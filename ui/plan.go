@@ -22,7 +22,7 @@ func (s *screen) dialogPage(width int) (lines []string) {
 			lines = append(lines, remarkStyle.Render(line))
 		}
 	}
-	if s.mode == told {
+	if s.mode == told || d.failed && len(d.settings()) == 0 {
 		return lines
 	}
 	title := string(d.request.Action)

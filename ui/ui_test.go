@@ -75,6 +75,16 @@ func TestHeatIsToldWithoutColour(t *testing.T) {
 	}
 }
 
+func TestBigKeysPartOfTheBarGoesByBytes(t *testing.T) {
+	r := newRig(t, "mono", shopLoads())
+	row := r.board.selected()
+	node := r.snapshot.Node(row.Node)
+	row.Share, row.Bandwidth, node.NetIn, node.NetOut, node.Heat, node.Skew.WorstOf = 0.01, 45e6, 0, 50e6, 1, model.ByBandwidth
+	if bar := fmt.Sprint(r.heatCell(node, 20)); strings.Count(bar, r.theme.Glyphs.Part) != 18 {
+		t.Errorf("the bar is %s", bar)
+	}
+}
+
 func TestCursorFollowsItsKey(t *testing.T) {
 	r := newRig(t, "dark", shopLoads())
 	r.keys("j")

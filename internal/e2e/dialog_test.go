@@ -35,6 +35,10 @@ func TestDialogTakesNothingTypedAheadOrPasted(t *testing.T) {
 	terminal.Await("confirms nothing")
 	terminal.Type("\x1b")
 	terminal.Await("enter details")
+	terminal.Type("u")
+	if screen := terminal.Await("There is no change to undo."); strings.Count(screen, "undo") != 1 {
+		t.Errorf("the screen is\n%s", screen)
+	}
 	wantNoWrite(t, s)
 }
 

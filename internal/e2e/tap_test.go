@@ -116,6 +116,16 @@ func TestTapBesideSampleCountsOnce(t *testing.T) {
 	}).Nodes[0].Blind, "the tap covers only")
 }
 
+func TestScriptBesideTheTapCountsAsItsCommands(t *testing.T) {
+	t.Parallel()
+	s := testserver.Start(t)
+	_, url := tapSocket(t)
+	script := cmd("EVAL", "redis.call('GET', KEYS[1]) return redis.call('DECR', KEYS[1])", 1, "stock")
+	own := testserver.Drive(t, attached(t, s.Client(), client.Options{Tap: url}), 1500, script)
+	snapshot, rounds := reportBeside(t, own, s.Addr, "--tap", url, "--sources", "sample,tap")
+	wantNear(t, "its rate", row(snapshot, "stock").Ops, 2*rounds, 0.25)
+}
+
 func TestLibraryReportsLocalReadsAndItsRules(t *testing.T) {
 	skipIfShort(t)
 	t.Parallel()
