@@ -57,11 +57,12 @@ func Read(path string) (*File, error) {
 		return nil, err
 	}
 	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxBytes+1))
-	if err != nil {
+	switch {
+	case err != nil:
 		return nil, err
-	} else if len(text) > maxBytes {
+	case len(text) > maxBytes:
 		return nil, fmt.Errorf("%s is over 1 MiB, so it is no settings file", path)
-	} else if bytes.Count(text, []byte("="))+bytes.Count(text, []byte("[")) > maxEntries {
+	case bytes.Count(text, []byte("="))+bytes.Count(text, []byte("[")) > maxEntries:
 		return nil, fmt.Errorf("%s has over %d settings: move some to another file, for --config", path, maxEntries)
 	}
 	f := &File{Path: path, Private: stat.Mode().Perm()&0o077 == 0}
