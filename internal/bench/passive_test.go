@@ -61,6 +61,10 @@ func cpuTaken(cmd *exec.Cmd) float64 {
 func readOnOneCore(b *testing.B, flag, path string, commands int, peer ...string) {
 	var rates, peaks, ratios []float64
 	for range min(*runs, 5) {
+		// Fetching a file that has left the page cache can take a third of the CPU time, and is no work of the program's.
+		if err := exec.Command("cat", path).Run(); err != nil {
+			b.Fatal(err)
+		}
 		cmd := testtool.Command(b, "report", "--json", flag, path)
 		cmd.Env = append(cmd.Env, "GOMAXPROCS=1")
 		var out bytes.Buffer
