@@ -22,6 +22,8 @@ type Snapshot struct {
 	TrendStepMs Figure `json:"trend_step_ms"`
 	// Verdict is the first finding's text, or says that there is none.
 	Verdict string `json:"verdict"`
+	// WasHot is set if the verdict tells of a moment that the window's means hide.
+	WasHot bool `json:"-"`
 	// Settled is false in the first moments, before there is anything to judge.
 	Settled bool `json:"settled"`
 	// Cost is the share of a core that keyheat takes from the node that pays most.

@@ -14,6 +14,8 @@ import (
 // Headline is the verdict in one word.
 func (s *Snapshot) Headline() string {
 	switch {
+	case s.WasHot:
+		return "HOT"
 	case len(s.Findings) == 0 && s.Settled && !s.hasPending():
 		return "OK"
 	case len(s.Findings) == 0:

@@ -201,7 +201,7 @@ func TestSavedLogIsReportedShownAndSteppedThrough(t *testing.T) {
 
 	calm := filepath.Join(t.TempDir(), "mostly-calm.txt")
 	_ = os.WriteFile(calm, []byte(text.String()+strings.Repeat(fmt.Sprintf("%d.000000 [0 h:1] \"GET\" \"k\"\n", testinput.Start.Unix()+600), 2)), 0o600)
-	wantContains(t, run(t, 3, "report", "--log", calm, "--fail-on-hot"), "On average no key is hot, but at ", "is 100%")
+	wantContains(t, run(t, 3, "report", "--log", calm, "--fail-on-hot"), "HOT  On average no key is hot, but at ", "is 100%")
 
 	terminal := testtool.StartTerminal(t, 100, 30, testtool.Command(t, "--log", path))
 	terminal.Await(" END ")

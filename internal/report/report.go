@@ -58,7 +58,7 @@ func Whole(feed *live.Feed, now time.Time, out io.Writer, options Options) (outc
 	if outcome.note(snapshot); !outcome.Hot && snapshot.Input != nil && snapshot.Input.Offline && story.Worst != nil {
 		// A file's mean can hide the minute for which it was saved.
 		if at := slices.IndexFunc(story.Worst.Findings, func(f model.Finding) bool { return f.NamesHeat() }); at >= 0 {
-			outcome.Hot = true
+			outcome.Hot, snapshot.WasHot = true, true
 			snapshot.Verdict = fmt.Sprintf("On average no key is hot, but at %s: %s --markdown tells that story.", clock(story.Worst.Time), story.Worst.Findings[at].Text)
 		}
 	}
