@@ -136,9 +136,13 @@ func (m *Model) KeysToProbe(addr string, now time.Time, limit int, onlyUrgent bo
 }
 
 // The nodes share one allowance of memory, so each keeps less in a large cluster.
-func (m *Model) keysPerSlice() int  { return min(max(1500/len(m.nodes), 32), 250) }
-func (m *Model) groupsPerNode() int { return min(max(400/len(m.nodes), 8), maxGroups) }
-func (m *Model) rowsPerNode() int   { return min(max(600/len(m.nodes), 10), 200) }
+func (m *Model) keysPerSlice() int  { return m.shareOf(1500, 32, 250) }
+func (m *Model) groupsPerNode() int { return m.shareOf(400, 8, maxGroups) }
+func (m *Model) rowsPerNode() int   { return m.shareOf(600, 10, 200) }
+
+func (m *Model) shareOf(total, least, most int) int {
+	return min(max(total/max(len(m.nodes), 1), least), most)
+}
 
 // estimatedRows gives the nodes that stand out some of the rows that the crowd goes without.
 func (m *Model) estimatedRows(n *node) int {

@@ -323,3 +323,16 @@ func TestKeyKeepsItsKindAsItCools(t *testing.T) {
 		}
 	}
 }
+
+func TestModelWithNoNodesTakesAnInputsTick(t *testing.T) {
+	start := time.Unix(1_700_000_000, 0)
+	m := New(Config{Thresholds: DefaultThresholds(), Start: start})
+	m.SetInput(Input{Source: Capture, Name: "lo"})
+	m.AddOverheard(testNode, &Batch{Weight: 1, Ops: 1, Accesses: []Access{{Key: []byte("early"), Command: "GET"}}})
+	m.SealOverheard(start, start.Add(Tick), func(string) Reading { return Reading{} })
+	for _, window := range []Window{Live, Whole} {
+		if s := m.Snapshot(start.Add(Tick), window); len(s.Nodes)+len(s.Keys) > 0 {
+			t.Errorf("a model with no nodes shows %+v and %+v", s.Nodes, s.Keys)
+		}
+	}
+}

@@ -65,6 +65,8 @@ func Watch(ctx context.Context, t *target.Target, m *model.Model, options Option
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 
+	// The target stands for its cluster until that is known, since a capture or a tap may count at once.
+	m.SetMembers("", []model.Member{{Addr: t.Addr}}, nil, time.Now())
 	shared := &fleet{target: t, model: m, options: options, leases: leases{book: rule.Book{}}}
 	if t.Behind.Given() {
 		shared.places = passive.NewPlaces()
@@ -139,7 +141,6 @@ func limitsOf(roster *topology.Roster, members int) (limits []model.Limit) {
 // discover keeps trying an address whose server is in trouble, and shows it
 // as such meanwhile. It returns neither roster nor error if ctx ends.
 func discover(ctx context.Context, t *target.Target, m *model.Model, patient bool, started func()) (*topology.Roster, error) {
-	m.SetMembers("", []model.Member{{Addr: t.Addr}}, nil, time.Now())
 	troubles := []target.Cause{target.Busy, target.Loading, target.Full}
 	if patient {
 		troubles = append(troubles, target.Silent)
