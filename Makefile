@@ -1,7 +1,7 @@
 GOLANGCI_LINT_VERSION = 2.12.2
 LINTER_PREFIX = $(CURDIR)/.tools/golangci-lint-$(GOLANGCI_LINT_VERSION)
 LINTER = $(LINTER_PREFIX)/bin/golangci-lint
-MODULES = . internal/bench internal/release
+ALL_CODE = ./... ./internal/bench/... ./internal/release/...
 
 # Sets the variable through which the demo and the tests find their server.
 FIND_SERVER = KEYHEAT_REDIS_SERVER=$$(.ci/find-server) && export KEYHEAT_REDIS_SERVER
@@ -32,9 +32,11 @@ test:
 race:
 	CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 $(MAKE) test BUILD_FLAGS=-race TEST_FLAGS='-parallel 4 $(if $(RUN),-run "$(RUN)")'
 
+lint: export GOWORK = $(CURDIR)/internal/go.work
 lint: $(LINTER)
 	@unformatted=$$(gofmt -l *.go */) && test -z "$$unformatted" || { echo "run gofmt -w on: $$unformatted"; exit 1; }
-	for module in $(MODULES); do (cd $$module && go vet -tags java ./... && $(LINTER) run ./...) || exit 1; done
+	go vet -tags java $(ALL_CODE)
+	$(LINTER) run $(ALL_CODE)
 
 # Building it takes three minutes, so a ready one comes first.
 $(LINTER):
