@@ -264,3 +264,26 @@ func TestFindingSurvivesJSON(t *testing.T) {
 		}
 	}
 }
+
+func TestCooledKeyThatHasLeftTheBoardDoesNotComeBackFlagged(t *testing.T) {
+	for seed := range uint64(10) {
+		r, facts := newRig(seed), only("subject", stringOf(400e3, NoExpiry))
+		hot := r.play(3*time.Second, scene{
+			streams: []stream{gets(120, "subject", 1)}, facts: facts,
+			adjust: func(r *Reading) { r.Usage.NetOut = 50e6 * Tick.Seconds() },
+		})
+		if !subject(last(hot)).Hot {
+			t.Fatalf("seed %d: %s", seed, last(hot).Verdict)
+		}
+		for i := 0; subject(last(r.play(Tick, scene{facts: facts}))).Hot; i++ {
+			if i > 20 {
+				t.Fatalf("seed %d: it never cools", seed)
+			}
+		}
+		for _, s := range r.play(time.Second, scene{streams: []stream{gets(10, "subject", 1)}, facts: facts}) {
+			if subject(s).Hot {
+				t.Fatalf("seed %d: %s", seed, s.Verdict)
+			}
+		}
+	}
+}

@@ -122,6 +122,13 @@ func (l latches) isUp(which latch, now time.Time) bool {
 	return raised && now.Sub(last) < flagHold
 }
 
+// dropUnlisted makes a key that has been shown as gone prove itself anew, or one stray sighting would bring its finding back.
+func (l latches) dropUnlisted(window Window, listed []candidate) {
+	maps.DeleteFunc(l, func(which latch, _ time.Time) bool {
+		return which.flag == hotFlag && which.window == window && findCandidate(listed, which.key) == nil
+	})
+}
+
 func (l latches) expire(now time.Time) {
 	maps.DeleteFunc(l, func(_ latch, last time.Time) bool { return now.Sub(last) >= flagHold })
 }

@@ -76,6 +76,7 @@ func (m *Model) rows(n *node, sample *sampled, view *Node, now time.Time, window
 		}
 		rows = append(rows, c.Row)
 	}
+	n.latches.dropUnlisted(window, candidates)
 	n.trimProfiles()
 	n.scales.review(rows, view, m.config.Thresholds, now)
 	return rows

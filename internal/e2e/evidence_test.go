@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -250,7 +251,11 @@ func TestEachScenarioYieldsItsFinding(t *testing.T) {
 	aboutKeys := func(f model.Finding) bool { return f.NamesHeat() || f.Kind == model.RetryStorm }
 	for _, sc := range testtool.Scenarios() {
 		demo.Play("calm")
-		keyheat.Until("it is calm", func(s *model.Snapshot) bool { return s.Settled && !slices.ContainsFunc(s.Findings, aboutKeys) })
+		// The live window must first be rid of the scenario before.
+		emptied := time.Now().Add(time.Second)
+		keyheat.Until("it is calm", func(s *model.Snapshot) bool {
+			return s.Settled && s.Time.After(emptied) && !slices.ContainsFunc(s.Findings, aboutKeys)
+		})
 		demo.Play(sc.Name)
 		s := keyheat.Until(sc.Name+" is "+string(sc.Finding), func(s *model.Snapshot) bool { return s.Has(sc.Finding) })
 		if wrong := sc.Wrong(s); slices.ContainsFunc(wrong, aboutKeys) {
