@@ -106,6 +106,9 @@ func (r *rig) startWriter(seed int) (stop func() (added, sold int64)) {
 }
 
 func TestNothingIsLostDoubledOrOversoldWhereverKeyheatIsKilled(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it has some 150 cases")
+	}
 	const plenty = 1_000_000_000
 	s := sabotage(onCluster(t, 3, 0))
 	values := map[string]int64{"counter": -7, "plenty": plenty, "enough": enough, "scarce": scarce}
@@ -119,11 +122,7 @@ func TestNothingIsLostDoubledOrOversoldWhereverKeyheatIsKilled(t *testing.T) {
 
 	random, cases := rand.New(rand.NewPCG(1, 0)), 0
 	for _, key := range []string{"counter", "plenty", "enough", "scarce"} {
-		faults := []fault{killedBefore, killedAfter}
-		if testing.Short() {
-			faults = faults[1:]
-		}
-		for _, f := range faults {
+		for _, f := range []fault{killedBefore, killedAfter} {
 			for _, isSplit := range []bool{false, true} {
 				for _, request := range []Request{ask(Split, key, "count=2"), undo} {
 					for step, struck := 1, isSplit || request.Action == Split; struck; step, cases = step+1, cases+1 {

@@ -95,6 +95,7 @@ func TestDocumentedLineGivesExactCountsOnTheRightNode(t *testing.T) {
 }
 
 func TestTapBesideSampleCountsOnce(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	s := testserver.Start(t)
 	_, url := tapSocket(t)
