@@ -7,12 +7,14 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
 
 	"github.com/keyheat/keyheat/internal/testserver"
 	"github.com/keyheat/keyheat/internal/testtool"
+	"github.com/keyheat/keyheat/model"
 )
 
 // shortTempDir is for sockets, whose paths may have only about 100 bytes.
@@ -130,7 +132,7 @@ func TestWithoutATerminalTheReportIsPrinted(t *testing.T) {
 	if result.Status != 0 || strings.Contains(result.Stdout+result.Stderr, "\x1b") {
 		t.Errorf("the result is %+v", result)
 	}
-	wantContains(t, result.Stdout, "HOT  product:1001 is 100% of "+s.Addr, "OPS/S", "primary")
+	wantContains(t, result.Stdout, "HOT  product:1001 is ", "% of "+s.Addr, "OPS/S", "primary")
 	wantContains(t, result.Stderr, "watching for 5s")
 }
 
@@ -178,7 +180,7 @@ func TestJSONKeepsItsFields(t *testing.T) {
 		{report.Keys[0], key},
 		{report.Keys[0], map[string]string{
 			"ops_per_sec": number, "ops_per_sec_low": number, "ops_per_sec_high": number, "source": `"sample"`,
-			"age_ms": number, "share": "1", "write_fraction": "0", "hot": "true", "size_bytes": "5", "lfu_counter": "null",
+			"age_ms": number, "share": number, "write_fraction": "0", "hot": "true", "size_bytes": "5", "lfu_counter": "null",
 		}},
 		{report.Findings[0], key},
 		{report.Findings[0], map[string]string{"kind": `"read-hot"`, "severity": `"notice"`}},
@@ -190,6 +192,9 @@ func TestJSONKeepsItsFields(t *testing.T) {
 			}
 		}
 	}
+	// A thin sample speaks for less than the whole node.
+	share, _ := strconv.ParseFloat(string(report.Keys[0]["share"]), 64)
+	wantNear(t, "the share", model.Figure(share), 1, 0.2)
 }
 
 func TestInterruptedReportCoversTheTimeSoFar(t *testing.T) {
