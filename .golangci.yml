@@ -29,17 +29,17 @@ linters:
           allow:
             - $gostd
             - github.com/axiomhq/hyperloglog
-            - github.com/keyheat/keyheat/internal/escape
-            - github.com/keyheat/keyheat/internal/pattern
-            - github.com/keyheat/keyheat/internal/rule
-            - github.com/keyheat/keyheat/internal/slot
-            - github.com/keyheat/keyheat/internal/topk
-            - github.com/keyheat/keyheat/internal/units
+            - github.com/keyheat/keyheat/internal/base/escape
+            - github.com/keyheat/keyheat/internal/base/pattern
+            - github.com/keyheat/keyheat/internal/protocol/rule
+            - github.com/keyheat/keyheat/internal/redis/slot
+            - github.com/keyheat/keyheat/internal/base/topk
+            - github.com/keyheat/keyheat/internal/base/units
         ui:
           files: ["**/ui/*.go", "**/themes/*.go", "!$test"]
           deny:
             - {pkg: github.com/redis, desc: the screen knows no Redis}
-            - {pkg: github.com/keyheat/keyheat/internal/target, desc: the screen knows no Redis}
+            - {pkg: github.com/keyheat/keyheat/internal/redis/target, desc: the screen knows no Redis}
             - {pkg: github.com/keyheat/keyheat/sources, desc: the screen draws only snapshots}
         sources:
           files: ["**/sources/**", "!$test"]
@@ -73,7 +73,7 @@ linters:
         - (*os.File).Close
         - (net.Conn).Close
         - (net.Listener).Close
-        - (*github.com/keyheat/keyheat/internal/recording.File).Close
+        - (*github.com/keyheat/keyheat/internal/output/recording.File).Close
         - (*github.com/redis/go-redis/v9.baseClient).Close
         - (*github.com/redis/go-redis/v9.Client).Close
         - (*github.com/redis/go-redis/v9.ClusterClient).Close

@@ -7,10 +7,10 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/keyheat/keyheat/internal/rollcall"
-	"github.com/keyheat/keyheat/internal/rule"
-	"github.com/keyheat/keyheat/internal/tapline"
-	"github.com/keyheat/keyheat/internal/units"
+	"github.com/keyheat/keyheat/internal/base/units"
+	"github.com/keyheat/keyheat/internal/protocol/rule"
+	"github.com/keyheat/keyheat/internal/protocol/statuspoll"
+	"github.com/keyheat/keyheat/internal/protocol/tapline"
 	"github.com/keyheat/keyheat/model"
 )
 
@@ -55,7 +55,7 @@ func (d *draft) askAudience(ctx context.Context, kind rule.Kind, s *subject) *au
 		err     error
 	)
 	if a.instances, err = d.listeners(ctx); a.instances > 0 {
-		answers, err = rollcall.Count(ctx, d.site.witness(ctx).client, d.operator.Prefix, a.instances)
+		answers, err = statuspoll.Count(ctx, d.site.witness(ctx).client, d.operator.Prefix, a.instances)
 	}
 	if err != nil {
 		a.unasked = fmt.Sprintf("they could not be asked (%v)", err)

@@ -11,8 +11,8 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/keyheat/keyheat/actions/journal"
-	"github.com/keyheat/keyheat/internal/escape"
-	"github.com/keyheat/keyheat/internal/rule"
+	"github.com/keyheat/keyheat/internal/base/escape"
+	"github.com/keyheat/keyheat/internal/protocol/rule"
 )
 
 // command is one that a change sends, or that a script of it runs.

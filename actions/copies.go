@@ -10,8 +10,8 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/keyheat/keyheat/actions/journal"
-	"github.com/keyheat/keyheat/internal/rule"
-	"github.com/keyheat/keyheat/internal/units"
+	"github.com/keyheat/keyheat/internal/base/units"
+	"github.com/keyheat/keyheat/internal/protocol/rule"
 	"github.com/keyheat/keyheat/model"
 )
 

@@ -15,8 +15,8 @@ import (
 	"time"
 
 	"github.com/keyheat/keyheat/actions/journal"
-	"github.com/keyheat/keyheat/internal/target"
-	"github.com/keyheat/keyheat/internal/testserver"
+	"github.com/keyheat/keyheat/internal/redis/target"
+	"github.com/keyheat/keyheat/internal/testkit/testserver"
 )
 
 // everyAction is on the key b, which expires within the hour, and on a.

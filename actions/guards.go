@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/keyheat/keyheat/internal/rule"
-	"github.com/keyheat/keyheat/internal/slot"
-	"github.com/keyheat/keyheat/internal/units"
+	"github.com/keyheat/keyheat/internal/base/units"
+	"github.com/keyheat/keyheat/internal/protocol/rule"
+	"github.com/keyheat/keyheat/internal/redis/slot"
 	"github.com/keyheat/keyheat/model"
 )
 

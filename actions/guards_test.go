@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/keyheat/keyheat/client"
-	"github.com/keyheat/keyheat/internal/slot"
-	"github.com/keyheat/keyheat/internal/testserver"
+	"github.com/keyheat/keyheat/internal/redis/slot"
+	"github.com/keyheat/keyheat/internal/testkit/testserver"
 	"github.com/keyheat/keyheat/model"
 )
 

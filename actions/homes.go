@@ -9,7 +9,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/keyheat/keyheat/actions/journal"
-	"github.com/keyheat/keyheat/internal/rule"
+	"github.com/keyheat/keyheat/internal/protocol/rule"
 )
 
 // home is one of the hashes that hold rules, on a node that answers.

@@ -11,8 +11,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/keyheat/keyheat/internal/rule"
-	"github.com/keyheat/keyheat/internal/units"
+	"github.com/keyheat/keyheat/internal/base/units"
+	"github.com/keyheat/keyheat/internal/protocol/rule"
 )
 
 var placeholder = regexp.MustCompile(`%(%|s|0?\d?d)`)

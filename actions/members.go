@@ -9,7 +9,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/keyheat/keyheat/actions/journal"
-	"github.com/keyheat/keyheat/internal/split"
+	"github.com/keyheat/keyheat/internal/protocol/split"
 )
 
 var errWritten = errors.New("the original was written to during the copy")

@@ -3,8 +3,8 @@ package actions
 import (
 	"context"
 
-	"github.com/keyheat/keyheat/internal/rule"
-	"github.com/keyheat/keyheat/internal/units"
+	"github.com/keyheat/keyheat/internal/base/units"
+	"github.com/keyheat/keyheat/internal/protocol/rule"
 	"github.com/keyheat/keyheat/model"
 )
 

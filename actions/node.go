@@ -12,9 +12,9 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/keyheat/keyheat/internal/info"
-	"github.com/keyheat/keyheat/internal/slot"
-	"github.com/keyheat/keyheat/internal/target"
+	"github.com/keyheat/keyheat/internal/redis/info"
+	"github.com/keyheat/keyheat/internal/redis/slot"
+	"github.com/keyheat/keyheat/internal/redis/target"
 )
 
 // node is one server, which is asked about itself once.

@@ -14,9 +14,9 @@ import (
 
 	"github.com/keyheat/keyheat/actions/journal"
 	"github.com/keyheat/keyheat/client"
-	"github.com/keyheat/keyheat/internal/rule"
-	"github.com/keyheat/keyheat/internal/target"
-	"github.com/keyheat/keyheat/internal/testserver"
+	"github.com/keyheat/keyheat/internal/protocol/rule"
+	"github.com/keyheat/keyheat/internal/redis/target"
+	"github.com/keyheat/keyheat/internal/testkit/testserver"
 	"github.com/keyheat/keyheat/model"
 	"github.com/keyheat/keyheat/sources"
 	"github.com/keyheat/keyheat/sources/tap"

@@ -11,10 +11,10 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/keyheat/keyheat/actions/journal"
-	"github.com/keyheat/keyheat/internal/escape"
-	"github.com/keyheat/keyheat/internal/rollcall"
-	"github.com/keyheat/keyheat/internal/rule"
-	"github.com/keyheat/keyheat/internal/units"
+	"github.com/keyheat/keyheat/internal/base/escape"
+	"github.com/keyheat/keyheat/internal/base/units"
+	"github.com/keyheat/keyheat/internal/protocol/rule"
+	"github.com/keyheat/keyheat/internal/protocol/statuspoll"
 )
 
 // run is one attempt at a change. No step is sent twice, and each has the same
@@ -177,13 +177,13 @@ func (r *run) verify(ctx context.Context, revision *journal.Revision) {
 	// An application takes a rule in on another goroutine than the one that answers.
 	const tries = 3
 	for try := 1; ; try++ {
-		answers, err := rollcall.Call(ctx, r.site.witness(ctx).client, r.operator.Prefix, listeners)
+		answers, err := statuspoll.Call(ctx, r.site.witness(ctx).client, r.operator.Prefix, listeners)
 		if err != nil {
 			r.note("The applications could not be asked whether they follow it: %v.", err)
 			return
 		}
 		if revision.Rule.Withdrawn {
-			if revision.Replaces == nil || rollcall.Following(answers, revision.Replaces.Rev) == 0 {
+			if revision.Replaces == nil || statuspoll.Following(answers, revision.Replaces.Rev) == 0 {
 				return
 			} else if try == tries {
 				r.note("Some instances still follow the rule. They poll for changes every few seconds.")
@@ -191,7 +191,7 @@ func (r *run) verify(ctx context.Context, revision *journal.Revision) {
 			}
 			continue
 		}
-		following := rollcall.Following(answers, revision.Rule.Rev)
+		following := statuspoll.Following(answers, revision.Rule.Rev)
 		if following < len(answers) && try < tries && listeners < 100 {
 			continue
 		}

@@ -8,9 +8,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/keyheat/keyheat/internal/rule"
-	"github.com/keyheat/keyheat/internal/split"
-	"github.com/keyheat/keyheat/internal/units"
+	"github.com/keyheat/keyheat/internal/base/units"
+	"github.com/keyheat/keyheat/internal/protocol/rule"
+	"github.com/keyheat/keyheat/internal/protocol/split"
 )
 
 const (

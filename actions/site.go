@@ -14,8 +14,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/keyheat/keyheat/internal/target"
-	"github.com/keyheat/keyheat/internal/topology"
+	"github.com/keyheat/keyheat/internal/redis/target"
+	"github.com/keyheat/keyheat/internal/redis/topology"
 	"github.com/keyheat/keyheat/model"
 )
 

@@ -12,9 +12,9 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/keyheat/keyheat/client"
-	"github.com/keyheat/keyheat/internal/slot"
-	"github.com/keyheat/keyheat/internal/split"
-	"github.com/keyheat/keyheat/internal/testserver"
+	"github.com/keyheat/keyheat/internal/protocol/split"
+	"github.com/keyheat/keyheat/internal/redis/slot"
+	"github.com/keyheat/keyheat/internal/testkit/testserver"
 	"github.com/keyheat/keyheat/model"
 )
 

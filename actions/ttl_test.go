@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/keyheat/keyheat/internal/testserver"
+	"github.com/keyheat/keyheat/internal/testkit/testserver"
 	"github.com/keyheat/keyheat/model"
 )
 

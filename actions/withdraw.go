@@ -9,10 +9,10 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/keyheat/keyheat/internal/rollcall"
-	"github.com/keyheat/keyheat/internal/rule"
-	"github.com/keyheat/keyheat/internal/tapline"
-	"github.com/keyheat/keyheat/internal/units"
+	"github.com/keyheat/keyheat/internal/base/units"
+	"github.com/keyheat/keyheat/internal/protocol/rule"
+	"github.com/keyheat/keyheat/internal/protocol/statuspoll"
+	"github.com/keyheat/keyheat/internal/protocol/tapline"
 	"github.com/keyheat/keyheat/model"
 )
 
@@ -37,14 +37,14 @@ func (o *Operator) Rules(ctx context.Context) ([]model.Lease, error) {
 	listeners, unasked := d.listeners(ctx)
 	if listeners > 0 && len(standing) > 0 {
 		if unasked = ErrReadOnly; !o.ReadOnly {
-			answers, unasked = rollcall.Call(ctx, s.witness(ctx).client, o.Prefix, listeners)
+			answers, unasked = statuspoll.Call(ctx, s.witness(ctx).client, o.Prefix, listeners)
 		}
 	}
 	leases := []model.Lease{}
 	for _, rules := range standing {
 		lease := model.NewLease(rules, s.roster.PrimaryOf, time.Now(), s.witness(ctx).ahead)
 		if unasked == nil && rules[0].Kind != rule.Kept {
-			lease.Following, lease.Instances = model.Figure(rollcall.Following(answers, rules[0].Rev)), model.Figure(listeners)
+			lease.Following, lease.Instances = model.Figure(statuspoll.Following(answers, rules[0].Rev)), model.Figure(listeners)
 		}
 		leases = append(leases, lease)
 	}

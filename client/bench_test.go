@@ -12,9 +12,9 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/keyheat/keyheat/internal/rule"
-	"github.com/keyheat/keyheat/internal/testrule"
-	"github.com/keyheat/keyheat/internal/testserver"
+	"github.com/keyheat/keyheat/internal/protocol/rule"
+	"github.com/keyheat/keyheat/internal/testkit/testrule"
+	"github.com/keyheat/keyheat/internal/testkit/testserver"
 )
 
 // countingHooks returns both hooks, counting to a tap, over a server that takes no time.

@@ -10,8 +10,8 @@ import (
 	"github.com/redis/go-redis/v9"
 	"pgregory.net/rapid"
 
-	"github.com/keyheat/keyheat/internal/testseed"
-	"github.com/keyheat/keyheat/internal/testserver"
+	"github.com/keyheat/keyheat/internal/testkit/testseed"
+	"github.com/keyheat/keyheat/internal/testkit/testserver"
 )
 
 func TestSplitCollectionsAnswerAsPlainOnesDo(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/keyheat/keyheat/internal/keyspec"
+	"github.com/keyheat/keyheat/internal/redis/keyspec"
 )
 
 // plainReads depend on nothing but their first argument's value and their other

@@ -11,7 +11,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/keyheat/keyheat/client"
-	"github.com/keyheat/keyheat/internal/localserver"
+	"github.com/keyheat/keyheat/internal/redis/localserver"
 )
 
 // connect starts a server for an example, and returns a client of it.

@@ -3,7 +3,7 @@ package client
 import (
 	"testing"
 
-	"github.com/keyheat/keyheat/internal/testserver"
+	"github.com/keyheat/keyheat/internal/testkit/testserver"
 )
 
 // Whatever is published on the control channel, the application's own commands go on working.

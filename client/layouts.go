@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/keyheat/keyheat/internal/split"
+	"github.com/keyheat/keyheat/internal/protocol/split"
 )
 
 // layouts remembers the parts of the keys that are split. Being out of date does no harm, as a folded part takes no write.

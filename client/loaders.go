@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/keyheat/keyheat/internal/rule"
+	"github.com/keyheat/keyheat/internal/protocol/rule"
 )
 
 // anyLoader is what the rest of the package needs of a Loader, whatever its type.

@@ -17,9 +17,9 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/keyheat/keyheat/internal/rule"
-	"github.com/keyheat/keyheat/internal/testrule"
-	"github.com/keyheat/keyheat/internal/testserver"
+	"github.com/keyheat/keyheat/internal/protocol/rule"
+	"github.com/keyheat/keyheat/internal/testkit/testrule"
+	"github.com/keyheat/keyheat/internal/testkit/testserver"
 )
 
 func mergeRule(key string, window time.Duration) rule.Rule {

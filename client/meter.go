@@ -10,7 +10,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/keyheat/keyheat/internal/info"
+	"github.com/keyheat/keyheat/internal/redis/info"
 )
 
 // meter is the hook that counts commands and notices writes. It sits on the

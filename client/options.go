@@ -16,8 +16,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/keyheat/keyheat/internal/rule"
-	"github.com/keyheat/keyheat/internal/tapline"
+	"github.com/keyheat/keyheat/internal/protocol/rule"
+	"github.com/keyheat/keyheat/internal/protocol/tapline"
 )
 
 // Kind is a kind of rule.

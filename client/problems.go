@@ -11,7 +11,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/keyheat/keyheat/internal/escape"
+	"github.com/keyheat/keyheat/internal/base/escape"
 )
 
 const (

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/keyheat/keyheat/internal/rule"
+	"github.com/keyheat/keyheat/internal/protocol/rule"
 )
 
 const (

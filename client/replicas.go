@@ -12,7 +12,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/keyheat/keyheat/internal/info"
+	"github.com/keyheat/keyheat/internal/redis/info"
 )
 
 // replicaSet is the replicas of a key's node.

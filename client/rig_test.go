@@ -11,9 +11,9 @@ import (
 	"github.com/redis/go-redis/v9"
 	"go.uber.org/goleak"
 
-	"github.com/keyheat/keyheat/internal/rule"
-	"github.com/keyheat/keyheat/internal/testrule"
-	"github.com/keyheat/keyheat/internal/testserver"
+	"github.com/keyheat/keyheat/internal/protocol/rule"
+	"github.com/keyheat/keyheat/internal/testkit/testrule"
+	"github.com/keyheat/keyheat/internal/testkit/testserver"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

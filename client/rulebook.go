@@ -7,8 +7,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/keyheat/keyheat/internal/escape"
-	"github.com/keyheat/keyheat/internal/rule"
+	"github.com/keyheat/keyheat/internal/base/escape"
+	"github.com/keyheat/keyheat/internal/protocol/rule"
 )
 
 const (

@@ -3,7 +3,7 @@ package client
 import (
 	"sync/atomic"
 
-	"github.com/keyheat/keyheat/internal/rule"
+	"github.com/keyheat/keyheat/internal/protocol/rule"
 )
 
 // ruledKeys is the keys that have rules, by name. It never changes once it is made.

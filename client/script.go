@@ -8,7 +8,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/keyheat/keyheat/internal/split"
+	"github.com/keyheat/keyheat/internal/protocol/split"
 )
 
 // scriptOnce is as sendOnce.

@@ -10,9 +10,9 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/keyheat/keyheat/internal/split"
-	"github.com/keyheat/keyheat/internal/tapline"
-	"github.com/keyheat/keyheat/internal/topk"
+	"github.com/keyheat/keyheat/internal/base/topk"
+	"github.com/keyheat/keyheat/internal/protocol/split"
+	"github.com/keyheat/keyheat/internal/protocol/tapline"
 )
 
 // trackedKeys is how many keys are counted at once. Past it the rarest give way.

@@ -11,7 +11,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/keyheat/keyheat/internal/tapline"
+	"github.com/keyheat/keyheat/internal/protocol/tapline"
 )
 
 const (

@@ -14,7 +14,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/keyheat/keyheat/client"
-	"github.com/keyheat/keyheat/internal/localserver"
+	"github.com/keyheat/keyheat/internal/redis/localserver"
 )
 
 // Demo is a running cluster and its load.

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/keyheat/keyheat/internal/rule"
-	"github.com/keyheat/keyheat/internal/units"
+	"github.com/keyheat/keyheat/internal/base/units"
+	"github.com/keyheat/keyheat/internal/protocol/rule"
 )
 
 // Systems grow into the remedies in stages, by their total load.

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/keyheat/keyheat/internal/escape"
+	"github.com/keyheat/keyheat/internal/base/escape"
 )
 
 // Rate is how often a node runs a command, or answers with an error.

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/keyheat/keyheat/internal/slot"
+	"github.com/keyheat/keyheat/internal/redis/slot"
 )
 
 func newCluster(seed uint64) *rig { return newRig(seed, "10.0.0.2:6379", "10.0.0.3:6379") }

@@ -10,9 +10,9 @@ import (
 
 	"github.com/axiomhq/hyperloglog"
 
-	"github.com/keyheat/keyheat/internal/pattern"
-	"github.com/keyheat/keyheat/internal/slot"
-	"github.com/keyheat/keyheat/internal/topk"
+	"github.com/keyheat/keyheat/internal/base/pattern"
+	"github.com/keyheat/keyheat/internal/base/topk"
+	"github.com/keyheat/keyheat/internal/redis/slot"
 )
 
 // grouping is a way to add a node's traffic up, other than by key.

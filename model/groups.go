@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/keyheat/keyheat/internal/escape"
-	"github.com/keyheat/keyheat/internal/slot"
+	"github.com/keyheat/keyheat/internal/base/escape"
+	"github.com/keyheat/keyheat/internal/redis/slot"
 )
 
 // maxGroups is how many of each kind a snapshot lists.

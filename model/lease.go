@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/keyheat/keyheat/internal/rule"
-	"github.com/keyheat/keyheat/internal/units"
+	"github.com/keyheat/keyheat/internal/base/units"
+	"github.com/keyheat/keyheat/internal/protocol/rule"
 )
 
 // Lease is the rules that one change made, while they stand. Its Key is the first of them.

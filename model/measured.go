@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/keyheat/keyheat/internal/units"
+	"github.com/keyheat/keyheat/internal/base/units"
 )
 
 // Collection is one reading of a server's own list of its heaviest keys.

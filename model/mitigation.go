@@ -4,8 +4,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/keyheat/keyheat/internal/rule"
-	"github.com/keyheat/keyheat/internal/units"
+	"github.com/keyheat/keyheat/internal/base/units"
+	"github.com/keyheat/keyheat/internal/protocol/rule"
 )
 
 // Effect is what a remedy has done for its key's node. It is empty if that cannot be told.

@@ -6,13 +6,15 @@ import (
 	"hash/maphash"
 	"sync"
 	"time"
+
+	"github.com/keyheat/keyheat/internal/base/escape"
 )
 
 // Tick is how often nodes are polled and snapshots are worth taking.
 const Tick = 250 * time.Millisecond
 
 // MaxKeyBytes is how much of a key's name is kept. A longer key is still counted.
-const MaxKeyBytes = 64 << 10
+const MaxKeyBytes = escape.MaxKeyBytes
 
 // crowdRows is how many keys are listed of a node that is just one of many.
 const crowdRows = 5

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/keyheat/keyheat/internal/units"
+	"github.com/keyheat/keyheat/internal/base/units"
 )
 
 // Input is the state of a capture or a log: a source that overhears every command, and sends none.

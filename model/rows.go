@@ -5,8 +5,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/keyheat/keyheat/internal/escape"
-	"github.com/keyheat/keyheat/internal/slot"
+	"github.com/keyheat/keyheat/internal/base/escape"
+	"github.com/keyheat/keyheat/internal/redis/slot"
 )
 
 // candidate is a row as one source sees it.

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/keyheat/keyheat/internal/units"
+	"github.com/keyheat/keyheat/internal/base/units"
 )
 
 const (

@@ -1,8 +1,8 @@
 package model
 
 import (
-	"github.com/keyheat/keyheat/internal/escape"
-	"github.com/keyheat/keyheat/internal/topk"
+	"github.com/keyheat/keyheat/internal/base/escape"
+	"github.com/keyheat/keyheat/internal/base/topk"
 )
 
 const (

@@ -8,7 +8,7 @@ import (
 
 	"github.com/axiomhq/hyperloglog"
 
-	"github.com/keyheat/keyheat/internal/topk"
+	"github.com/keyheat/keyheat/internal/base/topk"
 )
 
 const (

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/keyheat/keyheat/internal/units"
+	"github.com/keyheat/keyheat/internal/base/units"
 )
 
 // withTapped sets the tap's keys beside the sampled ones.

@@ -9,8 +9,8 @@ import (
 	"os"
 	"sync"
 
-	"github.com/keyheat/keyheat/internal/target"
-	"github.com/keyheat/keyheat/internal/topology"
+	"github.com/keyheat/keyheat/internal/redis/target"
+	"github.com/keyheat/keyheat/internal/redis/topology"
 	"github.com/keyheat/keyheat/model"
 	"github.com/keyheat/keyheat/sources/capture"
 	"github.com/keyheat/keyheat/sources/logfile"

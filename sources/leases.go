@@ -8,10 +8,10 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/keyheat/keyheat/internal/rollcall"
-	"github.com/keyheat/keyheat/internal/rule"
-	"github.com/keyheat/keyheat/internal/tapline"
-	"github.com/keyheat/keyheat/internal/target"
+	"github.com/keyheat/keyheat/internal/protocol/rule"
+	"github.com/keyheat/keyheat/internal/protocol/statuspoll"
+	"github.com/keyheat/keyheat/internal/protocol/tapline"
+	"github.com/keyheat/keyheat/internal/redis/target"
 	"github.com/keyheat/keyheat/model"
 )
 
@@ -66,7 +66,7 @@ func (f *fleet) tellLeases(now time.Time) {
 	for _, rules := range l.book.Standing(now.Add(l.ahead).UnixMilli()) {
 		lease := model.NewLease(rules, f.roster.PrimaryOf, now, l.ahead)
 		if slices.Contains(l.asked, lease.Rev) {
-			lease.Following = model.Figure(rollcall.Following(l.answers, lease.Rev))
+			lease.Following = model.Figure(statuspoll.Following(l.answers, lease.Rev))
 			lease.Instances = model.Figure(max(l.listeners, len(l.answers)))
 		}
 		l.standing = append(l.standing, lease)
@@ -119,5 +119,5 @@ func (f *fleet) callRoll(ctx context.Context, addr string, listeners int) ([]*ta
 	client := redis.NewClient(f.target.ClientOptions(addr, f.target.Login))
 	defer client.Close()
 	defer context.AfterFunc(ctx, func() { _ = client.Close() })()
-	return rollcall.Call(ctx, client, f.options.Tap.Prefix, listeners)
+	return statuspoll.Call(ctx, client, f.options.Tap.Prefix, listeners)
 }

@@ -7,9 +7,9 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/keyheat/keyheat/internal/escape"
-	"github.com/keyheat/keyheat/internal/info"
-	"github.com/keyheat/keyheat/internal/twemproxy"
+	"github.com/keyheat/keyheat/internal/base/escape"
+	"github.com/keyheat/keyheat/internal/redis/info"
+	"github.com/keyheat/keyheat/internal/redis/twemproxy"
 	"github.com/keyheat/keyheat/model"
 	"github.com/keyheat/keyheat/sources/link"
 )

@@ -10,9 +10,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/keyheat/keyheat/internal/rule"
-	"github.com/keyheat/keyheat/internal/target"
-	"github.com/keyheat/keyheat/internal/topology"
+	"github.com/keyheat/keyheat/internal/protocol/rule"
+	"github.com/keyheat/keyheat/internal/redis/target"
+	"github.com/keyheat/keyheat/internal/redis/topology"
 	"github.com/keyheat/keyheat/model"
 	"github.com/keyheat/keyheat/sources/lfu"
 	"github.com/keyheat/keyheat/sources/link"

@@ -7,7 +7,7 @@ import (
 	tea "charm.land/bubbletea/v2"
 
 	"github.com/keyheat/keyheat/actions"
-	"github.com/keyheat/keyheat/internal/escape"
+	"github.com/keyheat/keyheat/internal/base/escape"
 	"github.com/keyheat/keyheat/model"
 )
 

@@ -11,7 +11,7 @@ import (
 
 	"github.com/keyheat/keyheat/actions"
 	"github.com/keyheat/keyheat/actions/journal"
-	"github.com/keyheat/keyheat/internal/escape"
+	"github.com/keyheat/keyheat/internal/base/escape"
 )
 
 // loneKey is the silence on both sides of a key that a person pressed. Pasted

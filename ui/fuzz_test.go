@@ -10,8 +10,8 @@ import (
 	tea "charm.land/bubbletea/v2"
 
 	"github.com/keyheat/keyheat/actions"
-	"github.com/keyheat/keyheat/internal/recording"
-	"github.com/keyheat/keyheat/internal/report"
+	"github.com/keyheat/keyheat/internal/output/recording"
+	"github.com/keyheat/keyheat/internal/output/report"
 	"github.com/keyheat/keyheat/themes"
 )
 

@@ -4,7 +4,7 @@ import (
 	"cmp"
 
 	"github.com/keyheat/keyheat/actions"
-	"github.com/keyheat/keyheat/internal/escape"
+	"github.com/keyheat/keyheat/internal/base/escape"
 	"github.com/keyheat/keyheat/model"
 )
 

@@ -10,10 +10,10 @@ import (
 	"github.com/charmbracelet/x/ansi"
 
 	"github.com/keyheat/keyheat/actions"
-	"github.com/keyheat/keyheat/internal/live"
-	"github.com/keyheat/keyheat/internal/recording"
-	"github.com/keyheat/keyheat/internal/rule"
-	"github.com/keyheat/keyheat/internal/timeline"
+	"github.com/keyheat/keyheat/internal/output/live"
+	"github.com/keyheat/keyheat/internal/output/recording"
+	"github.com/keyheat/keyheat/internal/output/timeline"
+	"github.com/keyheat/keyheat/internal/protocol/rule"
 	"github.com/keyheat/keyheat/model"
 	"github.com/keyheat/keyheat/themes"
 )

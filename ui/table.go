@@ -7,7 +7,7 @@ import (
 	"charm.land/lipgloss/v2"
 	"github.com/charmbracelet/x/ansi"
 
-	"github.com/keyheat/keyheat/internal/escape"
+	"github.com/keyheat/keyheat/internal/base/escape"
 	"github.com/keyheat/keyheat/themes"
 )
 

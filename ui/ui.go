@@ -14,7 +14,7 @@ import (
 
 	"github.com/keyheat/keyheat/actions"
 	"github.com/keyheat/keyheat/actions/journal"
-	"github.com/keyheat/keyheat/internal/timeline"
+	"github.com/keyheat/keyheat/internal/output/timeline"
 	"github.com/keyheat/keyheat/model"
 	"github.com/keyheat/keyheat/themes"
 )

@@ -3,7 +3,7 @@ package journal
 import (
 	"time"
 
-	"github.com/keyheat/keyheat/internal/rule"
+	"github.com/keyheat/keyheat/internal/protocol/rule"
 )
 
 // Heading says who changed what, when and where.

@@ -10,9 +10,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/keyheat/keyheat/internal/localserver"
-	"github.com/keyheat/keyheat/internal/testserver"
-	"github.com/keyheat/keyheat/internal/testtool"
+	"github.com/keyheat/keyheat/internal/redis/localserver"
+	"github.com/keyheat/keyheat/internal/testkit/testserver"
+	"github.com/keyheat/keyheat/internal/testkit/testtool"
 )
 
 var (

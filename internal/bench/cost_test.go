@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/keyheat/keyheat/internal/testtool"
+	"github.com/keyheat/keyheat/internal/testkit/testtool"
 )
 
 // setsOf sends GETs, with one SET of the given size among so many commands.

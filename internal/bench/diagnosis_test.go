@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/keyheat/keyheat/internal/localserver"
-	"github.com/keyheat/keyheat/internal/testtool"
+	"github.com/keyheat/keyheat/internal/redis/localserver"
+	"github.com/keyheat/keyheat/internal/testkit/testtool"
 	"github.com/keyheat/keyheat/model"
 )
 

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/keyheat/keyheat/internal/testtool"
+	"github.com/keyheat/keyheat/internal/testkit/testtool"
 )
 
 // BenchmarkFreeze stops keyheat at the worst instant, just as its MONITOR goes

@@ -19,9 +19,9 @@ import (
 
 	"github.com/gopacket/gopacket/layers"
 
-	"github.com/keyheat/keyheat/internal/testinput"
-	"github.com/keyheat/keyheat/internal/testserver"
-	"github.com/keyheat/keyheat/internal/testtool"
+	"github.com/keyheat/keyheat/internal/testkit/testinput"
+	"github.com/keyheat/keyheat/internal/testkit/testserver"
+	"github.com/keyheat/keyheat/internal/testkit/testtool"
 	"github.com/keyheat/keyheat/model"
 )
 

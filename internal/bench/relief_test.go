@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/keyheat/keyheat/internal/testtool"
+	"github.com/keyheat/keyheat/internal/testkit/testtool"
 	"github.com/keyheat/keyheat/model"
 )
 

@@ -8,9 +8,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/keyheat/keyheat/internal/slot"
-	"github.com/keyheat/keyheat/internal/testserver"
-	"github.com/keyheat/keyheat/internal/testtool"
+	"github.com/keyheat/keyheat/internal/redis/slot"
+	"github.com/keyheat/keyheat/internal/testkit/testserver"
+	"github.com/keyheat/keyheat/internal/testkit/testtool"
 	"github.com/keyheat/keyheat/model"
 )
 

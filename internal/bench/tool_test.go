@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/keyheat/keyheat/internal/testtool"
+	"github.com/keyheat/keyheat/internal/testkit/testtool"
 )
 
 // BenchmarkScreen runs the screen on the demo's six nodes, in true colour.

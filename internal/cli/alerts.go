@@ -8,11 +8,11 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/keyheat/keyheat/internal/escape"
-	"github.com/keyheat/keyheat/internal/live"
-	"github.com/keyheat/keyheat/internal/recording"
-	"github.com/keyheat/keyheat/internal/timeline"
-	"github.com/keyheat/keyheat/internal/webhook"
+	"github.com/keyheat/keyheat/internal/base/escape"
+	"github.com/keyheat/keyheat/internal/output/live"
+	"github.com/keyheat/keyheat/internal/output/recording"
+	"github.com/keyheat/keyheat/internal/output/timeline"
+	"github.com/keyheat/keyheat/internal/output/webhook"
 	"github.com/keyheat/keyheat/model"
 )
 

@@ -12,10 +12,10 @@ import (
 
 	"github.com/keyheat/keyheat/actions"
 	"github.com/keyheat/keyheat/actions/journal"
-	"github.com/keyheat/keyheat/internal/escape"
-	"github.com/keyheat/keyheat/internal/live"
-	"github.com/keyheat/keyheat/internal/report"
-	"github.com/keyheat/keyheat/internal/target"
+	"github.com/keyheat/keyheat/internal/base/escape"
+	"github.com/keyheat/keyheat/internal/output/live"
+	"github.com/keyheat/keyheat/internal/output/report"
+	"github.com/keyheat/keyheat/internal/redis/target"
 	"github.com/keyheat/keyheat/model"
 )
 

@@ -17,7 +17,7 @@ import (
 	"github.com/keyheat/keyheat/actions/journal"
 	"github.com/keyheat/keyheat/client"
 	"github.com/keyheat/keyheat/demo"
-	"github.com/keyheat/keyheat/internal/target"
+	"github.com/keyheat/keyheat/internal/redis/target"
 	"github.com/keyheat/keyheat/ui"
 )
 

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/keyheat/keyheat/internal/report"
+	"github.com/keyheat/keyheat/internal/output/report"
 	"github.com/keyheat/keyheat/model"
 	"github.com/keyheat/keyheat/sources"
 )

@@ -10,7 +10,7 @@ import (
 
 	"github.com/keyheat/keyheat/actions"
 	"github.com/keyheat/keyheat/actions/journal"
-	"github.com/keyheat/keyheat/internal/report"
+	"github.com/keyheat/keyheat/internal/output/report"
 )
 
 // recallCommand makes undo and finish, which both start from a change in the journal.

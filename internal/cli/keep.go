@@ -18,8 +18,8 @@ import (
 
 	"github.com/keyheat/keyheat/actions"
 	"github.com/keyheat/keyheat/actions/journal"
-	"github.com/keyheat/keyheat/internal/rule"
-	"github.com/keyheat/keyheat/internal/target"
+	"github.com/keyheat/keyheat/internal/protocol/rule"
+	"github.com/keyheat/keyheat/internal/redis/target"
 )
 
 const keeperReady = "ready"

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/keyheat/keyheat/actions/journal"
-	"github.com/keyheat/keyheat/internal/report"
-	"github.com/keyheat/keyheat/internal/timeline"
+	"github.com/keyheat/keyheat/internal/output/report"
+	"github.com/keyheat/keyheat/internal/output/timeline"
 	"github.com/keyheat/keyheat/model"
 )
 

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/keyheat/keyheat/actions"
-	"github.com/keyheat/keyheat/internal/settings"
+	"github.com/keyheat/keyheat/internal/cli/settings"
 	"github.com/keyheat/keyheat/sources"
 )
 

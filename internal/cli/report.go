@@ -13,10 +13,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/keyheat/keyheat/actions/journal"
-	"github.com/keyheat/keyheat/internal/live"
-	"github.com/keyheat/keyheat/internal/metrics"
-	"github.com/keyheat/keyheat/internal/report"
-	"github.com/keyheat/keyheat/internal/target"
+	"github.com/keyheat/keyheat/internal/output/live"
+	"github.com/keyheat/keyheat/internal/output/metrics"
+	"github.com/keyheat/keyheat/internal/output/report"
+	"github.com/keyheat/keyheat/internal/redis/target"
 	"github.com/keyheat/keyheat/model"
 	"github.com/keyheat/keyheat/sources"
 )

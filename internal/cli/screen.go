@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/keyheat/keyheat/actions"
-	"github.com/keyheat/keyheat/internal/live"
-	"github.com/keyheat/keyheat/internal/recording"
+	"github.com/keyheat/keyheat/internal/output/live"
+	"github.com/keyheat/keyheat/internal/output/recording"
 	"github.com/keyheat/keyheat/model"
 	"github.com/keyheat/keyheat/sources"
 	"github.com/keyheat/keyheat/themes"

@@ -15,8 +15,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/keyheat/keyheat/internal/settings"
-	"github.com/keyheat/keyheat/internal/webhook"
+	"github.com/keyheat/keyheat/internal/cli/settings"
+	"github.com/keyheat/keyheat/internal/output/webhook"
 	"github.com/keyheat/keyheat/themes"
 )
 

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/keyheat/keyheat/internal/target"
+	"github.com/keyheat/keyheat/internal/redis/target"
 )
 
 // targetFlags are redis-cli's flags, with redis-cli's meanings, and a few more.

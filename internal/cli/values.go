@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/keyheat/keyheat/actions"
-	"github.com/keyheat/keyheat/internal/units"
+	"github.com/keyheat/keyheat/internal/base/units"
 )
 
 // number is a flag with bounds. The user writes it in units of scale, with or

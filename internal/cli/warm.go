@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/keyheat/keyheat/actions"
-	"github.com/keyheat/keyheat/internal/keylist"
+	"github.com/keyheat/keyheat/internal/cli/keylist"
 )
 
 func warmCommand() *cobra.Command {

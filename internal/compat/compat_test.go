@@ -17,11 +17,11 @@ import (
 	"github.com/keyheat/keyheat/actions/journal"
 	"github.com/keyheat/keyheat/client"
 	"github.com/keyheat/keyheat/internal/cli"
-	"github.com/keyheat/keyheat/internal/recording"
-	"github.com/keyheat/keyheat/internal/rule"
-	"github.com/keyheat/keyheat/internal/split"
-	"github.com/keyheat/keyheat/internal/tapline"
-	"github.com/keyheat/keyheat/internal/testserver"
+	"github.com/keyheat/keyheat/internal/output/recording"
+	"github.com/keyheat/keyheat/internal/protocol/rule"
+	"github.com/keyheat/keyheat/internal/protocol/split"
+	"github.com/keyheat/keyheat/internal/protocol/tapline"
+	"github.com/keyheat/keyheat/internal/testkit/testserver"
 	"github.com/keyheat/keyheat/model"
 )
 

@@ -22,10 +22,10 @@ import (
 
 	"github.com/keyheat/keyheat/actions/journal"
 	"github.com/keyheat/keyheat/internal/cli"
-	"github.com/keyheat/keyheat/internal/metrics"
-	"github.com/keyheat/keyheat/internal/rule"
-	"github.com/keyheat/keyheat/internal/tapline"
-	"github.com/keyheat/keyheat/internal/webhook"
+	"github.com/keyheat/keyheat/internal/output/metrics"
+	"github.com/keyheat/keyheat/internal/output/webhook"
+	"github.com/keyheat/keyheat/internal/protocol/rule"
+	"github.com/keyheat/keyheat/internal/protocol/tapline"
 	"github.com/keyheat/keyheat/model"
 	"github.com/keyheat/keyheat/sources"
 )

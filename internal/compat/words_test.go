@@ -1,6 +1,7 @@
 package compat
 
 import (
+	"cmp"
 	"fmt"
 	"go/ast"
 	"go/parser"
@@ -13,8 +14,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/keyheat/keyheat/internal/rule"
-	"github.com/keyheat/keyheat/internal/split"
+	"github.com/keyheat/keyheat/internal/protocol/rule"
+	"github.com/keyheat/keyheat/internal/protocol/split"
 	"github.com/keyheat/keyheat/themes"
 )
 
@@ -30,15 +31,23 @@ func parse(t *testing.T, path string) *ast.File {
 	return file
 }
 
+// listedPackages and listedTypes give the names under which words.txt lists what has since moved or been renamed.
+var (
+	listedPackages = map[string]string{"model/snapshot": "model", "model/diagnosis": "model"}
+	listedTypes    = map[string]string{"OptionalString": "Word"}
+)
+
 // constantsOf lists the values of a package's named string types, and its exit statuses.
 func constantsOf(t *testing.T, dir string) (lines []string) {
+	pkg := cmp.Or(listedPackages[dir], filepath.Base(dir))
 	for _, path := range sourcesOf(dir) {
 		for node := range ast.Preorder(parse(t, path)) {
 			spec, isSpec := node.(*ast.ValueSpec)
 			for i := 0; isSpec && i < len(spec.Values); i++ {
 				switch value, isLiteral := spec.Values[i].(*ast.BasicLit); {
 				case isLiteral && value.Kind == token.STRING && spec.Type != nil:
-					lines = append(lines, fmt.Sprint(filepath.Base(dir), " ", types.ExprString(spec.Type), " ", value.Value))
+					typ := strings.TrimPrefix(types.ExprString(spec.Type), "snapshot.")
+					lines = append(lines, fmt.Sprint(pkg, " ", cmp.Or(listedTypes[typ], typ), " ", value.Value))
 				case isLiteral && strings.HasPrefix(spec.Names[i].Name, "exit"):
 					lines = append(lines, fmt.Sprint(spec.Names[i], " ", value.Value))
 				}
@@ -52,7 +61,7 @@ func constantsOf(t *testing.T, dir string) (lines []string) {
 func TestWordsKeepTheirSpelling(t *testing.T) {
 	var lines []string
 	variableOrPolicy := regexp.MustCompile(`"(KEYHEAT_\w+|REDISCLI_AUTH|/etc/[\w/.]+)"|"[\w-]+": &p\.`)
-	for _, dir := range []string{"model", "actions", "actions/journal", "client", "internal/rule", "internal/cli", "internal/target", "internal/localserver"} {
+	for _, dir := range []string{"model", "model/snapshot", "model/diagnosis", "actions", "actions/journal", "client", "internal/protocol/rule", "internal/cli", "internal/redis/target", "internal/redis/localserver"} {
 		lines = append(lines, constantsOf(t, dir)...)
 		for _, path := range sourcesOf(dir) {
 			text, err := os.ReadFile(path)

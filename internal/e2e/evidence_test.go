@@ -15,11 +15,11 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/keyheat/keyheat/internal/localserver"
-	"github.com/keyheat/keyheat/internal/slot"
-	"github.com/keyheat/keyheat/internal/target"
-	"github.com/keyheat/keyheat/internal/testserver"
-	"github.com/keyheat/keyheat/internal/testtool"
+	"github.com/keyheat/keyheat/internal/redis/localserver"
+	"github.com/keyheat/keyheat/internal/redis/slot"
+	"github.com/keyheat/keyheat/internal/redis/target"
+	"github.com/keyheat/keyheat/internal/testkit/testserver"
+	"github.com/keyheat/keyheat/internal/testkit/testtool"
 	"github.com/keyheat/keyheat/model"
 )
 

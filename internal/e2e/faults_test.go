@@ -4,8 +4,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/keyheat/keyheat/internal/testfault"
-	"github.com/keyheat/keyheat/internal/testtool"
+	"github.com/keyheat/keyheat/internal/testkit/testfault"
+	"github.com/keyheat/keyheat/internal/testkit/testtool"
 	"github.com/keyheat/keyheat/model"
 )
 

@@ -10,8 +10,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/keyheat/keyheat/internal/testserver"
-	"github.com/keyheat/keyheat/internal/testtool"
+	"github.com/keyheat/keyheat/internal/testkit/testserver"
+	"github.com/keyheat/keyheat/internal/testkit/testtool"
 )
 
 func TestScreenNamesTheKeyAndRestoresTheTerminal(t *testing.T) {

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/keyheat/keyheat/internal/testserver"
-	"github.com/keyheat/keyheat/internal/testtool"
+	"github.com/keyheat/keyheat/internal/testkit/testserver"
+	"github.com/keyheat/keyheat/internal/testkit/testtool"
 )
 
 func TestNamedTargetAndItsSettingsYieldToFlags(t *testing.T) {

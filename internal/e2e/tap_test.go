@@ -17,10 +17,10 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/keyheat/keyheat/client"
-	"github.com/keyheat/keyheat/internal/rule"
-	"github.com/keyheat/keyheat/internal/testrule"
-	"github.com/keyheat/keyheat/internal/testserver"
-	"github.com/keyheat/keyheat/internal/testtool"
+	"github.com/keyheat/keyheat/internal/protocol/rule"
+	"github.com/keyheat/keyheat/internal/testkit/testrule"
+	"github.com/keyheat/keyheat/internal/testkit/testserver"
+	"github.com/keyheat/keyheat/internal/testkit/testtool"
 	"github.com/keyheat/keyheat/model"
 )
 

@@ -15,8 +15,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/keyheat/keyheat/internal/testserver"
-	"github.com/keyheat/keyheat/internal/testtool"
+	"github.com/keyheat/keyheat/internal/testkit/testserver"
+	"github.com/keyheat/keyheat/internal/testkit/testtool"
 )
 
 // awaitPolls stands for time in which keyheat has been at work.

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/keyheat/keyheat/internal/keyspec"
-	"github.com/keyheat/keyheat/internal/resp"
-	"github.com/keyheat/keyheat/internal/split"
+	"github.com/keyheat/keyheat/internal/protocol/split"
+	"github.com/keyheat/keyheat/internal/redis/keyspec"
+	"github.com/keyheat/keyheat/internal/redis/resp"
 	"github.com/keyheat/keyheat/model"
 )
 

@@ -14,9 +14,9 @@ import (
 	"github.com/gopacket/gopacket/layers"
 	"pgregory.net/rapid"
 
-	"github.com/keyheat/keyheat/internal/testinput"
-	"github.com/keyheat/keyheat/internal/testseed"
-	"github.com/keyheat/keyheat/internal/testserver"
+	"github.com/keyheat/keyheat/internal/testkit/testinput"
+	"github.com/keyheat/keyheat/internal/testkit/testseed"
+	"github.com/keyheat/keyheat/internal/testkit/testserver"
 	"github.com/keyheat/keyheat/model"
 )
 

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/keyheat/keyheat/internal/resp"
+	"github.com/keyheat/keyheat/internal/redis/resp"
 	"github.com/keyheat/keyheat/sources/passive"
 )
 

@@ -5,8 +5,8 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/keyheat/keyheat/internal/keyspec"
-	"github.com/keyheat/keyheat/internal/resp"
+	"github.com/keyheat/keyheat/internal/redis/keyspec"
+	"github.com/keyheat/keyheat/internal/redis/resp"
 	"github.com/keyheat/keyheat/model"
 	"github.com/keyheat/keyheat/sources/passive"
 )

@@ -12,8 +12,8 @@ import (
 
 	"github.com/gopacket/gopacket/layers"
 
-	"github.com/keyheat/keyheat/internal/testinput"
-	"github.com/keyheat/keyheat/internal/testserver"
+	"github.com/keyheat/keyheat/internal/testkit/testinput"
+	"github.com/keyheat/keyheat/internal/testkit/testserver"
 	"github.com/keyheat/keyheat/model"
 )
 

@@ -7,7 +7,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/keyheat/keyheat/internal/info"
+	"github.com/keyheat/keyheat/internal/redis/info"
 )
 
 // The features that several sources need.

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/keyheat/keyheat/internal/target"
+	"github.com/keyheat/keyheat/internal/redis/target"
 	"github.com/keyheat/keyheat/model"
 )
 

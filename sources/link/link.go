@@ -14,8 +14,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/keyheat/keyheat/internal/keyspec"
-	"github.com/keyheat/keyheat/internal/target"
+	"github.com/keyheat/keyheat/internal/redis/keyspec"
+	"github.com/keyheat/keyheat/internal/redis/target"
 )
 
 // Own is keyheat's part in a node's cumulative counters.

@@ -11,8 +11,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/keyheat/keyheat/internal/keyspec"
-	"github.com/keyheat/keyheat/internal/monitor"
+	"github.com/keyheat/keyheat/internal/redis/keyspec"
+	"github.com/keyheat/keyheat/internal/redis/monitor"
 	"github.com/keyheat/keyheat/model"
 	"github.com/keyheat/keyheat/sources/passive"
 )

@@ -17,7 +17,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"github.com/keyheat/keyheat/internal/monitor"
+	"github.com/keyheat/keyheat/internal/redis/monitor"
 	"github.com/keyheat/keyheat/model"
 	"github.com/keyheat/keyheat/sources/passive"
 )

@@ -16,8 +16,8 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
-	"github.com/keyheat/keyheat/internal/testinput"
-	"github.com/keyheat/keyheat/internal/testserver"
+	"github.com/keyheat/keyheat/internal/testkit/testinput"
+	"github.com/keyheat/keyheat/internal/testkit/testserver"
 	"github.com/keyheat/keyheat/model"
 	"github.com/keyheat/keyheat/sources/passive"
 )

@@ -4,9 +4,9 @@ import (
 	"bytes"
 	"errors"
 
-	"github.com/keyheat/keyheat/internal/keyspec"
-	"github.com/keyheat/keyheat/internal/monitor"
-	"github.com/keyheat/keyheat/internal/split"
+	"github.com/keyheat/keyheat/internal/protocol/split"
+	"github.com/keyheat/keyheat/internal/redis/keyspec"
+	"github.com/keyheat/keyheat/internal/redis/monitor"
 	"github.com/keyheat/keyheat/sources/passive"
 )
 

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/keyheat/keyheat/internal/escape"
+	"github.com/keyheat/keyheat/internal/base/escape"
 	"github.com/keyheat/keyheat/model"
 )
 

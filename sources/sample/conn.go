@@ -8,8 +8,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/keyheat/keyheat/internal/monitor"
-	"github.com/keyheat/keyheat/internal/target"
+	"github.com/keyheat/keyheat/internal/redis/monitor"
+	"github.com/keyheat/keyheat/internal/redis/target"
 )
 
 var errProtocol = errors.New("a reply is not RESP")

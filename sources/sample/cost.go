@@ -3,8 +3,8 @@ package sample
 import (
 	"time"
 
-	"github.com/keyheat/keyheat/internal/info"
-	"github.com/keyheat/keyheat/internal/monitor"
+	"github.com/keyheat/keyheat/internal/redis/info"
+	"github.com/keyheat/keyheat/internal/redis/monitor"
 )
 
 // prices is what it costs a server to mirror commands. The benchmarks measure

@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/keyheat/keyheat/internal/monitor"
-	"github.com/keyheat/keyheat/internal/testserver"
+	"github.com/keyheat/keyheat/internal/redis/monitor"
+	"github.com/keyheat/keyheat/internal/testkit/testserver"
 )
 
 func dial(t testing.TB, s *testserver.Server) *conn {

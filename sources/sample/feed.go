@@ -5,11 +5,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/keyheat/keyheat/internal/info"
-	"github.com/keyheat/keyheat/internal/keyspec"
-	"github.com/keyheat/keyheat/internal/monitor"
-	"github.com/keyheat/keyheat/internal/split"
-	"github.com/keyheat/keyheat/internal/target"
+	"github.com/keyheat/keyheat/internal/protocol/split"
+	"github.com/keyheat/keyheat/internal/redis/info"
+	"github.com/keyheat/keyheat/internal/redis/keyspec"
+	"github.com/keyheat/keyheat/internal/redis/monitor"
+	"github.com/keyheat/keyheat/internal/redis/target"
 	"github.com/keyheat/keyheat/model"
 )
 

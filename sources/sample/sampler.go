@@ -8,9 +8,9 @@ import (
 	"os"
 	"time"
 
-	"github.com/keyheat/keyheat/internal/info"
-	"github.com/keyheat/keyheat/internal/target"
-	"github.com/keyheat/keyheat/internal/units"
+	"github.com/keyheat/keyheat/internal/base/units"
+	"github.com/keyheat/keyheat/internal/redis/info"
+	"github.com/keyheat/keyheat/internal/redis/target"
 	"github.com/keyheat/keyheat/model"
 	"github.com/keyheat/keyheat/sources/link"
 )

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/keyheat/keyheat/internal/target"
+	"github.com/keyheat/keyheat/internal/redis/target"
 	"github.com/keyheat/keyheat/sources/link"
 )
 

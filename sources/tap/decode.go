@@ -9,7 +9,7 @@ import (
 
 	fastjson "github.com/goccy/go-json"
 
-	"github.com/keyheat/keyheat/internal/tapline"
+	"github.com/keyheat/keyheat/internal/protocol/tapline"
 )
 
 // mostCount is far above any real count, and keeps sums from overflowing.

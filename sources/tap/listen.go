@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/keyheat/keyheat/internal/tapline"
+	"github.com/keyheat/keyheat/internal/protocol/tapline"
 )
 
 const maxConnections = 2048

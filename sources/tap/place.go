@@ -3,8 +3,8 @@ package tap
 import (
 	"strings"
 
-	"github.com/keyheat/keyheat/internal/escape"
-	"github.com/keyheat/keyheat/internal/tapline"
+	"github.com/keyheat/keyheat/internal/base/escape"
+	"github.com/keyheat/keyheat/internal/protocol/tapline"
 	"github.com/keyheat/keyheat/model"
 )
 

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/keyheat/keyheat/internal/escape"
-	"github.com/keyheat/keyheat/internal/tapline"
+	"github.com/keyheat/keyheat/internal/base/escape"
+	"github.com/keyheat/keyheat/internal/protocol/tapline"
 	"github.com/keyheat/keyheat/model"
 )
 

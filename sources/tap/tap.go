@@ -10,8 +10,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/keyheat/keyheat/internal/rule"
-	"github.com/keyheat/keyheat/internal/tapline"
+	"github.com/keyheat/keyheat/internal/protocol/rule"
+	"github.com/keyheat/keyheat/internal/protocol/tapline"
 	"github.com/keyheat/keyheat/model"
 )
 

@@ -1,0 +1,100 @@
+// Package escape turns bytes from a server into text that is safe on a terminal.
+package escape
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// MaxKeyBytes is how much of a key's name keyheat keeps. A longer key is still counted.
+const MaxKeyBytes = 64 << 10
+
+// Key returns a form of name that no other name has. It uses redis-cli's
+// escapes, so between double quotes it is the key again.
+func Key(name string) string {
+	var out strings.Builder
+	for at := 0; at < len(name); {
+		r, size := utf8.DecodeRuneInString(name[at:])
+		atEdge := at == 0 || at+size == len(name)
+		switch {
+		case r == '\\' || r == '"':
+			out.WriteByte('\\')
+			out.WriteRune(r)
+		case r == ' ' && atEdge, at == 0 && unicode.IsMark(r), !readable(r):
+			writeEscaped(&out, name[at:at+size])
+		default:
+			out.WriteRune(r)
+		}
+		at += size
+	}
+	return out.String()
+}
+
+// Word is the name as one word of a redis-cli line.
+func Word(name string) string {
+	if text := Key(name); text != name || name == "" || strings.ContainsAny(name, " '") {
+		return `"` + text + `"`
+	}
+	return name
+}
+
+// Unquote reads a name between double quotes, with the escapes that Key writes.
+func Unquote(word string) (string, error) {
+	name, err := strconv.Unquote(word)
+	if err != nil || word[0] != '"' {
+		return "", errors.New(`a quoted key lies between double quotes, and its escapes are \xHH, \n, \r, \t, \" and \\`)
+	}
+	return name, nil
+}
+
+// Text escapes only what is unsafe, for prose such as a server's error.
+func Text(text string) string { return escapeUnless(text, readable) }
+
+// ASCII escapes what is left of other scripts in text that is already safe.
+func ASCII(text string) string {
+	return escapeUnless(text, func(r rune) bool { return r < utf8.RuneSelf })
+}
+
+func escapeUnless(text string, keep func(rune) bool) string {
+	var out strings.Builder
+	for len(text) > 0 {
+		r, size := utf8.DecodeRuneInString(text)
+		if keep(r) {
+			out.WriteRune(r)
+		} else {
+			writeEscaped(&out, text[:size])
+		}
+		text = text[size:]
+	}
+	return out.String()
+}
+
+// readable leaves out invisible characters, and symbols because terminals
+// disagree about the width of the emoji among them.
+func readable(r rune) bool {
+	if r < utf8.RuneSelf {
+		return unicode.IsPrint(r)
+	}
+	return unicode.IsPrint(r) && !unicode.In(r,
+		unicode.So, unicode.Sk, unicode.Me,
+		unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point)
+}
+
+func writeEscaped(out *strings.Builder, raw string) {
+	for _, b := range []byte(raw) {
+		switch b {
+		case '\n':
+			out.WriteString(`\n`)
+		case '\r':
+			out.WriteString(`\r`)
+		case '\t':
+			out.WriteString(`\t`)
+		default:
+			fmt.Fprintf(out, `\x%02x`, b)
+		}
+	}
+}

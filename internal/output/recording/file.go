@@ -1,0 +1,143 @@
+package recording
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/keyheat/keyheat/internal/output/timeline"
+	"github.com/keyheat/keyheat/model"
+)
+
+// maxLine is far more than a frame of a thousand nodes needs.
+const maxLine = 64 << 20
+
+// File is a recording that is open for reading. It holds only an index in memory.
+type File struct {
+	file   *os.File
+	times  []time.Time
+	places []place
+	story  *timeline.Story
+	// Warnings say what could not be read.
+	Warnings []string
+}
+
+type place struct {
+	offset int64
+	length int
+}
+
+// Open reads as much as can be read. It fails only if that is nothing.
+func Open(path string) (*File, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	f := &File{file: file, story: &timeline.Story{}}
+	if err := f.index(); err != nil {
+		_ = file.Close()
+		return nil, fmt.Errorf("%s cannot be played: %w", path, err)
+	}
+	return f, nil
+}
+
+func (f *File) index() error {
+	if stat, err := f.file.Stat(); err != nil || !stat.Mode().IsRegular() {
+		return errors.New("it is not a file")
+	}
+	var (
+		next, offset   int64
+		worst          int
+		damaged, first int
+		problem        error
+		cut            bool
+	)
+	lines := bufio.NewScanner(f.file)
+	lines.Buffer(nil, maxLine)
+	lines.Split(func(data []byte, atEOF bool) (int, []byte, error) {
+		advance, line, err := bufio.ScanLines(data, atEOF)
+		if advance > 0 {
+			offset, next, cut = next, next+int64(advance), data[advance-1] != '\n'
+		}
+		return advance, line, err
+	})
+	for number := 1; lines.Scan(); number++ {
+		line := bytes.TrimPrefix(lines.Bytes(), []byte("\ufeff"))
+		if len(bytes.TrimSpace(line)) == 0 {
+			continue
+		}
+		s, err := skim(line)
+		switch {
+		case errors.Is(err, errNewer):
+			return err
+		case err != nil && cut && len(f.times) > 0:
+			f.Warnings = append(f.Warnings, fmt.Sprintf("it is cut short in line %d, and plays up to there", number))
+		case err != nil:
+			if damaged++; damaged == 1 {
+				first, problem = number, err
+			}
+		default:
+			f.add(s.Time, place{offset + int64(len(lines.Bytes())-len(line)), len(line)})
+			if f.story = f.story.With(s); f.story.Worst == s {
+				worst = len(f.times) - 1
+			}
+		}
+	}
+	switch {
+	case len(f.times) == 0 && problem != nil:
+		return fmt.Errorf("no line is a snapshot from --record (line %d: %w)", first, problem)
+	case len(f.times) == 0:
+		return errors.Join(errors.New("it holds no snapshot"), lines.Err())
+	case damaged > 0:
+		f.Warnings = append(f.Warnings, fmt.Sprintf("lines that cannot be read are passed over: %d, the first being line %d (%v)", damaged, first, problem))
+	}
+	if lines.Err() != nil {
+		f.Warnings = append(f.Warnings, fmt.Sprintf("only its start can be read: %v", lines.Err()))
+	}
+	// The story has them without their keys.
+	if s, err := f.At(f.times[worst]); err == nil {
+		f.story.Worst = s
+	}
+	if s, err := f.At(f.times[len(f.times)-1]); err == nil {
+		f.story.Last = s
+	}
+	return nil
+}
+
+// add keeps the times in order even if the clock was set back.
+func (f *File) add(at time.Time, p place) {
+	if count := len(f.times); count > 0 && !at.After(f.times[count-1]) {
+		at = f.times[count-1].Add(model.Tick)
+	}
+	f.times, f.places = append(f.times, at), append(f.places, p)
+}
+
+// Times lists the frames, oldest first.
+func (f *File) Times() []time.Time { return f.times }
+
+// Story is that of the whole recording.
+func (f *File) Story() *timeline.Story { return f.story }
+
+// At returns the frame of one of the times.
+func (f *File) At(at time.Time) (*model.Snapshot, error) {
+	p := f.places[frameAt(f.times, at)]
+	line := make([]byte, p.length)
+	if _, err := f.file.ReadAt(line, p.offset); err != nil && !errors.Is(err, io.EOF) {
+		return nil, err
+	}
+	return decode(line)
+}
+
+// frameAt finds the first frame from that time on, or else the last.
+func frameAt(times []time.Time, at time.Time) int {
+	index, _ := slices.BinarySearchFunc(times, at, time.Time.Compare)
+	return min(index, len(times)-1)
+}
+
+// Close closes the file.
+func (f *File) Close() error { return f.file.Close() }

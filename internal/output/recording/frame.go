@@ -1,0 +1,113 @@
+// Package recording keeps snapshots: in a file, and the last few minutes' in
+// memory. A file is JSON Lines, each line a snapshot as report --json prints it.
+package recording
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+	"time"
+
+	"github.com/keyheat/keyheat/internal/base/escape"
+	"github.com/keyheat/keyheat/model"
+)
+
+const (
+	keysKept, groupsKept = 30, 10
+	// A calm spell is kept more thinly.
+	troubledEvery, calmEvery = time.Second, 5 * time.Second
+)
+
+// Frame is a snapshot that is worth keeping, as a line.
+type Frame struct {
+	Time time.Time
+	Line []byte
+}
+
+// Camera chooses the frames. The zero value is ready.
+type Camera struct{ last *model.Snapshot }
+
+// Take returns nothing for a snapshot that comes soon after the last, and has no news.
+func (c *Camera) Take(s *model.Snapshot) (frame Frame, taken bool) {
+	every := troubledEvery
+	if len(s.Findings)+len(s.Mitigations) == 0 {
+		every = calmEvery
+	}
+	if len(s.Events) == 0 && (!s.Settled || c.last != nil && s.SameFindings(c.last) && s.Time.Sub(c.last.Time) < every-model.Tick/2) {
+		return frame, false
+	}
+	c.last = s
+	var line bytes.Buffer
+	encoder := json.NewEncoder(&line)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(s.Leading(keysKept, groupsKept, model.ByOps))
+	return Frame{s.Time, line.Bytes()}, err == nil
+}
+
+var errNewer = errors.New("it was made by a newer keyheat")
+
+// decode trusts nothing: a file may have been damaged, or edited.
+func decode(line []byte) (*model.Snapshot, error) {
+	var s model.Snapshot
+	err := json.Unmarshal(line, &s)
+	return &s, check(&s, err)
+}
+
+// skim is decode without the keys and the groups, which are most of a line.
+func skim(line []byte) (*model.Snapshot, error) {
+	var s struct {
+		model.Snapshot
+		Keys     ignored `json:"keys"`
+		Patterns ignored `json:"patterns"`
+		Slots    ignored `json:"slots"`
+		Callers  ignored `json:"callers"`
+	}
+	err := json.Unmarshal(line, &s)
+	return &s.Snapshot, check(&s.Snapshot, err)
+}
+
+type ignored struct{}
+
+func (*ignored) UnmarshalJSON([]byte) error { return nil }
+
+func check(s *model.Snapshot, err error) error {
+	switch {
+	case s.Version > model.SnapshotVersion:
+		return fmt.Errorf("%w, in version %d of the format", errNewer, s.Version)
+	case err != nil:
+		return err
+	case s.Version == 0 || s.Time.IsZero() || s.Nodes == nil:
+		return errors.New("it is no snapshot")
+	}
+	makeSafe(reflect.ValueOf(s).Elem())
+	for _, f := range s.Findings {
+		if s.Node(f.Node) == nil {
+			return errors.New("a finding is about a node that is not listed")
+		}
+	}
+	return nil
+}
+
+// makeSafe escapes every text that could reach a terminal. What keyheat wrote is already so.
+func makeSafe(v reflect.Value) {
+	switch v.Kind() {
+	case reflect.String:
+		if v.CanSet() && v.Type() != reflect.TypeFor[model.RawName]() {
+			v.SetString(escape.Text(v.String()))
+		}
+	case reflect.Pointer:
+		if !v.IsNil() && v.CanSet() {
+			makeSafe(v.Elem())
+		}
+	case reflect.Slice:
+		for i := range v.Len() {
+			makeSafe(v.Index(i))
+		}
+	case reflect.Struct:
+		for i := range v.NumField() {
+			makeSafe(v.Field(i))
+		}
+	}
+}

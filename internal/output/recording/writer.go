@@ -1,0 +1,94 @@
+package recording
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"time"
+
+	"github.com/keyheat/keyheat/internal/base/units"
+)
+
+// Writer appends frames to a file, on a goroutine of its own, so that a slow disk holds nothing up.
+type Writer struct {
+	queue chan Frame
+	done  chan struct{}
+	// err is why the recording lacks some frames.
+	err error
+}
+
+// Create never replaces a file that has something in it. tell hears when the recording stops, or goes on again.
+func Create(path string, limit int64, tell func(news string)) (*Writer, error) {
+	const queued = 64
+	// Key names are for the owner's eyes.
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	if stat, err := file.Stat(); err == nil && stat.Mode().IsRegular() && stat.Size() > 0 {
+		_ = file.Close()
+		return nil, fmt.Errorf("%s exists: choose another name, or remove it", path)
+	}
+	w := &Writer{queue: make(chan Frame, queued), done: make(chan struct{})}
+	go func() {
+		defer close(w.done)
+		lost := w.copyTo(file, limit, tell)
+		if err := cmp.Or(lost, file.Close()); err != nil {
+			w.err = fmt.Errorf("the recording in %s has a gap: %w", path, withoutPath(err))
+		}
+	}()
+	return w, nil
+}
+
+// copyTo tries every frame, since a full disk may be cleared. It returns the first error.
+func (w *Writer) copyTo(file *os.File, limit int64, tell func(string)) (lost error) {
+	size, failing := int64(0), false
+	for frame := range w.queue {
+		if size+int64(len(frame.Line)) > limit {
+			tell(fmt.Sprintf("The recording has stopped at its limit of %s. --record-limit sets that.", units.Bytes(float64(limit))))
+			break
+		}
+		_, err := file.Write(frame.Line)
+		switch {
+		case err != nil && !failing:
+			tell(fmt.Sprintf("The recording is held up: %v.", withoutPath(err)))
+		case err == nil && failing:
+			tell("The recording goes on, after a gap.")
+		}
+		if failing, lost = err != nil, cmp.Or(lost, err); failing {
+			// Half a line would spoil the next. A pipe cannot take it back.
+			_ = file.Truncate(size)
+		} else {
+			size += int64(len(frame.Line))
+		}
+	}
+	return lost
+}
+
+func withoutPath(err error) error {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		return pathErr.Err
+	}
+	return err
+}
+
+// Add drops the frame if the disk is a minute behind, or the recording has stopped.
+func (w *Writer) Add(frame Frame) {
+	select {
+	case w.queue <- frame:
+	default:
+	}
+}
+
+// Close writes what is queued, and returns any error that has cost the recording a frame.
+func (w *Writer) Close() error {
+	close(w.queue)
+	select {
+	case <-w.done:
+		return w.err
+	case <-time.After(3 * time.Second):
+		return errors.New("the recording lacks its end, since the disk does not answer")
+	}
+}

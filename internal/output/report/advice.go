@@ -1,0 +1,71 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/keyheat/keyheat/internal/base/units"
+	"github.com/keyheat/keyheat/model"
+)
+
+// advice gives the first findings in full. The JSON has them all.
+func advice(s *model.Snapshot) string {
+	const most = 3
+	var (
+		out  strings.Builder
+		told []model.Kind
+	)
+	for _, f := range s.Findings {
+		if len(f.Advice) == 0 || slices.Contains(told, f.Kind) || len(told) == most {
+			continue
+		}
+		told = append(told, f.Kind)
+		fmt.Fprintf(&out, "\n%s: %s\n", f.Kind, f.Text)
+		for _, line := range slices.Concat(f.Evidence, f.Notes) {
+			fmt.Fprintf(&out, "  %s\n", line)
+		}
+		for i, a := range f.Advice {
+			how := ""
+			if a.Action == model.Word(model.LFU) {
+				how = " (keyheat report --sources lfu)"
+			} else if a.Action != "" {
+				how = " (keyheat act " + string(a.Action) + ")"
+			}
+			fmt.Fprintf(&out, "  %d. %s%s\n     Cost: %s\n", i+1, a.Text, how, a.Cost)
+			for _, command := range a.Commands {
+				fmt.Fprintf(&out, "       %s\n", command)
+			}
+		}
+	}
+	return out.String()
+}
+
+func groups(s *model.Snapshot) string {
+	const most = 5
+	var out strings.Builder
+	for _, view := range []struct {
+		title string
+		list  []model.Group
+	}{{"PATTERN", s.Patterns}, {"SLOT", s.Slots}, {"CALLER", s.Callers}} {
+		writeTable(&out, "OPS/S,+-,WRITE,KEYS,BUSIEST ON,SHARE,"+view.title, view.list[:min(len(view.list), most)], func(g model.Group) []string {
+			return []string{units.Count(g.Ops), units.Margin(g.Margin()), units.Percent(g.WriteFraction), units.Count(g.DistinctKeys), g.Node, units.Percent(g.Share), g.Title(longestName)}
+		})
+	}
+	if s.Scan == nil {
+		return out.String()
+	}
+	fmt.Fprintf(&out, "\n%s LFU counters are history, from 0 to 255, and no rates.\n", s.Scan.Text())
+	for _, skipped := range s.Scan.Skipped {
+		fmt.Fprintf(&out, "Not scanned: %s.\n", skipped)
+	}
+	if at := slices.IndexFunc(s.Nodes, func(n model.Node) bool { return n.Policy != "" && !n.HasLFU() }); at >= 0 {
+		a := s.Nodes[at].LFUAdvice()
+		fmt.Fprintf(&out, "keyheat does not switch the policy. This would:\n  %s\n%s\n", a.Commands[0], a.Cost)
+	}
+	writeTable(&out, "COUNTER,NODE,DB,KEY", s.Scan.Keys, func(c model.Counter) []string {
+		return []string{strconv.Itoa(c.Counter), c.Node, strconv.Itoa(c.DB), c.Brief(longestName)}
+	})
+	return out.String()
+}

@@ -1,0 +1,93 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/keyheat/keyheat/actions"
+	"github.com/keyheat/keyheat/actions/journal"
+	"github.com/keyheat/keyheat/internal/base/escape"
+	"github.com/keyheat/keyheat/internal/base/units"
+	"github.com/keyheat/keyheat/model"
+)
+
+// Plan is a plan for people. The guards come last, next to the question.
+func Plan(p *actions.Plan) string {
+	var out strings.Builder
+	fmt.Fprintf(&out, "%s\n", p.Title)
+	line := func(label, text string) { fmt.Fprintf(&out, "  %-11s%s\n", label, text) }
+	for _, l := range p.Lines {
+		line(l.Label, l.Text)
+	}
+	label := "commands"
+	for _, command := range p.Commands {
+		line(label, command)
+		label = ""
+	}
+	for _, g := range p.Guards {
+		fmt.Fprintf(&out, "%s (%s): %s\n", g.Level, g.Name, g.Text())
+	}
+	return out.String()
+}
+
+// Journal lists the changes, oldest first.
+func Journal(entries []*journal.Entry) string {
+	var out strings.Builder
+	writeTable(&out, "ID,TIME,WHO,SERVER,DB,STATE,CHANGE", entries, func(e *journal.Entry) []string {
+		state, summary := string(e.State), e.Summary
+		if e.State == journal.Done && e.Undoes == "" && !e.Undoable(time.Now()) {
+			state = "expired"
+		} else if e.Error != "" && e.State != journal.Undone {
+			summary += " (" + e.Error + ")"
+		}
+		cells := []string{e.ID, e.Time.Local().Format(time.DateTime), e.Who, e.Server.Addr, strconv.Itoa(e.DB), state, summary}
+		for i := range cells {
+			cells[i] = escape.Text(cells[i])
+		}
+		return cells
+	})
+	return cmp.Or(strings.TrimPrefix(out.String(), "\n"), "No change has been made.\n")
+}
+
+const leaseTitles = "ID,RULE,TERMS,LEFT,FOLLOWING,BY,DB"
+
+func leaseCells(l *model.Lease, now time.Time) []string {
+	left := units.Duration(l.Expires.Sub(now))
+	if wait := l.Starts.Sub(now); wait > time.Second {
+		left += ", starts in " + units.Duration(wait)
+	}
+	return []string{l.ID, string(l.Kind), l.Terms, left, l.FollowingText(), l.By, strconv.Itoa(l.DB)}
+}
+
+// Leases lists the rules in force, then their copies and keepers.
+func Leases(leases []model.Lease) string {
+	var out strings.Builder
+	writeTable(&out, leaseTitles+",KEY", leases, func(l model.Lease) []string {
+		return append(leaseCells(&l, time.Now()), l.Subject(longestName))
+	})
+	for _, l := range leases {
+		for _, c := range l.Copies {
+			fmt.Fprintf(&out, "%s: copy %s on %s\n", l.ID, c.Brief(longestName), c.Node)
+		}
+		if l.Keeper != "" {
+			fmt.Fprintf(&out, "%s: %s\n", l.ID, l.Keeper)
+		}
+	}
+	return cmp.Or(strings.TrimPrefix(out.String(), "\n"), "No rule is in force.\n")
+}
+
+func writeMitigations(out *strings.Builder, s *model.Snapshot) {
+	writeTable(out, leaseTitles+",KEY OPS/S,NODE OPS/S,EFFECT,KEY", s.Mitigations, func(m model.Mitigation) []string {
+		return append(leaseCells(&m.Lease, s.Time),
+			units.Count(m.KeyOpsBefore)+" to "+units.Count(m.KeyOps), units.Count(m.NodeOpsBefore)+" to "+units.Count(m.NodeOps),
+			m.EffectText(), m.Subject(longestName))
+	})
+	for i := range s.Mitigations {
+		if text := s.Mitigations[i].ProblemText(); text != "" {
+			fmt.Fprintln(out, text)
+		}
+	}
+}

@@ -1,0 +1,74 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/keyheat/keyheat/internal/base/escape"
+	"github.com/keyheat/keyheat/internal/base/units"
+	"github.com/keyheat/keyheat/sources"
+)
+
+var figures = regexp.MustCompile(`\d[\d.]*[kMG]?`)
+
+// alike passes over figures, such as how many keys a node has.
+func alike(a, b sources.Check) bool {
+	a.Text, b.Text = figures.ReplaceAllString(a.Text, ""), figures.ReplaceAllString(b.Text, "")
+	return a == b
+}
+
+// Checkups lists each node's checks, and then what they add up to for the user.
+func Checkups(checkups []sources.Checkup, user string) string {
+	var (
+		out    strings.Builder
+		grants []string
+		seen   int
+	)
+	for i, c := range checkups {
+		if c.SeesKeys {
+			seen++
+		}
+		fmt.Fprintf(&out, "%s  %s", c.Addr, strings.TrimSpace(string(c.Role+"  "+c.Server)))
+		if same := slices.IndexFunc(checkups[:i], func(other sources.Checkup) bool { return slices.EqualFunc(other.Checks, c.Checks, alike) }); same >= 0 {
+			fmt.Fprintf(&out, "\n  The same as %s.\n\n", checkups[same].Addr)
+			continue
+		}
+		for _, check := range c.Checks {
+			out.WriteString(strings.TrimRight(fmt.Sprintf("\n  %-7s %-13s %s", check.Health, check.Name, check.Text), " "))
+			for rule := range strings.FieldsSeq(check.ACL) {
+				if !slices.Contains(grants, rule) {
+					grants = append(grants, rule)
+				}
+			}
+		}
+		out.WriteString("\n\n")
+	}
+	fmt.Fprintf(&out, "Keys can be seen on %d of %s.", seen, units.Of(len(checkups), "node"))
+	if seen < len(checkups) {
+		out.WriteString(" The tap needs none of these sources: applications report to it.")
+	}
+	return out.String() + "\n" + grantLines(grants, escape.Word(cmp.Or(user, "default")))
+}
+
+// grantLines gives each pattern a line of its own, since a server refuses one that the user already has all of.
+func grantLines(grants []string, user string) string {
+	if len(grants) == 0 {
+		return ""
+	}
+	var commands, patterns string
+	for _, rule := range grants {
+		if strings.HasPrefix(rule, "+") {
+			commands += " " + rule
+		} else {
+			patterns += fmt.Sprintf("  ACL SETUSER %s %s\n", user, rule)
+		}
+	}
+	text := fmt.Sprintf("To grant what is denied, run this in redis-cli on each node:\n\n  ACL SETUSER %s%s\n%s", user, commands, patterns)
+	if patterns != "" {
+		text += "\nA line that is refused because the user already has all keys, or all channels, is not needed.\n"
+	}
+	return text
+}

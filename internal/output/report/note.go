@@ -1,0 +1,134 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/keyheat/keyheat/actions/journal"
+	"github.com/keyheat/keyheat/internal/base/escape"
+	"github.com/keyheat/keyheat/internal/base/units"
+	"github.com/keyheat/keyheat/internal/output/markdown"
+	"github.com/keyheat/keyheat/internal/output/timeline"
+	"github.com/keyheat/keyheat/model"
+)
+
+// Note is an incident's note in Markdown. Its figures are those of the shown
+// snapshot, or of the story's worst moment if that was graver.
+func Note(story *timeline.Story, shown *model.Snapshot, changes []*journal.Entry, top int) string {
+	s, when := shown, "At "+clock(shown.Time)
+	if story.Worst != nil && timeline.Gravity(story.Worst) > timeline.Gravity(shown) {
+		s, when = story.Worst, "At its worst, at "+clock(story.Worst.Time)
+	}
+	began, last := cmp.Or(story.Began, shown.Time), cmp.Or(story.Last, shown)
+	var out strings.Builder
+	fmt.Fprintf(&out, "# Hot keys on %s\n\n", markdown.Code(s.Target))
+	fmt.Fprintf(&out, "%s, watched from %s to %s UTC by keyheat (%s).\n\n", markdown.Text(cmp.Or(s.TopologyText(), "No answer")),
+		began.UTC().Format(time.DateTime), clock(last.Time), markdown.Text(strings.ReplaceAll(model.SourcesText(s.Sources), "+", ", ")))
+	fmt.Fprintf(&out, "**%s:** %s\n", when, markdown.Text(s.Verdict))
+	if s != shown || last.Time.Sub(s.Time) > time.Second {
+		fmt.Fprintf(&out, "\n**At the end:** %s\n", markdown.Text(last.Verdict))
+	}
+
+	s = s.Leading(top, 8, model.ByOps)
+	noteTimeline(&out, story)
+	noteFindings(&out, s)
+	noteTable(&out, "Keys", "Key,DB,Node,Ops/s,Margin,Share,Writes,Bytes,Size,TTL", s.Keys, func(r model.Row) []string {
+		name := markdown.Code(r.Brief(longestName))
+		if r.Hot {
+			name += " **hot**"
+		}
+		return []string{name, fmt.Sprint(r.DB), markdown.Code(r.Node), markdown.Text(r.OpsText()), markdown.Text(r.MarginText()),
+			markdown.Text(units.Percent(r.Share)), markdown.Text(units.Percent(r.WriteFraction)), markdown.Text(r.BandwidthText()), r.SizeText(), r.TTLText()}
+	})
+	noteTable(&out, "Callers", "Caller,Ops/s,Writes,Busiest on,Share there", s.Callers, func(g model.Group) []string {
+		return []string{markdown.Code(g.Name), markdown.Text(units.Count(g.Ops)), markdown.Text(units.Percent(g.WriteFraction)), markdown.Code(g.Node), markdown.Text(units.Percent(g.Share))}
+	})
+	noteActions(&out, story, changes)
+	return out.String()
+}
+
+func clock(t time.Time) string { return t.UTC().Format(time.TimeOnly) }
+
+func noteTimeline(out *strings.Builder, story *timeline.Story) {
+	out.WriteString("\n## Timeline\n\n")
+	for _, e := range story.Events {
+		fmt.Fprintf(out, "- %s %s: %s\n", clock(e.Time), markdown.Text(e.Title()), markdown.Text(e.Text))
+	}
+	if story.Dropped > 0 {
+		fmt.Fprintf(out, "\n%s from the middle are left out.\n", units.Of(story.Dropped, "event"))
+	} else if len(story.Events) == 0 {
+		out.WriteString("Nothing happened while it was watched.\n")
+	}
+}
+
+func noteFindings(out *strings.Builder, s *model.Snapshot) {
+	const most = 5
+	if len(s.Findings) > 0 {
+		out.WriteString("\n## Findings\n")
+	}
+	for _, f := range s.Findings[:min(len(s.Findings), most)] {
+		fmt.Fprintf(out, "\n### %s, %s\n\nOn %s: %s\n\n", markdown.Text(string(f.Kind)), markdown.Text(string(f.Severity)), markdown.Code(f.Node), markdown.Text(f.Text))
+		for _, line := range slices.Concat(f.Evidence, f.Notes) {
+			fmt.Fprintf(out, "- %s\n", markdown.Text(line))
+		}
+		if len(f.Advice) > 0 {
+			out.WriteString("\nRemedies, the best first:\n\n")
+		}
+		for i, a := range f.Advice {
+			fmt.Fprintf(out, "%d. %s Cost: %s\n", i+1, markdown.Text(a.Text), markdown.Text(a.Cost))
+			for _, command := range a.Commands {
+				fmt.Fprintf(out, "   - %s\n", markdown.Code(command))
+			}
+		}
+	}
+	if more := len(s.Findings) - most; more > 0 {
+		fmt.Fprintf(out, "\nAnd %s more.\n", units.Of(more, "finding"))
+	}
+}
+
+// noteActions joins this user's journal, which has changes of TTL too, to the rules that were seen, whoever made them.
+func noteActions(out *strings.Builder, story *timeline.Story, changes []*journal.Entry) {
+	type action struct {
+		time                  time.Time
+		id, who, what, effect string
+	}
+	var actions []action
+	for _, m := range story.Rules {
+		a := action{m.Starts, m.ID, m.By, fmt.Sprintf("%s rule on %s (%s)", m.Kind, m.Subject(longestName), m.Terms), "not measured"}
+		if m.Effect == model.Relieved || m.Effect == model.NoRelief {
+			a.effect = cmp.Or(m.Problem, "relieved") + ": " + m.ChangeText()
+		}
+		if story.Last != nil && !slices.ContainsFunc(story.Last.Mitigations, func(now model.Mitigation) bool { return now.ID == m.ID }) {
+			a.effect += "; since ended"
+		}
+		actions = append(actions, a)
+	}
+	for _, e := range changes {
+		if !slices.ContainsFunc(actions, func(a action) bool { return a.id == e.ID }) {
+			actions = append(actions, action{e.Time, e.ID, e.Who, e.Summary, string(e.State)})
+		}
+	}
+	slices.SortStableFunc(actions, func(a, b action) int { return a.time.Compare(b.time) })
+	if len(actions) == 0 {
+		out.WriteString("\n## Actions\n\nNone was taken through keyheat.\n")
+	}
+	noteTable(out, "Actions", "Time,Change,By,Action,Effect", actions, func(a action) []string {
+		return []string{clock(a.time), markdown.Code(escape.Text(a.id)), markdown.Code(escape.Text(a.who)), markdown.Text(escape.Text(a.what)), markdown.Text(escape.Text(a.effect))}
+	})
+}
+
+func noteTable[T any](out *strings.Builder, heading, titles string, items []T, cells func(T) []string) {
+	if len(items) == 0 {
+		return
+	}
+	fmt.Fprintf(out, "\n## %s\n\n| %s |\n|%s\n", heading, strings.ReplaceAll(titles, ",", " | "), strings.Repeat("---|", strings.Count(titles, ",")+1))
+	for _, item := range items {
+		for _, cell := range cells(item) {
+			fmt.Fprintf(out, "| %s ", markdown.Cell(cell))
+		}
+		out.WriteString("|\n")
+	}
+}

@@ -1,0 +1,67 @@
+package timeline
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/keyheat/keyheat/internal/base/units"
+	"github.com/keyheat/keyheat/model"
+)
+
+// slack is the part of its threshold down to which an alert goes on firing.
+const slack = 0.75
+
+// Alerts says what sounds one, beside a critical finding. A threshold of 0 is off.
+type Alerts struct {
+	// Ops, Share and Bandwidth are a key's, and Skew a node's.
+	Ops, Share, Bandwidth, Skew float64
+	// MinOps is the rate that Share also needs: any key is all of an idle node.
+	MinOps float64
+	// Hold is how long a condition must last.
+	Hold time.Duration
+}
+
+func (a Alerts) conditions(s *model.Snapshot) (all []condition) {
+	for i := range s.Findings {
+		if f := &s.Findings[i]; f.Severity == model.Critical {
+			c := conditionOf(f)
+			// A key is one alert, whatever is wrong with it from moment to moment.
+			if f.Key != nil {
+				c.name = "key"
+			}
+			if !slices.ContainsFunc(all, func(other condition) bool { return other.subject == c.subject }) {
+				all = append(all, c)
+			}
+		}
+	}
+	over := func(name, node string, key *model.Key, value model.Figure, threshold float64, text func() string) {
+		if threshold == 0 || !(float64(value) >= slack*threshold) {
+			return
+		}
+		c := conditionOf(&model.Finding{Kind: model.Kind(name), Severity: model.Warning, Node: node, Key: key, Text: text()})
+		c.raises = float64(value) >= threshold
+		all = append(all, c)
+	}
+	for i := range s.Keys {
+		r := &s.Keys[i]
+		if r.OpsLow == 0 || r.Stale() {
+			continue
+		}
+		says := func(value, threshold string) string {
+			return fmt.Sprintf("%s on %s has %s, over the threshold of %s.", r.Brief(60), r.Node, value, threshold)
+		}
+		over("key-ops", r.Node, &r.Key, r.Ops, a.Ops, func() string { return says(r.OpsText()+" ops/s", units.Count(a.Ops)) })
+		over("key-bandwidth", r.Node, &r.Key, r.Bandwidth, a.Bandwidth, func() string { return says(r.BandwidthText(), units.Bandwidth(a.Bandwidth)) })
+		if float64(r.Ops) >= slack*a.MinOps {
+			over("key-share", r.Node, &r.Key, r.Share, a.Share, func() string { return says(units.Percent(r.Share)+" of the commands", units.Percent(a.Share)) })
+		}
+	}
+	for i := range s.Nodes {
+		n := &s.Nodes[i]
+		over("node-skew", n.Addr, nil, n.Skew.Worst, a.Skew, func() string {
+			return fmt.Sprintf("%s has %s the %s of its peers, over the threshold of %s.", n.Addr, units.Times(n.Skew.Worst), n.Skew.WorstOf, units.Times(a.Skew))
+		})
+	}
+	return all
+}

@@ -1,0 +1,271 @@
+// Package info reads a server's reply to INFO.
+package info
+
+import (
+	"net"
+	"strconv"
+	"strings"
+
+	"github.com/keyheat/keyheat/internal/base/escape"
+)
+
+// Mode is how a server was started.
+type Mode string
+
+const (
+	Cluster  Mode = "cluster"
+	Sentinel Mode = "sentinel"
+)
+
+// Info holds the fields that keyheat uses. The counters are cumulative.
+type Info struct {
+	Mode    Mode
+	Valkey  bool
+	Version Version
+	RunID   string
+	Loading bool
+	// Clock is the server's time in microseconds, or 0 if it does not say.
+	Clock int64
+
+	Commands, Rejected int64
+	// Calls counts by command, as "get" or "object|freq". It is nil without
+	// the commandstats section.
+	Calls map[string]int64
+	// Micros is the time in each of those, and Errors counts replies by their first word.
+	Micros, Errors map[string]int64
+	// Connected and TurnedAway count connections.
+	Connected, TurnedAway int64
+	// NetReplication is among NetIn and NetOut. Redis 6.2 does not give it.
+	NetReplication int64
+	NetIn, NetOut  int64
+	Hits, Misses   int64
+	// RecentOps and RecentInput are the server's own rates, for a first reading.
+	RecentOps, RecentInput float64
+	// BusySeconds is the main thread's CPU time, if HasCPU.
+	BusySeconds float64
+	HasCPU      bool
+
+	Clients, MaxClients, BlockedClients int64
+	// LargestInput is the largest query buffer of the last few seconds.
+	LargestInput      int64
+	Memory, MaxMemory int64
+	EvictionPolicy    string
+	// Databases lists those that hold a key.
+	Databases          []int
+	Keys, ExpiringKeys int64
+	// ExpiringFields is set if some hash has a field with a TTL.
+	ExpiringFields bool
+
+	Replication
+}
+
+// Replication is a server's place in a replication group.
+type Replication struct {
+	IsReplica   bool
+	Writable    bool
+	LinkUp      bool
+	PrimaryHost string
+	PrimaryPort string
+	Replicas    []string // their addresses
+	History     string   // the replication id, which a primary shares with its replicas
+	Offset      int64
+	// FormerHistory is the id from before the last failover, if there was one,
+	// and FormerOffset how much of that history the server has.
+	FormerHistory string
+	FormerOffset  int64
+}
+
+// ReadOnly reports whether every write on the server comes from its primary.
+func (r *Replication) ReadOnly() bool { return r.IsReplica && !r.Writable }
+
+// Version is major, minor and patch. Compare it with AtLeast.
+type Version [3]int
+
+// AtLeast reports whether v is major.minor or later.
+func (v Version) AtLeast(major, minor int) bool {
+	return v[0] > major || v[0] == major && v[1] >= minor
+}
+
+// Server names the software, as in "Redis 7.0.15".
+func (i *Info) Server() string {
+	name := "Redis "
+	if i.Valkey {
+		name = "Valkey "
+	}
+	v := i.Version
+	return name + strconv.Itoa(v[0]) + "." + strconv.Itoa(v[1]) + "." + strconv.Itoa(v[2])
+}
+
+// Headroom is the memory left before the server evicts keys or refuses writes. A replica ignores maxmemory.
+func (i *Info) Headroom() (bytes int64, limited bool) {
+	return i.MaxMemory - i.Memory, i.MaxMemory > 0 && !i.IsReplica
+}
+
+// HasLFU reports whether the eviction policy keeps a counter of each key's use.
+func (i *Info) HasLFU() bool { return strings.HasSuffix(i.EvictionPolicy, "lfu") }
+
+// Parse reads one or more INFO replies joined together. Fields that it does
+// not know or cannot read are passed over.
+func Parse(text string) *Info {
+	var (
+		i                               Info
+		mainThread, process, activeTime float64
+		ioThreads                       bool
+		replicaOffset                   int64
+	)
+	for line := range strings.Lines(text) {
+		name, value, _ := strings.Cut(strings.TrimRight(line, "\r\n"), ":")
+		switch name {
+		case "redis_mode", "server_mode":
+			i.Mode = Mode(value)
+		case "redis_version":
+			if !i.Valkey {
+				i.Version = parseVersion(value)
+			}
+		case "valkey_version":
+			i.Valkey, i.Version = true, parseVersion(value)
+		case "run_id":
+			i.RunID = strings.Clone(value)
+		case "loading":
+			i.Loading = value == "1"
+		case "server_time_usec":
+			i.Clock = integer(value)
+		case "io_threads_active":
+			ioThreads = value == "1"
+		case "total_commands_processed":
+			i.Commands = integer(value)
+		case "instantaneous_ops_per_sec":
+			i.RecentOps = decimal(value)
+		case "instantaneous_input_kbps":
+			i.RecentInput = decimal(value) * 1024
+		case "total_net_input_bytes":
+			i.NetIn = integer(value)
+		case "total_net_output_bytes":
+			i.NetOut = integer(value)
+		case "total_net_repl_input_bytes", "total_net_repl_output_bytes":
+			i.NetReplication += integer(value)
+		case "total_connections_received":
+			i.Connected = integer(value)
+		case "rejected_connections":
+			i.TurnedAway = integer(value)
+		case "keyspace_hits":
+			i.Hits = integer(value)
+		case "keyspace_misses":
+			i.Misses = integer(value)
+		case "used_cpu_sys_main_thread", "used_cpu_user_main_thread":
+			mainThread += decimal(value)
+		case "used_cpu_sys", "used_cpu_user":
+			process += decimal(value)
+		case "used_active_time_main_thread":
+			activeTime = decimal(value)
+		case "connected_clients":
+			i.Clients = integer(value)
+		case "maxclients":
+			i.MaxClients = integer(value)
+		case "blocked_clients":
+			i.BlockedClients = integer(value)
+		case "client_recent_max_input_buffer":
+			i.LargestInput = integer(value)
+		case "used_memory":
+			i.Memory = integer(value)
+		case "maxmemory":
+			i.MaxMemory = integer(value)
+		case "maxmemory_policy":
+			i.EvictionPolicy = escape.Text(value)
+		case "role":
+			i.IsReplica = value != "master"
+		case "slave_read_only":
+			i.Writable = value == "0"
+		case "master_link_status":
+			i.LinkUp = value == "up"
+		case "master_host":
+			i.PrimaryHost = escape.Text(value)
+		case "master_port":
+			i.PrimaryPort = escape.Text(value)
+		case "master_replid":
+			i.History = strings.Clone(value)
+		case "master_replid2":
+			if strings.Trim(value, "0") != "" {
+				i.FormerHistory = strings.Clone(value)
+			}
+		case "second_repl_offset":
+			i.FormerOffset = max(integer(value)-1, 0)
+		case "master_repl_offset":
+			i.Offset = integer(value)
+		case "slave_repl_offset":
+			replicaOffset = integer(value)
+		default:
+			i.parseListEntry(name, value)
+		}
+	}
+	if i.IsReplica {
+		i.Offset = replicaOffset
+	}
+	switch {
+	case ioThreads && activeTime > 0:
+		// With I/O threads, Valkey's main thread spins whether it has work or not.
+		i.BusySeconds = activeTime
+	case mainThread > 0:
+		i.BusySeconds = mainThread
+	default:
+		// Only Linux reports CPU by thread.
+		i.BusySeconds = process
+	}
+	i.HasCPU = i.BusySeconds > 0
+	return &i
+}
+
+func (i *Info) parseListEntry(name, value string) {
+	if command, ok := strings.CutPrefix(name, "cmdstat_"); ok {
+		if i.Calls == nil {
+			i.Calls, i.Micros = map[string]int64{}, map[string]int64{}
+		}
+		i.Calls[command], i.Micros[command] = integer(subfield(value, "calls")), integer(subfield(value, "usec"))
+		i.Rejected += integer(subfield(value, "rejected_calls"))
+	} else if code, ok := strings.CutPrefix(name, "errorstat_"); ok {
+		if i.Errors == nil {
+			i.Errors = map[string]int64{}
+		}
+		// A script's error can start with anything, even a value.
+		if strings.Trim(code, "ABCDEFGHIJKLMNOPQRSTUVWXYZ_") != "" {
+			code = "other"
+		}
+		i.Errors[code] += integer(subfield(value, "count"))
+	} else if db, ok := strings.CutPrefix(name, "db"); ok && strings.HasPrefix(value, "keys=") {
+		i.Databases = append(i.Databases, int(integer(db)))
+		i.ExpiringFields = i.ExpiringFields || integer(subfield(value, "subexpiry"))+integer(subfield(value, "keys_with_volatile_items")) > 0
+		i.Keys, i.ExpiringKeys = i.Keys+integer(subfield(value, "keys")), i.ExpiringKeys+integer(subfield(value, "expires"))
+	} else if strings.HasPrefix(name, "slave") && strings.HasPrefix(value, "ip=") {
+		// Port 0 is a tool that reads the replication stream, not a server.
+		if port := subfield(value, "port"); integer(port) > 0 {
+			i.Replicas = append(i.Replicas, escape.Text(net.JoinHostPort(subfield(value, "ip"), port)))
+		}
+	}
+}
+
+// subfield finds name in a value such as "ip=10.0.0.2,port=6379".
+func subfield(value, name string) string {
+	for pair := range strings.SplitSeq(value, ",") {
+		if key, found, _ := strings.Cut(pair, "="); key == name {
+			return found
+		}
+	}
+	return ""
+}
+
+func parseVersion(text string) (v Version) {
+	for at, part := range strings.SplitN(text, ".", len(v)) {
+		v[at] = int(integer(part))
+	}
+	return v
+}
+
+func integer(text string) int64 {
+	n, _ := strconv.ParseInt(text, 10, 64)
+	return n
+}
+
+func decimal(text string) float64 {
+	n, _ := strconv.ParseFloat(text, 64)
+	return n
+}

@@ -1,0 +1,193 @@
+package keyspec
+
+import (
+	_ "embed"
+	"encoding/json"
+	"iter"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/keyheat/keyheat/internal/base/escape"
+)
+
+const (
+	maxCommands = 4096
+	maxName     = 64
+)
+
+// builtinText is what real servers report, for when this one will not say or,
+// as Redis 6.2, says too little. To extend it, run the package's tests with
+// -update against a newer server.
+//
+//go:embed builtin.jsonl
+var builtinText string
+
+var builtin = sync.OnceValue(func() map[string]*Command {
+	commands := map[string]*Command{}
+	for line := range strings.Lines(builtinText) {
+		var c Command
+		if err := json.Unmarshal([]byte(line), &c); err != nil {
+			panic("keyspec: builtin.jsonl: " + err.Error())
+		}
+		commands[c.Name] = &c
+	}
+	return commands
+})
+
+var unknown = &Command{Name: "(unknown)"}
+
+// Table holds one server's commands, by the names that its clients use.
+// The zero value is ready.
+type Table struct {
+	learnt  map[string]*Command
+	pending map[string]struct{}
+}
+
+// Lookup returns the command of that name, in any case. Until Learn has
+// answered for a name, it is listed by Pending and the built-in table stands
+// in. If that has no entry either, known is false.
+func (t *Table) Lookup(name []byte) (c *Command, known bool) {
+	var buffer [maxName]byte
+	if len(name) > len(buffer) {
+		return unknown, true
+	}
+	upper := toUpper(&buffer, name)
+	if c, ok := t.learnt[string(upper)]; ok {
+		return c, true
+	}
+	if len(t.learnt)+len(t.pending) >= maxCommands {
+		return unknown, true
+	}
+	if t.pending == nil {
+		t.pending, t.learnt = map[string]struct{}{}, map[string]*Command{}
+	}
+	t.pending[string(upper)] = struct{}{}
+	if c, ok := builtin()[string(upper)]; ok {
+		return c, true
+	}
+	return unknown, false
+}
+
+func toUpper(buffer *[maxName]byte, name []byte) []byte {
+	upper := buffer[:min(len(name), len(buffer))]
+	for i := range upper {
+		if upper[i] = name[i]; 'a' <= name[i] && name[i] <= 'z' {
+			upper[i] -= 'a' - 'A'
+		}
+	}
+	return upper
+}
+
+// Is is quicker than a lookup, for a stream that mostly repeats its last command.
+func (c *Command) Is(name []byte) bool {
+	if c == nil || len(name) != len(c.Name) {
+		return false
+	}
+	for i, b := range name {
+		if letter := c.Name[i]; letter < 'A' || letter > 'Z' || b&^('a'-'A') != letter {
+			return false
+		}
+	}
+	return true
+}
+
+// Offline is Lookup with no server to ask.
+func Offline(name []byte) (c *Command, known bool) {
+	var buffer [maxName]byte
+	if c, known = builtin()[string(toUpper(&buffer, name))]; !known {
+		c = unknown
+	}
+	return c, known
+}
+
+// Builtin returns the built-in entry for a name as INFO commandstats gives it.
+func Builtin(name string) *Command {
+	name, sub, _ := strings.Cut(name, "|")
+	if c := builtin()[strings.ToUpper(name)]; c != nil {
+		return c.Subcommand([]byte(sub))
+	}
+	return unknown
+}
+
+// Builtins yields every built-in entry.
+func Builtins() iter.Seq[*Command] { return maps.Values(builtin()) }
+
+// Forget empties the table.
+func (t *Table) Forget() { *t = Table{} }
+
+// Pending lists the names to ask the server about.
+func (t *Table) Pending() []string { return slices.Sorted(maps.Keys(t.pending)) }
+
+// Learn takes the reply to COMMAND INFO for one pending name. The reply is
+// empty if the server would not say.
+func (t *Table) Learn(name string, reply map[string]*redis.CommandInfo) {
+	delete(t.pending, name)
+	c := FromReply(reply)
+	// A renamed command is reported under its original name.
+	if c != nil && !hasKeySpecs(reply) && builtin()[c.Name] != nil {
+		c = builtin()[c.Name]
+	}
+	if c == nil {
+		c = builtin()[name]
+	}
+	if c == nil {
+		c = unknown
+	}
+	t.learnt[name] = c
+}
+
+func hasKeySpecs(reply map[string]*redis.CommandInfo) bool {
+	for _, entry := range reply {
+		if len(entry.KeySpecs) > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// FromReply builds a command from its entry and those of its subcommands,
+// which are named "object|freq" and so sort after it.
+func FromReply(reply map[string]*redis.CommandInfo) (c *Command) {
+	for _, name := range slices.Sorted(maps.Keys(reply)) {
+		if c == nil {
+			c = fromEntry(reply[name])
+		} else {
+			c.Subcommands = append(c.Subcommands, fromEntry(reply[name]))
+		}
+	}
+	return c
+}
+
+func fromEntry(entry *redis.CommandInfo) *Command {
+	c := &Command{
+		Name:  escape.Text(strings.ToUpper(strings.ReplaceAll(entry.Name, "|", " "))),
+		Write: slices.Contains(entry.Flags, "write"),
+	}
+	for _, s := range entry.KeySpecs {
+		if slices.Contains(s.Flags, "not_key") || s.BeginSearch == "unknown" || s.FindKeys == "unknown" {
+			continue
+		}
+		index := s.Index
+		if s.BeginSearch == "keyword" {
+			index = s.StartFrom
+		}
+		c.Specs = append(c.Specs, spec{
+			Write: c.Write && !slices.Contains(s.Flags, "RO"),
+			Index: index, Keyword: s.Keyword,
+			Counted: s.FindKeys == "keynum", CountAt: s.KeyNumIdx, First: s.FirstKey,
+			Last: s.LastKey, Limit: s.Limit, Step: s.KeyStep,
+		})
+	}
+	if len(entry.KeySpecs) == 0 && entry.FirstKeyPos > 0 {
+		first, last := int(entry.FirstKeyPos), int(entry.LastKeyPos)
+		if last > 0 {
+			last -= first
+		}
+		c.Specs = []spec{{Write: c.Write, Index: first, Last: last, Step: int(entry.StepCount)}}
+	}
+	return c
+}

@@ -1,0 +1,207 @@
+package resp
+
+import (
+	"bytes"
+
+	"github.com/keyheat/keyheat/internal/redis/keyspec"
+)
+
+const (
+	// maxArgs is how many of a request's arguments are looked at.
+	maxArgs = 8192
+	// A key is kept up to maxKey bytes, and all of one request's up to maxText.
+	maxKey, maxText = 64<<10 + 1, 1 << 20
+	// maxWord is enough for a keyword, a count or a name. A longer argument that is no key is skipped.
+	maxWord = 64
+	// usualText is the largest buffer that is kept from one request to the next.
+	usualText = 4 << 10
+)
+
+// Request is valid until the next call of Parse, and while the data of the last is.
+type Request struct {
+	Command *keyspec.Command
+	Known   bool
+	// Args begins with the command's name. One that was skipped is nil.
+	Args [][]byte
+	// Starts has where each begins on the wire, and Bytes is where the last ends.
+	Starts []int
+	Bytes  int
+}
+
+type requestState int
+
+const (
+	searching requestState = iota
+	betweenRequests
+	inCount
+	beforeLength
+	inLength
+	inArgument
+	inLine
+)
+
+// Requests parses what a client sends. The zero value has joined mid-stream.
+type Requests struct {
+	Request
+	// Skipped counts the bytes that were passed over in search of a request.
+	Skipped int
+
+	state    requestState
+	number   number
+	argsLeft int
+	// bytesLeft includes the argument's line end. keepLeft of them are still to be kept.
+	bytesLeft, keepLeft int
+	text                []byte
+}
+
+// Begin says that the stream is at its start.
+func (p *Requests) Begin() { p.state = betweenRequests }
+
+// ValueLeft is how many bytes are to come that it would only skip.
+func (p *Requests) ValueLeft() int {
+	if p.state != inArgument || p.keepLeft > 0 {
+		return 0
+	}
+	return p.bytesLeft
+}
+
+// Gap says that bytes are missing. That does no harm inside a value.
+func (p *Requests) Gap(missing int) {
+	if missing < p.ValueLeft() {
+		p.bytesLeft, p.Bytes = p.bytesLeft-missing, p.Bytes+missing
+	} else {
+		p.state, p.Skipped = searching, p.Skipped+missing
+	}
+}
+
+// Parse reads up to the end of one request, and returns how many bytes it took.
+func (p *Requests) Parse(data []byte) (used int, whole bool) {
+	for used < len(data) && !whole {
+		var (
+			rest    = data[used:]
+			n       int
+			outcome progress
+		)
+		switch p.state {
+		case searching:
+			if n = Start(rest); n < 0 {
+				p.Skipped += len(rest)
+				return len(data), false
+			}
+			p.state, p.Skipped = betweenRequests, p.Skipped+n
+		case betweenRequests:
+			p.reset()
+			if n = p.readWhole(rest); n > 0 {
+				whole = true
+			} else if rest[0] == '*' {
+				n, p.state = 1, inCount
+			}
+		case inCount:
+			if n, outcome = p.number.read(rest); outcome == finished {
+				if p.state, p.argsLeft = beforeLength, p.number.value; p.number.negative || p.argsLeft == 0 {
+					p.state = betweenRequests
+				}
+			}
+		case beforeLength:
+			if rest[0] != '$' {
+				outcome = broken
+				break
+			}
+			if n, p.number, p.state = 1, (number{}), inLength; len(p.Starts) < maxArgs {
+				p.Starts = append(p.Starts, p.Bytes)
+			}
+		case inLength:
+			if n, outcome = p.number.read(rest); p.number.negative {
+				outcome = broken
+			} else if outcome == finished {
+				p.beginArgument(p.number.value)
+			}
+		case inArgument:
+			n, whole = p.readArgument(rest)
+		case inLine:
+			n, outcome = p.readLine(rest)
+			whole = outcome == finished
+		}
+		if used, p.Bytes = used+n, p.Bytes+n; outcome == broken {
+			p.state = searching
+		}
+	}
+	return used, whole
+}
+
+func (p *Requests) reset() {
+	// A password may have been among them.
+	if clear(p.text); cap(p.text) > usualText || cap(p.Args) > usualText/16 {
+		p.text, p.Args, p.Starts = nil, nil, nil
+	}
+	p.text, p.Args, p.Starts, p.Bytes = p.text[:0], p.Args[:0], p.Starts[:0], 0
+	p.state, p.number = inLine, number{}
+}
+
+func (p *Requests) beginArgument(length int) {
+	index := len(p.Args)
+	p.state, p.bytesLeft, p.keepLeft = inArgument, length+len("\r\n"), min(length, maxKey)
+	switch {
+	case index == maxArgs:
+		p.keepLeft = 0
+	case length > maxWord && (index == 0 || len(p.text) > maxText || !p.Command.MayBeKey(index)):
+		p.Args, p.keepLeft = append(p.Args, nil), 0
+	default:
+		// If the buffer moves, the arguments before stay where they are.
+		from := len(p.text)
+		p.text = append(p.text, make([]byte, p.keepLeft)...)
+		p.Args = append(p.Args, p.text[from:])
+	}
+}
+
+func (p *Requests) readArgument(data []byte) (used int, whole bool) {
+	if p.keepLeft > 0 {
+		p.keepLeft -= copy(p.text[len(p.text)-p.keepLeft:], data)
+	}
+	used = min(len(data), p.bytesLeft)
+	if p.bytesLeft -= used; p.bytesLeft > 0 {
+		return used, false
+	}
+	if len(p.Args) == 1 {
+		p.identify(p.Args[0])
+	}
+	if p.argsLeft--; p.argsLeft > 0 {
+		p.state = beforeLength
+		return used, false
+	}
+	p.finish()
+	return used, true
+}
+
+func (p *Requests) identify(name []byte) {
+	if !p.Known || !p.Command.Is(name) {
+		p.Command, p.Known = keyspec.Offline(name)
+	}
+}
+
+func (p *Requests) finish() {
+	if p.state = betweenRequests; len(p.Args) > 1 && len(p.Command.Subcommands) > 0 {
+		p.Command = p.Command.Subcommand(p.Args[1])
+	}
+}
+
+// readLine takes an inline command. One that is not known is more likely to be a sign of having lost the place.
+func (p *Requests) readLine(data []byte) (int, progress) {
+	line, _, ends := bytes.Cut(data, []byte("\n"))
+	if len(p.text)+len(line) > maxInline {
+		return 0, broken
+	}
+	if p.text = append(p.text, line...); !ends {
+		return len(data), unfinished
+	}
+	p.Args, p.Starts = splitInline(p.text, p.Args, p.Starts)
+	if len(p.Args) == 0 {
+		p.state = betweenRequests
+		return len(line) + 1, unfinished
+	}
+	if p.identify(p.Args[0]); !p.Known || isHTTP(p.Args[len(p.Args)-1]) {
+		return len(line) + 1, broken
+	}
+	p.finish()
+	return len(line) + 1, finished
+}

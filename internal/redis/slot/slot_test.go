@@ -1,0 +1,16 @@
+package slot
+
+import (
+	"testing"
+
+	"github.com/keyheat/keyheat/internal/testkit/testserver"
+)
+
+func TestSlotsAreTheServers(t *testing.T) {
+	s := testserver.Start(t, "cluster-enabled yes")
+	for _, key := range []string{"", "a", "product:1001", "{u1}:feed", "{}{u}", "a{b", "}a{b}{c}", "{{a}}", "\x00\xff{\xfe}"} {
+		if want := s.Admin.ClusterKeySlot(t.Context(), key).Val(); int64(Of(key)) != want {
+			t.Errorf("%q is in slot %d, want %d", key, Of(key), want)
+		}
+	}
+}

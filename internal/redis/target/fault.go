@@ -1,0 +1,169 @@
+package target
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"strings"
+	"syscall"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/keyheat/keyheat/internal/base/escape"
+)
+
+var errHandshake = errors.New("TLS handshake")
+
+// Cause is the kind of a Fault.
+type Cause int
+
+const (
+	Down        Cause = iota // the host is there, the server is not
+	Unreachable              // the host or its name is not there
+	Rejected                 // wrong credentials, certificate or protocol
+	Silent                   // connected, but no reply came
+	NoHandshake              // connected, but the TLS handshake got no reply
+	Busy                     // in a script
+	Loading                  // reading its data set
+	Full                     // at maxclients
+)
+
+// Fault is why a node gave no useful answer, in one line that names the mend.
+type Fault struct {
+	Cause Cause
+	Text  string
+}
+
+func (f *Fault) Error() string { return f.Text }
+
+// Refusal returns the server's words if err is an error reply.
+func Refusal(err error) (words string, refused bool) {
+	var reply redis.Error
+	if !errors.As(err, &reply) || errors.Is(err, redis.Nil) {
+		return "", false
+	}
+	// An unknown command is echoed with its arguments, which for AUTH are secret.
+	words, _, _ = strings.Cut(reply.Error(), ", with args")
+	return escape.Text(strings.TrimSuffix(words, ".")), true
+}
+
+// Forbidden reports whether the server will never run the command for this
+// user: an ACL denies it, or it was renamed away.
+func Forbidden(err error) bool {
+	words, refused := Refusal(err)
+	code, _, _ := strings.Cut(words, " ")
+	return refused && (code == "NOPERM" || code == "ERR" || code == "NOPROTO") && !isFull(words)
+}
+
+func isFull(words string) bool { return strings.Contains(words, "max number of clients") }
+
+// Explain turns an error from the node at addr into a Fault.
+func (t *Target) Explain(addr string, err error) *Fault { return t.explain(addr, err, true) }
+
+// ExplainLoss is Explain for a node that has answered before, so that the way to it is not in doubt.
+func (t *Target) ExplainLoss(addr string, err error) *Fault { return t.explain(addr, err, false) }
+
+func (t *Target) explain(addr string, err error, doubtful bool) *Fault {
+	if known, ok := errors.AsType[*Fault](err); ok {
+		return known
+	}
+	cause, text := t.explainTransport(err)
+	if words, refused := Refusal(err); refused {
+		cause, text = explainRefusal(words)
+	}
+	switch {
+	case !doubtful && isHangUp(err):
+		cause, text = Down, "closed the connection"
+	case t.Flags.PassFile != "" && isRefusedLogin(err):
+		text = "refused the user name or the password in " + t.Flags.PassFile + ", where spaces count too"
+	case !doubtful && isRefusedLogin(err):
+		text = "no longer takes the password: press P to give the new one, or use --pass-file"
+	case !doubtful && cause == Silent:
+		text = "does not answer"
+	case !doubtful || cause != Down && cause != Unreachable || IsSocket(addr):
+	case addr == t.Addr:
+		text += ": check the host and port"
+	default:
+		text += fmt.Sprintf(": if it has another address from here, add --map %s=HOST:PORT", addr)
+	}
+	return &Fault{cause, escape.Text(addr + " " + text)}
+}
+
+func isRefusedLogin(err error) bool {
+	words, _ := Refusal(err)
+	return strings.HasPrefix(words, "WRONGPASS") || strings.HasPrefix(words, "NOAUTH")
+}
+
+func isHangUp(err error) bool {
+	return errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
+}
+
+func explainRefusal(words string) (Cause, string) {
+	code, _, _ := strings.Cut(words, " ")
+	switch {
+	case code == "BUSY":
+		return Busy, "is busy in a script and serves nobody: SCRIPT KILL or FUNCTION KILL ends one that has not written"
+	case code == "LOADING":
+		return Loading, "is loading its data"
+	case isFull(words):
+		return Full, "is out of connections: close idle clients or raise maxclients"
+	case code == "NOAUTH":
+		return Rejected, "needs a password: use -a, --askpass or REDISCLI_AUTH"
+	case code == "WRONGPASS":
+		return Rejected, "refused the user name or password: check --user and -a"
+	case code == "NOPERM":
+		return Rejected, fmt.Sprintf("refused a command that keyheat needs (%s): grant it with ACL SETUSER", words)
+	case code == "DENIED":
+		return Rejected, "is in protected mode: connect from its own host, or give it a password"
+	}
+	return Rejected, "answered: " + words
+}
+
+func (t *Target) explainTransport(err error) (Cause, string) {
+	var (
+		wrongName x509.HostnameError
+		untrusted *tls.CertificateVerificationError
+		lookup    *net.DNSError
+		operation *net.OpError
+	)
+	errors.As(err, &operation)
+	during := func(op string) bool { return operation != nil && operation.Op == op }
+	timedOut := errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, context.DeadlineExceeded)
+	hungUp := isHangUp(err)
+
+	switch {
+	case errors.As(err, &wrongName):
+		names := strings.Join(wrongName.Certificate.DNSNames, ", ")
+		return Rejected, fmt.Sprintf("has a certificate for [%s], not for %s: give the name with --sni", names, wrongName.Host)
+	case errors.As(err, &untrusted):
+		return Rejected, fmt.Sprintf("has a certificate that is not trusted (%v): give its CA with --cacert", untrusted.Err)
+	case during("remote error"):
+		return Rejected, fmt.Sprintf("refused the TLS session (%v): give a client certificate that it trusts with --cert and --key", operation.Err)
+	case errors.Is(err, errHandshake) && timedOut:
+		return NoHandshake, "did not answer the TLS handshake: it is stalled, or --tls is wrong for this port"
+	case errors.Is(err, errHandshake):
+		return Rejected, "ended the TLS handshake: it is out of connections, or --tls is wrong for this port"
+	case errors.As(err, &lookup):
+		return Unreachable, "has a name that cannot be resolved"
+	case errors.Is(err, os.ErrNotExist):
+		return Down, "does not exist: check the path of the socket"
+	case errors.Is(err, os.ErrPermission):
+		return Rejected, "may not be opened by this user: check its permissions"
+	case errors.Is(err, syscall.ECONNREFUSED):
+		return Down, "refused the connection"
+	case during("dial"):
+		return Unreachable, fmt.Sprintf("cannot be reached (%v)", operation.Err)
+	case timedOut:
+		return Silent, "took the connection but does not answer: it is stalled, or is not Redis"
+	case hungUp && t.TLS == nil:
+		return Rejected, "closed the connection: if it uses TLS, add --tls"
+	case hungUp:
+		return Rejected, "closed the connection: if it wants a client certificate, add --cert and --key"
+	}
+	return Rejected, "does not answer as Redis does: check the port"
+}

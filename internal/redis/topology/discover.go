@@ -1,0 +1,135 @@
+// Package topology finds the nodes behind one address, and keeps the list
+// current through failover and resharding.
+package topology
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/keyheat/keyheat/internal/redis/info"
+	"github.com/keyheat/keyheat/internal/redis/target"
+)
+
+// Kind is how the nodes are arranged.
+type Kind string
+
+const (
+	Standalone  Kind = "standalone"
+	Replication Kind = "replication"
+	Sentinel    Kind = "sentinel"
+	Cluster     Kind = "cluster"
+	Proxy       Kind = "proxy"
+)
+
+// Member is a data node, by the address that it announces.
+type Member struct {
+	Addr    string
+	Replica bool
+	// ID and Slots are a cluster node's name, and how many slots it serves.
+	ID    string
+	Slots int
+	// StatsName is a back end's in twemproxy's statistics. One that has only an alias there is Unaddressed.
+	StatsName          string
+	Proxy, Unaddressed bool
+}
+
+// Discover asks the target's address what it is part of. It may teach the target
+// a tunnel. Its error is a *target.Fault.
+func Discover(ctx context.Context, t *target.Target) (*Roster, error) {
+	var (
+		client *redis.Client
+		seed   *info.Info
+		login  target.Login
+		err    error
+	)
+	if !t.Behind.Given() {
+		client, seed, login, err = greet(ctx, t)
+	}
+	if t.Behind.Given() || target.SuggestsProxy(err) {
+		r, proxyErr := discoverProxy(ctx, t)
+		if proxyErr == nil {
+			return r, nil
+		} else if _, refused := target.Refusal(proxyErr); refused || err == nil {
+			err = proxyErr
+		}
+	}
+	if err != nil {
+		return nil, t.Explain(t.Addr, err)
+	}
+	defer client.Close()
+
+	r := &Roster{target: t, kind: Replication, entries: map[string]*entry{}}
+	switch {
+	case seed.Mode == info.Sentinel:
+		r.kind, r.sentinels = Sentinel, &sentinels{login: login, addrs: []string{t.Addr}}
+		err = r.discoverSentinel(ctx, client)
+	case t.SentinelMaster != "":
+		err = rejected(t.Addr, "is not a Sentinel: give a Sentinel's address, or drop --sentinel-master")
+	case seed.Mode == info.Cluster && t.DB > 0:
+		err = rejected(t.Addr, "is in a cluster, which has only database 0: drop -n")
+		if seed.Valkey && seed.Version.AtLeast(9, 0) {
+			err = r.discoverCluster(ctx, client, seed)
+		}
+	case seed.Mode == info.Cluster:
+		err = r.discoverCluster(ctx, client, seed)
+	default:
+		r.Hear(t.Addr, seed, time.Now())
+		// Watching a database that is not there would find no hot key.
+		if t.DB > 0 && redis.HasErrorPrefix(client.Do(ctx, "SELECT", t.DB).Err(), "DB index") {
+			err = rejected(t.Addr, "has no database %d: check -n", t.DB)
+		}
+	}
+	if err != nil {
+		return nil, t.Explain(t.Addr, err)
+	}
+	return r, nil
+}
+
+func rejected(addr, format string, args ...any) *target.Fault {
+	return &target.Fault{Cause: target.Rejected, Text: addr + " " + fmt.Sprintf(format, args...)}
+}
+
+// greet logs in to the target's address. Only its INFO can tell whether it is a
+// Sentinel, whose credentials may differ from the data nodes' or be absent.
+func greet(ctx context.Context, t *target.Target) (*redis.Client, *info.Info, target.Login, error) {
+	login, ownLogin := t.Login, t.SentinelLogin != target.Login{}
+	if ownLogin {
+		login = t.SentinelLogin
+	}
+	client, seed, err := askInfo(ctx, t, t.Addr, login)
+	if _, refused := target.Refusal(err); !refused || t.Explain(t.Addr, err).Cause != target.Rejected {
+		return client, seed, login, err
+	}
+	if !ownLogin && login != (target.Login{}) {
+		if open, seed, openErr := askInfo(ctx, t, t.Addr, target.Login{}); openErr == nil {
+			if seed.Mode == info.Sentinel {
+				return open, seed, target.Login{}, nil
+			}
+			_ = open.Close()
+		}
+	}
+	if (ownLogin || t.SentinelMaster != "") && redis.IsAuthError(err) {
+		err = rejected(t.Addr, "refused the login: give the Sentinel's own with --sentinel-user and --sentinel-pass")
+	}
+	return nil, nil, login, err
+}
+
+func askInfo(ctx context.Context, t *target.Target, addr string, login target.Login) (*redis.Client, *info.Info, error) {
+	client := redis.NewClient(t.ClientOptions(addr, login))
+	// go-redis heeds a context's deadline, but not its cancellation.
+	defer context.AfterFunc(ctx, func() {
+		if errors.Is(ctx.Err(), context.Canceled) {
+			_ = client.Close()
+		}
+	})()
+	text, err := client.Info(ctx).Result()
+	if err != nil {
+		_ = client.Close()
+		return nil, nil, err
+	}
+	return client, info.Parse(text), nil
+}

@@ -1,0 +1,115 @@
+package topology
+
+import (
+	"context"
+	"net"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/keyheat/keyheat/internal/base/escape"
+	"github.com/keyheat/keyheat/internal/redis/target"
+)
+
+const maxSentinels = 32
+
+// sentinels is who to ask about the nodes of one master name.
+type sentinels struct {
+	master string
+	login  target.Login
+	addrs  []string
+}
+
+// sentinelRecord is a server as SENTINEL describes it.
+type sentinelRecord map[string]string
+
+func (s sentinelRecord) addr() string { return escape.Text(net.JoinHostPort(s["ip"], s["port"])) }
+
+func askSentinel(ctx context.Context, client *redis.Client, args ...any) ([]sentinelRecord, error) {
+	cmd := redis.NewMapStringStringSliceCmd(ctx, append([]any{"SENTINEL"}, args...)...)
+	err := client.Process(ctx, cmd)
+	records := make([]sentinelRecord, len(cmd.Val()))
+	for i, record := range cmd.Val() {
+		records[i] = record
+	}
+	return records, err
+}
+
+func (r *Roster) discoverSentinel(ctx context.Context, client *redis.Client) error {
+	t := r.target
+	masters, err := askSentinel(ctx, client, "MASTERS")
+	if err != nil {
+		return err
+	}
+	var names []string
+	for _, master := range masters {
+		names = append(names, master["name"])
+	}
+	slices.Sort(names)
+	switch {
+	case len(names) == 0:
+		return rejected(t.Addr, "is a Sentinel that watches no master: give a data node's address")
+	case t.SentinelMaster == "" && len(names) == 1:
+		r.sentinels.master = names[0]
+	case slices.Contains(names, t.SentinelMaster):
+		r.sentinels.master = t.SentinelMaster
+	default:
+		return rejected(t.Addr, "is a Sentinel that watches %s: choose with --sentinel-master", escape.Text(strings.Join(names, ", ")))
+	}
+	return r.refreshFromSentinel(ctx, client)
+}
+
+func (r *Roster) refreshFromSentinel(ctx context.Context, client *redis.Client) error {
+	s := r.sentinels
+	master := redis.NewMapStringStringCmd(ctx, "SENTINEL", "MASTER", s.master)
+	if err := client.Process(ctx, master); err != nil {
+		return err
+	}
+	replicas, err := askSentinel(ctx, client, "REPLICAS", s.master)
+	if err != nil {
+		return err
+	}
+	members := []Member{{Addr: sentinelRecord(master.Val()).addr()}}
+	for _, replica := range replicas {
+		members = append(members, Member{Addr: replica.addr(), Replica: true})
+	}
+	r.replace(members, time.Now())
+
+	// The other Sentinels are only a fall-back, so they may stay unknown.
+	others, _ := askSentinel(ctx, client, "SENTINELS", s.master)
+	for _, other := range others {
+		if !slices.Contains(s.addrs, other.addr()) && len(s.addrs) < maxSentinels {
+			s.addrs = append(s.addrs, other.addr())
+		}
+	}
+	return nil
+}
+
+// FollowSentinels asks a Sentinel for the nodes every second until ctx ends,
+// and turns to the next when one fails. Without Sentinels it returns at once.
+func (r *Roster) FollowSentinels(ctx context.Context) {
+	if r.sentinels == nil {
+		return
+	}
+	ticker := time.NewTicker(time.Second)
+	defer ticker.Stop()
+	for turn := 0; ctx.Err() == nil; turn++ {
+		addr := r.sentinels.addrs[turn%len(r.sentinels.addrs)]
+		options := r.target.ClientOptions(addr, r.sentinels.login)
+		options.ReadTimeout = 2 * time.Second
+		client := redis.NewClient(options)
+		stop := context.AfterFunc(ctx, func() { _ = client.Close() })
+		for err := error(nil); err == nil; {
+			select {
+			case <-ticker.C:
+				err = r.refreshFromSentinel(ctx, client)
+			case <-ctx.Done():
+				err = ctx.Err()
+			}
+		}
+		stop()
+		_ = client.Close()
+	}
+}

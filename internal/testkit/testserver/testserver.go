@@ -1,0 +1,127 @@
+// Package testserver gives tests and benchmarks real servers, load to put on
+// them, and faults to put in their way.
+package testserver
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/keyheat/keyheat/internal/redis/info"
+	"github.com/keyheat/keyheat/internal/redis/localserver"
+)
+
+// Server is a running server with a connection for the test's own use.
+type Server struct {
+	*localserver.Server
+	Admin *redis.Client
+	t     testing.TB
+}
+
+// Start runs a server with the given lines of configuration until the test ends.
+func Start(t testing.TB, config ...string) *Server {
+	t.Helper()
+	return StartWith(t, localserver.Options{Config: config})
+}
+
+// StartWith is Start for a Sentinel or another program.
+func StartWith(t testing.TB, options localserver.Options) *Server {
+	t.Helper()
+	options.Dir = t.TempDir()
+	s, err := localserver.Start(t.Context(), options)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return adopt(t, s)
+}
+
+func adopt(t testing.TB, s *localserver.Server) *Server {
+	server := &Server{s, s.Client(), t}
+	t.Cleanup(func() {
+		_ = server.Admin.Close()
+		s.Stop()
+	})
+	return server
+}
+
+// Restart kills the server, if it still runs, and starts it again on the same port.
+func (s *Server) Restart() {
+	s.t.Helper()
+	s.Stop()
+	if err := s.Run(s.t.Context()); err != nil {
+		s.t.Fatal(err)
+	}
+	_ = s.Admin.Close()
+	s.Admin = s.Client()
+}
+
+// StartReplica runs a replica of s, and returns when it is in step.
+func (s *Server) StartReplica(config ...string) *Server {
+	s.t.Helper()
+	replica := Start(s.t, append(config, fmt.Sprintf("replicaof 127.0.0.1 %d", s.Port))...)
+	Eventually(s.t, "the replica is in step", func() bool { return replica.Info().LinkUp })
+	return replica
+}
+
+// StartCluster runs a cluster until the test ends. It returns the primaries, then the replicas.
+func StartCluster(t testing.TB, primaries, replicas int, config ...string) (servers []*Server) {
+	t.Helper()
+	cluster, err := localserver.StartCluster(t.Context(), localserver.Options{Dir: t.TempDir(), Config: config}, primaries, replicas)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, s := range cluster.Servers() {
+		servers = append(servers, adopt(t, s))
+	}
+	return servers
+}
+
+// Replace has a cluster's replica take its primary's place, and returns once all
+// the servers know. It skips the election, which a cluster that lets one lapse
+// does not hold again for a minute.
+func (s *Server) Replace(primary *Server, servers []*Server) {
+	s.t.Helper()
+	offset := primary.Info().Offset
+	Eventually(s.t, "the replica is in step", func() bool { i := s.Info(); return i.LinkUp && i.Offset >= offset })
+	s.Do("CLUSTER FAILOVER TAKEOVER")
+	promoted := regexp.MustCompile(s.Do("CLUSTER MYID") + ` \S+ \S*master .* \d+-\d+`)
+	Eventually(s.t, "all know the new primary", func() bool {
+		return primary.Info().LinkUp && !slices.ContainsFunc(servers, func(other *Server) bool { return !promoted.MatchString(other.Do("CLUSTER NODES")) })
+	})
+}
+
+// Do runs a command whose words are split at spaces, and fails the test if it is refused.
+func (s *Server) Do(format string, args ...any) string {
+	s.t.Helper()
+	var words []any
+	for word := range strings.FieldsSeq(fmt.Sprintf(format, args...)) {
+		words = append(words, word)
+	}
+	reply, err := s.Admin.Do(context.Background(), words...).Result()
+	if err != nil {
+		s.t.Fatalf("%v: %v", words, err)
+	}
+	return fmt.Sprint(reply)
+}
+
+// Info returns the server's INFO, command statistics included.
+func (s *Server) Info() *info.Info {
+	s.t.Helper()
+	return info.Parse(s.Do("INFO all"))
+}
+
+// Eventually waits until the condition holds, and fails the test if it never does.
+func Eventually(t testing.TB, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(45 * time.Second); !holds(); time.Sleep(20 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting until %s", what)
+		}
+	}
+}
