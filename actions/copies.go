@@ -12,7 +12,7 @@ import (
 	"github.com/keyheat/keyheat/actions/journal"
 	"github.com/keyheat/keyheat/internal/base/units"
 	"github.com/keyheat/keyheat/internal/protocol/rule"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 const defaultCopies = 3
@@ -43,8 +43,8 @@ func (d *draft) planCopies(ctx context.Context, s *subject) error {
 	d.guardUse(staleHarm, s)
 	d.guardSize(s)
 
-	each := s.reads() * share / model.Figure(len(names)+1)
-	d.sayRelief(s, each*model.Figure(len(names)), fmt.Sprintf("; each copy takes %s", units.Count(each)))
+	each := s.reads() * share / snapshot.Number(len(names)+1)
+	d.sayRelief(s, each*snapshot.Number(len(names)), fmt.Sprintf("; each copy takes %s", units.Count(each)))
 	d.sayCopies(s, names)
 	return d.publish(ctx, d.copiesRule(ctx, rule.Copies, s, names))
 }
@@ -52,7 +52,7 @@ func (d *draft) planCopies(ctx context.Context, s *subject) error {
 // otherPrimaries has the coolest first. One without slots can hold no copy.
 func (d *draft) otherPrimaries(own *node) []string {
 	others := slices.DeleteFunc(d.site.roster.SlotOwners(), func(addr string) bool { return addr == own.addr })
-	heat := func(addr string) model.Figure {
+	heat := func(addr string) snapshot.Number {
 		if d.live == nil || d.live.Node(addr) == nil {
 			return 2
 		}
@@ -87,15 +87,15 @@ func (d *draft) placeNames(nodes []*node, count int, salted func(salt int) strin
 }
 
 // hasRoom allows for the value twice, since it arrives in a buffer.
-func (n *node) hasRoom(bytes model.Figure) bool {
-	return n.info.MaxMemory == 0 || model.Figure(n.info.MaxMemory-n.info.Memory) > 2*bytes.Or(0)
+func (n *node) hasRoom(bytes snapshot.Number) bool {
+	return n.info.MaxMemory == 0 || snapshot.Number(n.info.MaxMemory-n.info.Memory) > 2*bytes.Or(0)
 }
 
 func (d *draft) guardDestinations(ctx context.Context, s *subject, names []string) {
 	if len(names) == 0 {
 		d.object(Refusal, "migrating-slot", "Try again when they have moved.", "The other primaries' slots are all moving.")
 	}
-	copiesOn := map[*node]model.Figure{}
+	copiesOn := map[*node]snapshot.Number{}
 	for _, name := range names {
 		n := d.site.primaryOf(ctx, name)
 		d.rests("%s is on %s", brief(name), n.addr)
@@ -122,7 +122,7 @@ func (d *draft) sayCopies(s *subject, names []string) {
 		label = ""
 	}
 	d.say("staleness", "reads may be %s old; no copy outlives that, or the original", units.Exact(d.Request.Stale))
-	d.say("memory", "%s for each copy, %s in all", units.Bytes(s.bytes), units.Bytes(s.bytes*model.Figure(len(names))))
+	d.say("memory", "%s for each copy, %s in all", units.Bytes(s.bytes), units.Bytes(s.bytes*snapshot.Number(len(names))))
 }
 
 func (d *draft) copiesRule(ctx context.Context, kind rule.Kind, s *subject, names []string) *rule.Rule {

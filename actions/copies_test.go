@@ -11,7 +11,7 @@ import (
 
 	"github.com/keyheat/keyheat/internal/testkit/testrule"
 	"github.com/keyheat/keyheat/internal/testkit/testserver"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 func TestCopiesOfAnyTypeAndNameLandOnOtherNodes(t *testing.T) {
@@ -54,8 +54,8 @@ func TestCopiesGoToTheCoolestAndAreShownUnderTheirKey(t *testing.T) {
 		t.Errorf("the copy is on %s", copied.Node)
 	}
 	r.servers[2].Drive(4000, cmd("GET", string(copied.Raw)))
-	r.watch(func(s *model.Snapshot) bool {
-		return slices.ContainsFunc(s.Keys, func(row model.Row) bool {
+	r.watch(func(s *snapshot.Snapshot) bool {
+		return slices.ContainsFunc(s.Keys, func(row snapshot.Row) bool {
 			return row.Key == copied && row.Ops > 3000 && !row.Hot && row.CopyOf.Text == "b" && row.CopyOf.Node == r.servers[0].Addr
 		})
 	})
@@ -97,7 +97,7 @@ func TestKeeperHoldsNamedCopiesInStep(t *testing.T) {
 	wantText(t, lineOf(plan, "afterwards"), "find no key")
 	r.force(request)
 	r.awaitValue("value of product:1", names...)
-	wantText(t, string(r.rules()[0].Keeper), "kept by process")
+	wantText(t, string(r.rules()[0].Refresher), "kept by process")
 	r.wantGuard(ask(TTL, names[1], "ttl=none"), Refusal, "own-key", "a keeper writes")
 
 	// A renewal takes the copies over, and a failover does not end it.
@@ -107,7 +107,7 @@ func TestKeeperHoldsNamedCopiesInStep(t *testing.T) {
 	r.awaitValue("new", names...)
 
 	r.check(r.rdb.Set(ctx, names[0], "the application's", 0).Err())
-	testserver.Eventually(t, "the keeper says so", func() bool { return strings.Contains(string(r.rules()[0].Keeper), "now an application's key") })
+	testserver.Eventually(t, "the keeper says so", func() bool { return strings.Contains(string(r.rules()[0].Refresher), "now an application's key") })
 	withdrawal := ask(Copies, "product:1")
 	withdrawal.Action, withdrawal.Of = Withdraw, Copies
 	wantText(t, strings.Join(rigOn(t, r.servers...).force(withdrawal).Notes, " "), names[0], "left alone")

@@ -27,7 +27,7 @@ func (d *draft) examineLayout(ctx context.Context, key string) (*journal.Split, 
 			lost = append(lost, brief(p.Name))
 		}
 	}
-	if fold.ForgivesLost = len(lost) > 0; fold.ForgivesLost {
+	if fold.IgnoreLostParts = len(lost) > 0; fold.IgnoreLostParts {
 		d.object(Risk, "lost-part", "Set the value right afterwards, from your records.",
 			"Missing: %s. Each is taken to hold what it was given at the split, so what was added or sold there since is lost.", some(lost))
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/keyheat/keyheat/internal/base/units"
 	"github.com/keyheat/keyheat/internal/protocol/rule"
 	"github.com/keyheat/keyheat/internal/redis/slot"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/diagnosis"
 )
 
 // guardSubject has the guards of every action on a key.
@@ -56,7 +56,7 @@ var hazards = []hazard{
 			// Most of its writes no longer show.
 			return "is write-heavy (its increments are being merged)"
 		}
-		if share := s.recent.writes / s.recent.demand; share >= model.WriteHeavy {
+		if share := s.recent.writes / s.recent.demand; share >= diagnosis.WriteHeavy {
 			return fmt.Sprintf("is write-heavy (%s of its traffic)", units.Percent(share))
 		}
 		return ""
@@ -137,7 +137,7 @@ func (d *draft) blindness(s *subject) string {
 func (d *draft) guardSize(subjects ...*subject) {
 	var big []string
 	for _, s := range subjects {
-		if s.bytes > model.BigKey {
+		if s.bytes > diagnosis.BigKey {
 			big = append(big, fmt.Sprintf("%s is big (%s in memory)", brief(s.key), units.Bytes(s.bytes)))
 		} else if !s.bytes.Known() && s.keyType != "" {
 			big = append(big, brief(s.key)+" may be big, as MEMORY USAGE is refused")

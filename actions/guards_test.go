@@ -14,7 +14,7 @@ import (
 	"github.com/keyheat/keyheat/client"
 	"github.com/keyheat/keyheat/internal/redis/slot"
 	"github.com/keyheat/keyheat/internal/testkit/testserver"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 func TestGuardsJudgeByRealTraffic(t *testing.T) {
@@ -28,7 +28,7 @@ func TestGuardsJudgeByRealTraffic(t *testing.T) {
 	r.servers[0].Drive(2000, cmd("GET", "page"), cmd("GET", "lasting"))
 	r.servers[0].Drive(500, cmd("GET", "counter"), cmd("APPEND", "counter", ""), cmd("INCR", "hits"), cmd("EXPIRE", "hits", 3600),
 		cmd("SETNX", "job", 1), cmd("EVAL", "return redis.call('APPEND', KEYS[1], '')", 1, "stock"))
-	r.watch(func(s *model.Snapshot) bool {
+	r.watch(func(s *snapshot.Snapshot) bool {
 		return sees("page", "lasting", "counter", "hits", "job", "stock")(s) && s.Keys[0].Hot && s.Keys[1].Hot
 	})
 
@@ -58,7 +58,7 @@ func TestUnseenTrafficIsARisk(t *testing.T) {
 	r := onServer(t, `rename-command MONITOR ""`)
 	r.set("page", time.Hour)
 	r.servers[0].Drive(1000, cmd("GET", "page"))
-	r.watch(func(s *model.Snapshot) bool { return s.Has(model.Blind) })
+	r.watch(func(s *snapshot.Snapshot) bool { return s.Has(snapshot.Blind) })
 	r.wantGuard(ask(Cache, "page"), Risk, "unseen-traffic", "MONITOR is refused")
 }
 
@@ -70,8 +70,8 @@ func TestPlanForABigKeyThatIsTooRareForTheAnswers(t *testing.T) {
 		commands = append(commands, cmd("GET", fmt.Sprint(strings.Repeat("long", 200), i/2)))
 	}
 	testserver.Drive(t, r.app(client.Options{}), 120, commands...)
-	r.watch(func(s *model.Snapshot) bool {
-		return slices.ContainsFunc(s.Keys, func(row model.Row) bool { return row.Text == "big" && row.Bandwidth > 1e6 })
+	r.watch(func(s *snapshot.Snapshot) bool {
+		return slices.ContainsFunc(s.Keys, func(row snapshot.Row) bool { return row.Text == "big" && row.Bandwidth > 1e6 })
 	})
 	testserver.Eventually(t, "the plan gives the bytes, and does not deny the followers", func() bool {
 		plan := r.plan(ask(Cache, "big"))
@@ -95,10 +95,10 @@ func TestPlanSaysWhatShareWillFollow(t *testing.T) {
 
 	wantText(t, r.force(ask(Cache, "strangers")).Text, "Following it: 1 of 2")
 	r.force(ask(Cache, "all"))
-	r.watch(func(s *model.Snapshot) bool {
-		m := s.Mitigations
-		return len(m) == 2 && m[0].Effect == model.Relieved && m[0].FollowingText() == "1/2" &&
-			m[1].Effect == model.NoRelief && strings.Contains(m[1].ProblemText(), "has not helped")
+	r.watch(func(s *snapshot.Snapshot) bool {
+		m := s.Rules
+		return len(m) == 2 && m[0].Effect == snapshot.Relieved && m[0].FollowingText() == "1/2" &&
+			m[1].Effect == snapshot.NoRelief && strings.Contains(m[1].ProblemText(), "has not helped")
 	})
 }
 
@@ -134,7 +134,7 @@ func TestReadOnlyIsEnforcedWhereTheWriteIs(t *testing.T) {
 	r.ReadOnly = true
 	_, planErr := r.Plan(t.Context(), undo)
 	_, applyErr := r.Apply(t.Context(), plan, true)
-	for _, err := range []error{planErr, applyErr, r.Keep(t.Context(), Order{}, nil)} {
+	for _, err := range []error{planErr, applyErr, r.RefreshCopies(t.Context(), Order{}, nil)} {
 		if !errors.Is(err, ErrReadOnly) {
 			t.Errorf("the error is %v", err)
 		}

@@ -26,11 +26,11 @@ func (d *draft) homes(ctx context.Context, kind rule.Kind) []home {
 
 func (s *site) homes(ctx context.Context, prefix rule.Prefix, kind rule.Kind) (homes []home) {
 	var addrs []string
-	for number := range rule.HomeCount {
-		addrs = append(addrs, s.roster.PrimaryOf(prefix.HomeOf(kind, number)))
+	for number := range rule.HashCount {
+		addrs = append(addrs, s.roster.PrimaryOf(prefix.HashOf(kind, number)))
 	}
 	for number, n := range s.all(ctx, addrs) {
-		if key := prefix.HomeOf(kind, number); n.err == nil && !n.migrates(key) {
+		if key := prefix.HashOf(kind, number); n.err == nil && !n.migrates(key) {
 			homes = append(homes, home{number, key, n})
 		}
 	}

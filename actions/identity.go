@@ -30,8 +30,8 @@ func (s *site) identity(ctx context.Context) (identity, error) {
 		const enough = 32
 		return identity{Server: journal.Server{Addr: s.target.Addr, IDs: ids[:min(len(ids), enough)]}}, nil
 	}
-	ids := slices.DeleteFunc([]string{n.info.RunID, n.info.History}, func(id string) bool { return id == "" })
-	return identity{journal.Server{Addr: s.target.Addr, IDs: ids, Offset: n.info.Offset}, n.info.FormerHistory, n.info.FormerOffset}, nil
+	ids := slices.DeleteFunc([]string{n.info.RunID, n.info.ReplicationID}, func(id string) bool { return id == "" })
+	return identity{journal.Server{Addr: s.target.Addr, IDs: ids, Offset: n.info.Offset}, n.info.FormerReplicationID, n.info.FormerOffset}, nil
 }
 
 func (i identity) is(then journal.Server) bool {

@@ -36,9 +36,9 @@ type keeper struct {
 
 var errOver = errors.New("the rule is over")
 
-// Keep holds a rule's copies in step with the original, until the rule ends or
+// RefreshCopies holds a rule's copies in step with the original, until the rule ends or
 // ctx does. It calls ready once they all exist, and fails if they cannot be made.
-func (o *Operator) Keep(ctx context.Context, order Order, ready func()) error {
+func (o *Operator) RefreshCopies(ctx context.Context, order Order, ready func()) error {
 	if o.ReadOnly {
 		return ErrReadOnly
 	}
@@ -53,7 +53,7 @@ func (o *Operator) Keep(ctx context.Context, order Order, ready func()) error {
 
 	host, _ := os.Hostname() // the process id will do alone
 	k := &keeper{Operator: o, Order: order, seeds: []string{o.Target.Addr}}
-	k.Rule.Keeper = &rule.Keeper{Process: fmt.Sprintf("process %d on %s", os.Getpid(), host)}
+	k.Rule.Refresher = &rule.Refresher{Process: fmt.Sprintf("process %d on %s", os.Getpid(), host)}
 	defer k.disconnect()
 	if err := k.round(ctx); err != nil {
 		return err
@@ -71,9 +71,9 @@ func (o *Operator) Keep(ctx context.Context, order Order, ready func()) error {
 		if errors.Is(err, errOver) {
 			break
 		}
-		if k.Rule.Keeper.Problem, wait = "", keepEvery(k.Rule.Stale()); err != nil {
+		if k.Rule.Refresher.Problem, wait = "", keepEvery(k.Rule.Stale()); err != nil {
 			// The nodes may have changed roles or slots.
-			k.Rule.Keeper.Problem, wait = err.Error(), keepEvery(rule.MaxStale)
+			k.Rule.Refresher.Problem, wait = err.Error(), keepEvery(rule.MaxStale)
 			k.disconnect()
 		}
 	}
@@ -133,7 +133,7 @@ func (k *keeper) report(ctx context.Context) (trouble error) {
 		return errHomeless
 	}
 	for _, h := range homes {
-		k.Rule.Keeper.AliveMs = h.node.now().UnixMilli()
+		k.Rule.Refresher.AliveMs = h.node.now().UnixMilli()
 		beaten, err := h.store(ctx, []journal.Revision{{Rule: k.Rule, After: k.Rule.Rev}})
 		if trouble = cmp.Or(trouble, err); len(beaten) == 0 {
 			continue

@@ -5,7 +5,7 @@ import (
 
 	"github.com/keyheat/keyheat/internal/base/units"
 	"github.com/keyheat/keyheat/internal/protocol/rule"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 func (d *draft) planMerge(ctx context.Context, s *subject) error {
@@ -22,10 +22,10 @@ func (d *draft) planMerge(ctx context.Context, s *subject) error {
 	perBatch := 1 + increments/instances*window.Seconds()
 	switch {
 	case len(t.commands) == 0:
-		share = model.Unknown()
+		share = snapshot.Unknown()
 	case t.merged:
 		// What reaches the server is batches already.
-		share = model.Unknown()
+		share = snapshot.Unknown()
 	case increments < t.onPrimary/10:
 		d.object(Warning, "no-increments", "", "Hardly any of the traffic of %s is increments outside scripts, so this will relieve little.", brief(s.key))
 	case perBatch < 2:
@@ -35,7 +35,7 @@ func (d *draft) planMerge(ctx context.Context, s *subject) error {
 		perBatch = 1
 		d.object(Warning, "few-callers", "Use the library's AddLater, if the count can bear a loss.", "Each instance increments %s one call after another, over one connection, so none will meet.", brief(s.key))
 	}
-	d.sayRelief(s, share*model.Figure(increments*(1-1/perBatch)), "")
+	d.sayRelief(s, share*snapshot.Number(increments*(1-1/perBatch)), "")
 	d.say("latency", "an increment that meets others waits up to %s; each caller still gets its own answer", units.Exact(window))
 	d.say("faults", "a lost reply fails all the callers of one command, which is never sent again")
 

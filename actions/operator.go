@@ -18,7 +18,7 @@ import (
 	"github.com/keyheat/keyheat/actions/journal"
 	"github.com/keyheat/keyheat/internal/protocol/rule"
 	"github.com/keyheat/keyheat/internal/redis/target"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 var (
@@ -37,9 +37,9 @@ type Operator struct {
 	ReadOnly bool
 	Journal  journal.Journal
 	// Traffic is what the guards judge by. Undo, finish and withdrawals need none.
-	Traffic func(model.Window) *model.Snapshot
-	// StartKeeper returns once a detached process runs Keep with the order.
-	StartKeeper func(Order) error
+	Traffic func(snapshot.Window) *snapshot.Snapshot
+	// StartRefresher returns once a detached process runs Keep with the order.
+	StartRefresher func(Order) error
 	// Progress, if set, hears how a change of many keys goes.
 	Progress func(step string, done, total int)
 
@@ -80,7 +80,7 @@ func (o *Operator) Apply(ctx context.Context, plan *Plan, force bool) (*Result, 
 	if o.ReadOnly {
 		return nil, ErrReadOnly
 	}
-	if err := plan.Objection(force); err != nil {
+	if err := plan.Blocker(force); err != nil {
 		return nil, err
 	}
 	if plan.used.Swap(true) {

@@ -56,7 +56,7 @@ func (r *run) splitNumber(ctx context.Context, change *journal.Split) error {
 		}
 	}
 	for _, p := range parts {
-		if err := n.Fold(ctx, p, change.ForgivesLost); err != nil {
+		if err := n.Fold(ctx, p, change.IgnoreLostParts); err != nil {
 			return err
 		}
 		former = slices.DeleteFunc(former, func(name string) bool { return name == p.Name })

@@ -12,7 +12,7 @@ import (
 
 	"github.com/keyheat/keyheat/actions/journal"
 	"github.com/keyheat/keyheat/internal/base/escape"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 const (
@@ -73,8 +73,8 @@ func (p *Plan) Level() Level {
 	return p.Guards[0].Level
 }
 
-// Objection says why the plan cannot be applied.
-func (p *Plan) Objection(force bool) error {
+// Blocker says why the plan cannot be applied.
+func (p *Plan) Blocker(force bool) error {
 	switch {
 	case p.Level() == Refusal:
 		return errors.New("refused: " + p.Guards[0].Text())
@@ -105,19 +105,19 @@ type draft struct {
 	// notes are for the result: what has changed since the plan, and is no reason to stop.
 	notes []string
 	// live is the traffic now, and recent that of a longer time, which shows rarer commands.
-	live, recent *model.Snapshot
+	live, recent *snapshot.Snapshot
 }
 
 func (o *Operator) draft(ctx context.Context, request Request, chosen *choices) (d *draft, err error) {
 	d = &draft{Plan: &Plan{Request: request, choices: chosen}, operator: o}
 	if o.Traffic != nil {
-		d.recent, d.live = o.Traffic(model.TenSeconds), o.Traffic(model.Live)
+		d.recent, d.live = o.Traffic(snapshot.TenSeconds), o.Traffic(snapshot.Live)
 	}
 	if d.site, err = o.open(ctx, request.DB); err != nil {
 		return nil, err
 	}
 	d.site.avoid(d.live)
-	d.change.Heading = journal.Heading{ID: chosen.id, Time: time.Now().UTC(), Who: who(), DB: request.DB, Action: string(request.Action)}
+	d.change.Header = journal.Header{ID: chosen.id, Time: time.Now().UTC(), Who: who(), DB: request.DB, Action: string(request.Action)}
 	if err = d.write(ctx); err != nil {
 		d.site.close()
 		return nil, err
@@ -210,7 +210,7 @@ func (d *draft) differenceFrom(confirmed *Plan) string {
 }
 
 // brief is a key's name in a sentence.
-func brief(key string) string { return model.Key{Text: escape.Key(key)}.Brief(120) }
+func brief(key string) string { return snapshot.Key{Text: escape.Key(key)}.Short(120) }
 
 // some names the first few of a list.
 func some(names []string) string {

@@ -5,7 +5,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 // Action is something that keyheat can do to a server.
@@ -85,7 +85,7 @@ func (a Action) Remedy() Remedy {
 func (r Remedy) Request() Request { return Request{Action: r.Action, Settings: r.defaults} }
 
 // Suggest is a request on a row's key, with a guess for each setting that has no default.
-func Suggest(action Action, row *model.Row) Request {
+func Suggest(action Action, row *snapshot.Row) Request {
 	r := action.Remedy().Request()
 	r.Key, r.DB = string(row.Original().Raw), row.DB
 	switch action {

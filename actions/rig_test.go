@@ -18,6 +18,8 @@ import (
 	"github.com/keyheat/keyheat/internal/redis/target"
 	"github.com/keyheat/keyheat/internal/testkit/testserver"
 	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/diagnosis"
+	"github.com/keyheat/keyheat/model/snapshot"
 	"github.com/keyheat/keyheat/sources"
 	"github.com/keyheat/keyheat/sources/tap"
 )
@@ -49,9 +51,9 @@ func rigOn(t testing.TB, servers ...*testserver.Server) *rig {
 	direct := Operator{Target: &target.Target{Addr: servers[0].Addr, DB: target.AllDatabases}, Prefix: rule.DefaultPrefix, Journal: journal.Journal{Dir: t.TempDir()}}
 	var keepers sync.WaitGroup
 	t.Cleanup(keepers.Wait)
-	r.Operator = &Operator{Target: direct.Target.Fresh(), Prefix: direct.Prefix, Journal: direct.Journal, StartKeeper: func(order Order) error {
+	r.Operator = &Operator{Target: direct.Target.Fresh(), Prefix: direct.Prefix, Journal: direct.Journal, StartRefresher: func(order Order) error {
 		started := make(chan error, 2)
-		keepers.Go(func() { started <- direct.Keep(t.Context(), order, func() { started <- nil }) })
+		keepers.Go(func() { started <- direct.RefreshCopies(t.Context(), order, func() { started <- nil }) })
 		return <-started
 	}}
 	return r
@@ -88,23 +90,23 @@ func (r *rig) attach(options client.Options) (redis.UniversalClient, *client.Hea
 }
 
 // watch gives the guards the real traffic, and returns once it holds the condition.
-func (r *rig) watch(holds func(*model.Snapshot) bool) {
+func (r *rig) watch(holds func(*snapshot.Snapshot) bool) {
 	r.t.Helper()
 	if r.Traffic == nil {
-		m := model.New(model.Config{Thresholds: model.DefaultThresholds(), Budget: 0.03, Start: time.Now()})
-		options := sources.Options{Sources: []model.Source{model.Sample}, Budget: 0.03, Tap: tap.Options{Prefix: r.Prefix}}
+		m := model.New(model.Config{Thresholds: diagnosis.DefaultThresholds(), Budget: 0.03, Start: time.Now()})
+		options := sources.Options{Sources: []snapshot.Source{snapshot.Sample}, Budget: 0.03, Tap: tap.Options{Prefix: r.Prefix}}
 		var watching sync.WaitGroup
 		watching.Go(func() { _ = sources.Watch(r.t.Context(), r.Target.Fresh(), m, options, func() {}) })
 		r.t.Cleanup(watching.Wait)
-		r.Traffic = func(window model.Window) *model.Snapshot { return m.Snapshot(time.Now(), window) }
+		r.Traffic = func(window snapshot.Window) *snapshot.Snapshot { return m.Snapshot(time.Now(), window) }
 	}
-	testserver.Eventually(r.t, "the traffic is seen", func() bool { s := r.Traffic(model.Live); return s.Settled && holds(s) })
+	testserver.Eventually(r.t, "the traffic is seen", func() bool { s := r.Traffic(snapshot.Live); return s.Settled && holds(s) })
 }
 
-func sees(keys ...string) func(*model.Snapshot) bool {
-	return func(s *model.Snapshot) bool {
+func sees(keys ...string) func(*snapshot.Snapshot) bool {
+	return func(s *snapshot.Snapshot) bool {
 		return !slices.ContainsFunc(keys, func(key string) bool {
-			return !slices.ContainsFunc(s.Keys, func(row model.Row) bool { return string(row.Raw) == key && row.OpsLow > 0 })
+			return !slices.ContainsFunc(s.Keys, func(row snapshot.Row) bool { return string(row.Raw) == key && row.OpsLow > 0 })
 		})
 	}
 }
@@ -194,7 +196,7 @@ func (r *rig) wantGuard(request Request, level Level, name, words string) {
 	}
 }
 
-func (r *rig) rules() []model.Lease {
+func (r *rig) rules() []snapshot.ActiveRule {
 	r.t.Helper()
 	leases, err := r.Rules(r.t.Context())
 	r.check(err)

@@ -10,24 +10,24 @@ import (
 	"github.com/keyheat/keyheat/actions/journal"
 	"github.com/keyheat/keyheat/internal/base/units"
 	"github.com/keyheat/keyheat/internal/protocol/rule"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 func (d *draft) serverNow(ctx context.Context) time.Time { return d.site.witness(ctx).now() }
 
 // watched is a node as a snapshot shows it, or nil.
-func (d *draft) watched(snapshot *model.Snapshot, n *node) *model.Node {
-	if snapshot == nil {
+func (d *draft) watched(snap *snapshot.Snapshot, n *node) *snapshot.Node {
+	if snap == nil {
 		return nil
 	}
-	return snapshot.Node(n.addr)
+	return snap.Node(n.addr)
 }
 
-func (d *draft) nodeOps(n *node) model.Figure {
+func (d *draft) nodeOps(n *node) snapshot.Number {
 	if seen := d.watched(d.live, n); seen != nil {
 		return seen.Ops
 	}
-	return model.Unknown()
+	return snapshot.Unknown()
 }
 
 func (d *draft) newRule(ctx context.Context, kind rule.Kind, s *subject) *rule.Rule {
@@ -57,7 +57,7 @@ func (d *draft) revise(ctx context.Context, book rule.Book, rules ...*rule.Rule)
 		if old != nil {
 			revision.After = old.Rev
 		}
-		if old.Stands(now.UnixMilli()) {
+		if old.InForce(now.UnixMilli()) {
 			revision.Replaces = old
 		}
 		d.change.Revisions = append(d.change.Revisions, revision)
@@ -66,7 +66,7 @@ func (d *draft) revise(ctx context.Context, book rule.Book, rules ...*rule.Rule)
 		d.rests("another operator has changed the rule (to revision %d)", newest)
 	}
 	if len(d.change.Expiries) == 0 {
-		d.change.Lapses = d.change.Time.Add(time.UnixMilli(expires).Sub(now))
+		d.change.Expires = d.change.Time.Add(time.UnixMilli(expires).Sub(now))
 	}
 }
 
@@ -76,7 +76,7 @@ func (d *draft) publish(ctx context.Context, r *rule.Rule) error {
 	if err != nil {
 		return err
 	}
-	if old := book[r.Place()]; old.Stands(d.serverNow(ctx).UnixMilli()) {
+	if old := book[r.Place()]; old.InForce(d.serverNow(ctx).UnixMilli()) {
 		left := time.UnixMilli(old.ExpiresMs).Sub(d.serverNow(ctx))
 		label, endsSooner := "renews", r.ExpiresMs < old.ExpiresMs
 		if endsSooner {
@@ -98,12 +98,12 @@ func (d *draft) publish(ctx context.Context, r *rule.Rule) error {
 }
 
 // sayRelief takes the ops a second that the key's node will be spared.
-func (d *draft) sayRelief(s *subject, spared model.Figure, where string) {
+func (d *draft) sayRelief(s *subject, spared snapshot.Number, where string) {
 	ops := d.nodeOps(s.node)
 	// A big key's ops say little of its load.
 	var bytes string
-	if each := model.Figure(s.live.bandwidth / s.live.onPrimary); each >= 10e3 {
-		bytes = " (" + units.Bandwidth(each*spared.Or(model.Figure(s.live.onPrimary))) + " less)"
+	if each := snapshot.Number(s.live.bandwidth / s.live.onPrimary); each >= 10e3 {
+		bytes = " (" + units.Bandwidth(each*spared.Or(snapshot.Number(s.live.onPrimary))) + " less)"
 	}
 	switch {
 	case s.live.onPrimary == 0:
@@ -120,7 +120,9 @@ func (d *draft) sayRelief(s *subject, spared model.Figure, where string) {
 }
 
 // reads is those that reach the key's primary.
-func (s *subject) reads() model.Figure { return model.Figure(max(s.live.onPrimary-s.live.writes, 0)) }
+func (s *subject) reads() snapshot.Number {
+	return snapshot.Number(max(s.live.onPrimary-s.live.writes, 0))
+}
 
 func (d *draft) planCache(ctx context.Context, s *subject) error {
 	d.Title = "Cache " + brief(s.key) + " in the applications"
@@ -128,12 +130,12 @@ func (d *draft) planCache(ctx context.Context, s *subject) error {
 	d.guardUse(staleHarm, s)
 	d.guardSize(s)
 
-	life, instances := stale, model.Figure(d.choices.audience.willing)
+	life, instances := stale, snapshot.Number(d.choices.audience.willing)
 	if s.expires() {
 		life = max(min(life, s.ttl()/3), time.Millisecond)
 	}
 	const commandsPerFill = 2
-	fills := instances * commandsPerFill * model.Figure(1/life.Seconds()+s.live.writes)
+	fills := instances * commandsPerFill * snapshot.Number(1/life.Seconds()+s.live.writes)
 	d.sayRelief(s, s.reads()*share-fills, "")
 	d.say("staleness", "reads may be %s old; a write through the library is seen sooner", units.Exact(stale))
 	d.say("memory", "%s in each instance", units.Bytes(s.bytes))
@@ -145,14 +147,14 @@ func (d *draft) planLimit(ctx context.Context, s *subject) error {
 	d.Title = fmt.Sprintf("Limit the reads of %s to %s a second", brief(s.key), units.Count(rate))
 	share := d.sayAudience(ctx, rule.Limit, s)
 	d.guardUse(staleHarm, s)
-	d.sayRelief(s, s.reads()*share-model.Figure(rate), "")
+	d.sayRelief(s, s.reads()*share-snapshot.Number(rate), "")
 	d.say("staleness", "a read above the rate gets the instance's last value (by default up to 30s old), the application's fallback, or an error")
 	d.say("memory", "%s in each instance", units.Bytes(s.bytes))
 
 	r := d.newRule(ctx, rule.Limit, s)
 	r.Rate, r.Instances = rate, d.choices.audience.willing
 	for _, h := range d.homes(ctx, rule.Limit) {
-		if r.Home = h.number; h.node != s.node {
+		if r.Hash = h.number; h.node != s.node {
 			break
 		}
 	}

@@ -19,7 +19,7 @@ import (
 	"github.com/keyheat/keyheat/client"
 	"github.com/keyheat/keyheat/internal/redis/target"
 	"github.com/keyheat/keyheat/internal/testkit/testserver"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 const actionsPage = "../docs/actions.md"
@@ -148,13 +148,13 @@ func TestRuleReachesApplicationsFromAServerOutOfMemory(t *testing.T) {
 
 func TestRuleIsPublishedWhileTheHotNodeIsStuck(t *testing.T) {
 	r := onCluster(t, 3, 0)
-	r.watch(func(s *model.Snapshot) bool { return len(s.Nodes) == 3 })
+	r.watch(func(s *snapshot.Snapshot) bool { return len(s.Nodes) == 3 })
 	_ = r.servers[0].Process.Signal(syscall.SIGSTOP)
-	r.watch(func(s *model.Snapshot) bool { return !s.Node(r.servers[0].Addr).Up })
+	r.watch(func(s *snapshot.Snapshot) bool { return !s.Node(r.servers[0].Addr).Up })
 	r.wantGuard(ask(TTL, "b", "ttl=1h"), Refusal, "unanswering-node", "local cache")
 	r.wantGuard(ask(Cache, "b"), Risk, "unanswering-node", "unknown")
 	r.force(ask(Cache, "b"))
-	r.watch(func(s *model.Snapshot) bool { return len(s.Mitigations) == 1 })
+	r.watch(func(s *snapshot.Snapshot) bool { return len(s.Rules) == 1 })
 }
 
 func TestWarming(t *testing.T) {
@@ -190,7 +190,7 @@ func TestWarming(t *testing.T) {
 	testserver.Eventually(t, "the keys are loaded, though nobody has asked for them", func() bool {
 		return r.servers[0].Info().Calls["get"]+r.servers[1].Info().Calls["get"]+r.servers[2].Info().Calls["get"] >= 452
 	})
-	r.watch(func(s *model.Snapshot) bool { return len(s.Mitigations) == 1 && s.Mitigations[0].KeyCount == len(keys) })
+	r.watch(func(s *snapshot.Snapshot) bool { return len(s.Rules) == 1 && s.Rules[0].KeyCount == len(keys) })
 	r.force(undo)
 	r.wantAsBefore(before)
 }

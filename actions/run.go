@@ -177,7 +177,7 @@ func (r *run) verify(ctx context.Context, revision *journal.Revision) {
 	// An application takes a rule in on another goroutine than the one that answers.
 	const tries = 3
 	for try := 1; ; try++ {
-		answers, err := statuspoll.Call(ctx, r.site.witness(ctx).client, r.operator.Prefix, listeners)
+		answers, err := statuspoll.Run(ctx, r.site.witness(ctx).client, r.operator.Prefix, listeners)
 		if err != nil {
 			r.note("The applications could not be asked whether they follow it: %v.", err)
 			return
@@ -209,7 +209,7 @@ func (r *run) verify(ctx context.Context, revision *journal.Revision) {
 func (r *run) changeKeeper(revision *journal.Revision) error {
 	if !revision.Rule.Withdrawn {
 		r.result.Text += " A keeper holds the copies in step."
-		if err := r.operator.StartKeeper(Order{revision.Rule, r.change.Server}); err != nil {
+		if err := r.operator.StartRefresher(Order{revision.Rule, r.change.Server}); err != nil {
 			return fmt.Errorf("the keeper did not start: %w", err)
 		}
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/keyheat/keyheat/internal/base/units"
 	"github.com/keyheat/keyheat/internal/protocol/rule"
 	"github.com/keyheat/keyheat/internal/protocol/split"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 // collection is the commands for a set or a hash.
@@ -52,7 +52,7 @@ func (d *draft) planShards(ctx context.Context, s *subject) error {
 		}
 		if slices.ContainsFunc(cmds, func(cmd redis.Cmder) bool { return cmd.(*redis.IntCmd).Val() > 0 }) {
 			d.object(Refusal, "foreign-key", "Undo the split that made them.", "Parts of %s exist already on %s, and the application may be using them.", brief(s.key), n.addr)
-		} else if !n.hasRoom(s.bytes * model.Figure(len(cmds)) / model.Figure(len(names))) {
+		} else if !n.hasRoom(s.bytes * snapshot.Number(len(cmds)) / snapshot.Number(len(names))) {
 			d.object(Refusal, "low-memory", "", "%s has too little memory free for its parts.", n.addr)
 		}
 	}

@@ -16,7 +16,7 @@ import (
 
 	"github.com/keyheat/keyheat/internal/redis/target"
 	"github.com/keyheat/keyheat/internal/redis/topology"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 // patience is how long a node may take to answer an operator who is waiting.
@@ -26,7 +26,7 @@ const patience = 3 * time.Second
 // its own, so a watcher's stale view or stuck link cannot mislead an action.
 type site struct {
 	target *target.Target
-	roster *topology.Roster
+	roster *topology.Topology
 	db     int
 	// seed answered a moment ago.
 	seed string
@@ -38,7 +38,7 @@ type site struct {
 func (o *Operator) open(ctx context.Context, db int) (*site, error) {
 	seeds := []string{o.Target.Addr}
 	if o.Traffic != nil {
-		if live := o.Traffic(model.Live); live.Topology == model.Word(topology.Cluster) {
+		if live := o.Traffic(snapshot.Live); live.Topology == snapshot.OptionalString(topology.Cluster) {
 			// The node that the user named may be the very one that is stuck.
 			for _, n := range live.Nodes {
 				if named := live.Node(o.Target.Addr); n.Up && n.Addr != o.Target.Addr && named != nil && !named.Up {
@@ -90,12 +90,12 @@ func (s *site) close() {
 }
 
 // avoid saves waiting for the nodes that are known not to answer.
-func (s *site) avoid(live *model.Snapshot) {
+func (s *site) avoid(live *snapshot.Snapshot) {
 	if live == nil || !s.isCluster() {
 		return
 	}
 	for _, seen := range live.Nodes {
-		if !seen.Up && seen.State != model.Connecting && seen.Addr != s.seed {
+		if !seen.Up && seen.State != snapshot.Connecting && seen.Addr != s.seed {
 			n := s.unasked(seen.Addr)
 			n.once.Do(func() { n.err = errors.New(seen.Problem) })
 		}

@@ -14,7 +14,7 @@ import (
 	"github.com/keyheat/keyheat/internal/base/units"
 	"github.com/keyheat/keyheat/internal/protocol/rule"
 	"github.com/keyheat/keyheat/internal/protocol/split"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 func (d *draft) planSplit(ctx context.Context, s *subject) error {
@@ -67,7 +67,7 @@ func (d *draft) planNumber(ctx context.Context, s *subject) error {
 	if len(former.Former) > 0 {
 		d.say("replaces", "its %s, which are folded back first", units.Of(len(former.Former), "part"))
 	} else {
-		d.sayRelief(s, model.Figure(s.live.onPrimary*float64(elsewhere)/float64(len(names))), "")
+		d.sayRelief(s, snapshot.Number(s.live.onPrimary*float64(elsewhere)/float64(len(names))), "")
 	}
 	d.sayHolders(names)
 	d.say("reads", "each adds up all the parts, so they cost %d commands; a plain GET no longer gives the value", len(names)+1)

@@ -15,7 +15,7 @@ import (
 	"github.com/keyheat/keyheat/internal/protocol/split"
 	"github.com/keyheat/keyheat/internal/redis/slot"
 	"github.com/keyheat/keyheat/internal/testkit/testserver"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 func fold(key string) Request { return Request{Action: Withdraw, Of: Split, Key: key} }
@@ -31,9 +31,9 @@ func (r *rig) wantNumber(heat *client.Heat, key string, want int64) {
 	}
 }
 
-func seesTyped(key string) func(*model.Snapshot) bool {
-	return func(s *model.Snapshot) bool {
-		return slices.ContainsFunc(s.Keys, func(row model.Row) bool { return string(row.Raw) == key && row.TypedFraction > 0 })
+func seesTyped(key string) func(*snapshot.Snapshot) bool {
+	return func(s *snapshot.Snapshot) bool {
+		return slices.ContainsFunc(s.Keys, func(row snapshot.Row) bool { return string(row.Raw) == key && row.TypedFraction > 0 })
 	}
 }
 
@@ -90,8 +90,8 @@ func TestSplitNamesTheCallersThatDoNotUseTheType(t *testing.T) {
 		options.ClientName = name
 		testserver.Drive(t, redis.NewClient(options), 500, command)
 	}
-	r.watch(func(s *model.Snapshot) bool {
-		return sees("{b}plain", "{b}scripted")(s) && slices.ContainsFunc(s.Keys, func(row model.Row) bool { return len(row.Outsiders) > 0 })
+	r.watch(func(s *snapshot.Snapshot) bool {
+		return sees("{b}plain", "{b}scripted")(s) && slices.ContainsFunc(s.Keys, func(row snapshot.Row) bool { return len(row.UntypedCallers) > 0 })
 	})
 	for key, caller := range map[string]string{"{b}mixed": "reader", "{b}plain": "legacy", "{b}scripted": "lua"} {
 		testserver.Eventually(t, caller+" is named", func() bool { return strings.Contains(r.plan(ask(Split, key)).Guards[0].Text(), caller) })
@@ -173,7 +173,7 @@ func TestMergePlanSaysWhenItWillNotHelp(t *testing.T) {
 	_, heat := r.attach(client.Options{})
 	r.repeat(func(ctx context.Context) { _ = heat.Counter("typed").Add(ctx, 1) })
 	r.servers[0].Drive(500, cmd("EVAL", "return redis.call('INCRBY', KEYS[1], 1)", 1, "scripted"))
-	r.watch(func(s *model.Snapshot) bool {
+	r.watch(func(s *snapshot.Snapshot) bool {
 		return sees("lonely", "written", "rare", "crowded", "scripted")(s) && seesTyped("typed")(s)
 	})
 	r.wantGuard(ask(Merge, "scripted"), Warning, "no-increments", "relieve little")

@@ -14,7 +14,8 @@ import (
 	"github.com/keyheat/keyheat/internal/base/escape"
 	"github.com/keyheat/keyheat/internal/base/units"
 	"github.com/keyheat/keyheat/internal/protocol/rule"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/diagnosis"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 // keysAtOnce keeps a pipeline or a script from holding a node up for more than a millisecond or two.
@@ -26,7 +27,7 @@ type subject struct {
 	node *node
 	// keyType is "none" if the key is missing, and empty if its node does not answer.
 	keyType  string
-	bytes    model.Figure
+	bytes    snapshot.Number
 	expiryMs int64
 	// kept is set if it is a copy that a keeper writes.
 	kept bool
@@ -65,7 +66,7 @@ func (d *draft) examine(ctx context.Context, keys ...string) ([]*subject, error)
 		if byNode[addr] == nil {
 			addrs = append(addrs, addr)
 		}
-		subjects[i] = &subject{key: key, bytes: model.Unknown(), live: live[key], recent: recent[key]}
+		subjects[i] = &subject{key: key, bytes: snapshot.Unknown(), live: live[key], recent: recent[key]}
 		byNode[addr] = append(byNode[addr], subjects[i])
 	}
 	done := 0
@@ -149,7 +150,7 @@ func (n *node) probeOnce(ctx context.Context, prefix rule.Prefix, subjects []*su
 		}
 		s.kept = q.markerTTL.Val() > 0 && s.expires()
 		if q.bytes.Err() == nil || s.missing() {
-			s.bytes = model.Figure(q.bytes.Val())
+			s.bytes = snapshot.Number(q.bytes.Val())
 		}
 	}
 	return inexact, nil
@@ -173,13 +174,13 @@ type traffic struct {
 	vague bool
 }
 
-func trafficIn(snapshot *model.Snapshot, db int) map[string]traffic {
+func trafficIn(snap *snapshot.Snapshot, db int) map[string]traffic {
 	all := map[string]traffic{}
-	if snapshot == nil {
+	if snap == nil {
 		return all
 	}
-	for i := range snapshot.Keys {
-		row := &snapshot.Keys[i]
+	for i := range snap.Keys {
+		row := &snap.Keys[i]
 		if row.DB != db {
 			continue
 		}
@@ -187,18 +188,18 @@ func trafficIn(snapshot *model.Snapshot, db int) map[string]traffic {
 		t := all[key]
 		t.demand += float64(row.Demand())
 		t.local += float64(row.Demand() - row.Ops)
-		if row.CopyOf == nil && snapshot.Node(row.Node).Role != model.Replica {
+		if row.CopyOf == nil && snap.Node(row.Node).Role != snapshot.Replica {
 			t.onPrimary += float64(row.Ops)
 			t.writes += float64(row.Writes.Or(0))
 			t.scripted += float64(row.Ops * row.ScriptFraction.Or(0))
 			if row.PipelinedFraction < 0.25 {
 				t.connections += float64(row.DistinctClients.Or(0))
 			}
-			t.vague = t.vague || row.Source == model.Hotkeys && !(row.WriteFraction < model.WriteHeavy/2)
-			var increments model.Figure
+			t.vague = t.vague || row.Source == snapshot.Hotkeys && !(row.WriteFraction < diagnosis.WriteHeavy/2)
+			var increments snapshot.Number
 			for _, command := range row.Commands {
 				t.commands = append(t.commands, command.Name)
-				if slices.Contains(model.Increments, strings.ToUpper(command.Name)) {
+				if slices.Contains(diagnosis.Increments, strings.ToUpper(command.Name)) {
 					increments += command.Share
 				}
 			}
@@ -209,13 +210,13 @@ func trafficIn(snapshot *model.Snapshot, db int) map[string]traffic {
 			t.bandwidth += float64(row.Bandwidth.Or(0))
 		}
 		if t.typed = t.typed || row.TypedFraction > 0; row.CopyOf == nil {
-			t.outsiders = append(t.outsiders, row.OutsiderNames()...)
+			t.outsiders = append(t.outsiders, row.UntypedCallerNames()...)
 		}
 		t.hot = t.hot || row.Hot
 		all[key] = t
 	}
 	// A remedy hides its key's heat from the server, and the readers are still there.
-	for _, m := range snapshot.Mitigations {
+	for _, m := range snap.Rules {
 		if t := all[string(m.Raw)]; m.DB == db && m.KeyCount == 1 {
 			if t.hot = true; m.Kind == rule.Merge {
 				t.merged = true

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/keyheat/keyheat/internal/testkit/testserver"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 func (r *rig) wantTTL(key string, least, most time.Duration) {
@@ -111,7 +111,7 @@ func TestKeyUnderARemedyStillCountsAsHot(t *testing.T) {
 	r := onServer(t)
 	r.set("page", time.Hour)
 	r.force(ask(Cache, "page"))
-	r.watch(func(s *model.Snapshot) bool { return len(s.Mitigations) == 1 })
+	r.watch(func(s *snapshot.Snapshot) bool { return len(s.Rules) == 1 })
 	r.wantGuard(ask(TTL, "page", "ttl=5m"), Risk, "hot-key-expires", "miss at once")
 }
 

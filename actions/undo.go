@@ -66,7 +66,7 @@ func whyNot(e *journal.Entry) string {
 	switch {
 	case e.Undoes != "" && e.State != journal.Interrupted:
 		return "it is itself an undo; make the first change again instead"
-	case !e.Lapses.IsZero() && time.Now().After(e.Lapses):
+	case !e.Expires.IsZero() && time.Now().After(e.Expires):
 		return "it has expired"
 	case e.State == journal.Failed:
 		return "it failed, and changed nothing"
@@ -201,11 +201,11 @@ func (d *draft) undoRevisions(ctx context.Context, change *journal.Change) (thei
 			current, book[made.Place()] = made, made
 		}
 		switch {
-		case current.Stands(now) && current.Change != change.ID && (before == nil || current.Change != before.Change):
+		case current.InForce(now) && current.Change != change.ID && (before == nil || current.Change != before.Change):
 			theirs = append(theirs, fmt.Sprintf("the rule on %s has been replaced by %s; keyheat rules --withdraw %s ends that one", brief(string(made.Key)), current.Author(), current.ID()))
-		case before.Stands(now) && (current.Stands(now) || made.Withdrawn):
+		case before.InForce(now) && (current.InForce(now) || made.Withdrawn):
 			again := *before
-			again.Keeper, again.Rev = nil, made.Rev
+			again.Refresher, again.Rev = nil, made.Rev
 			rules, restored = append(rules, &again), restored+1
 		default:
 			ended := d.withdrawal(made)

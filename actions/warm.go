@@ -9,7 +9,7 @@ import (
 	"github.com/keyheat/keyheat/actions/journal"
 	"github.com/keyheat/keyheat/internal/base/units"
 	"github.com/keyheat/keyheat/internal/protocol/rule"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 // overrun is how long after an event's end its keys still live.
@@ -68,7 +68,7 @@ func (d *draft) planWarming(ctx context.Context) error {
 func (d *draft) extendExpiring(subjects []*subject) {
 	var (
 		missing, expiring, unplanned []string
-		bytes                        model.Figure
+		bytes                        snapshot.Number
 	)
 	end, confirmed := d.Request.Event.End, d.choices.expiring != nil
 	if !confirmed {
@@ -131,7 +131,7 @@ func (d *draft) publishLoads(ctx context.Context, subjects []*subject) error {
 	var renewed, bridged []string
 	for _, r := range rules {
 		// A key that is cached now must not be left uncovered until the start.
-		if old := book[r.Place()]; old.Stands(now.UnixMilli()) {
+		if old := book[r.Place()]; old.InForce(now.UnixMilli()) {
 			name := brief(string(r.Key))
 			renewed = append(renewed, name)
 			if old.ExpiresMs < r.StartsMs || r.ExpiresMs < old.StartsMs {

@@ -13,11 +13,11 @@ import (
 	"github.com/keyheat/keyheat/internal/protocol/rule"
 	"github.com/keyheat/keyheat/internal/protocol/statuspoll"
 	"github.com/keyheat/keyheat/internal/protocol/tapline"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 // Rules lists those that stand, whoever made them.
-func (o *Operator) Rules(ctx context.Context) ([]model.Lease, error) {
+func (o *Operator) Rules(ctx context.Context) ([]snapshot.ActiveRule, error) {
 	s, err := o.open(ctx, max(o.Target.DB, 0))
 	if err != nil {
 		return nil, err
@@ -31,20 +31,20 @@ func (o *Operator) Rules(ctx context.Context) ([]model.Lease, error) {
 	if err != nil {
 		return nil, err
 	}
-	standing := book.Standing(d.serverNow(ctx).UnixMilli())
+	standing := book.InForce(d.serverNow(ctx).UnixMilli())
 
 	var answers []*tapline.Line
 	listeners, unasked := d.listeners(ctx)
 	if listeners > 0 && len(standing) > 0 {
 		if unasked = ErrReadOnly; !o.ReadOnly {
-			answers, unasked = statuspoll.Call(ctx, s.witness(ctx).client, o.Prefix, listeners)
+			answers, unasked = statuspoll.Run(ctx, s.witness(ctx).client, o.Prefix, listeners)
 		}
 	}
-	leases := []model.Lease{}
+	leases := []snapshot.ActiveRule{}
 	for _, rules := range standing {
-		lease := model.NewLease(rules, s.roster.PrimaryOf, time.Now(), s.witness(ctx).ahead)
+		lease := snapshot.NewActiveRule(rules, s.roster.PrimaryOf, time.Now(), s.witness(ctx).ahead)
 		if unasked == nil && rules[0].Kind != rule.Kept {
-			lease.Following, lease.Instances = model.Figure(statuspoll.Following(answers, rules[0].Rev)), model.Figure(listeners)
+			lease.Following, lease.Instances = snapshot.Number(statuspoll.Following(answers, rules[0].Rev)), snapshot.Number(listeners)
 		}
 		leases = append(leases, lease)
 	}
@@ -141,7 +141,7 @@ func (d *draft) planWithdrawal(ctx context.Context) error {
 
 func (d *draft) rulesToWithdraw(book rule.Book, now time.Time) []*rule.Rule {
 	request := &d.Request
-	for _, rules := range book.Standing(now.UnixMilli()) {
+	for _, rules := range book.InForce(now.UnixMilli()) {
 		if request.ID != "" && rules[0].ID() == request.ID {
 			return rules
 		}

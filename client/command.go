@@ -136,7 +136,7 @@ func (h *Heat) learnCommands() {
 func (h *Heat) askAbout(name string) (*command, error) {
 	ctx, cancel := context.WithTimeout(h.ctx, backgroundTimeout)
 	defer cancel()
-	side, err := h.sideFor(ctx, h.prefix.Home(0))
+	side, err := h.sideFor(ctx, h.prefix.Hash(0))
 	if err != nil {
 		return unknownCommand, err
 	}

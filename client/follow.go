@@ -42,7 +42,7 @@ func (h *Heat) follow(ctx context.Context, g group) {
 		wake := make(chan struct{}, 1)
 		f.resubscribe = append(f.resubscribe, wake)
 		if len(h.options.Accept) > 0 {
-			h.spawn(func() { f.keepPolling(h.prefix.Home(home), wake) })
+			h.spawn(func() { f.keepPolling(h.prefix.Hash(home), wake) })
 		}
 	}
 	h.spawn(f.keepListening)
@@ -112,7 +112,7 @@ func (f *follower) poll(side *side, home, rev string) (string, error) {
 func (f *follower) keepListening() {
 	// A fleet spreads over the homes' nodes, and moves on from one that fails.
 	for home := rand.N(f.homes); ; home = (home + 1) % f.homes {
-		side, err := f.sideAt(f.locate(f.ctx, f.prefix.Home(home)))
+		side, err := f.sideAt(f.locate(f.ctx, f.prefix.Hash(home)))
 		if err == nil {
 			err = f.listen(side)
 		}
@@ -176,9 +176,9 @@ func (f *follower) hear(text []byte, db int) {
 			every:    millis(m.Invite.EveryMs, reportEvery, tapline.MaxMs*time.Millisecond),
 			maxBytes: min(max(m.Invite.MaxBytes, leastBytes), tapline.MaxBytes),
 		})
-	case m.RollCall != nil && !f.answering.Swap(true):
+	case m.StatusPoll != nil && !f.answering.Swap(true):
 		f.spawn(func() {
-			sleep(f.ctx, rand.N(millis(m.RollCall.WithinMs, time.Millisecond, 10*time.Second)))
+			sleep(f.ctx, rand.N(millis(m.StatusPoll.WithinMs, time.Millisecond, 10*time.Second)))
 			f.answering.Store(false)
 			offer(f.lines, outgoing{text: encodeLine(f.statusLine())})
 		})

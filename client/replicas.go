@@ -79,7 +79,7 @@ func (h *Heat) watchReplicas(ctx context.Context, l *lease) {
 			continue
 		}
 		marks = slices.DeleteFunc(slices.Clone(marks), func(m mark) bool { return asked-m.at > l.stale })
-		marks = append(marks, mark{asked, state.History, state.Offset})
+		marks = append(marks, mark{asked, state.ReplicationID, state.Offset})
 
 		maps.DeleteFunc(known, func(addr string, _ *replica) bool { return !slices.Contains(state.Replicas, addr) })
 		for _, addr := range state.Replicas {
@@ -125,7 +125,7 @@ func (r *replica) check(ctx context.Context, marks []mark) {
 		return
 	}
 	for _, m := range marks {
-		if m.history == state.History && m.offset <= state.Offset {
+		if m.history == state.ReplicationID && m.offset <= state.Offset {
 			r.hasAllUntil.set(m.at)
 		}
 	}

@@ -180,7 +180,7 @@ func (h *Heat) applyRules() {
 	}
 	var toLoad []*lease
 	for _, e := range b.entries {
-		if e.lease == nil && e.Stands(serverMs) && serverMs >= e.StartsMs && h.willFollow(&e.Rule, tended) {
+		if e.lease == nil && e.InForce(serverMs) && serverMs >= e.StartsMs && h.willFollow(&e.Rule, tended) {
 			if e.lease = h.beginLease(e.Rule); e.Kind != rule.Cache {
 				tended++
 			} else if e.Load != nil && serverMs < e.Load.ByMs {

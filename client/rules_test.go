@@ -77,14 +77,14 @@ func TestRuleReachesAClusterWhoseHotNodeIsStuck(t *testing.T) {
 	servers := testserver.StartCluster(t, 3, 0)
 	a := attach(t, plainCluster(t, servers), Options{})
 	obey(t, plainCluster(t, servers), testrule.New(rule.Cache, "first", long), a)
-	for home := range rule.HomeCount {
-		if key := rule.DefaultPrefix.Home(home); testrule.Primary(key, 3) != (home+2)%3 {
+	for home := range rule.HashCount {
+		if key := rule.DefaultPrefix.Hash(home); testrule.Primary(key, 3) != (home+2)%3 {
 			t.Errorf("%s shares its node with another home", key)
 		}
 	}
 	r := testrule.New(rule.Cache, "hot", long)
 	testrule.Store(t, plainCluster(t, servers), r)
-	servers[2].Do("DEL %s", rule.DefaultPrefix.Home(0))
+	servers[2].Do("DEL %s", rule.DefaultPrefix.Hash(0))
 	servers[2].Do("CLIENT PAUSE 60000")
 	eventually(t, "the other homes have brought it", func() bool { return a.follows(r) })
 }
@@ -127,9 +127,9 @@ func TestUnreadableRuleIsIgnoredAndReported(t *testing.T) {
 		":keyheat-copy: in i": `{"v":1,"kind":"copies","copies_base64":["dXNlcjox"],` + rest + `}`,
 	}
 	for field, text := range bad {
-		s.Admin.HSet(t.Context(), rule.DefaultPrefix.Home(0), field, text)
+		s.Admin.HSet(t.Context(), rule.DefaultPrefix.Hash(0), field, text)
 	}
-	s.Admin.HSet(t.Context(), rule.DefaultPrefix.Home(0), "good", `{"v":1,"kind":"cache","new_field":[],`+rest+`}`)
+	s.Admin.HSet(t.Context(), rule.DefaultPrefix.Hash(0), "good", `{"v":1,"kind":"cache","new_field":[],`+rest+`}`)
 	a := attach(t, plain(s), Options{Accept: everyKind})
 	for problem := range bad {
 		a.awaitProblem(problem)

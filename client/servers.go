@@ -95,7 +95,7 @@ func (c *cluster) primaryOf(ctx context.Context, key string) (*redis.Options, er
 	return optionsOf(c.client.MasterForKey(ctx, key))
 }
 
-func (c *cluster) groups() []group { return []group{{"cluster", rule.HomeCount, c.primaryOf}} }
+func (c *cluster) groups() []group { return []group{{"cluster", rule.HashCount, c.primaryOf}} }
 func (c *cluster) doubt()          { c.client.ReloadState(context.Background()) }
 
 type ringClient interface {

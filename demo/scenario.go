@@ -13,7 +13,7 @@ import (
 
 // Scenario is what happens on top of the shop's ordinary traffic.
 type Scenario struct {
-	Name, Story string
+	Name, Description string
 	// peak is the visits a second that it adds.
 	peak  float64
 	visit func(*visit)

@@ -79,7 +79,7 @@ func (k hotKey) maySplit() bool {
 	} else if k.isCollection() {
 		return k.Size >= heavyBytes && k.WriteFraction == 0 && k.TTLMs == NoExpiry
 	}
-	return k.typed() && len(k.Outsiders) == 0 && k.snapshot.Topology == "cluster" && !(k.TTLMs >= 0) && !strings.HasPrefix(string(k.node.Policy), "allkeys")
+	return k.typed() && len(k.UntypedCallers) == 0 && k.snapshot.Topology == "cluster" && !(k.TTLMs >= 0) && !strings.HasPrefix(string(k.node.Policy), "allkeys")
 }
 
 // Increments lists the commands that a merge rule applies to.
@@ -90,7 +90,7 @@ func (k hotKey) incremented() bool {
 	if k.typed() {
 		return k.IsCounter()
 	}
-	var share Figure
+	var share Number
 	for _, command := range k.Commands {
 		if slices.Contains(Increments, strings.ToUpper(command.Name)) {
 			share += command.Share
@@ -105,7 +105,7 @@ func (k hotKey) hasReplica() bool {
 	})
 }
 
-func (s *Snapshot) totalOps() (total Figure) {
+func (s *Snapshot) totalOps() (total Number) {
 	for i := range s.Nodes {
 		if s.Nodes[i].Role != Proxy || len(s.Nodes) == 1 {
 			total += s.Nodes[i].Ops.Or(0)
@@ -118,7 +118,7 @@ func (s *Snapshot) totalOps() (total Figure) {
 func (k hotKey) advise(kind Kind) (advice []Advice, notes []string) {
 	noRule, offers := k.whyNoRule(), false
 	for _, r := range remedies[kind] {
-		inForce := slices.ContainsFunc(k.snapshot.Mitigations, func(m Mitigation) bool { return m.Kind == r.rule && m.SameKey(k.Key) })
+		inForce := slices.ContainsFunc(k.snapshot.Rules, func(m RuleStatus) bool { return m.Kind == r.rule && m.SameKey(k.Key) })
 		// A remedy that is in force leaves no call for stopgaps.
 		if offers = offers || inForce; inForce || r.suits != nil && !r.suits(k) {
 			continue
@@ -126,9 +126,9 @@ func (k hotKey) advise(kind Kind) (advice []Advice, notes []string) {
 		a := Advice{Text: r.text, Cost: r.cost}
 		if r.rule == splitting && k.maySplit() {
 			// A collection's parts relieve nothing before a deploy.
-			a.Action, offers = Word(r.rule), offers || kind != BigAndHot
+			a.Action, offers = OptionalString(r.rule), offers || kind != BigAndHot
 		} else if r.rule != "" && r.rule != splitting && noRule == "" {
-			a.Action, offers = Word(r.rule), true
+			a.Action, offers = OptionalString(r.rule), true
 		}
 		advice = append(advice, a)
 	}
@@ -163,26 +163,26 @@ func (k hotKey) whyNoRule() string {
 	case k.snapshot.Topology == Proxy:
 		return "applications behind a proxy cannot hear of one"
 	case scripted && len(k.Scripts) > 0:
-		return "the script " + Key{Text: k.Scripts[0].Name}.Brief(60) + " drives it, and scripts follow no rule"
+		return "the script " + Key{Text: k.Scripts[0].Name}.Short(60) + " drives it, and scripts follow no rule"
 	case scripted:
 		return "a script drives it, and scripts follow no rule"
-	case k.snapshot.Listeners == 0:
+	case k.snapshot.Subscribers == 0:
 		return "no application follows keyheat's rules"
-	case !k.snapshot.Listeners.Known():
+	case !k.snapshot.Subscribers.Known():
 		return "no application is known to follow keyheat's rules"
 	}
 	return ""
 }
 
 func (k hotKey) throttle() []Advice {
-	callers := k.Senders
+	callers := k.Instances
 	if len(callers) == 0 {
 		callers = k.Callers
 	}
 	return throttle(callers)
 }
 
-func throttle(callers []Part) []Advice {
+func throttle(callers []NamedShare) []Advice {
 	a := Advice{Text: "Throttle its callers. The sample source or the tap would name them.", Cost: "Their requests are slowed or refused. It needs no deploy."}
 	if len(callers) > 0 {
 		a.Text = "Throttle its callers: " + partsText(callers) + "."
@@ -190,7 +190,7 @@ func throttle(callers []Part) []Advice {
 	return []Advice{a}
 }
 
-func stageText(total Figure) string {
+func stageText(total Number) string {
 	stage := "a local cache and sound TTLs are usually enough"
 	switch {
 	case total >= splitStage:

@@ -15,11 +15,11 @@ func (m *Model) Snapshot(now time.Time, window Window) *Snapshot {
 	defer m.mu.Unlock()
 
 	s := &Snapshot{
-		Version: SnapshotVersion, Time: now.UTC().Truncate(time.Millisecond), Window: window,
+		Version: Version, Time: now.UTC().Truncate(time.Millisecond), Window: window,
 		Target: m.config.Target, Topology: m.topology, TrendStepMs: millis(window.trendStep(now.Sub(m.config.Start))),
-		Budget: Figure(m.config.Budget), Cost: Unknown(), AgeMs: Unknown(),
-		Sources: []Source{}, Nodes: make([]Node, 0, len(m.nodes)), Keys: make([]Row, 0, m.rowCount), Limits: []SharedLimit{}, Tap: m.tap,
-		Mitigations: []Mitigation{}, Listeners: m.listeners(), Scan: m.scan, Input: m.inputState(window),
+		Budget: Number(m.config.Budget), Cost: Unknown(), AgeMs: Unknown(),
+		Sources: []Source{}, Nodes: make([]Node, 0, len(m.nodes)), Keys: make([]Row, 0, m.rowCount), Degradations: []SharedDegradation{}, Tap: m.tap,
+		Rules: []RuleStatus{}, Subscribers: m.listeners(), Scan: m.scan, Input: m.inputState(window),
 	}
 	m.grouper.age(now)
 	m.heartbeat.check(now)
@@ -32,7 +32,7 @@ func (m *Model) Snapshot(now time.Time, window Window) *Snapshot {
 	})
 	s.addLimits(m.limits, "")
 	if in := m.input; in != nil && in.Problem != "" {
-		s.addLimits([]Limit{{Lost: in.Name, Mend: in.Problem}}, "")
+		s.addLimits([]Degradation{{Effect: in.Name, Fix: in.Problem}}, "")
 	}
 	for _, n := range nodes {
 		if m.heartbeat.resumed.After(n.awaited) {
@@ -46,7 +46,7 @@ func (m *Model) Snapshot(now time.Time, window Window) *Snapshot {
 		s.Keys = append(s.Keys, rows...)
 		s.addNode(view, n.reading)
 		s.Overrun = s.Overrun || n.history.last(time.Minute).usage().Cost > m.config.Budget*time.Minute.Seconds()
-		s.Seconds = max(s.Seconds, Figure(n.history.last(window.length()).usage().Seconds), Figure(view.usage.Seconds))
+		s.Seconds = max(s.Seconds, Number(n.history.last(window.length()).usage().Seconds), Number(view.usage.Seconds))
 	}
 	m.rowCount = len(s.Keys)
 	slices.Sort(s.Sources)
@@ -57,7 +57,7 @@ func (m *Model) Snapshot(now time.Time, window Window) *Snapshot {
 		m.config.Thresholds.flagNode(&s.Nodes[i], n.latches, now, window)
 		n.latches.expire(now)
 	}
-	sortLarge(s.Keys, func(r *Row) Figure { return r.Ops })
+	sortLarge(s.Keys, func(r *Row) Number { return r.Ops })
 	if len(s.Keys) > 0 {
 		// A fresh poll must not vouch for an old sample.
 		s.AgeMs = max(s.AgeMs.Or(0), s.Keys[0].AgeMs)
@@ -69,9 +69,9 @@ func (m *Model) Snapshot(now time.Time, window Window) *Snapshot {
 }
 
 // addNode appends a node, and keeps the figures that stand for all nodes.
-func (s *Snapshot) addNode(view Node, reading Reading) {
+func (s *Snapshot) addNode(view Node, reading Poll) {
 	s.Nodes = append(s.Nodes, view)
-	s.addLimits(reading.Limits, view.Addr)
+	s.addLimits(reading.Degradations, view.Addr)
 	for _, source := range view.Sources {
 		if !slices.Contains(s.Sources, source) {
 			s.Sources = append(s.Sources, source)
@@ -86,20 +86,20 @@ func (s *Snapshot) addNode(view Node, reading Reading) {
 	s.Overrun = s.Overrun || view.Up && reading.Throttled
 }
 
-func (s *Snapshot) addLimits(limits []Limit, addr string) {
+func (s *Snapshot) addLimits(limits []Degradation, addr string) {
 	for _, limit := range limits {
-		at := slices.IndexFunc(s.Limits, func(shared SharedLimit) bool { return shared.Limit == limit })
+		at := slices.IndexFunc(s.Degradations, func(shared SharedDegradation) bool { return shared.Degradation == limit })
 		if at < 0 {
-			at, s.Limits = len(s.Limits), append(s.Limits, SharedLimit{limit, []string{}})
+			at, s.Degradations = len(s.Degradations), append(s.Degradations, SharedDegradation{limit, []string{}})
 		}
 		if addr != "" {
-			s.Limits[at].Nodes = append(s.Limits[at].Nodes, addr)
+			s.Degradations[at].Nodes = append(s.Degradations[at].Nodes, addr)
 		}
 	}
 }
 
 // sortLarge puts the highest first and keeps the order of equals. It moves each item once, as they are large.
-func sortLarge[Item any](items []Item, figure func(*Item) Figure) {
+func sortLarge[Item any](items []Item, figure func(*Item) Number) {
 	from := make([]int, len(items))
 	for i := range from {
 		from[i] = i

@@ -45,18 +45,18 @@ func busySlot(_ *Snapshot, n *Node) (string, []Advice) {
 }
 
 func manySlots(s *Snapshot, n *Node) (string, []Advice) {
-	var counts []Figure
+	var counts []Number
 	for i := range s.Nodes {
 		if s.Nodes[i].Role == Primary {
-			counts = append(counts, Figure(s.Nodes[i].Slots))
+			counts = append(counts, Number(s.Nodes[i].Slots))
 		}
 	}
 	slices.Sort(counts)
 	if n.Slots == 0 || n.Role != Primary || len(counts) < 2 {
 		return "", nil
 	}
-	usual := medianOfOthers(counts, Figure(n.Slots))
-	if Figure(n.Slots) < 1.5*usual {
+	usual := medianOfOthers(counts, Number(n.Slots))
+	if Number(n.Slots) < 1.5*usual {
 		return "", nil
 	}
 	return fmt.Sprintf("it serves %d slots to their %.0f", n.Slots, usual), []Advice{{
@@ -70,7 +70,7 @@ func busyPattern(s *Snapshot, n *Node) (string, []Advice) {
 	if g == nil {
 		return "", nil
 	}
-	return fmt.Sprintf("keys like %s are %s of it", Key{Text: g.Name}.Brief(60), units.Percent(g.Share)), append(throttle(n.callers()),
+	return fmt.Sprintf("keys like %s are %s of it", Key{Text: g.Name}.Short(60), units.Percent(g.Share)), append(throttle(n.callers()),
 		Advice{Text: "Cache or batch what uses these keys, or spread them over more slots.", Cost: "A deploy."})
 }
 
@@ -79,7 +79,7 @@ func busyCaller(s *Snapshot, n *Node) (string, []Advice) {
 	if g == nil {
 		return "", nil
 	}
-	return fmt.Sprintf("%s sends %s of it", g.Name, units.Percent(g.Share)), throttle([]Part{{g.Name, g.Share}})
+	return fmt.Sprintf("%s sends %s of it", g.Name, units.Percent(g.Share)), throttle([]NamedShare{{g.Name, g.Share}})
 }
 
 // standsOut returns the group that explains half of what the node has over its
@@ -87,7 +87,7 @@ func busyCaller(s *Snapshot, n *Node) (string, []Advice) {
 func (s *Snapshot) standsOut(n *Node, by grouping) *Group {
 	for i := range n.groups[by] {
 		g := &n.groups[by][i]
-		var peers, peerOps, groupOps Figure
+		var peers, peerOps, groupOps Number
 		for j := range s.Nodes {
 			if peer := &s.Nodes[j]; peer.Role == n.Role && peer.Addr != n.Addr && peer.Ops.Known() {
 				peers, peerOps = peers+1, peerOps+peer.Ops

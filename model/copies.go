@@ -2,9 +2,9 @@ package model
 
 import "slices"
 
-// UnderOriginals moves each copy to just below its key. It adds the row of a key
+// GroupCopies moves each copy to just below its key. It adds the row of a key
 // whose copies alone were seen, if admits takes it.
-func UnderOriginals(rows []*Row, admits func(Key) bool) []*Row {
+func GroupCopies(rows []*Row, admits func(Key) bool) []*Row {
 	if !slices.ContainsFunc(rows, func(r *Row) bool { return r.CopyOf != nil }) {
 		return rows
 	}
@@ -29,7 +29,7 @@ func UnderOriginals(rows []*Row, admits func(Key) bool) []*Row {
 			}
 		}
 		if len(grouped) == first && admits(original) {
-			grouped = append(grouped, UnseenRow(original))
+			grouped = append(grouped, UnknownRow(original))
 		}
 		for _, r := range rows {
 			if isCopy(r) {

@@ -147,17 +147,17 @@ func (m *commandMix) add(name string, weight float32) {
 	}
 }
 
-func (m *commandMix) parts(ops float64) []Part {
-	parts := make([]Part, 0, len(m.names))
+func (m *commandMix) parts(ops float64) []NamedShare {
+	parts := make([]NamedShare, 0, len(m.names))
 	for i, name := range m.names {
 		if name != "" {
-			parts = append(parts, Part{name, min(ratio(float64(m.weights[i]), ops), 1)})
+			parts = append(parts, NamedShare{name, min(ratio(float64(m.weights[i]), ops), 1)})
 		}
 	}
 	sortParts(parts)
 	return parts
 }
 
-func sortParts(parts []Part) {
-	slices.SortFunc(parts, func(a, b Part) int { return cmp.Or(cmp.Compare(b.Share, a.Share), cmp.Compare(a.Name, b.Name)) })
+func sortParts(parts []NamedShare) {
+	slices.SortFunc(parts, func(a, b NamedShare) int { return cmp.Or(cmp.Compare(b.Share, a.Share), cmp.Compare(a.Name, b.Name)) })
 }

@@ -17,7 +17,7 @@ type counted struct {
 	rows   []candidate
 	most   int
 	// unseen is the rate of the node's commands that it lacks, and unlisted the most that a key without a row can have.
-	coverage, unseen, unlisted Figure
+	coverage, unseen, unlisted Number
 }
 
 // counted is nil if the history is empty.
@@ -46,7 +46,7 @@ func (m *Model) counted(source Source, h history, view *Node, now time.Time, win
 	return c
 }
 
-func (c *counted) perSecond(n float64) Figure { return Figure(n / c.usage.Seconds) }
+func (c *counted) perSecond(n float64) Number { return Number(n / c.usage.Seconds) }
 
 // over sets its keys beside another source's. The two may have seen the same
 // commands, so a row takes its rate from one of them and never from both: from the
@@ -96,7 +96,7 @@ func (c *candidate) takeDetailFrom(other *candidate) {
 }
 
 // steadyOps leaves out a node's latest surge, since counts come late.
-func (n *node) steadyOps(view *Node, window Window) Figure {
+func (n *node) steadyOps(view *Node, window Window) Number {
 	ops := view.Ops.Or(0)
 	for _, p := range n.history.last(2 * time.Second) {
 		if window != Whole {

@@ -15,17 +15,17 @@ const (
 	Noted EventState = "noted"
 )
 
-// OwnTrouble names an event about keyheat itself, such as a recording that has stopped.
-const OwnTrouble = "keyheat"
+// InternalEvent names an event about keyheat itself, such as a recording that has stopped.
+const InternalEvent = "keyheat"
 
 // Event is a change worth a line in an incident's timeline.
 type Event struct {
 	Time  time.Time  `json:"time"`
 	State EventState `json:"state"`
 	// Name is a finding's kind, an alert's name, "rule" or OwnTrouble.
-	Name     string   `json:"name"`
-	Severity Severity `json:"severity"`
-	Node     Word     `json:"node"`
+	Name     string         `json:"name"`
+	Severity Severity       `json:"severity"`
+	Node     OptionalString `json:"node"`
 	// Key is nil unless it is about one.
 	Key  *Key   `json:"about"`
 	Text string `json:"text"`

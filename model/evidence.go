@@ -11,9 +11,9 @@ import (
 // Rate is how often a node runs a command, or answers with an error.
 type Rate struct {
 	Name   string `json:"name"`
-	PerSec Figure `json:"per_sec"`
+	PerSec Number `json:"per_sec"`
 	// CPU is a command's share of a core.
-	CPU Figure `json:"cpu,omitzero"`
+	CPU Number `json:"cpu,omitzero"`
 }
 
 // LogKind is why the server logged a command.
@@ -25,8 +25,8 @@ const (
 	LargeReply   LogKind = "large-reply"
 )
 
-// Logged is an entry of a node's SLOWLOG or COMMANDLOG, without its arguments.
-type Logged struct {
+// LogEntry is an entry of a node's SLOWLOG or COMMANDLOG, without its arguments.
+type LogEntry struct {
 	Time time.Time
 	Kind LogKind
 	// Amount is milliseconds for a slow command, and else bytes.
@@ -40,16 +40,16 @@ type Logged struct {
 
 // LogSummary is the like entries of the last minute.
 type LogSummary struct {
-	Kind    LogKind `json:"kind"`
-	Command string  `json:"command"`
-	Script  Word    `json:"script"`
+	Kind    LogKind        `json:"kind"`
+	Command string         `json:"command"`
+	Script  OptionalString `json:"script"`
 	// Key has no database, which the log does not give.
 	Key    *LoggedKey `json:"on"`
 	Caller string     `json:"client"`
-	Count  Figure     `json:"count"`
+	Count  Number     `json:"count"`
 	// Worst is milliseconds for a slow command, and else bytes.
-	Worst Figure `json:"worst"`
-	AgeMs Figure `json:"age_ms"`
+	Worst Number `json:"worst"`
+	AgeMs Number `json:"age_ms"`
 }
 
 // LoggedKey is a key's name.
@@ -58,8 +58,8 @@ type LoggedKey struct {
 	Raw  RawName `json:"key_base64"`
 }
 
-// AddLogged records new entries, oldest first.
-func (m *Model) AddLogged(addr string, entries []Logged) {
+// AddLogEntries records new entries, oldest first.
+func (m *Model) AddLogEntries(addr string, entries []LogEntry) {
 	const kept = 128
 	m.update(addr, func(n *node) {
 		n.logged = append(n.logged, entries...)
@@ -71,7 +71,7 @@ func (m *Model) AddLogged(addr string, entries []Logged) {
 func (n *node) addEvidence(view *Node, parts span, now time.Time, window Window) {
 	u := parts.usage()
 	view.usage, view.Log = u, summariseLog(n.logged, now, max(window.length(), time.Minute))
-	view.NewClients, view.TurnedAway, view.ErrorRate = ratio(u.Connected, u.Seconds), ratio(u.TurnedAway, u.Seconds), ratio(u.Errors, u.Seconds)
+	view.NewClients, view.RejectedClients, view.ErrorRate = ratio(u.NewClients, u.Seconds), ratio(u.RejectedClients, u.Seconds), ratio(u.Errors, u.Seconds)
 	view.Commands, view.Errors = rates(parts.groups(byCommand), u.Seconds), rates(parts.groups(byError), u.Seconds)
 	for i := 0; n.reading.Indirect && i < len(view.Commands); i++ {
 		view.Commands[i].CPU = Unknown()
@@ -80,7 +80,7 @@ func (n *node) addEvidence(view *Node, parts span, now time.Time, window Window)
 
 	view.surge = Unknown()
 	for _, p := range n.history.last(time.Minute) {
-		if p.usage.Connected < churnRate*p.usage.Seconds/4 {
+		if p.usage.NewClients < churnRate*p.usage.Seconds/4 {
 			view.surge = view.Ops / ratio(p.usage.Ops, p.usage.Seconds)
 			break
 		}
@@ -97,19 +97,19 @@ func rates(groups []groupCount, seconds float64) []Rate {
 }
 
 // errorShare is the part of the node's replies that are errors.
-func (n *Node) errorShare() Figure {
+func (n *Node) errorShare() Number {
 	return min(ratio(n.usage.Errors, n.usage.Ops+n.usage.Rejected), 1)
 }
 
 // summariseLog puts the slow commands first, and of each kind those that add up to most.
-func summariseLog(entries []Logged, now time.Time, length time.Duration) []LogSummary {
+func summariseLog(entries []LogEntry, now time.Time, length time.Duration) []LogSummary {
 	const told = 8
 	all := []LogSummary{}
 	for _, e := range slices.Backward(entries) {
 		if now.Sub(e.Time) > length {
 			continue
 		}
-		next := LogSummary{Kind: e.Kind, Command: e.Command, Script: Word(escape.Text(e.Script)), Caller: escape.Text(e.Caller), AgeMs: millis(now.Sub(e.Time))}
+		next := LogSummary{Kind: e.Kind, Command: e.Command, Script: OptionalString(escape.Text(e.Script)), Caller: escape.Text(e.Caller), AgeMs: millis(now.Sub(e.Time))}
 		if e.Key != nil {
 			next.Key = &LoggedKey{escape.Key(*e.Key), RawName(*e.Key)}
 		}
@@ -120,7 +120,7 @@ func summariseLog(entries []Logged, now time.Time, length time.Duration) []LogSu
 		if at < 0 {
 			at, all = len(all), append(all, next)
 		}
-		all[at].Count, all[at].Worst = all[at].Count+Figure(e.StandsFor), max(all[at].Worst, Figure(e.Amount))
+		all[at].Count, all[at].Worst = all[at].Count+Number(e.StandsFor), max(all[at].Worst, Number(e.Amount))
 	}
 	slices.SortStableFunc(all, func(a, b LogSummary) int {
 		return cmp.Or(cmp.Compare(b.Kind, a.Kind), cmp.Compare(b.Count*b.Worst, a.Count*a.Worst))

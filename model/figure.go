@@ -8,18 +8,18 @@ import (
 	"time"
 )
 
-// Figure is a measurement that may be unknown. Unknown is NaN, so it spreads
+// Number is a measurement that may be unknown. Unknown is NaN, so it spreads
 // through arithmetic and fails every comparison. In JSON it is null.
-type Figure float64
+type Number float64
 
 // Unknown returns the figure that was not measured.
-func Unknown() Figure { return Figure(math.NaN()) }
+func Unknown() Number { return Number(math.NaN()) }
 
 // Known reports whether f was measured.
-func (f Figure) Known() bool { return !math.IsNaN(float64(f)) }
+func (f Number) Known() bool { return !math.IsNaN(float64(f)) }
 
 // Or returns f, or fallback if f is unknown.
-func (f Figure) Or(fallback Figure) Figure {
+func (f Number) Or(fallback Number) Number {
 	if f.Known() {
 		return f
 	}
@@ -27,7 +27,7 @@ func (f Figure) Or(fallback Figure) Figure {
 }
 
 // MarshalJSON writes whole numbers from 1000 up, and four digits below that.
-func (f Figure) MarshalJSON() ([]byte, error) {
+func (f Number) MarshalJSON() ([]byte, error) {
 	switch v := float64(f); {
 	case !f.Known() || math.IsInf(v, 0):
 		return []byte("null"), nil
@@ -39,29 +39,29 @@ func (f Figure) MarshalJSON() ([]byte, error) {
 }
 
 // UnmarshalJSON reads null as unknown.
-func (f *Figure) UnmarshalJSON(text []byte) error {
+func (f *Number) UnmarshalJSON(text []byte) error {
 	*f = Unknown()
 	return json.Unmarshal(text, (*float64)(f))
 }
 
 // ratio is unknown where the division is undefined.
-func ratio(part, whole float64) Figure {
+func ratio(part, whole float64) Number {
 	if whole <= 0 {
 		return Unknown()
 	}
-	return Figure(part / whole)
+	return Number(part / whole)
 }
 
-func millis(d time.Duration) Figure { return Figure(max(d, 0).Seconds() * 1000) }
+func millis(d time.Duration) Number { return Number(max(d, 0).Seconds() * 1000) }
 
 // duration reads milliseconds. Unknown is none.
-func (f Figure) duration() time.Duration { return time.Duration(f.Or(0) * Figure(time.Millisecond)) }
+func (f Number) duration() time.Duration { return time.Duration(f.Or(0) * Number(time.Millisecond)) }
 
-// Word is a text that may be unknown. Unknown is empty, and null in JSON.
-type Word string
+// OptionalString is a text that may be unknown. Unknown is empty, and null in JSON.
+type OptionalString string
 
 // MarshalJSON writes null for the empty word.
-func (w Word) MarshalJSON() ([]byte, error) {
+func (w OptionalString) MarshalJSON() ([]byte, error) {
 	if w == "" {
 		return []byte("null"), nil
 	}

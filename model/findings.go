@@ -52,16 +52,16 @@ type Finding struct {
 	Advice []Advice
 }
 
-// NamesHeat reports whether it is about a key or a slot, and not about a whole node.
-func (f *Finding) NamesHeat() bool { return f.Key != nil || f.Slot != nil }
+// IsAboutKeyOrSlot reports whether it is about a key or a slot, and not about a whole node.
+func (f *Finding) IsAboutKeyOrSlot() bool { return f.Key != nil || f.Slot != nil }
 
 // Advice is one remedy, and its price.
 type Advice struct {
 	// Action is keyheat's own, if it has one that will work here.
-	Action   Word     `json:"action"`
-	Text     string   `json:"text"`
-	Cost     string   `json:"cost"`
-	Commands []string `json:"commands,omitempty"`
+	Action   OptionalString `json:"action"`
+	Text     string         `json:"text"`
+	Cost     string         `json:"cost"`
+	Commands []string       `json:"commands,omitempty"`
 }
 
 // findingJSON gives every finding the key's fields, null when there is no key.
@@ -103,7 +103,7 @@ func (f *Finding) UnmarshalJSON(text []byte) error {
 }
 
 // Offers reports whether the action is among its remedies.
-func (f *Finding) Offers(action Word) bool {
+func (f *Finding) Offers(action OptionalString) bool {
 	return slices.ContainsFunc(f.Advice, func(a Advice) bool { return a.Action == action })
 }
 
@@ -130,11 +130,11 @@ func (t Thresholds) judge(s *Snapshot) {
 		row := &s.Keys[at]
 		s.Findings = append(s.Findings, Finding{Kind: Blind, Severity: Warning, Node: row.Node, Text: fmt.Sprintf(
 			"%s may be hot: it is %s of a sample of %s that is too thin to be sure of. Watch for longer, or raise --budget.",
-			row.Brief(60), units.Percent(row.Share), s.Node(row.Node).Label)})
+			row.Short(60), units.Percent(row.Share), s.Node(row.Node).Label)})
 	}
 	hottest := slices.Clone(s.Nodes)
 	// In steps, so that like nodes do not swap places from frame to frame.
-	sortLarge(hottest, func(n *Node) Figure { return Figure(int(4 * n.Heat.Or(0))) })
+	sortLarge(hottest, func(n *Node) Number { return Number(int(4 * n.Heat.Or(0))) })
 	for _, find := range nodeFinders {
 		for i := range hottest {
 			if f := find(s, &hottest[i]); f != nil && (s.Settled || f.Severity == Critical) {
@@ -170,7 +170,7 @@ func (f *Finding) rank() int {
 	switch {
 	case f.Severity == Critical:
 		return 0
-	case f.NamesHeat():
+	case f.IsAboutKeyOrSlot():
 		return 1
 	}
 	return 2

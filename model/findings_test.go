@@ -56,8 +56,8 @@ func wantInOrder(t *testing.T, text string, parts ...string) {
 	}
 }
 
-func only(key string, facts Facts) func(string, time.Time) Facts {
-	return func(name string, _ time.Time) Facts {
+func only(key string, facts KeyInfo) func(string, time.Time) KeyInfo {
+	return func(name string, _ time.Time) KeyInfo {
 		if name == key {
 			return facts
 		}
@@ -88,26 +88,26 @@ func TestEachTroubleGivesItsFindingAndNoOther(t *testing.T) {
 			[]string{"Throttle its callers: api 100%", "Move its busiest neighbours", "CLUSTER SETSLOT", "Gather its writes", "Split it", "no merge"}},
 		"script":                {scene{streams: []stream{scripted}}, []Kind{WriteHot, SkewedNode}, []string{"from a script", "Throttle its callers", "No rule can help: the script limit drives it"}},
 		"the library's counter": {scene{streams: []stream{typed}}, []Kind{WriteHot, SkewedNode}, []string{"{merge Merge the increments", "{split Split it", "no No rule"}},
-		"missing": {scene{streams: []stream{gets(20_000, "gone", 1)}, facts: only("gone", Facts{Type: "none", Memory: Unknown(), Length: Unknown(), TTL: Unknown()})},
+		"missing": {scene{streams: []stream{gets(20_000, "gone", 1)}, facts: only("gone", KeyInfo{Type: "none", Memory: Unknown(), Length: Unknown(), TTL: Unknown()})},
 			[]Kind{MissingKey, SkewedNode}, []string{"gone does not exist", "{cache Cache its absence", "single flight", "no copies"}},
-		"big and busy": {scene{streams: []stream{{20_000, "board", 1, Access{Command: "ZSCORE"}}}, facts: only("board", Facts{Type: "zset", Memory: 9e6, Length: 1e5, TTL: NoExpiry})},
+		"big and busy": {scene{streams: []stream{{20_000, "board", 1, Access{Command: "ZSCORE"}}}, facts: only("board", KeyInfo{Type: "zset", Memory: 9e6, Length: 1e5, TTL: NoExpiry})},
 			[]Kind{BigAndHot, SkewedNode}, []string{"board is big (9.0MB)", "Make it smaller first", "no Cache it", "no copies"}},
 		"crowded tag": {scene{streams: []stream{gets(20_000, "{sale}:*", 500)}}, []Kind{HotSlot, SkewedNode},
 			[]string{"The hash tag {sale} is", "Move its busiest neighbours", "finer hash tag", fmt.Sprint("Slot ", slot.Of("sale"), " has"), fmt.Sprint("no SETSLOT ", slot.Of("sale"), " ")}},
 		"pattern": {scene{streams: []stream{gets(12_000, "user:*:feed", 1e5)}}, []Kind{SkewedNode}, []string{"keys like user:*:feed are", "Throttle"}},
-		"slow command": {scene{adjust: func(r *Reading) {
-			r.Usage.CPU, r.Commands = 0.15, []Calls{{Name: "GET", Count: 1250, Seconds: 0.001}, {Name: "SMEMBERS", Count: 5, Seconds: 0.1}}
+		"slow command": {scene{adjust: func(r *Poll) {
+			r.Usage.CPU, r.Commands = 0.15, []CallCount{{Name: "GET", Count: 1250, Seconds: 0.001}, {Name: "SMEMBERS", Count: 5, Seconds: 0.1}}
 		}}, []Kind{SkewedNode}, []string{"the CPU of its peers: SMEMBERS takes 20ms a call and 40% of a core"}},
-		"errors": {scene{adjust: func(r *Reading) { r.Usage.Errors, r.Errors = 500, []Calls{{Name: "OOM", Count: 500}} }},
+		"errors": {scene{adjust: func(r *Poll) { r.Usage.Errors, r.Errors = 500, []CallCount{{Name: "OOM", Count: 500}} }},
 			[]Kind{RetryStorm}, []string{"2.0k errors/s, mostly OOM: 40% of its replies", "Cap the retries"}},
-		"a few errors": {scene{adjust: func(r *Reading) { r.Usage.Errors = 50 }}, nil, nil},
-		"churn":        {scene{adjust: func(r *Reading) { r.Usage.Connected = 200 }}, []Kind{Connections}, []string{"800 new connections a second", "use a pool"}},
-		"reconnecting under load": {scene{streams: []stream{job}, adjust: func(r *Reading) { r.Usage.Connected = 200 }},
+		"a few errors": {scene{adjust: func(r *Poll) { r.Usage.Errors = 50 }}, nil, nil},
+		"churn":        {scene{adjust: func(r *Poll) { r.Usage.NewClients = 200 }}, []Kind{Connections}, []string{"800 new connections a second", "use a pool"}},
+		"reconnecting under load": {scene{streams: []stream{job}, adjust: func(r *Poll) { r.Usage.NewClients = 200 }},
 			[]Kind{RetryStorm, Connections, SkewedNode}, []string{"timing out and retrying", "Throttle its callers: batch-job"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newCluster(1)
-			r.SetListeners(testNode, 2)
+			r.SetSubscribers(testNode, 2)
 			r.play(2*time.Second, scene{})
 			snapshots := r.play(5*time.Second, c.scene)
 			if got := kindsIn(snapshots); !slices.Equal(got, slices.Sorted(slices.Values(c.kinds))) {
@@ -129,7 +129,7 @@ func TestUnevenSlotsExplainASkew(t *testing.T) {
 
 func TestWithoutFollowersTheAdviceNeedsNoDeploy(t *testing.T) {
 	r := newCluster(1)
-	r.SetListeners(testNode, 0)
+	r.SetSubscribers(testNode, 0)
 	s := last(r.play(3*time.Second, scene{streams: []stream{gets(20_000, "sale", 1)}}))
 	wantInOrder(t, whole(t, s, ReadHot), "Throttle its callers: web", "Move its busiest", "{ Cache it", "No rule can help: no application follows", "no {cache")
 }
@@ -168,7 +168,7 @@ func TestOnlyAKeyThatNobodyRenewsIsAboutToExpire(t *testing.T) {
 		r := newRig(2)
 		start := r.now
 		var from, until time.Duration
-		for _, s := range r.play(24*time.Second, scene{streams: []stream{gets(20_000, "page", 1)}, facts: func(_ string, now time.Time) Facts {
+		for _, s := range r.play(24*time.Second, scene{streams: []stream{gets(20_000, "page", 1)}, facts: func(_ string, now time.Time) KeyInfo {
 			return stringOf(100, millis(c.ttl(now.Sub(start))))
 		}}) {
 			if s.Has(ExpiringSoon) {
@@ -190,9 +190,9 @@ func TestRareLargeKeyLeadsByBytes(t *testing.T) {
 	for seed := range uint64(3) {
 		snapshots := newRig(seed).play(5*time.Second, scene{
 			streams: []stream{gets(45_000, "item:*", 1e5), gets(100, "blob", 1)}, facts: only("blob", stringOf(1e6, NoExpiry)),
-			adjust: func(r *Reading) { r.Usage.NetOut = 105e6 * Tick.Seconds() },
+			adjust: func(r *Poll) { r.Usage.NetOut = 105e6 * Tick.Seconds() },
 		})
-		top := last(snapshots).Leading(1, 0, ByBytes).Keys[0]
+		top := last(snapshots).Top(1, 0, ByBytes).Keys[0]
 		if kinds := kindsIn(snapshots); !slices.Equal(kinds, []Kind{BigAndHot}) || top.Text != "blob" || top.Ops < 80 || top.Ops > 120 || !top.Derived.Bandwidth {
 			t.Errorf("seed %d: the findings were %v, and the first by bytes is %s at %v ops/s", seed, kinds, top.Text, top.Ops)
 		}
@@ -202,10 +202,10 @@ func TestRareLargeKeyLeadsByBytes(t *testing.T) {
 func TestManyLargeKeysMakeNoneHot(t *testing.T) {
 	snapshots := newRig(1).play(12*time.Second, scene{
 		streams: []stream{gets(45_000, "item:*", 1e5), gets(100, "blob:*", 5000)},
-		facts: func(key string, _ time.Time) Facts {
-			return stringOf(map[bool]Figure{true: 1e6, false: 100}[strings.HasPrefix(key, "blob")], NoExpiry)
+		facts: func(key string, _ time.Time) KeyInfo {
+			return stringOf(map[bool]Number{true: 1e6, false: 100}[strings.HasPrefix(key, "blob")], NoExpiry)
 		},
-		adjust: func(r *Reading) { r.Usage.NetOut = 105e6 * Tick.Seconds() },
+		adjust: func(r *Poll) { r.Usage.NetOut = 105e6 * Tick.Seconds() },
 	})
 	if kinds := kindsIn(snapshots); len(kinds) > 0 {
 		t.Errorf("the findings were %v", kinds)
@@ -235,8 +235,8 @@ func TestLaggingReplicaIsAFinding(t *testing.T) {
 	at := func(behind int64, linkUp bool) *Snapshot {
 		r.now, offset = r.now.Add(Tick), offset+1000
 		usage := Usage{Seconds: Tick.Seconds()}
-		r.AddReading(testNode, Reading{Time: r.now, Usage: usage, Role: Primary, History: "h", Offset: offset, Sources: []Source{Sample}})
-		r.AddReading(replica, Reading{Time: r.now, Usage: usage, Role: Replica, History: "h", Offset: offset - behind, LinkUp: linkUp})
+		r.AddPoll(testNode, Poll{Time: r.now, Usage: usage, Role: Primary, ReplicationID: "h", Offset: offset, Sources: []Source{Sample}})
+		r.AddPoll(replica, Poll{Time: r.now, Usage: usage, Role: Replica, ReplicationID: "h", Offset: offset - behind, LinkUp: linkUp})
 		return r.Snapshot(r.now, Live)
 	}
 	for range 20 {
@@ -270,7 +270,7 @@ func TestCooledKeyThatHasLeftTheBoardDoesNotComeBackFlagged(t *testing.T) {
 		r, facts := newRig(seed), only("subject", stringOf(400e3, NoExpiry))
 		hot := r.play(3*time.Second, scene{
 			streams: []stream{gets(120, "subject", 1)}, facts: facts,
-			adjust: func(r *Reading) { r.Usage.NetOut = 50e6 * Tick.Seconds() },
+			adjust: func(r *Poll) { r.Usage.NetOut = 50e6 * Tick.Seconds() },
 		})
 		if !subject(last(hot)).Hot {
 			t.Fatalf("seed %d: %s", seed, last(hot).Verdict)

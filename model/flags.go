@@ -36,16 +36,16 @@ const (
 )
 
 // isHot reports whether the row would be hot at the given rate.
-func (t Thresholds) isHot(row *Row, ops Figure) bool {
+func (t Thresholds) isHot(row *Row, ops Number) bool {
 	scale := ops / row.Ops
-	return row.Share*scale >= Figure(t.Share) && ops >= Figure(t.MinOps) ||
-		ops >= Figure(t.Ops) || row.Bandwidth*scale >= Figure(t.Bandwidth)
+	return row.Share*scale >= Number(t.Share) && ops >= Number(t.MinOps) ||
+		ops >= Number(t.Ops) || row.Bandwidth*scale >= Number(t.Bandwidth)
 }
 
 // looksHot is for a row that is far over the line, though its sample is too thin to prove it.
 // Large requests leave only a few lines of sample, and then it is enough to be near the line.
 func (t Thresholds) looksHot(row *Row) bool {
-	mayBeHeavy := row.Bandwidth >= Figure(t.Bandwidth)/2 && row.OpsHigh >= 2*row.Ops
+	mayBeHeavy := row.Bandwidth >= Number(t.Bandwidth)/2 && row.OpsHigh >= 2*row.Ops
 	return !row.Hot && !row.pending && row.CopyOf == nil && (t.isHot(row, row.Ops/2) || mayBeHeavy) && row.Share >= 0.2
 }
 
@@ -71,11 +71,11 @@ func (t Thresholds) provesHot(c *candidate, window Window) bool {
 
 func (t Thresholds) flagNode(n *Node, l latches, now time.Time, window Window) {
 	// With a threshold near 1, slack in the ratio itself would never run out.
-	skew, stays := Figure(t.Skew), Figure(1+(t.Skew-1)*flagSlack)
+	skew, stays := Number(t.Skew), Number(1+(t.Skew-1)*flagSlack)
 	n.Skewed = l.hold(latch{flag: skewedFlag, window: window}, n.Skew.Worst >= skew, n.Skew.Worst >= stays, now) && n.Up
 	n.Saturated = l.hold(latch{flag: saturatedFlag, window: window}, n.CPU >= saturatedCPU, n.CPU >= saturatedCPU*flagSlack, now) && n.Up
 
-	over := func(which flag, level Figure) bool {
+	over := func(which flag, level Number) bool {
 		return l.hold(latch{flag: which, window: window}, level >= 1, level >= flagSlack, now) && n.Up
 	}
 	n.churning = over(churningFlag, n.NewClients/churnRate)

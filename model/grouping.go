@@ -94,7 +94,7 @@ type grouper struct {
 // distinctKeys counts in two generations, so that it forgets.
 type distinctKeys struct {
 	current, earlier *hyperloglog.Sketch
-	count            Figure
+	count            Number
 	counted          time.Time
 }
 
@@ -136,7 +136,7 @@ func (g *grouper) age(now time.Time) {
 	}
 }
 
-func (g *grouper) distinct(by grouping, name string, now time.Time) Figure {
+func (g *grouper) distinct(by grouping, name string, now time.Time) Number {
 	d := g.keys[by][name]
 	if d == nil {
 		return Unknown()
@@ -197,7 +197,7 @@ func (t *groupTally) addKey(key *topk.Entry[tallied], standsFor float64) {
 	}
 }
 
-func (t *groupTally) seal(s *slice, reading Reading, keep allowance) {
+func (t *groupTally) seal(s *slice, reading Poll, keep allowance) {
 	var all [groupings][]groupCount
 	for by, counts := range t.counts {
 		for entry := range counts.All() {
@@ -205,7 +205,7 @@ func (t *groupTally) seal(s *slice, reading Reading, keep allowance) {
 			all[by] = append(all[by], entry.Value)
 		}
 	}
-	for by, exact := range map[grouping][]Calls{byCommand: reading.Commands, byError: reading.Errors} {
+	for by, exact := range map[grouping][]CallCount{byCommand: reading.Commands, byError: reading.Errors} {
 		for _, calls := range exact {
 			count := groupCount{name: calls.Name, tag: calls.On, ops: calls.Count, cpu: calls.Seconds}
 			if calls.Write {

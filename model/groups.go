@@ -17,43 +17,43 @@ const maxGroups = 40
 // Group is the traffic of a pattern of keys, a slot or a caller.
 type Group struct {
 	// Name is the pattern, the slot's number or the caller.
-	Name string `json:"name"`
-	Tag  Word   `json:"tag,omitempty"`
+	Name string         `json:"name"`
+	Tag  OptionalString `json:"tag,omitempty"`
 	// Source says whether every key counts, or only the leading keys.
 	Source Source `json:"source"`
 
-	Ops           Figure `json:"ops_per_sec"`
-	OpsLow        Figure `json:"ops_per_sec_low"`
-	OpsHigh       Figure `json:"ops_per_sec_high"`
-	WriteFraction Figure `json:"write_fraction"`
+	Ops           Number `json:"ops_per_sec"`
+	OpsLow        Number `json:"ops_per_sec_low"`
+	OpsHigh       Number `json:"ops_per_sec_high"`
+	WriteFraction Number `json:"write_fraction"`
 	// DistinctKeys were seen in the last minute, so there are at least as many.
-	DistinctKeys Figure `json:"distinct_keys"`
+	DistinctKeys Number `json:"distinct_keys"`
 
 	// Node is where it is busiest, and Share its part of that node's commands.
 	Node  string `json:"node"`
-	Share Figure `json:"share"`
+	Share Number `json:"share"`
 	// Hot is set in a slot that would be hot even without its busiest key.
 	Hot bool `json:"hot"`
 
 	// Only a node's slot statistics give these.
-	CPU        Figure `json:"cpu"`
-	Bandwidth  Figure `json:"bytes_per_sec"`
-	StoredKeys Figure `json:"stored_keys"`
+	CPU        Number `json:"cpu"`
+	Bandwidth  Number `json:"bytes_per_sec"`
+	StoredKeys Number `json:"stored_keys"`
 
 	raw string
 	// largest is the rate of its busiest key.
-	largest Figure
+	largest Number
 }
 
 // Margin is half the width of the rate's interval, as a fraction of the rate.
-func (g *Group) Margin() Figure { return (g.OpsHigh - g.OpsLow) / 2 / g.Ops }
+func (g *Group) Margin() Number { return (g.OpsHigh - g.OpsLow) / 2 / g.Ops }
 
 // Title is its name and any hash tag, in about that many characters.
 func (g *Group) Title(most int) string {
 	if g.Tag != "" {
-		return g.Name + " {" + Key{Text: string(g.Tag)}.Brief(most) + "}"
+		return g.Name + " {" + Key{Text: string(g.Tag)}.Short(most) + "}"
 	}
-	return Key{Text: g.Name}.Brief(most)
+	return Key{Text: g.Name}.Short(most)
 }
 
 func newGroup(by grouping, raw, tag, addr string, source Source) Group {
@@ -62,22 +62,22 @@ func newGroup(by grouping, raw, tag, addr string, source Source) Group {
 		name = escape.Text(raw)
 	}
 	return Group{
-		Name: name, raw: raw, Tag: Word(escape.Key(tag)), Node: addr, Source: source,
+		Name: name, raw: raw, Tag: OptionalString(escape.Key(tag)), Node: addr, Source: source,
 		Ops: u, OpsLow: u, OpsHigh: u, WriteFraction: u, DistinctKeys: u, Share: u, CPU: u, Bandwidth: u, StoredKeys: u, largest: u,
 	}
 }
 
-// SlotUse is a slot's rates, from its node's own counters.
-type SlotUse struct {
+// SlotLoad is a slot's rates, from its node's own counters.
+type SlotLoad struct {
 	Slot             int
 	Time             time.Time
 	Keys, CPU, Bytes float64
 }
 
-// SetSlotUses replaces what is known of the node's busiest slots.
-func (m *Model) SetSlotUses(addr string, uses []SlotUse) {
+// SetSlotLoads replaces what is known of the node's busiest slots.
+func (m *Model) SetSlotLoads(addr string, uses []SlotLoad) {
 	m.update(addr, func(n *node) {
-		n.slots = map[int]SlotUse{}
+		n.slots = map[int]SlotLoad{}
 		for _, use := range uses {
 			n.slots[use.Slot] = use
 		}
@@ -134,7 +134,7 @@ func (n *node) steadySlots(current []Group, now time.Time, window Window) []Grou
 	})
 }
 
-func (t Thresholds) slotIsHot(g *Group, ops Figure) bool {
+func (t Thresholds) slotIsHot(g *Group, ops Number) bool {
 	return t.isHot(&Row{Ops: g.Ops, Share: g.Share, Bandwidth: Unknown()}, ops)
 }
 
@@ -153,8 +153,8 @@ func (s *sampled) groups(by grouping, addr string, source Source, most int) []Gr
 	groups := make([]Group, min(len(counts), most))
 	for i := range groups {
 		c, g := &counts[i], newGroup(by, counts[i].name, counts[i].tag, addr, source)
-		g.Share, g.WriteFraction = Figure(s.share(c.ops)), min(ratio(c.writes, c.ops), 1)
-		g.Ops, g.largest = g.Share*Figure(s.nodeOps), Figure(s.share(c.largest)*s.nodeOps)
+		g.Share, g.WriteFraction = Number(s.share(c.ops)), min(ratio(c.writes, c.ops), 1)
+		g.Ops, g.largest = g.Share*Number(s.nodeOps), Number(s.share(c.largest)*s.nodeOps)
 		low, high := shareInterval(&keyCount{ops: c.ops, keyDetail: keyDetail{batches: 2, squares: c.squares, products: c.products}}, bySlice)
 		// It is never worse than if each run of one client's commands were all alike.
 		widestLow, widestHigh := wilson(min(c.ops/s.total.ops, 1), max(s.total.runs, 1))
@@ -165,7 +165,7 @@ func (s *sampled) groups(by grouping, addr string, source Source, most int) []Gr
 }
 
 func (m *Model) groupRows(rows []Row, view *Node) (groups [sampledGroupings][]Group) {
-	add := func(by grouping, name, tag string, row *Row, part Figure) {
+	add := func(by grouping, name, tag string, row *Row, part Number) {
 		g := newGroup(by, name, tag, view.Addr, row.Source)
 		g.Ops, g.OpsLow, g.OpsHigh, g.Share = part*row.Ops, part*row.OpsLow, part*row.OpsHigh, part*row.Share
 		g.WriteFraction, g.largest = row.WriteFraction, g.Ops
@@ -180,7 +180,7 @@ func (m *Model) groupRows(rows []Row, view *Node) (groups [sampledGroupings][]Gr
 			add(bySlot, strconv.Itoa(*row.Slot), slot.Tag(name), row, 1)
 			m.grouper.countKey(bySlot, strconv.Itoa(*row.Slot), id)
 		}
-		for _, sender := range row.Senders {
+		for _, sender := range row.Instances {
 			add(byCaller, sender.Name, "", row, sender.Share)
 		}
 	}
@@ -206,7 +206,7 @@ func sumGroups(groups []Group, also func(sum, g *Group)) []Group {
 		// The errors are independent.
 		under, over := math.Hypot(float64(sum.Ops-sum.OpsLow), float64(g.Ops-g.OpsLow)), math.Hypot(float64(sum.OpsHigh-sum.Ops), float64(g.OpsHigh-g.Ops))
 		sum.Ops += g.Ops
-		sum.OpsLow, sum.OpsHigh = sum.Ops-Figure(under), sum.Ops+Figure(over)
+		sum.OpsLow, sum.OpsHigh = sum.Ops-Number(under), sum.Ops+Number(over)
 	}
 	slices.SortFunc(sums, func(a, b Group) int {
 		return cmp.Or(cmp.Compare(b.Ops, a.Ops), cmp.Compare(b.Bandwidth, a.Bandwidth), cmp.Compare(a.Name, b.Name))
@@ -228,7 +228,7 @@ func (n *node) withSlotUses(groups []Group, now time.Time) []Group {
 		if at < 0 {
 			at, groups = len(groups), append(groups, newGroup(bySlot, name, "", n.addr, SlotStats))
 		}
-		groups[at].CPU, groups[at].Bandwidth, groups[at].StoredKeys = Figure(use.CPU), Figure(use.Bytes), Figure(use.Keys)
+		groups[at].CPU, groups[at].Bandwidth, groups[at].StoredKeys = Number(use.CPU), Number(use.Bytes), Number(use.Keys)
 	}
 	return groups
 }
@@ -255,7 +255,7 @@ func (s *Snapshot) gatherGroups(grouper *grouper, now time.Time) {
 			s.Nodes[i].groups[by], all = groups, append(all, groups...)
 		}
 		// The first of each name is then the one from its busiest node.
-		sortLarge(all, func(g *Group) Figure { return g.Ops })
+		sortLarge(all, func(g *Group) Number { return g.Ops })
 		*list = sumGroups(all, func(_, _ *Group) {})
 	}
 }

@@ -4,20 +4,20 @@ import "slices"
 
 // load is one way for a node to be busier than its peers.
 type load struct {
-	name Word
-	of   func(*Node) Figure
-	skew func(*Node) *Figure
+	name OptionalString
+	of   func(*Node) Number
+	skew func(*Node) *Number
 	// idle is the floor below which a difference between nodes means nothing.
-	idle Figure
+	idle Number
 }
 
 // ByBandwidth is a skew's WorstOf if its node stands out most by its bytes.
-const ByBandwidth Word = "bandwidth"
+const ByBandwidth OptionalString = "bandwidth"
 
 var loads = []load{
-	{"ops", func(n *Node) Figure { return n.Ops }, func(n *Node) *Figure { return &n.Skew.Ops }, 1000},
-	{"CPU", func(n *Node) Figure { return n.CPU }, func(n *Node) *Figure { return &n.Skew.CPU }, 0.2},
-	{ByBandwidth, func(n *Node) Figure { return n.NetIn + n.NetOut }, func(n *Node) *Figure { return &n.Skew.Bandwidth }, 10e6},
+	{"ops", func(n *Node) Number { return n.Ops }, func(n *Node) *Number { return &n.Skew.Ops }, 1000},
+	{"CPU", func(n *Node) Number { return n.CPU }, func(n *Node) *Number { return &n.Skew.CPU }, 0.2},
+	{ByBandwidth, func(n *Node) Number { return n.NetIn + n.NetOut }, func(n *Node) *Number { return &n.Skew.Bandwidth }, 10e6},
 }
 
 // fullBarSkew is the skew that fills a bar. An even cluster fills a third.
@@ -29,8 +29,8 @@ func measureHeat(nodes []Node) {
 		nodes[i].Heat, nodes[i].Skew.Worst = nodes[i].CPU, Unknown()
 	}
 	for _, l := range loads {
-		byRole := map[Role][]Figure{}
-		var highest Figure
+		byRole := map[Role][]Number{}
+		var highest Number
 		for i := range nodes {
 			if value := l.of(&nodes[i]); value.Known() && nodes[i].Role != Proxy {
 				byRole[nodes[i].Role] = append(byRole[nodes[i].Role], value)
@@ -51,7 +51,7 @@ func measureHeat(nodes []Node) {
 	}
 }
 
-func (l load) compare(n *Node, ofItsRole []Figure, fullBar Figure) {
+func (l load) compare(n *Node, ofItsRole []Number, fullBar Number) {
 	value := l.of(n)
 	if !value.Known() || len(ofItsRole) < 2 {
 		*l.skew(n) = Unknown()
@@ -69,9 +69,9 @@ func (l load) compare(n *Node, ofItsRole []Figure, fullBar Figure) {
 }
 
 // medianOfOthers returns the median of sorted without one instance of own.
-func medianOfOthers(sorted []Figure, own Figure) Figure {
+func medianOfOthers(sorted []Number, own Number) Number {
 	skip, _ := slices.BinarySearch(sorted, own)
-	other := func(i int) Figure {
+	other := func(i int) Number {
 		if i >= skip {
 			i++
 		}

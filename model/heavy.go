@@ -49,8 +49,8 @@ func (m *Model) KeysToWeigh(addr string, now time.Time, limit int) (keys []Key) 
 	return keys
 }
 
-// AddWeight records the size of a key that KeysToWeigh named.
-func (m *Model) AddWeight(key Key, size Figure, now time.Time) {
+// AddKeySize records the size of a key that KeysToWeigh named.
+func (m *Model) AddKeySize(key Key, size Number, now time.Time) {
 	m.update(key.Node, func(n *node) { n.scales.add(keyID(m.seed, []byte(key.Raw), key.DB), float64(size.Or(0)), now) })
 }
 
@@ -93,10 +93,10 @@ func (s *scales) review(rows []Row, view *Node, t Thresholds, now time.Time) {
 		}
 	}
 	unexplained -= max(unlisted, 0) * ratio(s.lightBytes, s.light).Or(0)
-	switch wanted := unexplained >= max(flagSlack*Figure(t.Bandwidth), view.clientBytes()/4); {
+	switch wanted := unexplained >= max(flagSlack*Number(t.Bandwidth), view.clientBytes()/4); {
 	case wanted && s.since.IsZero():
 		s.since = now
-	case view.clientBytes() < Figure(t.Bandwidth)/2:
+	case view.clientBytes() < Number(t.Bandwidth)/2:
 		// A key may have grown by the next search.
 		*s = scales{heavy: s.heavy}
 	case !wanted:
@@ -105,20 +105,20 @@ func (s *scales) review(rows []Row, view *Node, t Thresholds, now time.Time) {
 }
 
 // clientBytes is the node's traffic in both directions, its replication aside.
-func (n *Node) clientBytes() Figure {
+func (n *Node) clientBytes() Number {
 	return max(n.NetIn+n.NetOut-ratio(n.usage.NetReplication, n.usage.Seconds), 0)
 }
 
 // withHeavy gives each heavy key that the window's sample sees too seldom a row
 // from a longer one. INFO's exact bytes then narrow its rate down.
 func (m *Model) withHeavy(rows []candidate, n *node, sample *sampled, view *Node, now time.Time, window Window) []candidate {
-	if len(n.scales.heavy) == 0 || sample == nil || !sample.sound || !(view.clientBytes() >= Figure(m.config.Thresholds.Bandwidth)/2) {
+	if len(n.scales.heavy) == 0 || sample == nil || !sample.sound || !(view.clientBytes() >= Number(m.config.Thresholds.Bandwidth)/2) {
 		return rows
 	}
 	longer := newSampled(n.history.likeNow(window, float64(view.NetOut)), view.usage, now)
 	var (
 		found       []candidate
-		sampleBytes Figure
+		sampleBytes Number
 		left        = view.NetOut
 	)
 	for id, h := range n.scales.heavy {
@@ -130,7 +130,7 @@ func (m *Model) withHeavy(rows []candidate, n *node, sample *sampled, view *Node
 			h.seen = now
 		}
 		c := longer.row(&count, n.addr)
-		c.notable, c.Size = true, Figure(h.size)
+		c.notable, c.Size = true, Number(h.size)
 		if p := n.profiles[id]; p != nil {
 			c.Size = p.facts.size().Or(c.Size)
 		}
@@ -155,7 +155,7 @@ func (m *Model) withHeavy(rows []candidate, n *node, sample *sampled, view *Node
 	return rows
 }
 
-func (c *candidate) setOps(ops Figure) {
+func (c *candidate) setOps(ops Number) {
 	c.Share, c.Ops = (c.Share * ops / c.Ops).Or(0), ops
 	c.Writes, c.Reads = ops*c.WriteFraction, ops*(1-c.WriteFraction)
 }

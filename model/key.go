@@ -21,8 +21,8 @@ func newKey(name string, db int, node string) Key {
 	return Key{Text: escape.Key(name), Raw: RawName(name), DB: db, Node: node}
 }
 
-// Shown is the name for people, to whom the empty name would be invisible.
-func (k Key) Shown() string {
+// Display is the name for people, to whom the empty name would be invisible.
+func (k Key) Display() string {
 	if k.Text == "" {
 		return `""`
 	}
@@ -40,64 +40,64 @@ type Row struct {
 	// CopyOf is set in a copy or a part that keyheat made, which is never hot itself.
 	CopyOf *Key `json:"copy_of,omitempty"`
 
-	Ops     Figure `json:"ops_per_sec"`
-	OpsLow  Figure `json:"ops_per_sec_low"`
-	OpsHigh Figure `json:"ops_per_sec_high"`
+	Ops     Number `json:"ops_per_sec"`
+	OpsLow  Number `json:"ops_per_sec_low"`
+	OpsHigh Number `json:"ops_per_sec_high"`
 	Source  Source `json:"source"`
-	AgeMs   Figure `json:"age_ms"`
-	Share   Figure `json:"share"`
+	AgeMs   Number `json:"age_ms"`
+	Share   Number `json:"share"`
 	Hot     bool   `json:"hot"`
 
-	WriteFraction  Figure `json:"write_fraction"`
-	ScriptFraction Figure `json:"script_fraction"`
-	Reads          Figure `json:"reads_per_sec"`
-	Writes         Figure `json:"writes_per_sec"`
-	Bandwidth      Figure `json:"bytes_per_sec"`
+	WriteFraction  Number `json:"write_fraction"`
+	ScriptFraction Number `json:"script_fraction"`
+	Reads          Number `json:"reads_per_sec"`
+	Writes         Number `json:"writes_per_sec"`
+	Bandwidth      Number `json:"bytes_per_sec"`
 	// CPU is the share of a core that goes on running its commands, their network traffic aside.
-	CPU     Figure  `json:"cpu"`
+	CPU     Number  `json:"cpu"`
 	Derived Derived `json:"derived"`
 
 	Pattern string `json:"pattern"`
 	// Slot is nil outside a cluster.
 	Slot *int `json:"slot"`
 
-	Commands        []Part `json:"commands"`
-	Callers         []Part `json:"top_clients"`
-	DistinctClients Figure `json:"distinct_clients"`
+	Commands        []NamedShare `json:"commands"`
+	Callers         []NamedShare `json:"top_clients"`
+	DistinctClients Number       `json:"distinct_clients"`
 	// SeenFrom is one of its callers, which is known even of a rare key.
-	SeenFrom Word         `json:"seen_from"`
-	Scripts  []Part       `json:"scripts"`
-	Log      []LogSummary `json:"log,omitempty"`
+	SeenFrom OptionalString `json:"seen_from"`
+	Scripts  []NamedShare   `json:"scripts"`
+	Log      []LogSummary   `json:"log,omitempty"`
 	// TypedFraction is the part that comes through the library's Counter or Stock. Beside any, Outsiders has the other callers.
-	TypedFraction Figure `json:"typed_fraction"`
-	Outsiders     []Part `json:"untyped_clients,omitempty"`
+	TypedFraction  Number       `json:"typed_fraction"`
+	UntypedCallers []NamedShare `json:"untyped_clients,omitempty"`
 	// PipelinedFraction is the part that came together with its connection's command before.
-	PipelinedFraction Figure `json:"pipelined_fraction"`
+	PipelinedFraction Number `json:"pipelined_fraction"`
 
 	// Only a capture or a log knows these. The first three are totals over the window.
-	Count         Figure `json:"count"`
-	BytesIn       Figure `json:"request_bytes"`
-	BytesOut      Figure `json:"reply_bytes"`
-	ErrorFraction Figure `json:"error_fraction"`
-	LatencyMs     Figure `json:"latency_ms"`
-	SlowestMs     Figure `json:"slowest_ms"`
+	Count         Number `json:"count"`
+	BytesIn       Number `json:"request_bytes"`
+	BytesOut      Number `json:"reply_bytes"`
+	ErrorFraction Number `json:"error_fraction"`
+	LatencyMs     Number `json:"latency_ms"`
+	SlowestMs     Number `json:"slowest_ms"`
 	// They and the tap know this.
-	MissFraction Figure `json:"miss_fraction"`
+	MissFraction Number `json:"miss_fraction"`
 
 	// Only the tap knows these. Local and Shed are reads that never reached the server.
-	TapOps  Figure `json:"tap_ops_per_sec"`
-	Local   Figure `json:"local_per_sec"`
-	Shed    Figure `json:"shed_per_sec"`
-	Apps    []Part `json:"apps"`
-	Senders []Part `json:"instances"`
+	TapOps    Number       `json:"tap_ops_per_sec"`
+	Local     Number       `json:"local_per_sec"`
+	Shed      Number       `json:"shed_per_sec"`
+	Apps      []NamedShare `json:"apps"`
+	Instances []NamedShare `json:"instances"`
 
-	Type   Word   `json:"type"`
-	Size   Figure `json:"size_bytes"`
-	Memory Figure `json:"memory_bytes"`
-	Length Figure `json:"length"`
-	TTLMs  Figure `json:"ttl_ms"`
+	Type   OptionalString `json:"type"`
+	Size   Number         `json:"size_bytes"`
+	Memory Number         `json:"memory_bytes"`
+	Length Number         `json:"length"`
+	TTLMs  Number         `json:"ttl_ms"`
 	// LFU is the eviction policy's logarithmic counter: history, and no rate.
-	LFU Figure `json:"lfu_counter"`
+	LFU Number `json:"lfu_counter"`
 
 	Trend Trend `json:"trend"`
 
@@ -117,16 +117,16 @@ type Derived struct {
 	Size      bool `json:"size_bytes"`
 }
 
-// UnseenRow is the row of a key that a snapshot does not list: all is unknown.
-func UnseenRow(key Key) *Row {
+// UnknownRow is the row of a key that a snapshot does not list: all is unknown.
+func UnknownRow(key Key) *Row {
 	u := Unknown()
 	row := &Row{
 		Key: key, Ops: u, OpsLow: u, OpsHigh: u, AgeMs: u, Share: u,
 		WriteFraction: u, ScriptFraction: u, Reads: u, Writes: u, Bandwidth: u,
-		Callers: []Part{}, DistinctClients: u, Size: u, Memory: u, Length: u, TTLMs: u,
-		TapOps: u, Local: u, Shed: u, MissFraction: u, Apps: []Part{}, Senders: []Part{},
+		Callers: []NamedShare{}, DistinctClients: u, Size: u, Memory: u, Length: u, TTLMs: u,
+		TapOps: u, Local: u, Shed: u, MissFraction: u, Apps: []NamedShare{}, Instances: []NamedShare{},
 		Count: u, BytesIn: u, BytesOut: u, ErrorFraction: u, LatencyMs: u, SlowestMs: u,
-		CPU: u, LFU: u, TypedFraction: u, PipelinedFraction: u, Commands: []Part{}, Scripts: []Part{},
+		CPU: u, LFU: u, TypedFraction: u, PipelinedFraction: u, Commands: []NamedShare{}, Scripts: []NamedShare{},
 	}
 	for at := range row.Trend {
 		row.Trend[at] = u
@@ -137,7 +137,7 @@ func UnseenRow(key Key) *Row {
 // UnmarshalJSON leaves unknown the figures that an older keyheat did not write.
 func (r *Row) UnmarshalJSON(text []byte) error {
 	type plain Row
-	*r = *UnseenRow(Key{})
+	*r = *UnknownRow(Key{})
 	return json.Unmarshal(text, (*plain)(r))
 }
 
@@ -154,16 +154,16 @@ func (r *Row) IsCounter() bool {
 	return r.TypedFraction >= 0.5 && len(r.Commands) > 0 && r.Commands[0].Name == "INCRBY"
 }
 
-// OutsiderNames lists the callers that were seen not to use the library's Counter or Stock.
-func (r *Row) OutsiderNames() (names []string) {
-	parts := r.Outsiders
-	switch onlyProbes := len(r.Commands) > 0 && !slices.ContainsFunc(r.Commands, func(c Part) bool { return !isProbe(strings.ToUpper(c.Name)) }); {
+// UntypedCallerNames lists the callers that were seen not to use the library's Counter or Stock.
+func (r *Row) UntypedCallerNames() (names []string) {
+	parts := r.UntypedCallers
+	switch onlyProbes := len(r.Commands) > 0 && !slices.ContainsFunc(r.Commands, func(c NamedShare) bool { return !isProbe(strings.ToUpper(c.Name)) }); {
 	case r.TypedFraction > 0 || onlyProbes:
 	case r.TypedFraction == 0:
 		parts = r.Callers
 	case r.ScriptFraction < 1:
 		// Its callers have not been followed yet, or only the tap knows them.
-		if parts = r.Senders; len(parts) == 0 {
+		if parts = r.Instances; len(parts) == 0 {
 			return []string{cmp.Or(string(r.SeenFrom), "callers that have no name yet")}
 		}
 	}
@@ -177,10 +177,10 @@ func (r *Row) OutsiderNames() (names []string) {
 func (r *Row) Stale() bool { return r.AgeMs > 3000 && r.Source != TapSource }
 
 // Demand is the rate that the server would have without local caches and limits.
-func (r *Row) Demand() Figure { return r.Ops + r.Local.Or(0) + r.Shed.Or(0) }
+func (r *Row) Demand() Number { return r.Ops + r.Local.Or(0) + r.Shed.Or(0) }
 
 // Margin is half the width of the rate's interval, as a fraction of the rate.
-func (r *Row) Margin() Figure { return (r.OpsHigh - r.OpsLow) / 2 / r.Ops }
+func (r *Row) Margin() Number { return (r.OpsHigh - r.OpsLow) / 2 / r.Ops }
 
 // Missing reports whether a probe found that the key does not exist.
 func (r *Row) Missing() bool { return r.Type == "none" }

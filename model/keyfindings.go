@@ -27,7 +27,7 @@ type hotKey struct {
 
 // keyFindings says what is wrong with a hot key. Its expiry comes first, as it will not wait.
 func (t Thresholds) keyFindings(s *Snapshot, row *Row) (found []Finding) {
-	k := hotKey{row, s, s.Node(row.Node), row.Brief(60)}
+	k := hotKey{row, s, s.Node(row.Node), row.Short(60)}
 	if row.DB != 0 {
 		k.name += fmt.Sprintf(" (db %d)", row.DB)
 	}
@@ -61,12 +61,12 @@ func (r *Row) missesMembers() bool {
 func (t Thresholds) bytesComeFirst(row *Row) bool {
 	byOps := *row
 	byOps.Bandwidth = Unknown()
-	return row.Bandwidth > 0 && !t.isHot(&byOps, row.Ops*max(Figure(t.Bandwidth)/row.Bandwidth, 1))
+	return row.Bandwidth > 0 && !t.isHot(&byOps, row.Ops*max(Number(t.Bandwidth)/row.Bandwidth, 1))
 }
 
 func (t Thresholds) describe(k hotKey, kind Kind) string {
 	share, ops := units.Percent(k.Share)+" of "+k.node.Label, k.OpsText()+" ops/s"
-	switch remedy := k.snapshot.MitigationOf(k.Row); {
+	switch remedy := k.snapshot.RuleFor(k.Row); {
 	case !k.node.Up:
 		return fmt.Sprintf("%s was %s, which is now %s.", k.name, share, k.node.State)
 	case k.Stale():
@@ -79,11 +79,11 @@ func (t Thresholds) describe(k hotKey, kind Kind) string {
 		return fmt.Sprintf("%s is down to %s, %s, under a %s rule.", k.name, ops, share, remedy.Kind)
 	case kind == MissingKey:
 		return fmt.Sprintf("%s does not exist, yet is %s at %s.", k.name, share, ops)
-	case kind == BigAndHot && k.Bandwidth >= Figure(t.Bandwidth)*flagSlack:
+	case kind == BigAndHot && k.Bandwidth >= Number(t.Bandwidth)*flagSlack:
 		return fmt.Sprintf("%s is big (%s) and moves %s on %s at %s.", k.name, k.SizeText(), units.Bandwidth(k.Bandwidth), k.node.Label, ops)
 	case kind == BigAndHot:
 		return fmt.Sprintf("%s is big (%s) and is %s at %s, %s.", k.name, k.SizeText(), share, ops, k.mix())
-	case k.Bandwidth >= Figure(t.Bandwidth) && k.Ops < Figure(t.Ops):
+	case k.Bandwidth >= Number(t.Bandwidth) && k.Ops < Number(t.Ops):
 		return fmt.Sprintf("%s moves %s on %s, %s.", k.name, units.Bandwidth(k.Bandwidth), k.node.Label, k.mix())
 	case k.ScriptFraction >= 0.5 && !k.typed():
 		return fmt.Sprintf("%s is %s at %s, %s, from a script.", k.name, share, ops, k.mix())
@@ -101,7 +101,7 @@ func (k hotKey) mix() string {
 	return "probably mostly reads"
 }
 
-func describeMix(writes Figure) string {
+func describeMix(writes Number) string {
 	switch {
 	case !writes.Known():
 		return "in an unknown mix"
@@ -134,8 +134,8 @@ func (k hotKey) evidence() []string {
 	}
 	for _, list := range []struct {
 		title string
-		parts []Part
-	}{{"Commands", k.Commands}, {"Scripts", k.Scripts}, {"Callers", k.Senders}, {"Clients", k.Callers}, {"Not through the library's type", k.Outsiders}} {
+		parts []NamedShare
+	}{{"Commands", k.Commands}, {"Scripts", k.Scripts}, {"Callers", k.Instances}, {"Clients", k.Callers}, {"Not through the library's type", k.UntypedCallers}} {
 		if len(list.parts) > 0 {
 			lines = append(lines, list.title+": "+partsText(list.parts)+".")
 		}
@@ -197,7 +197,7 @@ func (g *Group) slotText() string {
 	if g.Tag == "" {
 		return "slot " + g.Name
 	}
-	return "the hash tag {" + Key{Text: string(g.Tag)}.Brief(60) + "}"
+	return "the hash tag {" + Key{Text: string(g.Tag)}.Short(60) + "}"
 }
 
 func (g *Group) slotStatsText() string {

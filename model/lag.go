@@ -11,9 +11,9 @@ type offset struct {
 	bytes int64
 }
 
-func (n *node) recordOffset(reading Reading) {
+func (n *node) recordOffset(reading Poll) {
 	const kept = int(time.Minute / Tick)
-	if reading.History != n.reading.History {
+	if reading.ReplicationID != n.reading.ReplicationID {
 		n.offsets = nil
 	}
 	if len(n.offsets) == kept {
@@ -32,20 +32,20 @@ func (n *node) replication(nodes []*node, view *Node, window Window) *Replicatio
 	usage := n.history.last(window.length()).usage()
 	r := &Replication{LinkUp: n.reading.LinkUp, Ops: ratio(usage.Replicated, usage.Seconds), LagMs: Unknown(), LagBytes: Unknown()}
 	at := slices.IndexFunc(nodes, func(other *node) bool {
-		return other.reading.Role == Primary && other.reading.History == n.reading.History
+		return other.reading.Role == Primary && other.reading.ReplicationID == n.reading.ReplicationID
 	})
 	if at < 0 {
 		return r
 	}
 	primary := nodes[at]
-	r.Primary = Word(primary.addr)
+	r.Primary = OptionalString(primary.addr)
 	if primary.fault != "" {
 		return r
 	}
 	r.LagMs, r.LagBytes = 0, 0
 	for _, seen := range primary.offsets {
 		if behind := seen.bytes - n.reading.Offset; behind > 0 && !seen.time.After(n.reading.Time) {
-			r.LagMs, r.LagBytes = max(r.LagMs, millis(n.reading.Time.Sub(seen.time))), Figure(behind)
+			r.LagMs, r.LagBytes = max(r.LagMs, millis(n.reading.Time.Sub(seen.time))), Number(behind)
 		}
 	}
 	return r

@@ -25,9 +25,9 @@ func (by Ranking) Compare(a, b *Row) int {
 	return cmp.Compare(b.Demand(), a.Demand())
 }
 
-// Leading returns a copy of the snapshot with only so many keys, and so many
+// Top returns a copy of the snapshot with only so many keys, and so many
 // groups of each kind. Hot keys are kept before any others, however they rank.
-func (s *Snapshot) Leading(keys, groups int, by Ranking) *Snapshot {
+func (s *Snapshot) Top(keys, groups int, by Ranking) *Snapshot {
 	rows := make([]*Row, len(s.Keys))
 	for i := range rows {
 		rows[i] = &s.Keys[i]

@@ -9,8 +9,8 @@ import (
 	"github.com/keyheat/keyheat/internal/protocol/rule"
 )
 
-// Lease is the rules that one change made, while they stand. Its Key is the first of them.
-type Lease struct {
+// ActiveRule is the rules that one change made, while they stand. Its Key is the first of them.
+type ActiveRule struct {
 	ID   string    `json:"id"`
 	Kind rule.Kind `json:"kind"`
 	Key
@@ -24,24 +24,24 @@ type Lease struct {
 	Expires time.Time `json:"expires"`
 
 	// Following counts the instances that follow it, of those that listen for rules.
-	Following Figure `json:"following"`
-	Instances Figure `json:"instances"`
-	// Keeper says how the keeper of its copies is doing, if it has one.
-	Keeper       Word `json:"keeper"`
-	KeeperFailed bool `json:"keeper_failed"`
+	Following Number `json:"following"`
+	Instances Number `json:"instances"`
+	// Refresher says how the keeper of its copies is doing, if it has one.
+	Refresher       OptionalString `json:"keeper"`
+	RefresherFailed bool           `json:"keeper_failed"`
 
-	KeyOpsBefore  Figure `json:"key_ops_per_sec_before"`
-	NodeOpsBefore Figure `json:"node_ops_per_sec_before"`
+	KeyOpsBefore  Number `json:"key_ops_per_sec_before"`
+	NodeOpsBefore Number `json:"node_ops_per_sec_before"`
 
 	Rev int64 `json:"rev"`
 }
 
-// NewLease takes the rules of one change, and how far the servers' clock is ahead of now.
-func NewLease(rules []*rule.Rule, primaryOf func(key string) string, now time.Time, ahead time.Duration) Lease {
+// NewActiveRule takes the rules of one change, and how far the servers' clock is ahead of now.
+func NewActiveRule(rules []*rule.Rule, primaryOf func(key string) string, now time.Time, ahead time.Duration) ActiveRule {
 	r, unknown := rules[0], Unknown()
 	place := func(name []byte) Key { return newKey(string(name), r.DB, primaryOf(string(name))) }
 	local := func(ms int64) time.Time { return time.UnixMilli(ms).Add(-ahead).UTC().Round(time.Millisecond) }
-	l := Lease{
+	l := ActiveRule{
 		ID: r.ID(), Kind: r.Kind, Key: place(r.Key), KeyCount: len(rules), By: r.Author(), Terms: r.Terms(), Copies: []Key{},
 		Starts: local(max(r.StartsMs, r.Rev/1000)), Expires: local(r.ExpiresMs), Rev: r.Rev,
 		Following: unknown, Instances: unknown, KeyOpsBefore: unknown, NodeOpsBefore: unknown,
@@ -49,24 +49,24 @@ func NewLease(rules []*rule.Rule, primaryOf func(key string) string, now time.Ti
 	for _, name := range r.Copies {
 		l.Copies = append(l.Copies, place(name))
 	}
-	state, well := r.KeeperState(now.Add(ahead).UnixMilli())
-	l.Keeper, l.KeeperFailed = Word(state), !well
+	state, well := r.RefresherState(now.Add(ahead).UnixMilli())
+	l.Refresher, l.RefresherFailed = OptionalString(state), !well
 	if r.Before != nil {
-		l.KeyOpsBefore, l.NodeOpsBefore = Figure(r.Before.KeyOps), Figure(r.Before.NodeOps)
+		l.KeyOpsBefore, l.NodeOpsBefore = Number(r.Before.KeyOps), Number(r.Before.NodeOps)
 	}
 	return l
 }
 
-// Subject is the lease's key in at most that many characters, or how many it has.
-func (l *Lease) Subject(most int) string {
+// KeysText is the lease's key in at most that many characters, or how many it has.
+func (l *ActiveRule) KeysText(most int) string {
 	if l.KeyCount > 1 {
 		return units.Of(l.KeyCount, "key")
 	}
-	return l.Brief(most)
+	return l.Short(most)
 }
 
 // FollowingText is such as 4/4.
-func (l *Lease) FollowingText() string {
+func (l *ActiveRule) FollowingText() string {
 	switch {
 	case l.Kind == rule.Kept:
 		return "-"
@@ -76,8 +76,8 @@ func (l *Lease) FollowingText() string {
 	return fmt.Sprintf("%.0f/%.0f", l.Following, l.Instances)
 }
 
-// SetLeases says which rules stand, the newest first.
-func (m *Model) SetLeases(leases []Lease) {
+// SetRules says which rules stand, the newest first.
+func (m *Model) SetRules(leases []ActiveRule) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.leases = leases

@@ -21,11 +21,11 @@ type life struct {
 	justGone bool
 }
 
-func (f Facts) expiry() (at time.Time, expires bool) {
+func (f KeyInfo) expiry() (at time.Time, expires bool) {
 	return f.Time.Add(f.TTL.duration()), f.TTL >= 0
 }
 
-func (l *life) observe(before, now Facts) {
+func (l *life) observe(before, now KeyInfo) {
 	// A probe's time is that of its request, which may have waited.
 	const slack = 300 * time.Millisecond
 	l.justGone = now.Type == "none" && before.Type != "none" && before.Type != ""
@@ -48,7 +48,7 @@ func (l *life) observe(before, now Facts) {
 }
 
 // runsOut reports whether a key with this TTL is about to expire, with nobody renewing it.
-func (l life) runsOut(ttlMs Figure) bool {
+func (l life) runsOut(ttlMs Number) bool {
 	ttl := ttlMs.duration()
 	switch {
 	case !(ttlMs >= 0) || ttl > expiresSoon:

@@ -15,13 +15,13 @@ type listing struct {
 	// counts is set if the server gives rates itself.
 	counts, live, isReplica bool
 	replicas                int
-	age                     Figure
+	age                     Number
 }
 
 // family is the node's commands that could be on a key of some type.
-type family struct{ reads, writes, cpuPerCall, scripts Figure }
+type family struct{ reads, writes, cpuPerCall, scripts Number }
 
-func (l *listing) family(keyType Word) family {
+func (l *listing) family(keyType OptionalString) family {
 	if len(l.commands) == 0 {
 		all := ratio(l.node.Ops, l.node.Seconds).Or(0)
 		return family{all, all, Unknown(), 0}
@@ -40,15 +40,15 @@ func (l *listing) family(keyType Word) family {
 
 // unseenScripts is the rate of scripts, if the collections lack most of the node's
 // bytes. A collection has only the keys that a script's call declares.
-func (l *listing) unseenScripts() Figure {
+func (l *listing) unseenScripts() Number {
 	if ratio(l.usage.NetOut, l.usage.Seconds) < ratio(l.node.NetIn+l.node.NetOut-l.node.NetReplication, l.node.Seconds)/2 && !l.counts {
 		return l.family("").scripts
 	}
 	return 0
 }
 
-func (l *listing) row(count *keyCount, addr string, facts Facts) candidate {
-	c := candidate{Row: *UnseenRow(newKey(count.name, count.db, addr)), id: count.id}
+func (l *listing) row(count *keyCount, addr string, facts KeyInfo) candidate {
+	c := candidate{Row: *UnknownRow(newKey(count.name, count.db, addr)), id: count.id}
 	c.Source, c.AgeMs, c.Truncated = Hotkeys, l.age, count.truncated
 	nodeOps, f := ratio(l.node.Ops, l.node.Seconds).Or(0), l.family(facts.Type)
 	if l.counts {
@@ -59,7 +59,7 @@ func (l *listing) row(count *keyCount, addr string, facts Facts) candidate {
 	} else {
 		l.derive(&c, count, facts, f)
 	}
-	for _, rate := range []*Figure{&c.Ops, &c.OpsLow, &c.OpsHigh, &c.surely} {
+	for _, rate := range []*Number{&c.Ops, &c.OpsLow, &c.OpsHigh, &c.surely} {
 		*rate = min(rate.Or(0), nodeOps, f.reads+f.writes)
 	}
 	c.Share = ratio(float64(c.Ops), float64(nodeOps)).Or(0)
@@ -73,7 +73,7 @@ func (l *listing) row(count *keyCount, addr string, facts Facts) candidate {
 }
 
 // derive works a rate out from bytes and CPU, which are all that Redis's list has.
-func (l *listing) derive(c *candidate, count *keyCount, facts Facts, f family) {
+func (l *listing) derive(c *candidate, count *keyCount, facts KeyInfo, f family) {
 	const leastSighted = 3
 	total := ratio(l.usage.NetOut, l.usage.Seconds)
 	// INFO's bytes are exact and fresh, unless many belong to commands without a key.
@@ -96,7 +96,7 @@ func (l *listing) derive(c *candidate, count *keyCount, facts Facts, f family) {
 	}
 	sightings := ratio(float64(share*c.Ops)*inspected, float64(c.Bandwidth)).Or(0)
 	// A collection is one short stretch of time, so more sightings never make it exact.
-	chance := Figure(1.1 + 2/math.Sqrt(float64(sightings)))
+	chance := Number(1.1 + 2/math.Sqrt(float64(sightings)))
 	c.OpsLow, c.OpsHigh, c.surely = c.OpsLow/chance, c.OpsHigh*chance, c.surely/chance
 	if sightings < leastSighted {
 		c.surely = 0
@@ -109,7 +109,7 @@ func (l *listing) derive(c *candidate, count *keyCount, facts Facts, f family) {
 }
 
 // steadyCPU discounts one collection's spike: a command that the kernel interrupts is charged for the wait.
-func (l *listing) steadyCPU(count *keyCount) Figure {
+func (l *listing) steadyCPU(count *keyCount) Number {
 	cpu := ratio(count.cpu, l.usage.Seconds)
 	if l.live && len(l.parts) > 1 {
 		for at := range 2 {
@@ -122,28 +122,28 @@ func (l *listing) steadyCPU(count *keyCount) Figure {
 
 // rateFromBytes takes a command on a string to move all of it, which gives the bytes of each.
 // Any other key has the rate that its CPU suggests, within what the largest and the smallest command would need.
-func (l *listing) rateFromBytes(c *candidate, facts Facts, f family, byCPU Figure) {
+func (l *listing) rateFromBytes(c *candidate, facts KeyInfo, f family, byCPU Number) {
 	// framing is the bytes of a GET and its reply, beside the key and the value. Other commands differ by some.
 	const framing, spread = 25, 12
-	bare, size, doubt := Figure(len(c.Raw)+framing), facts.size(), Figure(spread)
+	bare, size, doubt := Number(len(c.Raw)+framing), facts.size(), Number(spread)
 	if facts.Type == "none" {
 		size = 0
 	} else if facts.Type == "string" && !facts.Length.Known() {
 		// Its memory holds the name and a header too, and is rounded up by as much as a quarter.
 		const header = 28
-		size = 0.9 * max(size-Figure(len(c.Raw))-header, 0)
+		size = 0.9 * max(size-Number(len(c.Raw))-header, 0)
 		doubt += min(size, spread) + size/8
 	}
 	whole, partial := (c.Bandwidth / (bare + size)).Or(0), ratio(l.node.Partial, l.node.Seconds).Or(f.reads+f.writes)
 	isString := (facts.Type == "string" || facts.Type == "none") && size.Known()
 	if !isString || byCPU > 2*whole && byCPU < 1.5*partial {
-		c.OpsLow, c.OpsHigh = whole/Figure(1+l.replicas), c.Bandwidth/bare
+		c.OpsLow, c.OpsHigh = whole/Number(1+l.replicas), c.Bandwidth/bare
 		c.Ops = min(max(byCPU, whole), c.OpsHigh)
 		c.surely = c.Ops
 		return
 	}
 	// A write is charged again for each replica that it goes to.
-	again := Figure(l.replicas) * (bare + size - 8) / (bare + size)
+	again := Number(l.replicas) * (bare + size - 8) / (bare + size)
 	fewestWrites, mostWrites := max(whole-f.reads, 0)/(1+again), min(whole/(1+again), f.writes)
 	low, high := whole-again*mostWrites, whole-again*min(fewestWrites, mostWrites)
 	c.Ops, c.surely = (low+high)/2, low

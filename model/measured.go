@@ -8,13 +8,13 @@ import (
 	"github.com/keyheat/keyheat/internal/base/units"
 )
 
-// Collection is one reading of a server's own list of its heaviest keys.
+// HotkeysReport is one reading of a server's own list of its heaviest keys.
 // Its figures are rates.
-type Collection struct {
+type HotkeysReport struct {
 	End time.Time
 	// Length is the time that it stands for, which may be more than it ran.
 	Length time.Duration
-	Keys   []Measure
+	Keys   []HotkeysEntry
 	// Counts is set if the keys have Ops. Otherwise they have Bytes and CPU.
 	Counts bool
 	// Bytes and CPU are those of all commands with a key. Inspected is how many
@@ -22,8 +22,8 @@ type Collection struct {
 	Bytes, CPU, Inspected float64
 }
 
-// Measure is one key in a collection.
-type Measure struct {
+// HotkeysEntry is one key in a collection.
+type HotkeysEntry struct {
 	Key string
 	DB  int
 	// Ops may be off by OpsError either way.
@@ -37,8 +37,8 @@ type measured struct {
 	counts  bool
 }
 
-// AddCollection records what HOTKEYS found.
-func (m *Model) AddCollection(addr string, c Collection) {
+// AddHotkeysReport records what HOTKEYS found.
+func (m *Model) AddHotkeysReport(addr string, c HotkeysReport) {
 	m.update(addr, func(n *node) {
 		seconds := c.Length.Seconds()
 		s := &slice{
@@ -80,17 +80,17 @@ func (m *Model) withMeasured(rows []candidate, n *node, sample *sampled, view *N
 	trends := h.trendCells(now, m.config.Start, window)
 	sampling, others := sample != nil && sample.sound, len(rows)
 	if !sampling && view.Up {
-		if scripts := list.unseenScripts(); scripts >= Figure(m.config.Thresholds.MinOps) {
+		if scripts := list.unseenScripts(); scripts >= Number(m.config.Thresholds.MinOps) {
 			view.Blind = cmp.Or(view.Blind, "it runs "+units.Count(scripts)+" scripts a second, whose undeclared keys only a sample shows")
 		}
 	}
 	for _, count := range counts {
-		facts := NoFacts(now)
+		facts := UnknownKeyInfo(now)
 		if p := n.profiles[count.id]; p != nil {
 			facts = p.facts
 		}
 		c := list.row(count, n.addr, facts)
-		c.notable = c.OpsLow > 0 && (c.Bandwidth >= Figure(m.config.Thresholds.Bandwidth)/2 || c.CPU >= notableCPU)
+		c.notable = c.OpsLow > 0 && (c.Bandwidth >= Number(m.config.Thresholds.Bandwidth)/2 || c.CPU >= notableCPU)
 		switch row := findCandidate(rows[:others], count.id); {
 		case row != nil && row.outweighs(&c, sampling):
 			row.takeMeasuresFrom(&c)
@@ -114,10 +114,10 @@ func (m *Model) withMeasured(rows []candidate, n *node, sample *sampled, view *N
 
 // outweighs reports whether the row's rate is better founded than the one that HOTKEYS implies.
 func (c *candidate) outweighs(measured *candidate, sampling bool) bool {
-	if c.Source.Counts() && c.OpsHigh <= 2*c.Ops {
+	if c.Source.IsExact() && c.OpsHigh <= 2*c.Ops {
 		return true
 	}
-	return sampling && (c.Source.Counts() || c.count.batches >= hotBatches || !measured.notable)
+	return sampling && (c.Source.IsExact() || c.count.batches >= hotBatches || !measured.notable)
 }
 
 // takeMeasuresFrom leaves out a measure that is older than the key's cooling.
@@ -132,7 +132,7 @@ func (c *candidate) takeMeasuresFrom(measured *candidate) {
 	}
 }
 
-func (c *candidate) capAt(most Figure) {
+func (c *candidate) capAt(most Number) {
 	if c.OpsLow > most {
 		c.Bandwidth, c.CPU = c.Bandwidth*most/c.OpsLow, c.CPU*most/c.OpsLow
 	}
@@ -141,7 +141,7 @@ func (c *candidate) capAt(most Figure) {
 }
 
 // scaledTo draws a key's trend from its weights, which go with its rate.
-func (cells trendCells) scaledTo(key *keyCount, ops Figure, seconds float64) (trend Trend) {
+func (cells trendCells) scaledTo(key *keyCount, ops Number, seconds float64) (trend Trend) {
 	for at, cell := range cells {
 		then, length := cell.count(key.id), cell.usage().Seconds
 		change := ratio(then.requestBytes, key.requestBytes).Or(ratio(then.ops, key.ops))

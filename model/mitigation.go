@@ -9,7 +9,7 @@ import (
 )
 
 // Effect is what a remedy has done for its key's node. It is empty if that cannot be told.
-type Effect = Word
+type Effect = OptionalString
 
 const (
 	Waiting   Effect = "waiting"
@@ -25,31 +25,31 @@ const (
 	unrelieved = 0.8
 )
 
-// Mitigation is a lease, beside the load that it was meant to relieve.
-type Mitigation struct {
-	Lease
-	KeyOps  Figure `json:"key_ops_per_sec"`
-	NodeOps Figure `json:"node_ops_per_sec"`
+// RuleStatus is a lease, beside the load that it was meant to relieve.
+type RuleStatus struct {
+	ActiveRule
+	KeyOps  Number `json:"key_ops_per_sec"`
+	NodeOps Number `json:"node_ops_per_sec"`
 	Effect  Effect `json:"effect"`
 	// Problem says why it has not helped, or is about to stop helping.
 	Problem string `json:"problem,omitempty"`
 }
 
-// MitigationOf returns the newest on a key or on its original, or nil.
-func (s *Snapshot) MitigationOf(row *Row) *Mitigation {
-	at := slices.IndexFunc(s.Mitigations, func(m Mitigation) bool { return m.KeyCount == 1 && m.SameKey(row.Original()) })
+// RuleFor returns the newest on a key or on its original, or nil.
+func (s *Snapshot) RuleFor(row *Row) *RuleStatus {
+	at := slices.IndexFunc(s.Rules, func(m RuleStatus) bool { return m.KeyCount == 1 && m.SameKey(row.Original()) })
 	if at < 0 {
 		return nil
 	}
-	return &s.Mitigations[at]
+	return &s.Rules[at]
 }
 
-func (s *Snapshot) addMitigations(leases []Lease, now time.Time) {
+func (s *Snapshot) addMitigations(leases []ActiveRule, now time.Time) {
 	for _, lease := range leases {
 		if !now.Before(lease.Expires) {
 			continue
 		}
-		m := Mitigation{Lease: lease, KeyOps: Unknown(), NodeOps: Unknown()}
+		m := RuleStatus{ActiveRule: lease, KeyOps: Unknown(), NodeOps: Unknown()}
 		m.countFollowers(s.Tap)
 		if m.KeyCount == 1 {
 			m.measure(s, now)
@@ -57,28 +57,28 @@ func (s *Snapshot) addMitigations(leases []Lease, now time.Time) {
 		if now.Before(m.Starts) && m.Starts.Sub(now) > takesHold {
 			m.Effect, m.Problem = Waiting, ""
 		}
-		if m.KeeperFailed {
-			m.Problem = string(m.Keeper)
+		if m.RefresherFailed {
+			m.Problem = string(m.Refresher)
 		}
-		s.Mitigations = append(s.Mitigations, m)
+		s.Rules = append(s.Rules, m)
 	}
 }
 
 // countFollowers prefers the tap's word, which is fresher, if it hears as many.
-func (m *Mitigation) countFollowers(tap *Tap) {
-	if tap == nil || m.Kind == rule.Kept || Figure(tap.Reporting()) < max(m.Instances.Or(0), 1) {
+func (m *RuleStatus) countFollowers(tap *Tap) {
+	if tap == nil || m.Kind == rule.Kept || Number(tap.Reporting()) < max(m.Instances.Or(0), 1) {
 		return
 	}
-	m.Following, m.Instances = 0, Figure(tap.Reporting())
-	for i := range tap.Senders {
-		if sender := &tap.Senders[i]; !sender.Silent && slices.Contains(sender.Rules, m.Rev) {
+	m.Following, m.Instances = 0, Number(tap.Reporting())
+	for i := range tap.Instances {
+		if sender := &tap.Instances[i]; !sender.Silent && slices.Contains(sender.Rules, m.Rev) {
 			m.Following++
 		}
 	}
 }
 
-func (m *Mitigation) measure(s *Snapshot, now time.Time) {
-	node, row := s.Node(m.Node), UnseenRow(m.Key)
+func (m *RuleStatus) measure(s *Snapshot, now time.Time) {
+	node, row := s.Node(m.Node), UnknownRow(m.Key)
 	if node == nil || !node.Up {
 		return
 	}
@@ -102,7 +102,7 @@ func (m *Mitigation) measure(s *Snapshot, now time.Time) {
 	}
 }
 
-func (m *Mitigation) whyNoRelief(row *Row) string {
+func (m *RuleStatus) whyNoRelief(row *Row) string {
 	switch {
 	case m.Kind == rule.Kept:
 		return "the applications still read the original"
@@ -121,9 +121,9 @@ func (m *Mitigation) whyNoRelief(row *Row) string {
 }
 
 // EffectText is the effect in a word or two.
-func (m *Mitigation) EffectText() string {
+func (m *RuleStatus) EffectText() string {
 	switch {
-	case m.KeeperFailed:
+	case m.RefresherFailed:
 		return "KEEPER FAILED"
 	case m.Effect == NoRelief:
 		return "NO RELIEF"
@@ -134,10 +134,10 @@ func (m *Mitigation) EffectText() string {
 }
 
 // ProblemText is the problem as a sentence, if there is one.
-func (m *Mitigation) ProblemText() string {
-	name := "The " + string(m.Kind) + " rule on " + m.Brief(60)
+func (m *RuleStatus) ProblemText() string {
+	name := "The " + string(m.Kind) + " rule on " + m.Short(60)
 	switch {
-	case m.KeeperFailed:
+	case m.RefresherFailed:
 		return name + " is in trouble: " + m.Problem + "."
 	case m.Problem != "":
 		return name + " has not helped: " + m.Problem + "."
@@ -146,7 +146,7 @@ func (m *Mitigation) ProblemText() string {
 }
 
 // ChangeText sets the load before the rule beside the load now.
-func (m *Mitigation) ChangeText() string {
+func (m *RuleStatus) ChangeText() string {
 	text := "its node went from " + units.Count(m.NodeOpsBefore) + " to " + units.Count(m.NodeOps) + " ops/s"
 	if m.KeyOps.Known() {
 		text += ", and the key from " + units.Count(m.KeyOpsBefore) + " to " + units.Count(m.KeyOps)

@@ -36,13 +36,13 @@ type Model struct {
 	seed   maphash.Seed
 
 	mu        sync.Mutex
-	topology  Word
-	limits    []Limit
+	topology  OptionalString
+	limits    []Degradation
 	nodes     map[string]*node
 	merger    merger
 	tap       *Tap   // nil if there is none
 	input     *Input // nil if there is none
-	leases    []Lease
+	leases    []ActiveRule
 	grouper   *grouper
 	rowCount  int   // of the last snapshot
 	scan      *Scan // nil until one is asked for
@@ -72,7 +72,7 @@ func (m *Model) NextSnapshot(now time.Time) time.Time {
 }
 
 // SetMembers says which nodes there are, and what limits apply to them all.
-func (m *Model) SetMembers(topology Word, members []Member, limits []Limit, now time.Time) {
+func (m *Model) SetMembers(topology OptionalString, members []Member, limits []Degradation, now time.Time) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.topology, m.limits, m.grouper.cluster = topology, limits, topology == "cluster"
@@ -101,13 +101,13 @@ func (m *Model) AddBatch(addr string, batch *Batch) {
 	m.update(addr, func(n *node) { n.tally.add(batch, m.seed, n.profiles) })
 }
 
-// AddReading records a poll of the node's statistics.
-func (m *Model) AddReading(addr string, reading Reading) {
+// AddPoll records a poll of the node's statistics.
+func (m *Model) AddPoll(addr string, reading Poll) {
 	m.update(addr, func(n *node) {
 		n.record(reading)
 		if reading.Usage.Seconds > 0 {
 			keep := allowance{m.keysPerSlice(), n.scales.heavy}
-			if reading.InCrowd {
+			if reading.LowPriority {
 				keep.keys /= 2
 			}
 			n.history = append(n.history, n.tally.seal(reading, keep)).compact(m.config.Start, &m.merger, keep)
@@ -120,8 +120,8 @@ func (m *Model) AddFault(addr string, state State, problem string) {
 	m.update(addr, func(n *node) { n.fault, n.problem = state, problem })
 }
 
-// AddFacts records a probe of a key that KeysToProbe named.
-func (m *Model) AddFacts(key Key, facts Facts) {
+// AddKeyInfo records a probe of a key that KeysToProbe named.
+func (m *Model) AddKeyInfo(key Key, facts KeyInfo) {
 	m.update(key.Node, func(n *node) {
 		if p := n.profiles[keyID(m.seed, []byte(key.Raw), key.DB)]; p != nil {
 			p.learn(facts)
@@ -148,25 +148,25 @@ func (m *Model) shareOf(total, least, most int) int {
 
 // estimatedRows gives the nodes that stand out some of the rows that the crowd goes without.
 func (m *Model) estimatedRows(n *node) int {
-	if n.reading.InCrowd {
+	if n.reading.LowPriority {
 		return crowdRows
 	}
 	return max(m.rowsPerNode(), followedKeys/2)
 }
 
-// SetListeners says how many applications subscribe to rules on a node.
-func (m *Model) SetListeners(addr string, count Figure) {
+// SetSubscribers says how many applications subscribe to rules on a node.
+func (m *Model) SetSubscribers(addr string, count Number) {
 	m.update(addr, func(n *node) { n.listeners = count })
 }
 
-// Listeners counts the applications that listen for rules, on the nodes that say.
-func (m *Model) Listeners() Figure {
+// Subscribers counts the applications that listen for rules, on the nodes that say.
+func (m *Model) Subscribers() Number {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.listeners()
 }
 
-func (m *Model) listeners() Figure {
+func (m *Model) listeners() Number {
 	total := Unknown()
 	for _, n := range m.nodes {
 		if n.listeners.Known() && n.fault == "" {

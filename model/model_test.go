@@ -10,7 +10,7 @@ import (
 	"time"
 )
 
-func near(got Figure, want, tolerance float64) bool {
+func near(got Number, want, tolerance float64) bool {
 	return math.Abs(float64(got)/want-1) <= tolerance
 }
 
@@ -23,7 +23,7 @@ func TestIntervalsHoldTheTruth(t *testing.T) {
 			r := newRig(seed)
 			r.pass(2*time.Second, load)
 			row := subject(r.Snapshot(r.now, Whole))
-			if truth := Figure(load.ops * load.share); row.OpsLow <= truth && truth <= row.OpsHigh {
+			if truth := Number(load.ops * load.share); row.OpsLow <= truth && truth <= row.OpsHigh {
 				held++
 			}
 			width += float64(row.Margin().Or(0)) / trials
@@ -206,16 +206,16 @@ func TestVeryLongKeysAreCountedApart(t *testing.T) {
 
 func TestLongNameIsHotByItsBytesAlone(t *testing.T) {
 	r, name := newRig(8), []byte(strings.Repeat("k", 70_000))
-	var snapshot *Snapshot
+	var snap *Snapshot
 	for range 8 {
 		for run := range 10 {
 			r.AddBatch(testNode, &Batch{Weight: 10, Ops: 1, Accesses: []Access{{Key: name, Command: "GET", WholeValue: true, RequestBytes: len(name), Run: run}}})
 		}
 		r.now = r.now.Add(Tick)
 		r.read(testNode, Usage{Ops: 400})
-		snapshot = r.Snapshot(r.now, Live)
+		snap = r.Snapshot(r.now, Live)
 	}
-	if row := snapshot.Keys[0]; !row.Hot || row.Bandwidth < 27e6 || row.Bandwidth > 29e6 {
+	if row := snap.Keys[0]; !row.Hot || row.Bandwidth < 27e6 || row.Bandwidth > 29e6 {
 		t.Errorf("it has %v bytes a second, and hot is %v", row.Bandwidth, row.Hot)
 	}
 }
@@ -223,7 +223,7 @@ func TestLongNameIsHotByItsBytesAlone(t *testing.T) {
 func TestSkewIsAgainstTheMedianOfTheOthers(t *testing.T) {
 	for name, c := range map[string]struct {
 		own, peers Usage
-		of         Word // empty if not skewed
+		of         OptionalString // empty if not skewed
 	}{
 		"ops":             {Usage{Ops: 50_000}, Usage{Ops: 20_000}, "ops"},
 		"even":            {Usage{Ops: 30_000}, Usage{Ops: 20_000}, ""},
@@ -304,7 +304,7 @@ func TestThinSampleOfACrowdedNodeIsGivenLonger(t *testing.T) {
 	var blind []bool
 	for range 11 {
 		r.now = r.now.Add(time.Second)
-		r.AddReading(testNode, Reading{Time: r.now, Role: Primary, Sources: []Source{Sample}, InCrowd: true, Usage: Usage{Seconds: 1, Ops: 500}})
+		r.AddPoll(testNode, Poll{Time: r.now, Role: Primary, Sources: []Source{Sample}, LowPriority: true, Usage: Usage{Seconds: 1, Ops: 500}})
 		blind = append(blind, r.Snapshot(r.now, Live).Nodes[0].Blind != "")
 	}
 	if slices.Index(blind, true) != 9 {
@@ -313,9 +313,9 @@ func TestThinSampleOfACrowdedNodeIsGivenLonger(t *testing.T) {
 }
 
 func TestKeyKeepsItsKindAsItCools(t *testing.T) {
-	for bytesEach, want := range map[Figure]Kind{30: ReadHot, 37e3: BigAndHot} {
-		for _, ops := range []Figure{850, 300, 20} {
-			row := UnseenRow(Key{})
+	for bytesEach, want := range map[Number]Kind{30: ReadHot, 37e3: BigAndHot} {
+		for _, ops := range []Number{850, 300, 20} {
+			row := UnknownRow(Key{})
 			row.Type, row.Size, row.Ops, row.Share, row.Bandwidth = "hash", 37e3, ops, ops/2000, ops*bytesEach
 			if got := DefaultThresholds().kindOf(row); got != want {
 				t.Errorf("at %v ops/s of %v bytes it is %s, want %s", ops, bytesEach, got, want)
@@ -328,8 +328,8 @@ func TestModelWithNoNodesTakesAnInputsTick(t *testing.T) {
 	start := time.Unix(1_700_000_000, 0)
 	m := New(Config{Thresholds: DefaultThresholds(), Start: start})
 	m.SetInput(Input{Source: Capture, Name: "lo"})
-	m.AddOverheard(testNode, &Batch{Weight: 1, Ops: 1, Accesses: []Access{{Key: []byte("early"), Command: "GET"}}})
-	m.SealOverheard(start, start.Add(Tick), func(string) Reading { return Reading{} })
+	m.AddPassiveBatch(testNode, &Batch{Weight: 1, Ops: 1, Accesses: []Access{{Key: []byte("early"), Command: "GET"}}})
+	m.ClosePassiveBucket(start, start.Add(Tick), func(string) Poll { return Poll{} })
 	for _, window := range []Window{Live, Whole} {
 		if s := m.Snapshot(start.Add(Tick), window); len(s.Nodes)+len(s.Keys) > 0 {
 			t.Errorf("a model with no nodes shows %+v and %+v", s.Nodes, s.Keys)

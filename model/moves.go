@@ -11,12 +11,12 @@ import (
 	"github.com/keyheat/keyheat/internal/base/units"
 )
 
-// Mover is how a server moves a slot.
-type Mover int
+// SlotMigration is how a server moves a slot.
+type SlotMigration int
 
 const (
 	// KeyByKey works on every version.
-	KeyByKey Mover = iota
+	KeyByKey SlotMigration = iota
 	// RedisImport and ValkeyExport move a slot atomically.
 	RedisImport
 	ValkeyExport
@@ -27,7 +27,7 @@ func (s *Snapshot) moveNeighbours(from *Node, hot int) []Advice {
 	const most = 3
 	var (
 		slots []int
-		ops   Figure
+		ops   Number
 	)
 	for _, g := range from.neighbours {
 		if number, _ := strconv.Atoi(g.Name); number != hot && len(slots) < most && !s.hasHotKeyIn(number) {

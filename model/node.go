@@ -18,12 +18,12 @@ type node struct {
 	// awaited is when it joined, or when keyheat last came back from standing still.
 	awaited time.Time
 
-	reading Reading
+	reading Poll
 	fault   State
 	problem string
 	offsets []offset
 	// listeners counts the applications that subscribe to rules here.
-	listeners Figure
+	listeners Number
 
 	tally     *tally
 	history   history
@@ -31,8 +31,8 @@ type node struct {
 	overheard overheard
 	measured  measured
 	scales    scales
-	logged    []Logged
-	slots     map[int]SlotUse
+	logged    []LogEntry
+	slots     map[int]SlotLoad
 	profiles  profiles
 	leaders   []*profile
 	latches   latches
@@ -42,7 +42,7 @@ func newNode(addr string, g *grouper, now time.Time) *node {
 	return &node{addr: addr, awaited: now, listeners: Unknown(), tally: newGroupingTally(g), profiles: profiles{}, latches: latches{}}
 }
 
-func (n *node) record(reading Reading) {
+func (n *node) record(reading Poll) {
 	if reading.Usage.Seconds == 0 {
 		// No total covers these batches, so they cannot be scaled.
 		n.tally.reset()
@@ -89,10 +89,10 @@ func (n *node) state(now time.Time) (State, string) {
 func (n *node) view(now time.Time, window Window, start time.Time) Node {
 	unknown, r := Unknown(), &n.reading
 	v := Node{
-		Addr: n.addr, Role: n.role(), Server: Word(r.Server), Sources: []Source{}, AgeMs: unknown,
+		Addr: n.addr, Role: n.role(), Server: OptionalString(r.Server), Sources: []Source{}, AgeMs: unknown,
 		LatencyMs: unknown, Clients: unknown, MaxClients: unknown, BlockedClients: unknown,
 		Eviction: Eviction{unknown, unknown, unknown, unknown, ""}, DistinctKeys: unknown, SampledPerSec: unknown, TapCoverage: unknown, InputCoverage: unknown,
-		id: n.listed.ID, mover: r.Mover, Slots: n.listed.Slots,
+		id: n.listed.ID, mover: r.SlotMigration, Slots: n.listed.Slots,
 	}
 	v.State, v.Problem = n.state(now)
 	v.Up = v.State == Up || v.State == Slow
@@ -115,10 +115,10 @@ func (n *node) view(now time.Time, window Window, start time.Time) Node {
 		}
 	}
 	if v.Up && !r.Indirect {
-		v.Clients, v.BlockedClients = Figure(r.Clients), Figure(r.BlockedClients)
+		v.Clients, v.BlockedClients = Number(r.Clients), Number(r.BlockedClients)
 		v.Eviction = r.Eviction
 		if r.MaxClients > 0 {
-			v.MaxClients = Figure(r.MaxClients)
+			v.MaxClients = Number(r.MaxClients)
 		}
 	}
 	usage := parts.usage()

@@ -83,7 +83,7 @@ func findConnections(_ *Snapshot, n *Node) *Finding {
 		{Text: "Raise maxclients.", Cost: "Memory for each client, and the process needs as many open files."},
 	}}
 	switch {
-	case n.State == Full || n.TurnedAway > 0 && n.Clients >= 0.9*n.MaxClients:
+	case n.State == Full || n.RejectedClients > 0 && n.Clients >= 0.9*n.MaxClients:
 		f.Severity, f.Text = Critical, n.Label+" is at maxclients and turns new clients away."
 	case n.Clients >= 0.9*n.MaxClients:
 		f.Text = fmt.Sprintf("%s has %.0f of its %.0f connections in use.", n.Label, n.Clients, n.MaxClients)
@@ -95,7 +95,7 @@ func findConnections(_ *Snapshot, n *Node) *Finding {
 	}
 	if n.Up {
 		f.Evidence = []string{fmt.Sprintf("%s of %s connections are in use, %s blocked. Each second %s are opened and %s turned away.",
-			units.Count(n.Clients), units.Count(n.MaxClients), units.Count(n.BlockedClients), units.Count(n.NewClients), units.Count(n.TurnedAway))}
+			units.Count(n.Clients), units.Count(n.MaxClients), units.Count(n.BlockedClients), units.Count(n.NewClients), units.Count(n.RejectedClients))}
 	}
 	return f
 }
@@ -173,9 +173,9 @@ func (n *Node) logTexts() (lines []string) {
 	return lines
 }
 
-func (n *Node) callers() (parts []Part) {
+func (n *Node) callers() (parts []NamedShare) {
 	for _, g := range n.groups[byCaller][:min(len(n.groups[byCaller]), namesTold)] {
-		parts = append(parts, Part{g.Name, g.Share})
+		parts = append(parts, NamedShare{g.Name, g.Share})
 	}
 	return parts
 }
@@ -183,7 +183,7 @@ func (n *Node) callers() (parts []Part) {
 // explained adds the likely cause of a node's load, if no hot key or slot is that.
 func (s *Snapshot) explained(f *Finding, n *Node) *Finding {
 	f.Evidence = n.evidence()
-	if slices.ContainsFunc(s.Findings, func(hot Finding) bool { return hot.Node == n.Addr && hot.NamesHeat() }) {
+	if slices.ContainsFunc(s.Findings, func(hot Finding) bool { return hot.Node == n.Addr && hot.IsAboutKeyOrSlot() }) {
 		f.Notes = []string{"The hot key or slot on this node is the likely cause."}
 		return f
 	}

@@ -24,14 +24,14 @@ const (
 	SlotStats Source = "slot-stats"
 )
 
-// Counts reports whether the source counts commands, and does not estimate them.
-func (s Source) Counts() bool { return s == TapSource || s == Capture || s == Log }
+// IsExact reports whether the source counts commands, and does not estimate them.
+func (s Source) IsExact() bool { return s == TapSource || s == Capture || s == Log }
 
 // SeesEveryKey is false for a source that knows only of the leading ones.
 func (s Source) SeesEveryKey() bool { return s == Sample || s == Capture || s == Log }
 
 // Role is a node's part in replication.
-type Role = Word
+type Role = OptionalString
 
 const (
 	Primary Role = "primary"
@@ -65,33 +65,33 @@ type Member struct {
 	Slots int
 }
 
-// Reading is one poll of a node's statistics. It closes a slice of time: the
+// Poll is one poll of a node's statistics. It closes a slice of time: the
 // batches since the reading before are a sample of its Usage.
-type Reading struct {
+type Poll struct {
 	Time time.Time
 	// Interval is when the next reading is due.
 	Interval time.Duration
 	// Usage is zero when there is no earlier reading to subtract.
 	Usage Usage
 	// Commands and Errors break the usage down.
-	Commands, Errors []Calls
+	Commands, Errors []CallCount
 
 	// Indirect is set if it is not from the node's INFO, and so lacks its clients and its memory.
 	Indirect bool
 
-	Role    Role
-	Server  string
-	Mover   Mover
-	Latency time.Duration
+	Role          Role
+	Server        string
+	SlotMigration SlotMigration
+	Latency       time.Duration
 
 	Clients, MaxClients, BlockedClients int64
 	Eviction
 
-	// History and Offset place the node in its replication stream.
-	History  string
-	Offset   int64
-	LinkUp   bool
-	Replicas int
+	// ReplicationID and Offset place the node in its replication stream.
+	ReplicationID string
+	Offset        int64
+	LinkUp        bool
+	Replicas      int
 
 	// Sources lists the sources at work. Blind says why there is none.
 	Sources []Source
@@ -100,9 +100,9 @@ type Reading struct {
 	Throttled bool
 	// Probes is set if the facts of a new key will follow within a tick.
 	Probes bool
-	// InCrowd is set in a large cluster, unless the node stands out.
-	InCrowd bool
-	Limits  []Limit
+	// LowPriority is set in a large cluster, unless the node stands out.
+	LowPriority  bool
+	Degradations []Degradation
 }
 
 // Usage is what a node did in some span of time, keyheat's own traffic aside.
@@ -120,9 +120,9 @@ type Usage struct {
 	Partial    float64 // commands that may use a string without moving all of it
 	CommandCPU float64 // seconds inside commands
 
-	Errors                float64 // replies
-	Connected, TurnedAway float64
-	NetReplication        float64 // among NetIn and NetOut
+	Errors                      float64 // replies
+	NewClients, RejectedClients float64
+	NetReplication              float64 // among NetIn and NetOut
 
 	// A capture has scaled Counted up to Ops, and reckons that it missed Lost more.
 	Counted, Lost float64
@@ -131,11 +131,11 @@ type Usage struct {
 // IndirectUsage has nothing for what only a node's own INFO gives.
 func IndirectUsage() Usage {
 	u := math.NaN()
-	return Usage{CPU: u, Partial: u, CommandCPU: u, Errors: u, Connected: u, TurnedAway: u}
+	return Usage{CPU: u, Partial: u, CommandCPU: u, Errors: u, NewClients: u, RejectedClients: u}
 }
 
-// Calls is how often a command ran, or an error was answered.
-type Calls struct {
+// CallCount is how often a command ran, or an error was answered.
+type CallCount struct {
 	Name           string
 	Count, Seconds float64
 	// On is the type of key that a client's command is for, AnyType, or empty if it has no key.
@@ -160,17 +160,17 @@ func (u *Usage) add(other Usage, part float64) {
 	u.Partial += part * other.Partial
 	u.CommandCPU += part * other.CommandCPU
 	u.Errors += part * other.Errors
-	u.Connected += part * other.Connected
-	u.TurnedAway += part * other.TurnedAway
+	u.NewClients += part * other.NewClients
+	u.RejectedClients += part * other.RejectedClients
 	u.NetReplication += part * other.NetReplication
 	u.Counted += part * other.Counted
 	u.Lost += part * other.Lost
 }
 
-// Limit is something that keyheat cannot do on a node, and how to mend that.
-type Limit struct {
-	Lost string `json:"lost"`
-	Mend string `json:"mend"`
+// Degradation is something that keyheat cannot do on a node, and how to mend that.
+type Degradation struct {
+	Effect string `json:"lost"`
+	Fix    string `json:"mend"`
 }
 
 // Batch is a run of consecutive commands on one node. The model keeps none of
@@ -212,36 +212,36 @@ type Reply struct {
 	// Bytes is the key's part of it.
 	Bytes          int
 	Latency        time.Duration
-	Missed, Failed Answer
+	Missed, Failed Tristate
 }
 
-// Answer is to a question that a source may not be able to settle.
-type Answer int8
+// Tristate is to a question that a source may not be able to settle.
+type Tristate int8
 
 const (
-	No Answer = iota + 1
+	No Tristate = iota + 1
 	Yes
 )
 
-// AnswerOf is Yes or No.
-func AnswerOf(yes bool) Answer {
+// TristateOf is Yes or No.
+func TristateOf(yes bool) Tristate {
 	if yes {
 		return Yes
 	}
 	return No
 }
 
-// Counts is one sender's exact counts on one node.
-type Counts struct {
-	// Sender names one of the app's instances.
-	App, Sender string
+// TapCounts is one sender's exact counts on one node.
+type TapCounts struct {
+	// Instance names one of the app's instances.
+	App, Instance string
 	// Ops counts all its commands, those on keys that are not listed too.
 	Ops  float64
-	Keys []Count
+	Keys []TapKeyCount
 }
 
-// Count is a sender's traffic on one key.
-type Count struct {
+// TapKeyCount is a sender's traffic on one key.
+type TapKeyCount struct {
 	Key     string
 	DB      int
 	Command string
@@ -251,21 +251,21 @@ type Count struct {
 	Local, Shed float64
 }
 
-// Facts is what a probe learnt about a key.
-type Facts struct {
+// KeyInfo is what a probe learnt about a key.
+type KeyInfo struct {
 	Time   time.Time
-	Type   Word // "none" if the key does not exist
-	Memory Figure
-	Length Figure // bytes of a string, members of anything else
-	TTL    Figure // milliseconds, or NoExpiry
-	LFU    Figure
+	Type   OptionalString // "none" if the key does not exist
+	Memory Number
+	Length Number // bytes of a string, members of anything else
+	TTL    Number // milliseconds, or NoExpiry
+	LFU    Number
 }
 
-// NoFacts is a probe that has learnt nothing yet.
-func NoFacts(at time.Time) Facts {
+// UnknownKeyInfo is a probe that has learnt nothing yet.
+func UnknownKeyInfo(at time.Time) KeyInfo {
 	u := Unknown()
-	return Facts{Time: at, Memory: u, Length: u, TTL: u, LFU: u}
+	return KeyInfo{Time: at, Memory: u, Length: u, TTL: u, LFU: u}
 }
 
 // NoExpiry is the TTL of a key that has none.
-const NoExpiry Figure = -1
+const NoExpiry Number = -1

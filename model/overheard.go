@@ -20,8 +20,8 @@ type Input struct {
 	Unmatched int64 `json:"unmatched"`
 	Commands  int64 `json:"commands"`
 	// Lost is the share of the window's commands that went with lost packets, and Sampled that of the connections that were followed.
-	Lost    Figure `json:"lost_fraction"`
-	Sampled Figure `json:"sampled_fraction"`
+	Lost    Number `json:"lost_fraction"`
+	Sampled Number `json:"sampled_fraction"`
 	// Offline is set if no server is watched, and Ended once there is no more to read.
 	Offline bool   `json:"offline"`
 	Ended   bool   `json:"ended"`
@@ -74,8 +74,8 @@ func (m *Model) InputEnded() bool {
 	return m.input != nil && m.input.Ended
 }
 
-// AddOverheard counts a batch of commands, each of which was seen or stands for a connection that was not.
-func (m *Model) AddOverheard(addr string, batch *Batch) {
+// AddPassiveBatch counts a batch of commands, each of which was seen or stands for a connection that was not.
+func (m *Model) AddPassiveBatch(addr string, batch *Batch) {
 	m.update(addr, func(n *node) {
 		if n.overheard.tally == nil {
 			n.overheard.tally = newGroupingTally(m.grouper)
@@ -92,8 +92,8 @@ func (m *Model) AddOverheard(addr string, batch *Batch) {
 	})
 }
 
-// MoveOverheard gives a back end what was counted for one of its keys on the proxy, at the next seal.
-func (m *Model) MoveOverheard(key Key, to string) {
+// MovePassiveKey gives a back end what was counted for one of its keys on the proxy, at the next seal.
+func (m *Model) MovePassiveKey(key Key, to string) {
 	m.update(key.Node, func(n *node) {
 		if n.overheard.moves == nil {
 			n.overheard.moves = map[uint64]string{}
@@ -102,8 +102,8 @@ func (m *Model) MoveOverheard(key Key, to string) {
 	})
 }
 
-// SealOverheard says what time the batches since the last seal cover, and gives the nodes' totals in it.
-func (m *Model) SealOverheard(start, end time.Time, totalOf func(addr string) Reading) {
+// ClosePassiveBucket says what time the batches since the last seal cover, and gives the nodes' totals in it.
+func (m *Model) ClosePassiveBucket(start, end time.Time, totalOf func(addr string) Poll) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	keep := allowance{keys: m.keysPerSlice()}
@@ -170,7 +170,7 @@ func (m *Model) withOverheard(others []candidate, n *node, view *Node, now time.
 		}
 		c.notable = c.notable || own.count.bulk*bulkBytes >= counted.usage.Seconds*m.config.Thresholds.Bandwidth/2
 		if c.Source == counted.source {
-			c.Count, c.sampled = Figure(own.count.ops), min(ratio(counted.usage.Counted, counted.usage.Ops), 1)
+			c.Count, c.sampled = Number(own.count.ops), min(ratio(counted.usage.Counted, counted.usage.Ops), 1)
 			c.OpsHigh += c.Ops * ratio(counted.usage.Lost, counted.usage.Ops).Or(0)
 		}
 	})
@@ -180,10 +180,10 @@ func (c *candidate) takeReplies(count *keyCount, seconds float64) {
 	r := &count.replies
 	c.MissFraction, c.ErrorFraction = ratio(count.misses, r.lookups).Or(c.MissFraction), ratio(r.errors, r.judged)
 	if c.LatencyMs = ratio(1000*r.seconds, r.timed); r.timed > 0 {
-		c.SlowestMs = Figure(1000 * r.slowest)
+		c.SlowestMs = Number(1000 * r.slowest)
 	}
 	if r.bytes > 0 {
-		c.BytesIn, c.BytesOut = Figure(count.requestBytes), Figure(r.bytes)
+		c.BytesIn, c.BytesOut = Number(count.requestBytes), Number(r.bytes)
 		c.Bandwidth = ratio(count.requestBytes+r.bytes, seconds)
 	}
 	if count.wholeValues > 0.9*r.lookups && r.lookups > count.misses {
@@ -194,7 +194,7 @@ func (c *candidate) takeReplies(count *keyCount, seconds float64) {
 // allowForSampling widens the interval of a key that was seen on only some connections, each of which may be unlike the rest.
 func (c *candidate) allowForSampling() {
 	if c.sampled < 0.999 {
-		margin := Figure(normal95 * math.Sqrt(float64((1-c.sampled)/max(c.DistinctClients.Or(1), 1))))
+		margin := Number(normal95 * math.Sqrt(float64((1-c.sampled)/max(c.DistinctClients.Or(1), 1))))
 		c.OpsLow, c.OpsHigh = c.Ops*max(1-margin, c.sampled), c.OpsHigh*(1+margin)
 	}
 }

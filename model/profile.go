@@ -24,7 +24,7 @@ type profile struct {
 	truncated bool
 	// lastLed is when it was last in a snapshot, and lastHeard among an input's leading keys.
 	lastLed, lastHeard time.Time
-	facts              Facts
+	facts              KeyInfo
 	life               life
 	// urgent is set while a finding rests on its facts, or is about to.
 	urgent bool
@@ -38,7 +38,7 @@ type profile struct {
 	outsiders        shares
 	// Sketches cannot forget, so connections too are counted in two generations.
 	connections, earlierConnections *hyperloglog.Sketch
-	distinct                        Figure
+	distinct                        Number
 	followed, began, summarised     time.Time
 	// generation is as long as the longest window that has shown the key lately.
 	generation time.Duration
@@ -47,7 +47,7 @@ type profile struct {
 type profiles map[uint64]*profile
 
 func newProfile(key Key, truncated bool) *profile {
-	return &profile{key: key, truncated: truncated, distinct: Unknown(), facts: NoFacts(time.Time{})}
+	return &profile{key: key, truncated: truncated, distinct: Unknown(), facts: UnknownKeyInfo(time.Time{})}
 }
 
 func (p *profile) lastWanted() time.Time {
@@ -79,7 +79,7 @@ func (n *node) follow(c *candidate, rank int, now time.Time, window Window) *pro
 	return p
 }
 
-func (p *profile) learn(facts Facts) {
+func (p *profile) learn(facts KeyInfo) {
 	p.life.observe(p.facts, facts)
 	p.facts = facts
 }
@@ -101,7 +101,7 @@ func (p *profile) justSuspected(looksHot bool, now time.Time) bool {
 }
 
 func (n *node) profileRoom() int {
-	if n.reading.InCrowd {
+	if n.reading.LowPriority {
 		return 4 * crowdRows
 	}
 	return maxProfiles
@@ -167,14 +167,14 @@ func (p *profile) describe(row *Row, now time.Time) {
 		p.summarised = now
 	}
 	row.Callers, row.DistinctClients = append(row.Callers, p.callers.parts...), p.distinct
-	row.Apps, row.Senders = append(row.Apps, p.apps.parts...), append(row.Senders, p.senders.parts...)
+	row.Apps, row.Instances = append(row.Apps, p.apps.parts...), append(row.Instances, p.senders.parts...)
 
 	row.Scripts, row.LFU, row.life = append(row.Scripts, p.scripts.parts...), p.facts.LFU, p.life
 
 	row.PipelinedFraction = ratio(p.pipelined.total(), p.callers.total())
 	if row.TypedFraction = min(ratio(p.typed.total(), p.callers.total()), 1); p.outsiders.total() > 0 {
 		p.outsiders.summarise()
-		row.Outsiders = slices.Clone(p.outsiders.parts)
+		row.UntypedCallers = slices.Clone(p.outsiders.parts)
 	}
 
 	f := p.facts
@@ -184,7 +184,7 @@ func (p *profile) describe(row *Row, now time.Time) {
 	}
 }
 
-func (f Facts) size() Figure {
+func (f KeyInfo) size() Number {
 	if f.Type == "string" {
 		return f.Length.Or(f.Memory)
 	}

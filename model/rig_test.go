@@ -72,19 +72,19 @@ func gets(ops float64, key string, keys int) stream {
 type scene struct {
 	streams []stream
 	// facts answers probes and weighings. With none, every key is a small string.
-	facts func(key string, now time.Time) Facts
+	facts func(key string, now time.Time) KeyInfo
 	// adjust changes testNode's reading.
-	adjust func(*Reading)
+	adjust func(*Poll)
 }
 
-func stringOf(size, ttl Figure) Facts {
-	return Facts{Type: "string", Memory: size, Length: size, TTL: ttl, LFU: Unknown()}
+func stringOf(size, ttl Number) KeyInfo {
+	return KeyInfo{Type: "string", Memory: size, Length: size, TTL: ttl, LFU: Unknown()}
 }
 
 // play passes the time, and returns every live snapshot.
 func (r *rig) play(length time.Duration, sc scene) (all []*Snapshot) {
 	if sc.facts == nil {
-		sc.facts = func(string, time.Time) Facts { return stringOf(100, NoExpiry) }
+		sc.facts = func(string, time.Time) KeyInfo { return stringOf(100, NoExpiry) }
 	}
 	for range length / Tick {
 		r.now = r.now.Add(Tick)
@@ -93,20 +93,20 @@ func (r *rig) play(length time.Duration, sc scene) (all []*Snapshot) {
 			if addr == testNode {
 				streams = append(streams, sc.streams...)
 			}
-			reading := Reading{Time: r.now, Interval: Tick, Role: Primary, Sources: []Source{Sample}, Probes: true}
+			reading := Poll{Time: r.now, Interval: Tick, Role: Primary, Sources: []Source{Sample}, Probes: true}
 			reading.Usage = Usage{Seconds: Tick.Seconds(), Ops: r.sample(addr, streams) * Tick.Seconds()}
 			if addr == testNode && sc.adjust != nil {
 				sc.adjust(&reading)
 			}
-			r.AddReading(addr, reading)
+			r.AddPoll(addr, reading)
 		}
 		for _, key := range r.KeysToProbe(testNode, r.now, 16, false) {
 			facts := sc.facts(key.Text, r.now)
 			facts.Time = r.now
-			r.AddFacts(key, facts)
+			r.AddKeyInfo(key, facts)
 		}
 		for _, key := range r.KeysToWeigh(testNode, r.now, 128) {
-			r.AddWeight(key, sc.facts(key.Text, r.now).Memory, r.now)
+			r.AddKeySize(key, sc.facts(key.Text, r.now).Memory, r.now)
 		}
 		all = append(all, r.Snapshot(r.now, Live))
 	}
@@ -139,7 +139,7 @@ func (r *rig) read(addr string, perSecond Usage) {
 	var usage Usage
 	perSecond.Seconds = 1
 	usage.add(perSecond, Tick.Seconds())
-	r.AddReading(addr, Reading{Time: r.now, Interval: Tick, Usage: usage, Role: Primary, Sources: []Source{Sample}})
+	r.AddPoll(addr, Poll{Time: r.now, Interval: Tick, Usage: usage, Role: Primary, Sources: []Source{Sample}})
 }
 
 func (r *rig) pass(length time.Duration, t traffic) (last *Snapshot) {
@@ -155,5 +155,5 @@ func subject(s *Snapshot) *Row {
 			return &s.Keys[i]
 		}
 	}
-	return UnseenRow(Key{})
+	return UnknownRow(Key{})
 }

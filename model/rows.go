@@ -17,21 +17,21 @@ type candidate struct {
 	// notable is set if its bytes or its CPU earn it a place that its rate would not.
 	notable bool
 	// surely is the least rate that chance alone leaves room for, in a row from HOTKEYS.
-	surely Figure
+	surely Number
 	// In a row from a capture, sampled is the share of the connections that were followed, and replySize that of the value, if it is read whole.
-	sampled, replySize Figure
+	sampled, replySize Number
 }
 
-func newCandidate(count *keyCount, addr string, ops Figure) candidate {
-	c := candidate{Row: *UnseenRow(newKey(count.name, count.db, addr)), id: count.id, count: *count, sampled: 1, replySize: Unknown()}
+func newCandidate(count *keyCount, addr string, ops Number) candidate {
+	c := candidate{Row: *UnknownRow(newKey(count.name, count.db, addr)), id: count.id, count: *count, sampled: 1, replySize: Unknown()}
 	c.Truncated, c.Ops, c.Commands = count.truncated, ops, count.commands.parts(count.served())
-	c.SeenFrom = Word(escape.Text(count.caller))
+	c.SeenFrom = OptionalString(escape.Text(count.caller))
 	c.ScriptFraction = min(ratio(count.inScript, count.served()), 1).Or(0)
 	c.setWrites(min(ratio(count.writes, count.served()), 1).Or(0))
 	return c
 }
 
-func (r *Row) setWrites(fraction Figure) {
+func (r *Row) setWrites(fraction Number) {
 	r.WriteFraction, r.Writes, r.leansToWrites = fraction, r.Ops*fraction, fraction >= 0.5
 	r.Reads = r.Ops - r.Writes
 }
@@ -109,8 +109,8 @@ func (m *Model) complete(c *candidate, view *Node) {
 }
 
 // cpuPerCall is the node's mean for a mix of commands.
-func (n *Node) cpuPerCall(mix []Part) Figure {
-	var cpu, weight Figure
+func (n *Node) cpuPerCall(mix []NamedShare) Number {
+	var cpu, weight Number
 	for _, part := range mix {
 		name, _, _ := strings.Cut(part.Name, " ")
 		if at := slices.IndexFunc(n.Commands, func(r Rate) bool { return strings.EqualFold(r.Name, name) }); at >= 0 {
@@ -122,7 +122,7 @@ func (n *Node) cpuPerCall(mix []Part) Figure {
 
 // bandwidth is a lower estimate. A sample shows requests but no replies, so a
 // reply counts only when it is the whole value, whose size a probe gives.
-func bandwidth(row *Row, count *keyCount, node *Node) Figure {
+func bandwidth(row *Row, count *keyCount, node *Node) Number {
 	if count.requestBytes+count.wholeValues == 0 && row.Source != Sample {
 		return Unknown()
 	}

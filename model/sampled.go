@@ -21,7 +21,7 @@ type sampled struct {
 	total sampleTotal
 	// seen is the share of nodeOps that the sample can speak for.
 	nodeOps, seen float64
-	age           Figure
+	age           Number
 	// sound is set while bursts are being taken, and show the traffic.
 	sound bool
 }
@@ -58,11 +58,11 @@ func (m *Model) sampleOf(n *node, view *Node, now time.Time, window Window) *sam
 	if sampling {
 		view.SampledPerSec = ratio(s.total.lines, s.parts.usage().Seconds)
 		if distinct := n.history.last(window.length()).distinct(); distinct != nil {
-			view.DistinctKeys = Figure(distinct.Estimate())
+			view.DistinctKeys = Number(distinct.Estimate())
 		}
 		// Load that has only just begun may fall between two bursts, and a node of a crowd gets few.
 		patience := 3 * Tick
-		if n.reading.InCrowd && s.total.lines > 0 {
+		if n.reading.LowPriority && s.total.lines > 0 {
 			patience = 10 * time.Second
 		} else if window == Whole {
 			patience = 0
@@ -85,14 +85,14 @@ func (n *Node) noteRejections() {
 func (s *sampled) share(weight float64) float64 { return s.seen * min(weight/s.total.ops, 1) }
 
 // rates turns an interval of shares of the sample into one of rates.
-func (s *sampled) rates(low, high float64) (Figure, Figure) {
-	return Figure(s.seen * low * s.nodeOps), Figure((s.seen*high + 1 - s.seen) * s.nodeOps)
+func (s *sampled) rates(low, high float64) (Number, Number) {
+	return Number(s.seen * low * s.nodeOps), Number((s.seen*high + 1 - s.seen) * s.nodeOps)
 }
 
 // unlisted is the highest rate that a key can have and yet not be in the sample.
-func (s *sampled) unlisted() Figure {
+func (s *sampled) unlisted() Number {
 	if s.total.ops == 0 {
-		return Figure(s.nodeOps)
+		return Number(s.nodeOps)
 	}
 	_, high := s.rates(wilson(s.total.floor/s.total.ops, max(s.total.runs, 1)))
 	return high
@@ -100,8 +100,8 @@ func (s *sampled) unlisted() Figure {
 
 func (s *sampled) row(count *keyCount, addr string) candidate {
 	share := s.share(count.ops)
-	c := newCandidate(count, addr, Figure(share*s.nodeOps))
-	c.Source, c.AgeMs, c.Share = Sample, s.age, Figure(share)
+	c := newCandidate(count, addr, Number(share*s.nodeOps))
+	c.Source, c.AgeMs, c.Share = Sample, s.age, Number(share)
 	c.OpsLow, c.OpsHigh = s.rates(shareInterval(count, s.total))
 	return c
 }

@@ -22,22 +22,22 @@ type Scan struct {
 	State   ScanState `json:"state"`
 	Scanned int64     `json:"scanned_keys"`
 	Total   int64     `json:"total_keys"`
-	LeftMs  Figure    `json:"left_ms"`
+	LeftMs  Number    `json:"left_ms"`
 	// Keys has the highest counters first.
-	Keys []Counter `json:"keys"`
+	Keys []LFUCounter `json:"keys"`
 	// Skipped says which nodes were not scanned, and why.
 	Skipped []string `json:"skipped"`
 }
 
-// Counter is a key's LFU counter, from 0 to 255.
-type Counter struct {
+// LFUCounter is a key's LFU counter, from 0 to 255.
+type LFUCounter struct {
 	Key
 	Counter int `json:"lfu_counter"`
 }
 
-// NewCounter names a key's counter.
-func NewCounter(name string, db int, addr string, counter int) Counter {
-	return Counter{newKey(name[:min(len(name), MaxKeyBytes)], db, addr), counter}
+// NewLFUCounter names a key's counter.
+func NewLFUCounter(name string, db int, addr string, counter int) LFUCounter {
+	return LFUCounter{newKey(name[:min(len(name), MaxKeyBytes)], db, addr), counter}
 }
 
 // SetScan says how the scan is doing.
@@ -63,11 +63,11 @@ func (s *Scan) Text() string {
 
 // Eviction is what a node holds, and what it drops when it is full.
 type Eviction struct {
-	Memory       Figure `json:"memory_bytes"`
-	MaxMemory    Figure `json:"max_memory_bytes"`
-	Keys         Figure `json:"stored_keys"`
-	ExpiringKeys Figure `json:"expiring_keys"`
-	Policy       Word   `json:"eviction_policy"`
+	Memory       Number         `json:"memory_bytes"`
+	MaxMemory    Number         `json:"max_memory_bytes"`
+	Keys         Number         `json:"stored_keys"`
+	ExpiringKeys Number         `json:"expiring_keys"`
+	Policy       OptionalString `json:"eviction_policy"`
 }
 
 // HasLFU reports whether the node keeps the counters.

@@ -17,7 +17,7 @@ type shares struct {
 	// latest is in current. A run of commands has one caller.
 	latest *topk.Entry[string]
 	weights
-	parts []Part
+	parts []NamedShare
 }
 
 // weights is a total in each of the two generations.
@@ -59,7 +59,7 @@ func (s *shares) summarise() {
 	}
 	s.parts = s.parts[:0]
 	for name, weight := range byName {
-		s.parts = append(s.parts, Part{escape.Text(name), ratio(weight, s.total())})
+		s.parts = append(s.parts, NamedShare{escape.Text(name), ratio(weight, s.total())})
 	}
 	sortParts(s.parts)
 	s.parts = s.parts[:min(len(s.parts), namesTold)]

@@ -65,14 +65,14 @@ func mergeSketch(into, from *hyperloglog.Sketch) {
 	_ = into.Merge(from) // fails only for unequal precisions
 }
 
-func estimateUnion(sketches ...*hyperloglog.Sketch) Figure {
+func estimateUnion(sketches ...*hyperloglog.Sketch) Number {
 	union := newSketch()
 	for _, sketch := range sketches {
 		if sketch != nil {
 			mergeSketch(union, sketch)
 		}
 	}
-	return Figure(union.Estimate())
+	return Number(union.Estimate())
 }
 
 func (t *tally) add(batch *Batch, seed maphash.Seed, followed profiles) {
@@ -183,7 +183,7 @@ func (k *tallied) countReply(access *Access, weight float64) {
 }
 
 // seal moves the tally's heaviest keys into a slice that ends with the reading.
-func (t *tally) seal(reading Reading, keep allowance) *slice {
+func (t *tally) seal(reading Poll, keep allowance) *slice {
 	s := &slice{
 		start: reading.Time.Add(-time.Duration(reading.Usage.Seconds * float64(time.Second))), end: reading.Time,
 		usage: reading.Usage, slowest: reading.Latency, sample: t.total, distinct: t.distinct,

@@ -14,8 +14,8 @@ type tapped struct {
 	history  history
 }
 
-// AddCounts counts some part of a sender's counts, which are late by the given time.
-func (m *Model) AddCounts(addr string, counts *Counts, part float64, late time.Duration) {
+// AddTapCounts counts some part of a sender's counts, which are late by the given time.
+func (m *Model) AddTapCounts(addr string, counts *TapCounts, part float64, late time.Duration) {
 	m.update(addr, func(n *node) {
 		if n.tapped.tally == nil {
 			n.tapped.tally = newTally()
@@ -25,9 +25,9 @@ func (m *Model) AddCounts(addr string, counts *Counts, part float64, late time.D
 	})
 }
 
-// AddEarlierCounts takes the rate of counts of the given length to have held
+// BackfillTapCounts takes the rate of counts of the given length to have held
 // from the start until the last seal.
-func (m *Model) AddEarlierCounts(addr string, counts *Counts, length time.Duration) {
+func (m *Model) BackfillTapCounts(addr string, counts *TapCounts, length time.Duration) {
 	m.update(addr, func(n *node) {
 		if n.tapped.earlier == nil {
 			n.tapped.earlier = newTally()
@@ -36,15 +36,15 @@ func (m *Model) AddEarlierCounts(addr string, counts *Counts, length time.Durati
 	})
 }
 
-// SealCounts says what time the counts since the last seal cover.
-func (m *Model) SealCounts(start, end time.Time) {
+// CloseTapBucket says what time the counts since the last seal cover.
+func (m *Model) CloseTapBucket(start, end time.Time) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	keep := allowance{keys: m.keysPerSlice()}
 	for _, n := range m.nodes {
 		t := &n.tapped
 		if t.earlier != nil {
-			perSecond := t.earlier.seal(Reading{Usage: Usage{Ops: t.earlier.total.ops}}, keep)
+			perSecond := t.earlier.seal(Poll{Usage: Usage{Ops: t.earlier.total.ops}}, keep)
 			for i, s := range t.history {
 				t.history[i] = m.merger.sum(span{{s, 1, 1}, {perSecond, s.usage.Seconds, s.usage.Seconds}}, s.start, s.end, keep)
 			}
@@ -52,7 +52,7 @@ func (m *Model) SealCounts(start, end time.Time) {
 		sealed := &slice{start: start, end: end, usage: Usage{Seconds: end.Sub(start).Seconds()}}
 		if t.tally != nil {
 			sealed.usage.Ops = t.tally.total.ops
-			sealed = t.tally.seal(Reading{Time: end, Usage: sealed.usage, Latency: t.lateness}, keep)
+			sealed = t.tally.seal(Poll{Time: end, Usage: sealed.usage, Latency: t.lateness}, keep)
 		}
 		t.history = append(t.history, sealed).compact(m.config.Start, &m.merger, keep)
 		t.earlier, t.lateness = nil, 0
@@ -63,15 +63,15 @@ func (m *Model) SealCounts(start, end time.Time) {
 func (m *Model) SetTap(status Tap) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if status.Senders == nil {
-		status.Senders = []Sender{}
+	if status.Instances == nil {
+		status.Instances = []Instance{}
 	}
 	m.tap = &status
 }
 
 // addCounts weighs a key by its demand, so that one which a cache has taken off
 // the server stays in view.
-func (t *tally) addCounts(counts *Counts, part float64, seed maphash.Seed, followed profiles) {
+func (t *tally) addCounts(counts *TapCounts, part float64, seed maphash.Seed, followed profiles) {
 	t.total.ops += part * counts.Ops
 	for i := range counts.Keys {
 		c := &counts.Keys[i]
@@ -96,7 +96,7 @@ func (t *tally) addCounts(counts *Counts, part float64, seed maphash.Seed, follo
 		}
 		if p := followed[id]; p != nil {
 			p.apps.count(maphash.String(seed, counts.App), counts.App, demand)
-			p.senders.count(maphash.String(seed, counts.Sender), counts.Sender, demand)
+			p.senders.count(maphash.String(seed, counts.Instance), counts.Instance, demand)
 		}
 	}
 }

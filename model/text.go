@@ -28,7 +28,7 @@ func (s *Snapshot) Headline() string {
 		return "MISSING"
 	case f.Kind == ExpiringSoon:
 		return "EXPIRY"
-	case f.NamesHeat():
+	case f.IsAboutKeyOrSlot():
 		return "HOT"
 	case f.Kind == RetryStorm:
 		return "RETRIES"
@@ -73,14 +73,14 @@ func SourcesText(sources []Source) string {
 }
 
 // Text is the limit as a sentence.
-func (l SharedLimit) Text() string {
+func (l SharedDegradation) Text() string {
 	switch len(l.Nodes) {
 	case 0:
-		return fmt.Sprintf("%s: %s.", l.Lost, l.Mend)
+		return fmt.Sprintf("%s: %s.", l.Effect, l.Fix)
 	case 1:
-		return fmt.Sprintf("%s: %s (%s).", l.Lost, l.Mend, l.Nodes[0])
+		return fmt.Sprintf("%s: %s (%s).", l.Effect, l.Fix, l.Nodes[0])
 	}
-	return fmt.Sprintf("%s: %s (%d nodes).", l.Lost, l.Mend, len(l.Nodes))
+	return fmt.Sprintf("%s: %s (%d nodes).", l.Effect, l.Fix, len(l.Nodes))
 }
 
 // LagText is a replica's lag, or "down" if its link is. It is empty for a primary.
@@ -96,11 +96,11 @@ func (n *Node) LagText() string {
 	return units.Millis(n.Replication.LagMs)
 }
 
-// Brief is the name as shown, cut in the middle if it has more characters than most.
-func (k Key) Brief(most int) string {
-	name := []rune(k.Shown())
+// Short is the name as shown, cut in the middle if it has more characters than most.
+func (k Key) Short(most int) string {
+	name := []rune(k.Display())
 	if len(name) <= most {
-		return k.Shown()
+		return k.Display()
 	}
 	tail := most / 3
 	return string(name[:most-tail-3]) + "..." + string(name[len(name)-tail:])
@@ -108,7 +108,7 @@ func (k Key) Brief(most int) string {
 
 // MarginText is the rate's margin of error, or says that it has none.
 func (r *Row) MarginText() string {
-	if r.Source.Counts() && !(r.Margin() >= 0.0005) {
+	if r.Source.IsExact() && !(r.Margin() >= 0.0005) {
 		return "0%"
 	}
 	return units.Margin(r.Margin())
@@ -201,10 +201,10 @@ func (r *Row) RepliesText() string {
 }
 
 // partsText lists the first few, as in "GET 90%, SET 10%".
-func partsText(parts []Part) string {
+func partsText(parts []NamedShare) string {
 	var texts []string
 	for _, p := range parts[:min(len(parts), 4)] {
-		texts = append(texts, Key{Text: p.Name}.Brief(60)+" "+units.Percent(p.Share))
+		texts = append(texts, Key{Text: p.Name}.Short(60)+" "+units.Percent(p.Share))
 	}
 	return strings.Join(texts, ", ")
 }
@@ -232,10 +232,10 @@ func (e LogSummary) Text() string {
 
 func (e LogSummary) subject() (text string) {
 	if e.Script != "" {
-		text = " in " + Key{Text: string(e.Script)}.Brief(60)
+		text = " in " + Key{Text: string(e.Script)}.Short(60)
 	}
 	if e.Key != nil {
-		text += " on " + Key{Text: e.Key.Text}.Brief(60)
+		text += " on " + Key{Text: e.Key.Text}.Short(60)
 	}
 	return text
 }

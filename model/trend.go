@@ -7,7 +7,7 @@ const TrendLength = 12
 
 // Trend is a rate in each of the last twelve seconds, oldest first, or for the
 // longer windows in each five seconds of the last minute.
-type Trend [TrendLength]Figure
+type Trend [TrendLength]Number
 
 // trendStep is the time that one point of the window's trends covers.
 func (w Window) trendStep(watched time.Duration) time.Duration {
@@ -50,7 +50,7 @@ func (cells trendCells) keyTrends(keys []*keyCount) []Trend {
 	for at, cell := range cells {
 		usage := cell.usage()
 		// perWeight is unknown where there was traffic but no sample.
-		perWeight := min(ratio(usage.Ops, cell.sample().ops), maxStretch) / Figure(usage.Seconds)
+		perWeight := min(ratio(usage.Ops, cell.sample().ops), maxStretch) / Number(usage.Seconds)
 		if usage.Seconds > 0 && usage.Ops < 1 && cell.sample().ops < 1 {
 			perWeight = 0
 		}
@@ -60,7 +60,7 @@ func (cells trendCells) keyTrends(keys []*keyCount) []Trend {
 		for _, p := range cell {
 			for i := range p.keys {
 				if row, ok := rows[p.keys[i].id]; ok {
-					trends[row][at] += Figure(p.keys[i].served()) * perWeight
+					trends[row][at] += Number(p.keys[i].served()) * perWeight
 				}
 			}
 		}

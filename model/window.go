@@ -95,7 +95,7 @@ func (h history) surging(largeShare float64) bool {
 		now, all := newer.count(key.id), whole.count(key.id)
 		share := ratio(now.ops, newer.sample().ops)
 		before := ratio(all.ops-now.ops, whole.sample().ops-newer.sample().ops)
-		return now.runs >= leastRuns && share >= Figure(largeShare) && share > 2.5*before
+		return now.runs >= leastRuns && share >= Number(largeShare) && share > 2.5*before
 	})
 }
 

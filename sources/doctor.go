@@ -18,16 +18,17 @@ import (
 	"github.com/keyheat/keyheat/internal/redis/target"
 	"github.com/keyheat/keyheat/internal/redis/topology"
 	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 	"github.com/keyheat/keyheat/sources/lfu"
 	"github.com/keyheat/keyheat/sources/link"
 	"github.com/keyheat/keyheat/sources/sample"
 )
 
-// Checkup is what works on one node.
-type Checkup struct {
-	Addr   string     `json:"addr"`
-	Role   model.Role `json:"role"`
-	Server model.Word `json:"server"`
+// NodeReport is what works on one node.
+type NodeReport struct {
+	Addr   string                  `json:"addr"`
+	Role   snapshot.Role           `json:"role"`
+	Server snapshot.OptionalString `json:"server"`
 	// SeesKeys is set if a source on the server gives keys' rates.
 	SeesKeys bool    `json:"sees_keys"`
 	Checks   []Check `json:"checks"`
@@ -55,8 +56,8 @@ type Check struct {
 	ACL string `json:"acl,omitempty"`
 }
 
-// Examine tries on each node what watching would send there, and no more.
-func Examine(ctx context.Context, t *target.Target, options Options) ([]Checkup, error) {
+// Doctor tries on each node what watching would send there, and no more.
+func Doctor(ctx context.Context, t *target.Target, options Options) ([]NodeReport, error) {
 	const atOnce = 16
 	m := model.New(model.Config{Start: time.Now()})
 	attempt, cancel := context.WithTimeout(ctx, firstAnswerWithin)
@@ -66,7 +67,7 @@ func Examine(ctx context.Context, t *target.Target, options Options) ([]Checkup,
 		return nil, err
 	}
 	f := &fleet{target: t, model: m, options: options, roster: roster}
-	checkups := map[string]*Checkup{}
+	checkups := map[string]*NodeReport{}
 	// Outside a cluster, each node's answer may name more of them.
 	for {
 		var running sync.WaitGroup
@@ -76,7 +77,7 @@ func Examine(ctx context.Context, t *target.Target, options Options) ([]Checkup,
 			if checkups[member.Addr] != nil {
 				continue
 			}
-			c := &Checkup{Addr: member.Addr, Role: role(member.Replica)}
+			c := &NodeReport{Addr: member.Addr, Role: role(member.Replica)}
 			if checkups[member.Addr], more = c, true; member.Proxy || member.Unaddressed {
 				c.describeIndirect(member)
 				continue
@@ -91,19 +92,19 @@ func Examine(ctx context.Context, t *target.Target, options Options) ([]Checkup,
 			break
 		}
 	}
-	var all []Checkup
+	var all []NodeReport
 	_, members := roster.Members()
 	for _, member := range members {
 		all = append(all, *checkups[member.Addr])
 	}
-	slices.SortFunc(all, func(a, b Checkup) int { return cmp.Or(cmp.Compare(a.Role, b.Role), cmp.Compare(a.Addr, b.Addr)) })
+	slices.SortFunc(all, func(a, b NodeReport) int { return cmp.Or(cmp.Compare(a.Role, b.Role), cmp.Compare(a.Addr, b.Addr)) })
 	return all, ctx.Err()
 }
 
-func (c *Checkup) describeIndirect(member topology.Member) {
+func (c *NodeReport) describeIndirect(member topology.Member) {
 	text := "twemproxy gives only its alias: add --backends " + member.Addr + "=HOST:PORT"
 	if member.Proxy {
-		c.Role, text = model.Proxy, "it is a proxy: --backends or --proxy-stats names its servers, and --sources capture or --log shows its clients"
+		c.Role, text = snapshot.Proxy, "it is a proxy: --backends or --proxy-stats names its servers, and --sources capture or --log shows its clients"
 	}
 	c.Checks = []Check{{Name: "statistics", Health: Absent, Text: text}}
 }
@@ -111,12 +112,12 @@ func (c *Checkup) describeIndirect(member topology.Member) {
 // examiner checks one node.
 type examiner struct {
 	*nodeWatcher
-	*Checkup
+	*NodeReport
 	server *info.Info
 }
 
-func (f *fleet) examine(ctx context.Context, c *Checkup) {
-	e := examiner{nodeWatcher: f.newWatcher(c.Addr), Checkup: c}
+func (f *fleet) examine(ctx context.Context, c *NodeReport) {
+	e := examiner{nodeWatcher: f.newWatcher(c.Addr), NodeReport: c}
 	defer e.close()
 	defer context.AfterFunc(ctx, e.interrupt)()
 	reading, load, err := e.stats.poll(ctx)
@@ -124,8 +125,8 @@ func (f *fleet) examine(ctx context.Context, c *Checkup) {
 		e.add("statistics", Failed, f.target.Explain(c.Addr, err).Text)
 		return
 	}
-	f.roster.Hear(c.Addr, load.Server, reading.Time)
-	e.server, c.Role, c.Server, load.Attention = load.Server, reading.Role, model.Word(reading.Server), 1
+	f.roster.ObserveInfo(c.Addr, load.Server, reading.Time)
+	e.server, c.Role, c.Server, load.Attention = load.Server, reading.Role, snapshot.OptionalString(reading.Server), 1
 	e.add("statistics", Works, "")
 	e.chooseSources(&reading, load)
 
@@ -143,7 +144,7 @@ func (e *examiner) add(name string, health Health, text string) {
 func (e *examiner) addDenials(name string, before []link.Feature) (some bool) {
 	for _, f := range e.link.DeniedFeatures() {
 		if limit, _ := e.link.Denied(f); !slices.Contains(before, f) {
-			e.Checks, some = append(e.Checks, Check{name, Denied, limit.Lost + ": " + e.leastRule(limit.Mend), e.leastRule(f.ACL)}), true
+			e.Checks, some = append(e.Checks, Check{name, Denied, limit.Effect + ": " + e.leastRule(limit.Fix), e.leastRule(f.ACL)}), true
 		}
 	}
 	return some
@@ -238,10 +239,10 @@ func (e *examiner) check(ctx context.Context, name string, trials ...trial) {
 	}
 }
 
-func (e *examiner) checkLFU(ctx context.Context, reading model.Reading) {
+func (e *examiner) checkLFU(ctx context.Context, reading model.Poll) {
 	const name = "lfu"
 	switch {
-	case !e.options.uses(model.LFU):
+	case !e.options.uses(snapshot.LFU):
 		e.add(name, Off, "--sources does not list it")
 	case !e.server.HasLFU():
 		command, cost := reading.LFUSwitch()
@@ -266,7 +267,7 @@ func (e *examiner) checkEvidence(ctx context.Context) {
 	e.check(ctx, "probes", probes...)
 	e.check(ctx, "key specs", trial{link.CommandInfo, redis.NewCmd(ctx, "COMMAND", "INFO", "get")})
 	if e.check(ctx, "slowlog", trial{slowLogFeature, redis.NewCmd(ctx, "SLOWLOG", "GET", 1)}); hasCommandLog(e.server) {
-		e.check(ctx, "commandlog", trial{commandLogFeature, redis.NewCmd(ctx, "COMMANDLOG", "GET", 1, string(model.LargeReply))})
+		e.check(ctx, "commandlog", trial{commandLogFeature, redis.NewCmd(ctx, "COMMANDLOG", "GET", 1, string(snapshot.LargeReply))})
 	}
 	if e.server.Clients > mostClientsListed {
 		e.add("client names", Off, fmt.Sprintf("it has over %d clients, and listing them would stall it", mostClientsListed))
@@ -275,7 +276,7 @@ func (e *examiner) checkEvidence(ctx context.Context) {
 	}
 	e.checkSlotStats(ctx)
 	prefix := e.options.Tap.Prefix
-	home := prefix.HomeOf(rule.Cache, 0)
+	home := prefix.HashOf(rule.Cache, 0)
 	e.check(ctx, "rules", trial{rulesFeature, redis.NewCmd(ctx, "HGET", home, rule.RevField)}, trial{rulesFeature, redis.NewCmd(ctx, "HSCAN", home, 0, "COUNT", 1)},
 		trial{listenersFeature, redis.NewCmd(ctx, "PUBSUB", "NUMSUB", prefix.Control())})
 }

@@ -7,7 +7,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 func FuzzLogEntry(f *testing.F) {
@@ -16,7 +16,7 @@ func FuzzLogEntry(f *testing.F) {
 	f.Add("\x1b", "", "\x1b")
 	f.Fuzz(func(t *testing.T, command, addr, name string) {
 		args := strings.Split(command, " ")
-		entry := describeEntry(redis.SlowLog{Args: args, ClientAddr: addr, ClientName: name}, model.SlowCommand)
+		entry := describeEntry(redis.SlowLog{Args: args, ClientAddr: addr, ClientName: name}, snapshot.SlowCommand)
 		if strings.Contains(entry.Command, "\x1b") || entry.Key != nil && !slices.Contains(args[1:], *entry.Key) {
 			t.Errorf("the entry is %+v", entry)
 		}

@@ -11,7 +11,7 @@ import (
 
 	"github.com/keyheat/keyheat/internal/redis/target"
 	"github.com/keyheat/keyheat/internal/redis/topology"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 	"github.com/keyheat/keyheat/sources/capture"
 	"github.com/keyheat/keyheat/sources/logfile"
 	"github.com/keyheat/keyheat/sources/passive"
@@ -19,7 +19,7 @@ import (
 
 // input is a capture or a log beside a watched target. Its ledger is nil if there is neither.
 type input struct {
-	ledger *passive.Ledger
+	ledger *passive.Aggregator
 	// servers and listed are nil without a capture.
 	servers *capture.Servers
 	listed  map[string]capture.Server
@@ -28,16 +28,16 @@ type input struct {
 
 // openInput fails only for what would never work.
 func (f *fleet) openInput(ctx context.Context, locator *locator, running *sync.WaitGroup) error {
-	options := passive.Options{DB: f.target.DB, Model: f.model, PlaceOf: func(key []byte) string { return locator.PrimaryOf(string(key)) }}
+	options := passive.Options{DB: f.target.DB, Model: f.model, NodeOf: func(key []byte) string { return locator.PrimaryOf(string(key)) }}
 	if f.places != nil {
 		options.Router = f.target.Addr
 	}
 	switch {
-	case f.options.uses(model.Capture):
-		options.Source, options.Name = model.Capture, f.options.Interface
+	case f.options.uses(snapshot.Capture):
+		options.Source, options.Name = snapshot.Capture, f.options.Interface
 		f.input.ledger = passive.New(options)
 		return f.openCapture(ctx, running)
-	case !f.options.uses(model.Log):
+	case !f.options.uses(snapshot.Log):
 		return nil
 	}
 	wanted := f.options.Log
@@ -45,7 +45,7 @@ func (f *fleet) openInput(ctx context.Context, locator *locator, running *sync.W
 		node, _ := locator.Identify(named, "")
 		return cmp.Or(node, options.Router)
 	}
-	options.Source, options.Name = model.Log, inputName(wanted.Path)
+	options.Source, options.Name = snapshot.Log, inputName(wanted.Path)
 	f.input.ledger = passive.New(options)
 	log, err := logfile.Open(wanted, f.input.ledger)
 	if err != nil {
@@ -66,7 +66,7 @@ func (f *fleet) openCapture(ctx context.Context, running *sync.WaitGroup) error 
 	}
 	f.input.servers = &capture.Servers{Local: true}
 	f.aimCapture(ctx, []topology.Member{{Addr: f.target.Addr}})
-	live, err := capture.Open(f.options.Interface, capture.Options{Servers: f.input.servers, Own: f.input.own.has, Places: f.places}, f.input.ledger)
+	live, err := capture.Open(f.options.Interface, capture.Options{Servers: f.input.servers, Own: f.input.own.has, Backends: f.places}, f.input.ledger)
 	if err == nil {
 		running.Go(func() { live.Run(ctx) })
 	}

@@ -8,11 +8,12 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/keyheat/keyheat/internal/base/clock"
 	"github.com/keyheat/keyheat/internal/protocol/rule"
 	"github.com/keyheat/keyheat/internal/protocol/statuspoll"
 	"github.com/keyheat/keyheat/internal/protocol/tapline"
 	"github.com/keyheat/keyheat/internal/redis/target"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 const (
@@ -29,7 +30,7 @@ type leases struct {
 	// ahead is the servers' clock less this machine's.
 	ahead time.Duration
 	// standing is the model's too, so it is replaced and never changed.
-	standing []model.Lease
+	standing []snapshot.ActiveRule
 	told     time.Time
 
 	// answers are to a roll call that was made while the revisions in asked stood.
@@ -63,15 +64,15 @@ func (f *fleet) tellLeases(now time.Time) {
 		return
 	}
 	l.standing, l.dirty, l.told = nil, false, now
-	for _, rules := range l.book.Standing(now.Add(l.ahead).UnixMilli()) {
-		lease := model.NewLease(rules, f.roster.PrimaryOf, now, l.ahead)
+	for _, rules := range l.book.InForce(now.Add(l.ahead).UnixMilli()) {
+		lease := snapshot.NewActiveRule(rules, f.roster.PrimaryOf, now, l.ahead)
 		if slices.Contains(l.asked, lease.Rev) {
-			lease.Following = model.Figure(statuspoll.Following(l.answers, lease.Rev))
-			lease.Instances = model.Figure(max(l.listeners, len(l.answers)))
+			lease.Following = snapshot.Number(statuspoll.Following(l.answers, lease.Rev))
+			lease.Instances = snapshot.Number(max(l.listeners, len(l.answers)))
 		}
 		l.standing = append(l.standing, lease)
 	}
-	f.model.SetLeases(l.standing)
+	f.model.SetRules(l.standing)
 }
 
 // toAskAbout lists the revisions that applications should follow, and whether one is new.
@@ -92,9 +93,9 @@ func (f *fleet) callRolls(ctx context.Context) {
 		earliest, due time.Time
 		turn          int
 	)
-	for sleepUntil(ctx, time.Now().Add(model.Tick)) {
+	for sleepUntil(ctx, time.Now().Add(clock.Tick)) {
 		revs, news := f.leases.toAskAbout()
-		listeners, primaries := f.model.Listeners(), f.roster.Primaries()
+		listeners, primaries := f.model.Subscribers(), f.roster.Primaries()
 		if len(revs) == 0 || !listeners.Known() || len(primaries) == 0 || time.Now().Before(earliest) || !news && time.Now().Before(due) {
 			continue
 		}
@@ -119,5 +120,5 @@ func (f *fleet) callRoll(ctx context.Context, addr string, listeners int) ([]*ta
 	client := redis.NewClient(f.target.ClientOptions(addr, f.target.Login))
 	defer client.Close()
 	defer context.AfterFunc(ctx, func() { _ = client.Close() })()
-	return statuspoll.Call(ctx, client, f.options.Tap.Prefix, listeners)
+	return statuspoll.Run(ctx, client, f.options.Tap.Prefix, listeners)
 }

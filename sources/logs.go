@@ -9,11 +9,13 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/keyheat/keyheat/internal/base/clock"
 	"github.com/keyheat/keyheat/internal/base/escape"
 	"github.com/keyheat/keyheat/internal/redis/info"
 	"github.com/keyheat/keyheat/internal/redis/keyspec"
 	"github.com/keyheat/keyheat/internal/redis/monitor"
 	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 	"github.com/keyheat/keyheat/sources/link"
 )
 
@@ -23,8 +25,8 @@ const (
 )
 
 var (
-	slowLogFeature    = link.Feature{Command: "SLOWLOG GET", Lost: "slow commands are not joined to keys", ACL: "+slowlog|get"}
-	commandLogFeature = link.Feature{Command: "COMMANDLOG GET", Lost: "large requests and replies are not joined to keys", ACL: "+commandlog|get"}
+	slowLogFeature    = link.Feature{Command: "SLOWLOG GET", Effect: "slow commands are not joined to keys", ACL: "+slowlog|get"}
+	commandLogFeature = link.Feature{Command: "COMMANDLOG GET", Effect: "large requests and replies are not joined to keys", ACL: "+commandlog|get"}
 )
 
 // logReader follows a node's SLOWLOG, and Valkey's logs of large requests and replies.
@@ -33,7 +35,7 @@ type logReader struct {
 	model *model.Model
 	pace  link.Pace
 	// newest is the id of the last entry read in each log.
-	newest map[model.LogKind]int64
+	newest map[snapshot.LogKind]int64
 	runID  string
 }
 
@@ -44,21 +46,21 @@ func (r *logReader) read(ctx context.Context, server *info.Info) {
 		return
 	}
 	if r.runID != server.RunID || r.newest == nil {
-		r.runID, r.newest = server.RunID, map[model.LogKind]int64{}
+		r.runID, r.newest = server.RunID, map[snapshot.LogKind]int64{}
 	}
-	r.pace.Run(r.link.Budget, logsShare, readLogsEvery-model.Tick/2, func() {
-		r.readLog(ctx, server, model.SlowCommand)
+	r.pace.Run(r.link.Budget, logsShare, readLogsEvery-clock.Tick/2, func() {
+		r.readLog(ctx, server, snapshot.SlowCommand)
 		if hasCommandLog(server) {
-			r.readLog(ctx, server, model.LargeRequest)
-			r.readLog(ctx, server, model.LargeReply)
+			r.readLog(ctx, server, snapshot.LargeRequest)
+			r.readLog(ctx, server, snapshot.LargeReply)
 		}
 	})
 }
 
 // get returns the newest entries first. The logs share one shape, with bytes where SLOWLOG has microseconds.
-func (r *logReader) get(ctx context.Context, kind model.LogKind, count int64) []redis.SlowLog {
+func (r *logReader) get(ctx context.Context, kind snapshot.LogKind, count int64) []redis.SlowLog {
 	feature, cmd := slowLogFeature, redis.NewSlowLogCmd(ctx, "SLOWLOG", "GET", count)
-	if kind != model.SlowCommand {
+	if kind != snapshot.SlowCommand {
 		feature, cmd = commandLogFeature, redis.NewSlowLogCmd(ctx, "COMMANDLOG", "GET", count, string(kind))
 	}
 	r.link.Try(ctx, feature, cmd)
@@ -66,7 +68,7 @@ func (r *logReader) get(ctx context.Context, kind model.LogKind, count int64) []
 }
 
 // readLog asks for one entry first, as each may hold 4 kB of arguments.
-func (r *logReader) readLog(ctx context.Context, server *info.Info, kind model.LogKind) {
+func (r *logReader) readLog(ctx context.Context, server *info.Info, kind snapshot.LogKind) {
 	entries := r.get(ctx, kind, 1)
 	last, known := r.newest[kind]
 	if !known {
@@ -89,7 +91,7 @@ func (r *logReader) readLog(ctx context.Context, server *info.Info, kind model.L
 	if server.Clock > 0 {
 		behind = time.Since(time.UnixMicro(server.Clock))
 	}
-	var logged []model.Logged
+	var logged []model.LogEntry
 	for _, e := range slices.Backward(entries) {
 		if e.ClientName != "keyheat" && e.ClientName != "keyheat-sample" {
 			entry := describeEntry(e, kind)
@@ -97,17 +99,17 @@ func (r *logReader) readLog(ctx context.Context, server *info.Info, kind model.L
 			logged = append(logged, entry)
 		}
 	}
-	r.model.AddLogged(r.link.Addr, logged)
+	r.model.AddLogEntries(r.link.Addr, logged)
 }
 
 var cutShort = regexp.MustCompile(`\.\.\. \(\d+ more (bytes|arguments)\)$`)
 
 // describeEntry keeps no argument but a key and a script's name.
-func describeEntry(e redis.SlowLog, kind model.LogKind) model.Logged {
+func describeEntry(e redis.SlowLog, kind snapshot.LogKind) model.LogEntry {
 	host, _ := monitor.SplitClient([]byte(e.ClientAddr))
 	command := keyspec.Builtin(e.Args[0])
-	entry := model.Logged{Kind: kind, Amount: float64(e.Duration.Microseconds()), Command: escape.Text(strings.ToUpper(e.Args[0])), Caller: callerName(e.ClientName, host)}
-	if kind == model.SlowCommand {
+	entry := model.LogEntry{Kind: kind, Amount: float64(e.Duration.Microseconds()), Command: escape.Text(strings.ToUpper(e.Args[0])), Caller: callerName(e.ClientName, host)}
+	if kind == snapshot.SlowCommand {
 		entry.Amount /= 1000
 	}
 	args := make([][]byte, len(e.Args))

@@ -20,7 +20,7 @@ const (
 	longestClientName = 64
 )
 
-var namesFeature = link.Feature{Command: "CLIENT LIST", Lost: "callers are known only by address", ACL: "+client|list"}
+var namesFeature = link.Feature{Command: "CLIENT LIST", Effect: "callers are known only by address", ACL: "+client|list"}
 
 // nameReader learns clients' names, since a burst shows only their addresses.
 type nameReader struct {

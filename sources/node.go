@@ -9,10 +9,12 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/keyheat/keyheat/internal/base/clock"
 	"github.com/keyheat/keyheat/internal/redis/info"
 	"github.com/keyheat/keyheat/internal/redis/target"
 	"github.com/keyheat/keyheat/internal/redis/topology"
 	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 	"github.com/keyheat/keyheat/sources/hotkeys"
 	"github.com/keyheat/keyheat/sources/lfu"
 	"github.com/keyheat/keyheat/sources/link"
@@ -26,13 +28,13 @@ type fleet struct {
 	target    *target.Target
 	model     *model.Model
 	options   Options
-	roster    *topology.Roster
+	roster    *topology.Topology
 	attention attention
 	leases    leases
 	tap       *tap.Tap // nil if there is none
 	input     input
 	// places is nil unless a proxy's back ends are known.
-	places    *passive.Places
+	places    *passive.BackendMap
 	unreached unreached
 }
 
@@ -55,7 +57,7 @@ type nodeWatcher struct {
 	sampler   *sample.Sampler
 	collector *hotkeys.Collector
 	// working lists the sources that see keys, as of the latest poll.
-	working              []model.Source
+	working              []snapshot.Source
 	polled, nextEvidence time.Time
 	// pollEvery is longer than a tick only in a crowd of nodes, or under a very small budget.
 	pollEvery time.Duration
@@ -64,14 +66,14 @@ type nodeWatcher struct {
 func (f *fleet) newWatcher(addr string) *nodeWatcher {
 	l := link.New(f.target, addr, f.options.Budget, f.input.own.to(addr))
 	w := &nodeWatcher{
-		fleet: f, link: l, stats: stats{link: l}, prober: prober{link: l, model: f.model, readsLFU: f.options.uses(model.LFU)},
+		fleet: f, link: l, stats: stats{link: l}, prober: prober{link: l, model: f.model, readsLFU: f.options.uses(snapshot.LFU)},
 		rules: ruleReader{fleet: f, link: l, homes: map[homeID]*homeScan{}}, logs: logReader{link: l, model: f.model},
 		names: nameReader{link: l}, slots: slotReader{link: l, model: f.model}, walker: f.options.Scanner.Walker(l), inviter: f.tap.Inviter(l),
 	}
-	if f.options.uses(model.Sample) {
+	if f.options.uses(snapshot.Sample) {
 		w.sampler = sample.New(l, f.options.Sample)
 	}
-	if f.options.uses(model.Hotkeys) {
+	if f.options.uses(snapshot.Hotkeys) {
 		w.collector = hotkeys.New(l, f.model)
 	}
 	return w
@@ -80,9 +82,9 @@ func (f *fleet) newWatcher(addr string) *nodeWatcher {
 func (w *nodeWatcher) pace(inCrowd bool) {
 	// Polls take about a seventh of the default budget, and may take a third of any.
 	const budgetForEveryTick = 0.004
-	w.pollEvery = model.Tick * time.Duration(math.Ceil(budgetForEveryTick/w.options.Budget))
+	w.pollEvery = clock.Tick * time.Duration(math.Ceil(budgetForEveryTick/w.options.Budget))
 	if w.prober.rest = 0; inCrowd {
-		w.pollEvery, w.prober.rest = max(w.pollEvery, 2*model.Tick), 2*time.Second
+		w.pollEvery, w.prober.rest = max(w.pollEvery, 2*clock.Tick), 2*time.Second
 	}
 }
 
@@ -117,7 +119,7 @@ func (w *nodeWatcher) round(ctx context.Context) time.Time {
 			w.noteFault(err)
 		}
 		w.walker.Miss()
-		return w.model.NextTick(began.Add(retryFaulty - model.Tick/2))
+		return w.model.NextTick(began.Add(retryFaulty - clock.Tick/2))
 	}
 	server := w.stats.last.server
 	w.refreshCluster(ctx)
@@ -132,7 +134,7 @@ func (w *nodeWatcher) round(ctx context.Context) time.Time {
 	w.walker.Step(ctx, server)
 	w.gatherEvidence(ctx, server)
 
-	next := w.model.NextTick(began.Add(w.pollEvery - model.Tick/2))
+	next := w.model.NextTick(began.Add(w.pollEvery - clock.Tick/2))
 	w.collect(ctx, next)
 	w.takeBursts(ctx, next)
 	return next
@@ -156,7 +158,7 @@ func (w *nodeWatcher) gatherEvidence(ctx context.Context, server *info.Info) {
 	}
 	w.logs.read(ctx, server)
 	w.slots.read(ctx, server, len(w.working) == 0)
-	if slices.Contains(w.working, model.Sample) {
+	if slices.Contains(w.working, snapshot.Sample) {
 		w.names.read(ctx, server)
 	}
 	w.nextEvidence = began.Add(10 * time.Since(began))
@@ -209,27 +211,27 @@ func (w *nodeWatcher) poll(ctx context.Context) error {
 	if w.polled = time.Now(); err != nil {
 		return err
 	}
-	if w.roster.Hear(w.link.Addr, load.Server, reading.Time); w.places != nil {
+	if w.roster.ObserveInfo(w.link.Addr, load.Server, reading.Time); w.places != nil {
 		w.unreached.note(w.link.Addr, "")
 	}
 	if w.sampler != nil && w.link.Session != session {
 		// What broke one connection has broken the other.
 		w.sampler.Close()
 	}
-	load.Attention, reading.InCrowd = w.attention.rank(w.link.Addr, load.OpsPerSec, w.link.CPU)
-	w.pace(reading.InCrowd)
-	reading.Limits = w.link.Limits()
+	load.Attention, reading.LowPriority = w.attention.rank(w.link.Addr, load.OpsPerSec, w.link.CPU)
+	w.pace(reading.LowPriority)
+	reading.Degradations = w.link.Degradations()
 	w.chooseSources(&reading, load)
 	reading.Interval, reading.Throttled = w.pollEvery, w.link.Budget.Pause(time.Now()) > 0
-	reading.Probes = !reading.Throttled && w.pollEvery == model.Tick && w.link.Allowed(link.Type)
-	w.model.AddReading(w.link.Addr, reading)
+	reading.Probes = !reading.Throttled && w.pollEvery == clock.Tick && w.link.Allowed(link.Type)
+	w.model.AddPoll(w.link.Addr, reading)
 	return nil
 }
 
 // chooseSources lets the sample lead where it works, and HOTKEYS where it does not.
-func (w *nodeWatcher) chooseSources(reading *model.Reading, load sample.Load) {
+func (w *nodeWatcher) chooseSources(reading *model.Poll, load sample.Load) {
 	var reasons []string
-	note := func(source model.Source, trouble string) {
+	note := func(source snapshot.Source, trouble string) {
 		if trouble == "" {
 			reading.Sources = append(reading.Sources, source)
 		} else {
@@ -238,9 +240,9 @@ func (w *nodeWatcher) chooseSources(reading *model.Reading, load sample.Load) {
 	}
 	if w.sampler != nil {
 		w.sampler.Observe(load, reading.Time)
-		note(model.Sample, w.sampler.Status(reading.Time))
-	} else if slices.Contains(w.options.Sources, model.Sample) {
-		note(model.Sample, "MONITOR is forbidden by "+w.options.NoMonitor)
+		note(snapshot.Sample, w.sampler.Status(reading.Time))
+	} else if slices.Contains(w.options.Sources, snapshot.Sample) {
+		note(snapshot.Sample, "MONITOR is forbidden by "+w.options.NoMonitor)
 	}
 	partly := false
 	if w.collector != nil {
@@ -249,9 +251,9 @@ func (w *nodeWatcher) chooseSources(reading *model.Reading, load sample.Load) {
 		switch status := w.collector.Status(); {
 		case status.Absent && !w.options.Chosen && len(reasons) > 0:
 		case status.Partial:
-			reading.Sources, reasons, partly = append(reading.Sources, model.Hotkeys), append(reasons, status.Trouble), !sampling
+			reading.Sources, reasons, partly = append(reading.Sources, snapshot.Hotkeys), append(reasons, status.Trouble), !sampling
 		default:
-			note(model.Hotkeys, status.Trouble)
+			note(snapshot.Hotkeys, status.Trouble)
 		}
 	}
 	if len(reading.Sources) == 0 || partly {
@@ -269,6 +271,6 @@ func (w *nodeWatcher) refreshCluster(ctx context.Context) {
 	nodes := redis.NewStringCmd(ctx, "CLUSTER", "NODES")
 	if w.link.Do(ctx, nodes) == nil && w.link.Note(clusterFeature, nodes.Err()) {
 		w.link.Budget.Charge(slotScan, time.Now())
-		w.roster.HearClusterNodes(w.link.Addr, nodes.Val(), time.Now())
+		w.roster.ObserveClusterNodes(w.link.Addr, nodes.Val(), time.Now())
 	}
 }

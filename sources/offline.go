@@ -11,6 +11,7 @@ import (
 	"github.com/keyheat/keyheat/internal/base/escape"
 	"github.com/keyheat/keyheat/internal/redis/target"
 	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 	"github.com/keyheat/keyheat/sources/capture"
 	"github.com/keyheat/keyheat/sources/logfile"
 	"github.com/keyheat/keyheat/sources/passive"
@@ -26,20 +27,20 @@ type Offline struct {
 	Server   string
 	Backends []target.Backend
 	// Open and Sealed are as in passive.Options.
-	Open   func(start time.Time) *model.Model
-	Sealed func(end time.Time) (more bool)
+	Open         func(start time.Time) *model.Model
+	BucketClosed func(end time.Time) (more bool)
 }
 
 // Name is the input's, for people.
 func (o *Offline) Name() string { return inputName(cmp.Or(o.Pcap, o.Log.Path)) }
 
 // Start reads in the background. ended gets why some or all of the input could not be read, or nil.
-func (o *Offline) Start(ctx context.Context) (ledger *passive.Ledger, ended <-chan error, err error) {
+func (o *Offline) Start(ctx context.Context) (ledger *passive.Aggregator, ended <-chan error, err error) {
 	open := o.openLog
 	if o.Pcap != "" {
 		open = o.openPcap
 	}
-	ledger, read, err := open(ctx, passive.Options{Name: o.Name(), DB: o.DB, Open: o.Open, Sealed: o.Sealed})
+	ledger, read, err := open(ctx, passive.Options{Name: o.Name(), DB: o.DB, Open: o.Open, BucketClosed: o.BucketClosed})
 	if err != nil {
 		return nil, nil, explainInput(o.Name(), err)
 	}
@@ -55,8 +56,8 @@ func (o *Offline) Start(ctx context.Context) (ledger *passive.Ledger, ended <-ch
 	return ledger, done, nil
 }
 
-func (o *Offline) openLog(ctx context.Context, options passive.Options) (*passive.Ledger, func() error, error) {
-	options.Source = model.Log
+func (o *Offline) openLog(ctx context.Context, options passive.Options) (*passive.Aggregator, func() error, error) {
+	options.Source = snapshot.Log
 	ledger, wanted := passive.New(options), o.Log
 	wanted.Node = func(named string) string {
 		return escape.Text(fmt.Sprintf("%.64s", cmp.Or(named, filepath.Base(o.Name()))))
@@ -65,13 +66,13 @@ func (o *Offline) openLog(ctx context.Context, options passive.Options) (*passiv
 	return ledger, func() error { return log.Read(ctx) }, err
 }
 
-func (o *Offline) openPcap(ctx context.Context, options passive.Options) (_ *passive.Ledger, read func() error, err error) {
+func (o *Offline) openPcap(ctx context.Context, options passive.Options) (_ *passive.Aggregator, read func() error, err error) {
 	var wanted capture.Options
 	if o.Server != "" {
 		servers := map[string]capture.Server{o.Server: {}}
 		if len(o.Backends) > 0 {
-			wanted.Places, servers[o.Server] = passive.NewPlaces(), capture.Server{Addr: o.Server}
-			options.Router, options.PlaceOf = o.Server, wanted.Places.Of
+			wanted.Backends, servers[o.Server] = passive.NewBackendMap(), capture.Server{Addr: o.Server}
+			options.Router, options.NodeOf = o.Server, wanted.Backends.Of
 		}
 		for _, backend := range o.Backends {
 			servers[backend.Addr] = capture.Server{Addr: backend.Addr, Backend: true}
@@ -85,7 +86,7 @@ func (o *Offline) openPcap(ctx context.Context, options passive.Options) (_ *pas
 			return nil, nil, err
 		}
 	}
-	options.Source = model.Capture
+	options.Source = snapshot.Capture
 	ledger := passive.New(options)
 	if about, err := file.Stat(); err == nil && !about.Mode().IsRegular() {
 		ledger.Resume()

@@ -11,6 +11,7 @@ import (
 	"github.com/keyheat/keyheat/internal/base/escape"
 	"github.com/keyheat/keyheat/internal/redis/info"
 	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 	"github.com/keyheat/keyheat/sources/lfu"
 	"github.com/keyheat/keyheat/sources/link"
 )
@@ -24,18 +25,18 @@ const (
 )
 
 var (
-	ttlFeature    = link.Feature{Command: "PTTL", Lost: "keys' TTLs are unknown", ACL: "+pttl ~*"}
-	memoryFeature = link.Feature{Command: "MEMORY USAGE", Lost: "keys' memory is unknown", ACL: "+memory|usage ~*"}
+	ttlFeature    = link.Feature{Command: "PTTL", Effect: "keys' TTLs are unknown", ACL: "+pttl ~*"}
+	memoryFeature = link.Feature{Command: "MEMORY USAGE", Effect: "keys' memory is unknown", ACL: "+memory|usage ~*"}
 )
 
-func lengthFeature(keyType model.Word) link.Feature {
+func lengthFeature(keyType snapshot.OptionalString) link.Feature {
 	command := lengthCommands[keyType]
-	return link.Feature{Command: command, Lost: "the length of a " + string(keyType) + " is unknown", ACL: "+" + strings.ToLower(command) + " ~*"}
+	return link.Feature{Command: command, Effect: "the length of a " + string(keyType) + " is unknown", ACL: "+" + strings.ToLower(command) + " ~*"}
 }
 
 // lengthCommands names the types whose size takes constant time to learn. For
 // a module's type it may not.
-var lengthCommands = map[model.Word]string{
+var lengthCommands = map[snapshot.OptionalString]string{
 	"string": "STRLEN", "hash": "HLEN", "list": "LLEN", "set": "SCARD", "zset": "ZCARD", "stream": "XLEN",
 }
 
@@ -62,7 +63,7 @@ func (p *prober) probe(ctx context.Context, server *info.Info) {
 	} else if due {
 		defer p.pace.Rest(p.rest)
 	}
-	facts := slices.Repeat([]model.Facts{model.NoFacts(now)}, len(keys))
+	facts := slices.Repeat([]model.KeyInfo{model.UnknownKeyInfo(now)}, len(keys))
 	p.pace.Run(budget, probeShare, 0, func() {
 		session := p.link.Session
 		if p.link.Enter(ctx, server, keys[0].DB) {
@@ -72,7 +73,7 @@ func (p *prober) probe(ctx context.Context, server *info.Info) {
 		// Answers from a new connection would be about database 0.
 		if session == p.link.Session {
 			for i, key := range keys {
-				p.model.AddFacts(key, facts[i])
+				p.model.AddKeyInfo(key, facts[i])
 			}
 		}
 	})
@@ -90,7 +91,7 @@ func (p *prober) weigh(ctx context.Context, server *info.Info) {
 	questions := make([]link.Question, len(keys))
 	for i, key := range keys {
 		questions[i] = link.Question{Feature: memoryFeature, Cmd: redis.NewCmd(ctx, "MEMORY", "USAGE", string(key.Raw)),
-			Answer: func(cmd *redis.Cmd) { p.model.AddWeight(key, figure(cmd), time.Now()) }}
+			Answer: func(cmd *redis.Cmd) { p.model.AddKeySize(key, figure(cmd), time.Now()) }}
 	}
 	p.weighing.Run(p.link.Budget, weighingShare, 0, func() {
 		if p.link.Enter(ctx, server, keys[0].DB) {
@@ -100,21 +101,21 @@ func (p *prober) weigh(ctx context.Context, server *info.Info) {
 }
 
 // inOneDatabase keeps the keys of the first one's. The others are still due next time.
-func inOneDatabase(keys []model.Key) []model.Key {
+func inOneDatabase(keys []snapshot.Key) []snapshot.Key {
 	if len(keys) == 0 {
 		return nil
 	}
 	db := keys[0].DB
-	return slices.DeleteFunc(keys, func(key model.Key) bool { return key.DB != db })
+	return slices.DeleteFunc(keys, func(key snapshot.Key) bool { return key.DB != db })
 }
 
-func (p *prober) firstQuestions(ctx context.Context, keys []model.Key, facts []model.Facts) (questions []link.Question) {
+func (p *prober) firstQuestions(ctx context.Context, keys []snapshot.Key, facts []model.KeyInfo) (questions []link.Question) {
 	const missingTTL = -2
 	for i, key := range keys {
 		questions = append(questions,
 			link.Question{Feature: link.Type, Cmd: redis.NewCmd(ctx, "TYPE", string(key.Raw)), Answer: func(cmd *redis.Cmd) {
 				name, _ := cmd.Text()
-				facts[i].Type = model.Word(escape.Text(name))
+				facts[i].Type = snapshot.OptionalString(escape.Text(name))
 				p.link.CountLookup(name != "none")
 			}},
 			link.Question{Feature: ttlFeature, Cmd: redis.NewCmd(ctx, "PTTL", string(key.Raw)), Answer: func(cmd *redis.Cmd) {
@@ -127,7 +128,7 @@ func (p *prober) firstQuestions(ctx context.Context, keys []model.Key, facts []m
 	return questions
 }
 
-func (p *prober) sizeQuestions(ctx context.Context, keys []model.Key, facts []model.Facts, server *info.Info) (questions []link.Question) {
+func (p *prober) sizeQuestions(ctx context.Context, keys []snapshot.Key, facts []model.KeyInfo, server *info.Info) (questions []link.Question) {
 	for i, key := range keys {
 		command, simple := lengthCommands[facts[i].Type]
 		if p.readsLFU && server.HasLFU() && facts[i].Type != "none" {
@@ -152,10 +153,10 @@ func (p *prober) sizeQuestions(ctx context.Context, keys []model.Key, facts []mo
 	return questions
 }
 
-func figure(cmd *redis.Cmd) model.Figure {
+func figure(cmd *redis.Cmd) snapshot.Number {
 	n, err := cmd.Int64()
 	if err != nil {
-		return model.Unknown()
+		return snapshot.Unknown()
 	}
-	return model.Figure(n)
+	return snapshot.Number(n)
 }

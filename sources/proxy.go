@@ -7,10 +7,12 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/keyheat/keyheat/internal/base/clock"
 	"github.com/keyheat/keyheat/internal/base/escape"
 	"github.com/keyheat/keyheat/internal/redis/info"
 	"github.com/keyheat/keyheat/internal/redis/twemproxy"
 	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 	"github.com/keyheat/keyheat/sources/link"
 )
 
@@ -62,7 +64,7 @@ func (f *fleet) watchProxy(ctx context.Context) {
 		if w.poll(ctx) {
 			w.probe(ctx)
 		}
-		if !sleepUntil(ctx, w.model.NextTick(began.Add(proxyPollEvery-model.Tick/2))) {
+		if !sleepUntil(ctx, w.model.NextTick(began.Add(proxyPollEvery-clock.Tick/2))) {
 			return
 		}
 	}
@@ -71,18 +73,18 @@ func (f *fleet) watchProxy(ctx context.Context) {
 func (w *proxyWatcher) poll(ctx context.Context) (answers bool) {
 	addr, began := w.target.Addr, time.Now()
 	err := w.client.Ping(ctx).Err()
-	reading := model.Reading{Time: time.Now(), Latency: time.Since(began), Interval: proxyPollEvery, Indirect: true, Role: model.Proxy}
+	reading := model.Poll{Time: time.Now(), Latency: time.Since(began), Interval: proxyPollEvery, Indirect: true, Role: snapshot.Proxy}
 	reading.Blind = "it is a proxy, or has INFO switched off, and so shows neither its load nor its keys"
 	if !w.target.Behind.Given() {
-		reading.Limits = []model.Limit{{
-			Lost: "It is a proxy, or has INFO switched off, so the servers behind it are not seen", Mend: "name them with --backends, or for twemproxy add --proxy-stats 22222",
+		reading.Degradations = []snapshot.Degradation{{
+			Effect: "It is a proxy, or has INFO switched off, so the servers behind it are not seen", Fix: "name them with --backends, or for twemproxy add --proxy-stats 22222",
 		}}
 	}
 	if w.target.Behind.Stats != "" {
 		w.readStats(ctx, &reading)
 	}
 	if err == nil {
-		w.model.AddReading(addr, reading)
+		w.model.AddPoll(addr, reading)
 	} else if fault := w.target.ExplainLoss(addr, err); ctx.Err() == nil {
 		w.model.AddFault(addr, states[fault.Cause], fault.Text)
 	}
@@ -90,7 +92,7 @@ func (w *proxyWatcher) poll(ctx context.Context) (answers bool) {
 }
 
 // readStats gives the load of each back end that keyheat cannot ask, and that of the proxy unless an input does.
-func (w *proxyWatcher) readStats(ctx context.Context, proxy *model.Reading) {
+func (w *proxyWatcher) readStats(ctx context.Context, proxy *model.Poll) {
 	// twemproxy gives its counts as of the request before, once its main thread has had a turn.
 	const turnTakes = 20 * time.Millisecond
 	behind, before, seconds := w.target.Behind, w.before, time.Since(w.read).Seconds()
@@ -100,13 +102,13 @@ func (w *proxyWatcher) readStats(ctx context.Context, proxy *model.Reading) {
 		servers, err = twemproxy.Read(ctx, behind.Stats, behind.Pool)
 	}
 	if w.before = servers; err != nil {
-		proxy.Limits = append(proxy.Limits, model.Limit{Lost: escape.Text(behind.Stats + " " + err.Error()), Mend: "check --proxy-stats"})
+		proxy.Degradations = append(proxy.Degradations, snapshot.Degradation{Effect: escape.Text(behind.Stats + " " + err.Error()), Fix: "check --proxy-stats"})
 	}
 	total := model.IndirectUsage()
 	_, members := w.roster.Members()
 	for _, member := range members {
 		now, listed := servers[member.StatsName]
-		reading := model.Reading{Time: w.read, Interval: proxyPollEvery, Indirect: true, Blind: "only the proxy's statistics show it"}
+		reading := model.Poll{Time: w.read, Interval: proxyPollEvery, Indirect: true, Blind: "only the proxy's statistics show it"}
 		if then, known := before[member.StatsName]; listed && known && now.Requests >= then.Requests {
 			u := model.IndirectUsage()
 			u.Seconds, u.Ops, u.NetIn, u.NetOut = seconds, now.Requests-then.Requests, now.RequestBytes-then.RequestBytes, now.ResponseBytes-then.ResponseBytes
@@ -115,13 +117,13 @@ func (w *proxyWatcher) readStats(ctx context.Context, proxy *model.Reading) {
 		}
 		const lost = "Only the proxy's statistics give its load"
 		if problem := w.unreached.cover(member.Addr, listed && now.Connections > 0); problem != "" {
-			reading.Limits = []model.Limit{{Lost: lost, Mend: problem}}
+			reading.Degradations = []snapshot.Degradation{{Effect: lost, Fix: problem}}
 		} else if member.Unaddressed && listed {
-			reading.Limits = []model.Limit{{Lost: lost, Mend: "give the address of its alias with --backends ALIAS=HOST:PORT"}}
+			reading.Degradations = []snapshot.Degradation{{Effect: lost, Fix: "give the address of its alias with --backends ALIAS=HOST:PORT"}}
 		} else {
 			continue
 		}
-		w.model.AddReading(member.Addr, reading)
+		w.model.AddPoll(member.Addr, reading)
 	}
 	if w.input.ledger == nil {
 		proxy.Usage = total
@@ -132,7 +134,7 @@ func (w *proxyWatcher) readStats(ctx context.Context, proxy *model.Reading) {
 func (w *proxyWatcher) probe(ctx context.Context) {
 	now := time.Now()
 	for _, key := range w.model.KeysToProbe(w.target.Addr, now, keysPerProbe, false) {
-		name, facts := string(key.Raw), model.NoFacts(now)
+		name, facts := string(key.Raw), model.UnknownKeyInfo(now)
 		// The back ends get a round to claim it, since to any other capture a probe through the proxy looks like a client's command.
 		if w.places != nil && w.places.Want(name) {
 			continue
@@ -141,14 +143,14 @@ func (w *proxyWatcher) probe(ctx context.Context) {
 		if err != nil || key.DB != 0 {
 			continue
 		}
-		if facts.Type = model.Word(escape.Text(keyType)); keyType != "none" {
-			facts.TTL = max(figure(w.client.Do(ctx, "PTTL", name)), model.NoExpiry)
+		if facts.Type = snapshot.OptionalString(escape.Text(keyType)); keyType != "none" {
+			facts.TTL = max(figure(w.client.Do(ctx, "PTTL", name)), snapshot.NoExpiry)
 		}
 		// twemproxy hangs up at XLEN.
 		if command, simple := lengthCommands[facts.Type]; simple && facts.Type != "stream" {
 			facts.Length = figure(w.client.Do(ctx, command, name))
 		}
-		w.model.AddFacts(key, facts)
+		w.model.AddKeyInfo(key, facts)
 	}
 }
 
@@ -163,12 +165,12 @@ func (w *nodeWatcher) claimKeys(ctx context.Context, server *info.Info) {
 		questions = append(questions, link.Question{Feature: link.Type, Cmd: redis.NewCmd(ctx, "TYPE", name), Answer: func(cmd *redis.Cmd) {
 			keyType, _ := cmd.Text()
 			if w.link.CountLookup(keyType != "none"); w.places.Claim(name, w.link.Addr, keyType != "none") {
-				w.model.MoveOverheard(model.Key{Raw: model.RawName(name), Node: w.target.Addr}, w.link.Addr)
+				w.model.MovePassiveKey(snapshot.Key{Raw: snapshot.RawName(name), Node: w.target.Addr}, w.link.Addr)
 			}
 		}})
 	}
 	if len(questions) > 0 {
-		w.claiming.Run(w.link.Budget, share, model.Tick, func() {
+		w.claiming.Run(w.link.Budget, share, clock.Tick, func() {
 			if w.link.Enter(ctx, server, 0) {
 				w.link.Ask(ctx, questions)
 			}

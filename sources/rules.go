@@ -8,9 +8,10 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/keyheat/keyheat/internal/base/clock"
 	"github.com/keyheat/keyheat/internal/protocol/rule"
 	"github.com/keyheat/keyheat/internal/redis/info"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 	"github.com/keyheat/keyheat/sources/link"
 )
 
@@ -21,8 +22,8 @@ const (
 )
 
 var (
-	rulesFeature     = link.Feature{Command: "HGET or HSCAN", Lost: "the rules in force are not shown", ACL: "+hget +hscan ~keyheat:*"}
-	listenersFeature = link.Feature{Command: "PUBSUB NUMSUB", Lost: "the applications that follow rules are not counted", ACL: "+pubsub|numsub"}
+	rulesFeature     = link.Feature{Command: "HGET or HSCAN", Effect: "the rules in force are not shown", ACL: "+hget +hscan ~keyheat:*"}
+	listenersFeature = link.Feature{Command: "PUBSUB NUMSUB", Effect: "the applications that follow rules are not counted", ACL: "+pubsub|numsub"}
 )
 
 // ruleReader follows the homes of rules that are on one node.
@@ -56,7 +57,7 @@ func (r *ruleReader) countListeners(ctx context.Context) {
 	r.nextCount = time.Now().Add(2 * readRulesEvery)
 	count := redis.NewMapStringIntCmd(ctx, "PUBSUB", "NUMSUB", channel)
 	if l.Do(ctx, count) == nil && l.Note(listenersFeature, count.Err()) {
-		r.model.SetListeners(l.Addr, model.Figure(count.Val()[channel]))
+		r.model.SetSubscribers(l.Addr, snapshot.Number(count.Val()[channel]))
 	}
 }
 
@@ -69,17 +70,17 @@ func (r *ruleReader) read(ctx context.Context, server *info.Info) {
 	}
 	// The homes hold the same, so one on each node is enough.
 	prefix := r.options.Tap.Prefix
-	number := slices.IndexFunc([]int{0, 1, 2}, func(number int) bool { return r.roster.PrimaryOf(prefix.Home(number)) == l.Addr })
+	number := slices.IndexFunc([]int{0, 1, 2}, func(number int) bool { return r.roster.PrimaryOf(prefix.Hash(number)) == l.Addr })
 	if number < 0 {
 		return
 	}
 	r.turn++
 	db, more := databases[r.turn%len(databases)], false
 	r.pace.Run(l.Budget, rulesShare, 0, func() {
-		more = l.Enter(ctx, server, db) && r.readHomes(ctx, db, prefix.HomeOf(rule.Cache, number), prefix.HomeOf(rule.Kept, number))
+		more = l.Enter(ctx, server, db) && r.readHomes(ctx, db, prefix.HashOf(rule.Cache, number), prefix.HashOf(rule.Kept, number))
 	})
 	if !more {
-		r.pace.Rest(readRulesEvery/time.Duration(len(databases)) - model.Tick/2)
+		r.pace.Rest(readRulesEvery/time.Duration(len(databases)) - clock.Tick/2)
 	}
 	if server.Clock > 0 {
 		r.leases.setClock(time.UnixMicro(server.Clock).Sub(now))

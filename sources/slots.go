@@ -9,6 +9,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/keyheat/keyheat/internal/base/clock"
 	"github.com/keyheat/keyheat/internal/redis/info"
 	"github.com/keyheat/keyheat/internal/redis/slot"
 	"github.com/keyheat/keyheat/model"
@@ -21,7 +22,7 @@ const (
 	slotsPerSweep, sweepShare = 1024, 0.6
 )
 
-var slotStatsFeature = link.Feature{Command: "CLUSTER SLOT-STATS", Lost: "slots' CPU and bytes are unknown", ACL: "+cluster|slot-stats"}
+var slotStatsFeature = link.Feature{Command: "CLUSTER SLOT-STATS", Effect: "slots' CPU and bytes are unknown", ACL: "+cluster|slot-stats"}
 
 // slotReader turns a node's cumulative counters for each slot into rates. It
 // follows the leading slots, and where nothing else sees keys sweeps them all:
@@ -31,7 +32,7 @@ type slotReader struct {
 	model         *model.Model
 	follow, sweep link.Pace
 	last          map[int]slotCounters
-	uses          map[int]model.SlotUse
+	uses          map[int]model.SlotLoad
 	next          int
 }
 
@@ -53,7 +54,7 @@ func (r *slotReader) read(ctx context.Context, server *info.Info, blind bool) {
 		return
 	}
 	if r.last == nil {
-		r.last, r.uses = map[int]slotCounters{}, map[int]model.SlotUse{}
+		r.last, r.uses = map[int]slotCounters{}, map[int]model.SlotLoad{}
 	}
 	budget, asked := r.link.Budget, false
 	ask := func(cmds ...*redis.Cmd) {
@@ -73,7 +74,7 @@ func (r *slotReader) read(ctx context.Context, server *info.Info, blind bool) {
 		for _, number := range slices.Compact(slices.Sorted(slices.Values(slots))) {
 			cmds = append(cmds, slotStatsCmd(ctx, number, number))
 		}
-		r.follow.Run(budget, followShare, time.Second-model.Tick/2, func() { ask(cmds...) })
+		r.follow.Run(budget, followShare, time.Second-clock.Tick/2, func() { ask(cmds...) })
 	}
 	if blind && r.sweep.Due(budget) {
 		r.sweep.Run(budget, sweepShare, 0, func() {
@@ -86,15 +87,15 @@ func (r *slotReader) read(ctx context.Context, server *info.Info, blind bool) {
 		})
 	}
 	if asked {
-		r.model.SetSlotUses(r.link.Addr, r.busiest(2*slotsFollowed))
+		r.model.SetSlotLoads(r.link.Addr, r.busiest(2*slotsFollowed))
 	}
 }
 
 // busiest forgets the rest, and those that have not been read for a while.
-func (r *slotReader) busiest(count int) []model.SlotUse {
+func (r *slotReader) busiest(count int) []model.SlotLoad {
 	const kept, lapses = 64, 20 * time.Second
-	maps.DeleteFunc(r.uses, func(_ int, use model.SlotUse) bool { return time.Since(use.Time) > lapses })
-	uses := slices.SortedFunc(maps.Values(r.uses), func(a, b model.SlotUse) int { return cmp.Compare(b.Bytes, a.Bytes) })
+	maps.DeleteFunc(r.uses, func(_ int, use model.SlotLoad) bool { return time.Since(use.Time) > lapses })
+	uses := slices.SortedFunc(maps.Values(r.uses), func(a, b model.SlotLoad) int { return cmp.Compare(b.Bytes, a.Bytes) })
 	for _, use := range uses[min(len(uses), kept):] {
 		delete(r.uses, use.Slot)
 	}
@@ -102,7 +103,7 @@ func (r *slotReader) busiest(count int) []model.SlotUse {
 }
 
 func (r *slotReader) take(cmd *redis.Cmd) {
-	const shortest, longest = model.Tick, 30 * time.Second
+	const shortest, longest = clock.Tick, 30 * time.Second
 	now := time.Now()
 	for number, fields := range slotFields(cmd) {
 		if !slotStatsOn(fields) {
@@ -117,7 +118,7 @@ func (r *slotReader) take(cmd *redis.Cmd) {
 		}
 		r.last[number] = next
 		if seconds := elapsed.Seconds(); elapsed < longest && next.bytes >= before.bytes && next.micros >= before.micros {
-			r.uses[number] = model.SlotUse{
+			r.uses[number] = model.SlotLoad{
 				Slot: number, Time: now, Keys: float64(fields.Int("key-count")),
 				CPU: float64(next.micros-before.micros) / 1e6 / seconds, Bytes: float64(next.bytes-before.bytes) / seconds,
 			}

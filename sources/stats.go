@@ -14,6 +14,7 @@ import (
 	"github.com/keyheat/keyheat/internal/redis/keyspec"
 	"github.com/keyheat/keyheat/internal/redis/target"
 	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 	"github.com/keyheat/keyheat/sources/link"
 	"github.com/keyheat/keyheat/sources/sample"
 )
@@ -36,25 +37,25 @@ type counters struct {
 	session int
 }
 
-func (s *stats) poll(ctx context.Context) (model.Reading, sample.Load, error) {
+func (s *stats) poll(ctx context.Context) (model.Poll, sample.Load, error) {
 	now, err := s.ask(ctx)
 	if err != nil {
 		s.broken = true
-		return model.Reading{}, sample.Load{}, err
+		return model.Poll{}, sample.Load{}, err
 	}
 	server, before := now.server, s.last
 	if before.server != nil && before.server.RunID != server.RunID {
 		s.link.Forget()
 	}
-	reading := model.Reading{
+	reading := model.Poll{
 		Time: now.time, Latency: now.latency, Role: role(server.IsReplica), Server: server.Server(),
 		Clients: server.Clients, MaxClients: server.MaxClients, BlockedClients: server.BlockedClients,
-		Eviction: model.Eviction{
-			Memory: model.Figure(server.Memory), MaxMemory: model.Figure(server.MaxMemory), Policy: model.Word(server.EvictionPolicy),
-			Keys: model.Figure(server.Keys), ExpiringKeys: model.Figure(server.ExpiringKeys),
+		Eviction: snapshot.Eviction{
+			Memory: snapshot.Number(server.Memory), MaxMemory: snapshot.Number(server.MaxMemory), Policy: snapshot.OptionalString(server.EvictionPolicy),
+			Keys: snapshot.Number(server.Keys), ExpiringKeys: snapshot.Number(server.ExpiringKeys),
 		},
-		Mover:   moverOf(server),
-		History: server.History, Offset: server.Offset, LinkUp: server.LinkUp, Replicas: len(server.Replicas),
+		SlotMigration: moverOf(server),
+		ReplicationID: server.ReplicationID, Offset: server.Offset, LinkUp: server.LinkUp, Replicas: len(server.Replicas),
 	}
 	// With nothing to subtract, the server's own rates serve to pace the first bursts.
 	load := sample.Load{
@@ -125,7 +126,7 @@ func (c counters) since(before counters) (usage model.Usage, commands float64) {
 		Hits:   others(b.Hits, a.Hits, c.own.Hits, before.own.Hits),
 		Misses: others(b.Misses, a.Misses, c.own.Misses, before.own.Misses),
 
-		Connected: others(b.Connected, a.Connected, c.own.Dials, before.own.Dials), TurnedAway: others(b.TurnedAway, a.TurnedAway, 0, 0),
+		NewClients: others(b.ConnectionsReceived, a.ConnectionsReceived, c.own.Dials, before.own.Dials), RejectedClients: others(b.RejectedConnections, a.RejectedConnections, 0, 0),
 		NetReplication: others(b.NetReplication, a.NetReplication, 0, 0),
 	}
 	if b.Calls == nil {
@@ -157,8 +158,8 @@ func others(now, then, ownNow, ownThen int64) float64 {
 }
 
 // commandsSince counts a subcommand under its command, as Redis 6.2 does.
-func (c counters) commandsSince(before counters) (all []model.Calls) {
-	sums := map[string]model.Calls{}
+func (c counters) commandsSince(before counters) (all []model.CallCount) {
+	sums := map[string]model.CallCount{}
 	for name, calls := range c.server.Calls {
 		if ran := calls - before.server.Calls[name]; ran > 0 {
 			command, _, _ := strings.Cut(name, "|")
@@ -169,7 +170,7 @@ func (c counters) commandsSince(before counters) (all []model.Calls) {
 	}
 	for name, sum := range sums {
 		if count := sum.Count - float64(c.own.Calls[name]-before.own.Calls[name]); count > 0 && name != "replconf" {
-			calls := model.Calls{Name: escape.Text(strings.ToUpper(name)), Count: count, Seconds: sum.Seconds * count / sum.Count}
+			calls := model.CallCount{Name: escape.Text(strings.ToUpper(name)), Count: count, Seconds: sum.Seconds * count / sum.Count}
 			if command := keyspec.Builtin(name); command.IsOp(c.server.ReadOnly()) && command.MayHaveKeys() {
 				calls.On, calls.Write = cmp.Or(command.KeyType(), model.AnyType), command.Write
 			}
@@ -179,23 +180,23 @@ func (c counters) commandsSince(before counters) (all []model.Calls) {
 	return all
 }
 
-func (c counters) errorsSince(before counters) (all []model.Calls) {
+func (c counters) errorsSince(before counters) (all []model.CallCount) {
 	for code, count := range c.server.Errors {
 		if more := others(count, before.server.Errors[code], c.own.Errors[code], before.own.Errors[code]); more > 0 {
-			all = append(all, model.Calls{Name: escape.Text(code[:min(len(code), 32)]), Count: more})
+			all = append(all, model.CallCount{Name: escape.Text(code[:min(len(code), 32)]), Count: more})
 		}
 	}
 	return all
 }
 
-func moverOf(server *info.Info) model.Mover {
+func moverOf(server *info.Info) snapshot.SlotMigration {
 	switch {
 	case server.Valkey && server.Version.AtLeast(9, 0):
-		return model.ValkeyExport
+		return snapshot.ValkeyExport
 	case !server.Valkey && server.Version.AtLeast(8, 4):
-		return model.RedisImport
+		return snapshot.RedisImport
 	}
-	return model.KeyByKey
+	return snapshot.KeyByKey
 }
 
 // secondsSince prefers the server's clock, which knows when the counters were

@@ -18,8 +18,8 @@ import (
 // of, which a server in trouble may not for long, they all belong to it.
 type locator struct {
 	seed   string
-	roster atomic.Pointer[topology.Roster]
-	behind *passive.Places // nil unless a proxy's back ends are known
+	roster atomic.Pointer[topology.Topology]
+	behind *passive.BackendMap // nil unless a proxy's back ends are known
 }
 
 func (l *locator) Identify(addr, runID string) (node string, foreign bool) {
@@ -40,7 +40,7 @@ func (l *locator) PrimaryOf(key string) string {
 	return l.seed
 }
 
-var tapFeature = link.Feature{Command: "SUBSCRIBE", Lost: "the tap hears nothing", ACL: "+subscribe &keyheat:*"}
+var tapFeature = link.Feature{Command: "SUBSCRIBE", Effect: "the tap hears nothing", ACL: "+subscribe &keyheat:*"}
 
 // listenOverPubSub tries the primaries in turn. In a cluster each gets every line.
 func (f *fleet) listenOverPubSub(ctx context.Context) {
@@ -50,8 +50,8 @@ func (f *fleet) listenOverPubSub(ctx context.Context) {
 			options := f.target.ClientOptions(primaries[turn%len(primaries)], f.target.Login)
 			client := redis.NewClient(options)
 			if err := f.tap.Listen(ctx, client); target.Forbidden(err) {
-				limit := tapFeature.Limit(err)
-				f.tap.Complain(limit.Lost + ": " + limit.Mend)
+				limit := tapFeature.Degradation(err)
+				f.tap.SetError(limit.Effect + ": " + limit.Fix)
 				wait = time.Minute
 			}
 			_ = client.Close()

@@ -14,6 +14,7 @@ import (
 	"github.com/keyheat/keyheat/internal/redis/target"
 	"github.com/keyheat/keyheat/internal/redis/topology"
 	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 	"github.com/keyheat/keyheat/sources/lfu"
 	"github.com/keyheat/keyheat/sources/link"
 	"github.com/keyheat/keyheat/sources/logfile"
@@ -31,7 +32,7 @@ const (
 // Options are the user's choices.
 type Options struct {
 	// Sources lists the ways to see traffic. Node statistics are always on.
-	Sources []model.Source
+	Sources []snapshot.Source
 	// Chosen is set if the user listed them, and so wants to hear of one that a server lacks.
 	Chosen bool
 	// NoMonitor says who forbids MONITOR, if anyone does.
@@ -52,8 +53,8 @@ type Options struct {
 	ReadOnly bool
 }
 
-func (o *Options) uses(source model.Source) bool {
-	return slices.Contains(o.Sources, source) && (source != model.Sample || o.NoMonitor == "")
+func (o *Options) uses(source snapshot.Source) bool {
+	return slices.Contains(o.Sources, source) && (source != snapshot.Sample || o.NoMonitor == "")
 }
 
 // Watch feeds m until ctx ends, and then returns nil. It returns an error
@@ -69,7 +70,7 @@ func Watch(ctx context.Context, t *target.Target, m *model.Model, options Option
 	m.SetMembers("", []model.Member{{Addr: t.Addr}}, nil, time.Now())
 	shared := &fleet{target: t, model: m, options: options, leases: leases{book: rule.Book{}}}
 	if t.Behind.Given() {
-		shared.places = passive.NewPlaces()
+		shared.places = passive.NewBackendMap()
 	}
 	places := &locator{seed: t.Addr, behind: shared.places}
 	if err := shared.openInput(ctx, places, &running); err != nil {
@@ -100,7 +101,7 @@ func Watch(ctx context.Context, t *target.Target, m *model.Model, options Option
 	watched := map[string]context.CancelFunc{}
 	for {
 		kind, members := roster.Members()
-		m.SetMembers(model.Word(kind), modelMembers(members), limitsOf(roster, len(members)), time.Now())
+		m.SetMembers(snapshot.OptionalString(kind), modelMembers(members), limitsOf(roster, len(members)), time.Now())
 		shared.tellLeases(time.Now())
 		shared.aimCapture(ctx, members)
 		members = slices.DeleteFunc(members, func(member topology.Member) bool { return member.Proxy || member.Unaddressed })
@@ -126,21 +127,21 @@ func Watch(ctx context.Context, t *target.Target, m *model.Model, options Option
 	}
 }
 
-var clusterFeature = link.Feature{Command: "CLUSTER NODES", Lost: "other shards are not seen", ACL: "+cluster|nodes"}
+var clusterFeature = link.Feature{Command: "CLUSTER NODES", Effect: "other shards are not seen", ACL: "+cluster|nodes"}
 
-func limitsOf(roster *topology.Roster, members int) (limits []model.Limit) {
+func limitsOf(roster *topology.Topology, members int) (limits []snapshot.Degradation) {
 	if roster.ClusterRefusal != nil {
-		limits = append(limits, clusterFeature.Limit(roster.ClusterRefusal))
+		limits = append(limits, clusterFeature.Degradation(roster.ClusterRefusal))
 	}
 	if members >= topology.MaxMembers {
-		limits = append(limits, model.Limit{Lost: fmt.Sprintf("nodes past the first %d are not watched", topology.MaxMembers), Mend: "capture packets on their hosts"})
+		limits = append(limits, snapshot.Degradation{Effect: fmt.Sprintf("nodes past the first %d are not watched", topology.MaxMembers), Fix: "capture packets on their hosts"})
 	}
 	return limits
 }
 
 // discover keeps trying an address whose server is in trouble, and shows it
 // as such meanwhile. It returns neither roster nor error if ctx ends.
-func discover(ctx context.Context, t *target.Target, m *model.Model, patient bool, started func()) (*topology.Roster, error) {
+func discover(ctx context.Context, t *target.Target, m *model.Model, patient bool, started func()) (*topology.Topology, error) {
 	troubles := []target.Cause{target.Busy, target.Loading, target.Full}
 	if patient {
 		troubles = append(troubles, target.Silent)
@@ -167,10 +168,10 @@ func discover(ctx context.Context, t *target.Target, m *model.Model, patient boo
 	}
 }
 
-var states = map[target.Cause]model.State{
-	target.Down: model.Down, target.Unreachable: model.Unreachable, target.Rejected: model.Rejected,
-	target.Silent: model.Stalled, target.NoHandshake: model.Stalled,
-	target.Busy: model.Busy, target.Loading: model.Loading, target.Full: model.Full,
+var states = map[target.Cause]snapshot.State{
+	target.Down: snapshot.Down, target.Unreachable: snapshot.Unreachable, target.Rejected: snapshot.Rejected,
+	target.Silent: snapshot.Stalled, target.NoHandshake: snapshot.Stalled,
+	target.Busy: snapshot.Busy, target.Loading: snapshot.Loading, target.Full: snapshot.Full,
 }
 
 func modelMembers(members []topology.Member) []model.Member {
@@ -178,17 +179,17 @@ func modelMembers(members []topology.Member) []model.Member {
 	for i, member := range members {
 		converted[i] = model.Member{Addr: member.Addr, Role: role(member.Replica), ID: member.ID, Slots: member.Slots}
 		if member.Proxy {
-			converted[i].Role = model.Proxy
+			converted[i].Role = snapshot.Proxy
 		}
 	}
 	return converted
 }
 
-func role(replica bool) model.Role {
+func role(replica bool) snapshot.Role {
 	if replica {
-		return model.Replica
+		return snapshot.Replica
 	}
-	return model.Primary
+	return snapshot.Primary
 }
 
 // sleepUntil reports whether the time came before ctx ended.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/keyheat/keyheat/actions"
 	"github.com/keyheat/keyheat/internal/base/escape"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 // remedyKey is the key that proposes a remedy, with its labels for the footer, the verdict and the help.
@@ -40,7 +40,7 @@ func actionBindings() (all []binding) {
 	)
 	for i, b := range all {
 		all[i].offered = func(s *screen) bool {
-			mayUndo := !s.changed.IsZero() || s.unfinished != nil || len(s.snapshot.Mitigations) > 0
+			mayUndo := !s.changed.IsZero() || s.unfinished != nil || len(s.snapshot.Rules) > 0
 			return s.canAct() && s.focus&(onNodes|onGroups) == 0 && (b.brief != "undo" || mayUndo)
 		}
 		all[i].run = func(s *screen) tea.Cmd {
@@ -54,12 +54,12 @@ func actionBindings() (all []binding) {
 }
 
 // selectedRow is nil unless the cursor is on one key.
-func (s *screen) selectedRow() *model.Row {
+func (s *screen) selectedRow() *snapshot.Row {
 	switch {
 	case s.focus == onKeys:
 		return s.board.selected()
 	case s.focus == onMitigations && s.mitigations.selected().KeyCount == 1:
-		return model.UnseenRow(s.mitigations.selected().Key)
+		return snapshot.UnknownRow(s.mitigations.selected().Key)
 	}
 	return nil
 }
@@ -92,11 +92,11 @@ func (s *screen) undoesUnfinished() bool {
 }
 
 func (s *screen) proposeWithdrawal() tea.Cmd {
-	var m *model.Mitigation
+	var m *snapshot.RuleStatus
 	if row := s.selectedRow(); s.focus == onMitigations {
 		m = s.mitigations.selected()
 	} else if row != nil {
-		m = s.snapshot.MitigationOf(row)
+		m = s.snapshot.RuleFor(row)
 	}
 	if m == nil {
 		s.tell("Select a key that has a rule, or a rule among the mitigations.")
@@ -125,19 +125,19 @@ func (s *screen) hints() (hints cell) {
 	if row == nil || s.now.Sub(s.changed) < 2*time.Second {
 		return nil
 	}
-	switch m, findings := s.snapshot.MitigationOf(row), s.snapshot.Findings; {
-	case m != nil && m.Effect == model.Relieved && s.inDemo() && !s.changed.IsZero():
+	switch m, findings := s.snapshot.RuleFor(row), s.snapshot.Findings; {
+	case m != nil && m.Effect == snapshot.Relieved && s.inDemo() && !s.changed.IsZero():
 		offer("u", "undo, and the heat comes back")
-	case m != nil && m.Effect == model.Measuring:
+	case m != nil && m.Effect == snapshot.Measuring:
 	case len(findings) > 0 && findings[0].Key != nil && findings[0].SameKey(row.Original()):
 		for _, r := range remedyKeys {
-			if r.hint != "" && findings[0].Offers(model.Word(r.action)) {
+			if r.hint != "" && findings[0].Offers(snapshot.OptionalString(r.action)) {
 				offer(r.key, r.hint)
 			}
 		}
 	case len(findings) > 0 && findings[0].Key != nil && s.focus == onKeys && !row.Ops.Known():
 		// The cursor has stayed with a key that has gone quiet, perhaps far down the list.
-		offer("esc", "go to "+findings[0].Brief(40))
+		offer("esc", "go to "+findings[0].Short(40))
 	}
 	if s.inDemo() && len(hints) > 0 {
 		hints = slices.Insert(hints, 0, piece{"Try it:  ", theme.Good.Bold(true)})

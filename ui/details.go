@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/keyheat/keyheat/internal/base/units"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 // field is one labelled line of the details.
@@ -30,10 +30,10 @@ func (s *screen) details(width int) []string {
 	return []string{s.theme.Faint.Render("Nothing is selected.")}
 }
 
-func (s *screen) keyDetails(r *model.Row, width int) []string {
+func (s *screen) keyDetails(r *snapshot.Row, width int) []string {
 	const mostNameLines = 4
 	var lines []string
-	for _, line := range s.wrap(shortened(s.theme, r.Shown(), (mostNameLines-1)*width), width) {
+	for _, line := range s.wrap(shortened(s.theme, r.Display(), (mostNameLines-1)*width), width) {
 		lines = append(lines, s.theme.Strong.Render(line))
 	}
 	where := field{"where", fmt.Sprintf("db %d on %s", r.DB, r.Node)}
@@ -41,9 +41,9 @@ func (s *screen) keyDetails(r *model.Row, width int) []string {
 		where.text += fmt.Sprint(", slot ", *r.Slot)
 	}
 	if r.CopyOf != nil {
-		where.text += ", a copy or part of " + r.CopyOf.Brief(120)
+		where.text += ", a copy or part of " + r.CopyOf.Short(120)
 	}
-	if m := s.snapshot.MitigationOf(r); m != nil {
+	if m := s.snapshot.RuleFor(r); m != nil {
 		lines = append(lines, s.fields(width, field{"rule", fmt.Sprintf("%s, %s: %s", m.Kind, m.Terms, m.EffectText())})...)
 	}
 	if !r.Ops.Known() {
@@ -88,19 +88,19 @@ func (s *screen) keyDetails(r *model.Row, width int) []string {
 	if len(r.Scripts) > 0 {
 		lists = append(lists, partList{"SCRIPTS", r.Scripts})
 	}
-	if len(r.Senders) > 0 {
-		lists = append(lists, partList{"INSTANCES", r.Senders})
+	if len(r.Instances) > 0 {
+		lists = append(lists, partList{"INSTANCES", r.Instances})
 	}
 	if len(r.Apps) > 1 {
 		lists = append(lists, partList{"APPS", r.Apps})
 	}
-	if len(r.Callers) > 0 || len(r.Senders) == 0 {
+	if len(r.Callers) > 0 || len(r.Instances) == 0 {
 		lists = append(lists, partList{clients, r.Callers})
 	}
 	return slices.Concat(lines, s.chart(r.Trend, width), s.partLists(lists, width))
 }
 
-func (s *screen) logLines(entries []model.LogSummary, width int) (lines []string) {
+func (s *screen) logLines(entries []snapshot.LogSummary, width int) (lines []string) {
 	label := "log"
 	for _, entry := range entries {
 		lines, label = append(lines, s.fields(width, field{label, entry.Text()})...), ""
@@ -110,7 +110,7 @@ func (s *screen) logLines(entries []model.LogSummary, width int) (lines []string
 
 type partList struct {
 	title string
-	parts []model.Part
+	parts []snapshot.NamedShare
 }
 
 // partLists sets the lists in two columns if there is room.
@@ -137,7 +137,7 @@ func (s *screen) partLists(lists []partList, width int) (lines []string) {
 	return lines
 }
 
-func (s *screen) nodeDetails(n *model.Node, width int) []string {
+func (s *screen) nodeDetails(n *snapshot.Node, width int) []string {
 	memory := units.Bytes(n.Memory)
 	if n.MaxMemory > 0 {
 		memory += " of " + units.Bytes(n.MaxMemory)
@@ -145,7 +145,7 @@ func (s *screen) nodeDetails(n *model.Node, width int) []string {
 	if n.Policy != "" {
 		memory += ", " + string(n.Policy)
 	}
-	sources := model.SourcesText(n.Sources)
+	sources := snapshot.SourcesText(n.Sources)
 	if n.SampledPerSec.Known() {
 		sources += ", " + units.Count(n.SampledPerSec) + " commands/s sampled"
 	}
@@ -156,7 +156,7 @@ func (s *screen) nodeDetails(n *model.Node, width int) []string {
 		{"net", fmt.Sprintf("%s in, %s out", units.Bandwidth(n.NetIn), units.Bandwidth(n.NetOut))},
 		{"skew", fmt.Sprintf("%s ops, %s CPU, %s net", units.Times(n.Skew.Ops), units.Times(n.Skew.CPU), units.Times(n.Skew.Bandwidth))},
 		{"clients", fmt.Sprintf("%s of %s, %s blocked, %s new/s", units.Count(n.Clients), units.Count(n.MaxClients), units.Count(n.BlockedClients), units.Count(n.NewClients))},
-		{"errors", cmp.Or(model.RatesText(n.Errors), units.Count(n.ErrorRate)+"/s")},
+		{"errors", cmp.Or(snapshot.RatesText(n.Errors), units.Count(n.ErrorRate)+"/s")},
 		{"memory", memory},
 		{"keys", fmt.Sprintf("%s seen, %s hits", units.Count(n.DistinctKeys), units.Percent(n.HitRate))},
 		{"sources", cmp.Or(n.Blind, sources)},
@@ -177,11 +177,11 @@ func (s *screen) nodeDetails(n *model.Node, width int) []string {
 		s.chart(n.Trend, width), s.commandLines(n.Commands, width))
 }
 
-func (s *screen) commandLines(commands []model.Rate, width int) (lines []string) {
-	t := newTable(s.theme, width, []column[model.Rate]{
-		plainColumn(s.theme, "COMMAND", 8, 20, func(r model.Rate) string { return r.Name }),
-		plainColumn(s.theme, "CALLS/S", 7, 0, func(r model.Rate) string { return units.Count(r.PerSec) }),
-		plainColumn(s.theme, "CPU", 5, 0, func(r model.Rate) string { return units.Percent(r.CPU) }),
+func (s *screen) commandLines(commands []snapshot.Rate, width int) (lines []string) {
+	t := newTable(s.theme, width, []column[snapshot.Rate]{
+		plainColumn(s.theme, "COMMAND", 8, 20, func(r snapshot.Rate) string { return r.Name }),
+		plainColumn(s.theme, "CALLS/S", 7, 0, func(r snapshot.Rate) string { return units.Count(r.PerSec) }),
+		plainColumn(s.theme, "CPU", 5, 0, func(r snapshot.Rate) string { return units.Percent(r.CPU) }),
 	})
 	for i, command := range commands {
 		if i == 0 {
@@ -204,10 +204,10 @@ func (s *screen) labelled(labelWidth, width int, fields ...field) (lines []strin
 	return lines
 }
 
-func (s *screen) chart(trend model.Trend, width int) []string {
+func (s *screen) chart(trend snapshot.Trend, width int) []string {
 	const height, widestPoint = 3, 5
 	top := peak(trend[:])
-	span := units.Millis(s.snapshot.TrendStepMs * model.TrendLength)
+	span := units.Millis(s.snapshot.TrendStepMs * snapshot.TrendLength)
 	lines := []string{"", s.theme.Heading.Render("LAST "+span) + s.theme.Faint.Render(", peak "+units.Count(top)+" ops/s")}
 	for row := height - 1; row >= 0; row-- {
 		text := chartRow(s.theme, trend[:], top, row, height, min(width/len(trend), widestPoint))

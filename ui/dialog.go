@@ -132,7 +132,7 @@ func (s *screen) afterQuiet(msg quietMsg) tea.Cmd {
 const notAlone = "That came with other keys, so it confirms nothing. Press enter by itself."
 
 func (d *dialog) confirmable() bool {
-	return d.plan != nil && d.armed && d.plan.Objection(d.word == actions.ForceWord) == nil
+	return d.plan != nil && d.armed && d.plan.Blocker(d.word == actions.ForceWord) == nil
 }
 
 func (d *dialog) risky() bool { return d.plan != nil && d.plan.Level() == actions.Risk }

@@ -10,7 +10,7 @@ import (
 
 	"github.com/keyheat/keyheat/internal/base/escape"
 	"github.com/keyheat/keyheat/internal/output/timeline"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 type noteMsg struct {
@@ -19,17 +19,17 @@ type noteMsg struct {
 }
 
 // hear takes the story so far, and rings for an alert that is new in it.
-func (s *screen) hear(story *timeline.Story) (cmd tea.Cmd) {
+func (s *screen) hear(story *timeline.EventLog) (cmd tea.Cmd) {
 	before := s.story
 	s.story = story
 	for _, e := range slices.Backward(story.Events) {
 		if before.Last != nil && !e.Time.After(before.Last.Time) {
 			break
 		}
-		if e.Name == model.OwnTrouble {
+		if e.Name == snapshot.InternalEvent {
 			s.tell(e.Text)
 		}
-		if e.State == model.Firing && s.bell {
+		if e.State == snapshot.Firing && s.bell {
 			cmd = tea.Raw("\a")
 		}
 	}
@@ -45,13 +45,13 @@ func (s *screen) eventsPage(width int) []string {
 	for _, e := range slices.Backward(s.story.Events) {
 		style := s.theme.Text
 		switch {
-		case e.State == model.Firing:
+		case e.State == snapshot.Firing:
 			style = s.theme.Critical
-		case e.State == model.Resolved:
+		case e.State == snapshot.Resolved:
 			style = s.theme.Good
-		case e.State == model.Ended:
+		case e.State == snapshot.Ended:
 			style = s.theme.Faint
-		case e.Name == model.OwnTrouble:
+		case e.Name == snapshot.InternalEvent:
 			style = s.theme.Warning
 		}
 		label := e.Time.Local().Format(time.TimeOnly)

@@ -7,7 +7,7 @@ import (
 
 	"github.com/charmbracelet/x/ansi"
 
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 const findingLabelWidth = 10
@@ -16,7 +16,7 @@ const findingLabelWidth = 10
 func (s *screen) findingsPage(width int) []string {
 	var (
 		lines []string
-		told  []model.Kind
+		told  []snapshot.Kind
 	)
 	for i := range s.snapshot.Findings {
 		f := &s.snapshot.Findings[i]
@@ -28,30 +28,30 @@ func (s *screen) findingsPage(width int) []string {
 			told, lines = append(told, f.Kind), append(append(lines, s.explanation(f, width)...), "")
 		}
 	}
-	for i := range s.snapshot.Mitigations {
-		if text := s.snapshot.Mitigations[i].ProblemText(); text != "" {
+	for i := range s.snapshot.Rules {
+		if text := s.snapshot.Rules[i].ProblemText(); text != "" {
 			lines = append(lines, s.labelled(findingLabelWidth, width, field{"remedy", text})...)
 		}
 	}
 	if len(lines) == 0 {
 		lines = append(lines, "There is no finding.", "")
 	}
-	if len(s.snapshot.Limits) > 0 {
+	if len(s.snapshot.Degradations) > 0 {
 		lines = append(lines, s.theme.Heading.Render("LIMITS"))
 	}
-	for _, limit := range s.snapshot.Limits {
+	for _, limit := range s.snapshot.Degradations {
 		lines = append(lines, s.wrap(limit.Text(), width)...)
 	}
 	return lines
 }
 
-func (s *screen) isSelected(f *model.Finding) bool {
+func (s *screen) isSelected(f *snapshot.Finding) bool {
 	row := s.selectedRow()
 	return f.Key != nil && row != nil && f.SameKey(row.Original())
 }
 
 // explanation has the remedies before the evidence, so that they are in view on a small screen.
-func (s *screen) explanation(f *model.Finding, width int) (lines []string) {
+func (s *screen) explanation(f *snapshot.Finding, width int) (lines []string) {
 	section := func(label string, texts []string) {
 		for _, text := range texts {
 			lines, label = append(lines, s.labelled(findingLabelWidth, width, field{label, text})...), ""
@@ -71,18 +71,18 @@ func (s *screen) explanation(f *model.Finding, width int) (lines []string) {
 }
 
 // keyFor is the key that carries the advice out, as the cursor stands.
-func (s *screen) keyFor(f *model.Finding, a model.Advice) string {
-	if a.Action == model.Word(model.LFU) && s.scanner != nil {
+func (s *screen) keyFor(f *snapshot.Finding, a snapshot.Advice) string {
+	if a.Action == snapshot.OptionalString(snapshot.LFU) && s.scanner != nil {
 		return "f"
 	}
-	at := slices.IndexFunc(remedyKeys, func(r remedyKey) bool { return model.Word(r.action) == a.Action })
+	at := slices.IndexFunc(remedyKeys, func(r remedyKey) bool { return snapshot.OptionalString(r.action) == a.Action })
 	if at < 0 || !s.canAct() || !s.isSelected(f) {
 		return ""
 	}
 	return remedyKeys[at].key
 }
 
-func (s *screen) adviceLines(label string, a model.Advice, width int) (lines []string) {
+func (s *screen) adviceLines(label string, a snapshot.Advice, width int) (lines []string) {
 	indent, room := padded("", findingLabelWidth), width-findingLabelWidth
 	for _, line := range s.wrap(a.Text, room) {
 		lines, label = append(lines, padded(label, findingLabelWidth)+line), ""

@@ -11,20 +11,20 @@ import (
 	"github.com/charmbracelet/x/ansi"
 
 	"github.com/keyheat/keyheat/internal/base/units"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 // statusLine always has the sources, the cost and the data's age. The rest
 // gives way when the terminal is narrow.
 func (s *screen) statusLine() string {
-	theme, snapshot := s.theme, s.snapshot
-	cost := cell{{"  cost ", theme.Faint}, {units.FinePercent(snapshot.Cost), theme.Text}}
-	if snapshot.Overrun {
+	theme, snap := s.theme, s.snapshot
+	cost := cell{{"  cost ", theme.Faint}, {units.FinePercent(snap.Cost), theme.Text}}
+	if snap.Overrun {
 		cost[1] = piece{cost[1].text + " OVER", theme.Critical}
 	}
-	age := snapshot.AgeMs + model.Figure(s.now.Sub(snapshot.Time).Milliseconds())
+	age := snap.AgeMs + snapshot.Number(s.now.Sub(snap.Time).Milliseconds())
 	if s.inPast() {
-		age = snapshot.AgeMs
+		age = snap.AgeMs
 	}
 	ageText := units.Millis(age)
 	if age < 1000 {
@@ -36,19 +36,19 @@ func (s *screen) statusLine() string {
 	} else if s.paused {
 		window = append(window, piece{" PAUSED", theme.Warning})
 	}
-	sources := styled(model.SourcesText(snapshot.Sources), theme.Text)
+	sources := styled(snapshot.SourcesText(snap.Sources), theme.Text)
 	if s.operator.ReadOnly {
 		badge := " READ-ONLY "
 		if s.replaying() {
 			badge = " REPLAY "
-		} else if in := snapshot.Input; in != nil && in.Offline {
+		} else if in := snap.Input; in != nil && in.Offline {
 			badge = map[bool]string{false: " OFFLINE ", true: " END "}[in.Ended]
 		} else if s.width < 60 {
 			badge = "RO"
 		}
 		sources = slices.Insert(sources, 0, piece{badge, theme.Accent.Reverse(true).Bold(true)}, piece{text: " "})
 	}
-	if tap := snapshot.Tap; tap != nil && tap.BadLines > 0 {
+	if tap := snap.Tap; tap != nil && tap.BadLines > 0 {
 		sources = append(sources, piece{" " + units.Count(float64(tap.BadLines)) + " bad", theme.Warning})
 	}
 	right := slices.Concat(sources, s.inputLoss(), cost, cell{{"  age ", theme.Faint}, {ageText, theme.Text}}, window)
@@ -64,12 +64,12 @@ func (s *screen) statusLine() string {
 		left = nil
 	}
 	if spare() >= leastForTarget {
-		left = append(left, piece{" " + shortened(theme, snapshot.Target, spare()-1), theme.Text})
+		left = append(left, piece{" " + shortened(theme, snap.Target, spare()-1), theme.Text})
 	}
-	if topology := "  " + snapshot.TopologyText(); spare() >= len(topology) {
+	if topology := "  " + snap.TopologyText(); spare() >= len(topology) {
 		left = append(left, piece{topology, theme.Faint})
 	}
-	if clock := "  " + snapshot.Time.Local().Format(time.TimeOnly); spare() >= len(clock) && !s.inPast() {
+	if clock := "  " + snap.Time.Local().Format(time.TimeOnly); spare() >= len(clock) && !s.inPast() {
 		right = append(right, piece{clock, theme.Faint})
 	}
 	return left.render() + strings.Repeat(" ", max(spare()+2, 0)) + right.render()
@@ -95,22 +95,22 @@ func (s *screen) inputLoss() (loss cell) {
 
 // verdictLines is the verdict, then what is left of it or else what else there is to know.
 func (s *screen) verdictLines() []string {
-	theme, snapshot := s.theme, s.snapshot
+	theme, snap := s.theme, s.snapshot
 	style := theme.Good
 	switch {
-	case len(snapshot.Findings) > 0:
-		style = s.severityStyle(snapshot.Findings[0].Severity)
-	case snapshot.Headline() != "OK":
+	case len(snap.Findings) > 0:
+		style = s.severityStyle(snap.Findings[0].Severity)
+	case snap.Headline() != "OK":
 		style = theme.Faint
 	}
-	badge := " " + snapshot.Headline() + " "
+	badge := " " + snap.Headline() + " "
 	indent := strings.Repeat(" ", len(badge)+2)
 	room := s.width - len(indent)
-	text := s.wrap(snapshot.Verdict, room)
+	text := s.wrap(snap.Verdict, room)
 	first := " " + style.Reverse(true).Bold(true).Render(badge) + " " + theme.Strong.Render(text[0])
 
 	var second string
-	hints, trouble := s.hints(), slices.IndexFunc(snapshot.Mitigations, func(m model.Mitigation) bool { return m.Problem != "" })
+	hints, trouble := s.hints(), slices.IndexFunc(snap.Rules, func(m snapshot.RuleStatus) bool { return m.Problem != "" })
 	switch {
 	case s.unfinished != nil && len(hints) > 0:
 		second = hints.render()
@@ -121,13 +121,13 @@ func (s *screen) verdictLines() []string {
 	case len(text) > 1:
 		second = theme.Strong.Render(text[1])
 	case trouble >= 0:
-		second = theme.Critical.Render(s.withMore(snapshot.Mitigations[trouble].ProblemText(), room))
+		second = theme.Critical.Render(s.withMore(snap.Rules[trouble].ProblemText(), room))
 	case len(hints) > 0:
 		second = hints.render()
-	case len(snapshot.Findings) > 1:
-		second = theme.Faint.Render(s.withMore(snapshot.Findings[1].Text, room))
-	case len(snapshot.Limits) > 0:
-		second = theme.Warning.Render(s.withMore(snapshot.Limits[0].Text(), room))
+	case len(snap.Findings) > 1:
+		second = theme.Faint.Render(s.withMore(snap.Findings[1].Text, room))
+	case len(snap.Degradations) > 0:
+		second = theme.Warning.Render(s.withMore(snap.Degradations[0].Text(), room))
 	}
 	return []string{first, indent + second}
 }
@@ -136,14 +136,14 @@ func (s *screen) verdictLines() []string {
 func (s *screen) withMore(text string, room int) string {
 	const pointer = " (i: more)"
 	text = legible(s.theme, text)
-	if ansi.StringWidth(text) <= room && max(len(s.snapshot.Findings), 1)+len(s.snapshot.Limits) <= 2 {
+	if ansi.StringWidth(text) <= room && max(len(s.snapshot.Findings), 1)+len(s.snapshot.Degradations) <= 2 {
 		return text
 	}
 	return ansi.Truncate(text, room-len(pointer), s.theme.Glyphs.Ellipsis) + pointer
 }
 
-func (s *screen) severityStyle(severity model.Severity) lipgloss.Style {
-	if severity == model.Critical {
+func (s *screen) severityStyle(severity snapshot.Severity) lipgloss.Style {
+	if severity == snapshot.Critical {
 		return s.theme.Critical
 	}
 	return s.theme.Warning

@@ -31,13 +31,13 @@ func FuzzRecording(f *testing.F) {
 		}
 		defer file.Close()
 		theme, _ := themes.Choose("mono", nil, os.Getenv)
-		s, err := newPlayer(Options{Theme: theme, Operator: &actions.Operator{ReadOnly: true}, Past: file, Story: file.Story})
+		s, err := newPlayer(Options{Theme: theme, Operator: &actions.Operator{ReadOnly: true}, Past: file, EventLog: file.EventLog})
 		if err != nil {
 			return
 		}
 		r := &rig{screen: s, t: t}
 		r.Update(tea.WindowSizeMsg{Width: 140, Height: 30})
-		shown := report.Note(file.Story(), file.Story().Worst, nil, 20)
+		shown := report.Note(file.EventLog(), file.EventLog().Worst, nil, 20)
 		for key := range strings.FieldsSeq("enter esc i e a f esc tab enter esc tab enter esc esc v v v enter") {
 			r.keys(key)
 			shown += r.View().Content

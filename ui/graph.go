@@ -4,12 +4,12 @@ import (
 	"math"
 	"strings"
 
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 	"github.com/keyheat/keyheat/themes"
 )
 
 // heatBar draws a level from 0 to 1, with a part of it, also from 0 to 1, set apart.
-func heatBar(theme *themes.Theme, level, part model.Figure, width int) (bar cell) {
+func heatBar(theme *themes.Theme, level, part snapshot.Number, width int) (bar cell) {
 	g := theme.Glyphs
 	length := float64(min(max(level.Or(0), 0), 1)) * float64(width)
 	whole, marked := int(length), int(math.Round(length*float64(part.Or(0))))
@@ -28,7 +28,7 @@ func heatBar(theme *themes.Theme, level, part model.Figure, width int) (bar cell
 	return bar
 }
 
-func peak(trend []model.Figure) (most model.Figure) {
+func peak(trend []snapshot.Number) (most snapshot.Number) {
 	for _, point := range trend {
 		most = max(most, point.Or(0))
 	}
@@ -36,13 +36,13 @@ func peak(trend []model.Figure) (most model.Figure) {
 }
 
 // sparkline draws the newest points of a trend. An unknown point is a gap.
-func sparkline(theme *themes.Theme, trend model.Trend, top model.Figure, width int) string {
+func sparkline(theme *themes.Theme, trend snapshot.Trend, top snapshot.Number, width int) string {
 	return chartRow(theme, trend[max(len(trend)-width, 0):], top, 0, 1, 1)
 }
 
 // chartRow draws one row, counted from the bottom, of a chart of the given
 // height whose points are each some cells wide.
-func chartRow(theme *themes.Theme, points []model.Figure, top model.Figure, row, height, cells int) string {
+func chartRow(theme *themes.Theme, points []snapshot.Number, top snapshot.Number, row, height, cells int) string {
 	levels := theme.Glyphs.Levels
 	var out strings.Builder
 	for _, point := range points {

@@ -8,34 +8,34 @@ import (
 	"charm.land/lipgloss/v2"
 
 	"github.com/keyheat/keyheat/internal/base/units"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 // view is a way to group the keys.
 type view struct {
 	title, column string
-	groups        func(*model.Snapshot) []model.Group
-	holds         func(name string, r *model.Row) bool
+	groups        func(*snapshot.Snapshot) []snapshot.Group
+	holds         func(name string, r *snapshot.Row) bool
 	// none says why there may be no groups.
 	none string
 }
 
 var views = []view{
-	{"patterns", "PATTERN", func(s *model.Snapshot) []model.Group { return s.Patterns },
-		func(name string, r *model.Row) bool { return r.Pattern == name }, "No key was seen in this window."},
-	{"slots and hash tags", "SLOT", func(s *model.Snapshot) []model.Group { return s.Slots },
-		func(name string, r *model.Row) bool { return r.Slot != nil && strconv.Itoa(*r.Slot) == name }, "None was seen. Only a cluster has slots."},
-	{"callers", "CALLER", func(s *model.Snapshot) []model.Group { return s.Callers },
-		func(name string, r *model.Row) bool {
-			is := func(p model.Part) bool { return p.Name == name }
-			return string(r.SeenFrom) == name || slices.ContainsFunc(r.Callers, is) || slices.ContainsFunc(r.Senders, is)
+	{"patterns", "PATTERN", func(s *snapshot.Snapshot) []snapshot.Group { return s.Patterns },
+		func(name string, r *snapshot.Row) bool { return r.Pattern == name }, "No key was seen in this window."},
+	{"slots and hash tags", "SLOT", func(s *snapshot.Snapshot) []snapshot.Group { return s.Slots },
+		func(name string, r *snapshot.Row) bool { return r.Slot != nil && strconv.Itoa(*r.Slot) == name }, "None was seen. Only a cluster has slots."},
+	{"callers", "CALLER", func(s *snapshot.Snapshot) []snapshot.Group { return s.Callers },
+		func(name string, r *snapshot.Row) bool {
+			is := func(p snapshot.NamedShare) bool { return p.Name == name }
+			return string(r.SeenFrom) == name || slices.ContainsFunc(r.Callers, is) || slices.ContainsFunc(r.Instances, is)
 		}, "None was seen. Only the sample and the tap know callers."},
 }
 
 // groupPanel takes the leaderboard's place while a view is chosen.
 type groupPanel struct {
 	view *view
-	rows []model.Group
+	rows []snapshot.Group
 	// pinned is the name that the cursor follows, once the user has moved it.
 	pinned        *string
 	cursor, first int
@@ -44,22 +44,22 @@ type groupPanel struct {
 // within is a group whose keys the leaderboard is narrowed to.
 type within struct {
 	view  *view
-	group model.Group
+	group snapshot.Group
 }
 
-func (p *groupPanel) update(snapshot *model.Snapshot, room int) {
+func (p *groupPanel) update(snap *snapshot.Snapshot, room int) {
 	if p.view == nil {
 		return
 	}
-	p.rows = p.view.groups(snapshot)
-	if at := slices.IndexFunc(p.rows, func(g model.Group) bool { return p.pinned != nil && g.Name == *p.pinned }); at >= 0 {
+	p.rows = p.view.groups(snap)
+	if at := slices.IndexFunc(p.rows, func(g snapshot.Group) bool { return p.pinned != nil && g.Name == *p.pinned }); at >= 0 {
 		p.cursor = at
 	}
 	p.cursor = max(min(p.cursor, len(p.rows)-1), 0)
 	p.first = scrolled(p.first, p.cursor, len(p.rows), room)
 }
 
-func (p *groupPanel) selected() *model.Group {
+func (p *groupPanel) selected() *snapshot.Group {
 	if p.view == nil || len(p.rows) == 0 {
 		return nil
 	}
@@ -122,45 +122,45 @@ func (s *screen) groupsView(width, height int) []string {
 	return lines
 }
 
-func (s *screen) groupColumns() []column[*model.Group] {
+func (s *screen) groupColumns() []column[*snapshot.Group] {
 	theme, rows := s.theme, s.groups.rows
-	style := func(g *model.Group) lipgloss.Style {
+	style := func(g *snapshot.Group) lipgloss.Style {
 		if g.Hot {
 			return theme.Strong
 		}
 		return theme.Text
 	}
-	figure := func(title string, width, optional int, text func(*model.Group) string) column[*model.Group] {
-		return column[*model.Group]{title: title, width: width, optional: optional, cell: func(g *model.Group, width int) cell {
+	figure := func(title string, width, optional int, text func(*snapshot.Group) string) column[*snapshot.Group] {
+		return column[*snapshot.Group]{title: title, width: width, optional: optional, cell: func(g *snapshot.Group, width int) cell {
 			return styled(shortened(theme, text(g), width), style(g))
 		}}
 	}
-	columns := []column[*model.Group]{
-		{title: s.groups.view.column, width: 18, grows: 56, left: true, cell: func(g *model.Group, width int) cell {
+	columns := []column[*snapshot.Group]{
+		{title: s.groups.view.column, width: 18, grows: 56, left: true, cell: func(g *snapshot.Group, width int) cell {
 			return styled(shortened(theme, g.Title(200), width), style(g))
 		}},
-		{width: 3, cell: func(g *model.Group, _ int) cell { return s.hotCell(g.Hot) }},
-		figure("OPS/S", 6, 0, func(g *model.Group) string { return units.Count(g.Ops) }),
-		figure(theme.Glyphs.PlusMinus, 4, 3, func(g *model.Group) string { return units.Margin(g.Margin()) }),
-		figure("WRITE", 5, 4, func(g *model.Group) string { return units.Percent(g.WriteFraction) }),
+		{width: 3, cell: func(g *snapshot.Group, _ int) cell { return s.hotCell(g.Hot) }},
+		figure("OPS/S", 6, 0, func(g *snapshot.Group) string { return units.Count(g.Ops) }),
+		figure(theme.Glyphs.PlusMinus, 4, 3, func(g *snapshot.Group) string { return units.Margin(g.Margin()) }),
+		figure("WRITE", 5, 4, func(g *snapshot.Group) string { return units.Percent(g.WriteFraction) }),
 	}
-	if slices.ContainsFunc(rows, func(g model.Group) bool { return g.DistinctKeys.Known() }) {
-		columns = append(columns, figure("KEYS", 6, 2, func(g *model.Group) string { return units.Count(g.DistinctKeys) }))
+	if slices.ContainsFunc(rows, func(g snapshot.Group) bool { return g.DistinctKeys.Known() }) {
+		columns = append(columns, figure("KEYS", 6, 2, func(g *snapshot.Group) string { return units.Count(g.DistinctKeys) }))
 	}
-	if slices.ContainsFunc(rows, func(g model.Group) bool { return g.CPU.Known() }) {
+	if slices.ContainsFunc(rows, func(g snapshot.Group) bool { return g.CPU.Known() }) {
 		columns = append(columns,
-			figure("BYTES", 8, 5, func(g *model.Group) string { return units.Bandwidth(g.Bandwidth) }),
-			figure("CPU", 5, 6, func(g *model.Group) string { return units.Percent(g.CPU) }))
+			figure("BYTES", 8, 5, func(g *snapshot.Group) string { return units.Bandwidth(g.Bandwidth) }),
+			figure("CPU", 5, 6, func(g *snapshot.Group) string { return units.Percent(g.CPU) }))
 	}
 	if len(s.snapshot.Nodes) > 1 {
-		columns = append(columns, figure("MOST ON", max(s.labelWidth(), 7), 1, func(g *model.Group) string { return s.label(g.Node) }))
+		columns = append(columns, figure("MOST ON", max(s.labelWidth(), 7), 1, func(g *snapshot.Group) string { return s.label(g.Node) }))
 	}
-	return append(columns, figure("SHARE", 5, 0, func(g *model.Group) string { return units.Percent(g.Share) }))
+	return append(columns, figure("SHARE", 5, 0, func(g *snapshot.Group) string { return units.Percent(g.Share) }))
 }
 
-func (s *screen) groupDetails(g *model.Group, width int) []string {
+func (s *screen) groupDetails(g *snapshot.Group, width int) []string {
 	source := string(g.Source)
-	if !g.Source.SeesEveryKey() && g.Source != model.SlotStats {
+	if !g.Source.SeesEveryKey() && g.Source != snapshot.SlotStats {
 		source += ", so only its leading keys count"
 	}
 	fields := []field{

@@ -24,7 +24,7 @@ func (s *screen) mitigationRoom() int {
 	if s.height < fromHeight {
 		return 0
 	}
-	return min(len(s.snapshot.Mitigations), s.height/linesForEach)
+	return min(len(s.snapshot.Rules), s.height/linesForEach)
 }
 
 // panelRows is what the nodes and the keys share.

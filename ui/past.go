@@ -6,22 +6,23 @@ import (
 
 	tea "charm.land/bubbletea/v2"
 
+	"github.com/keyheat/keyheat/internal/base/clock"
 	"github.com/keyheat/keyheat/internal/base/escape"
 	"github.com/keyheat/keyheat/internal/base/units"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 // Past is frames to go back to: a recording's, or the live screen's last minutes.
 type Past interface {
 	// Times lists the frames, oldest first.
 	Times() []time.Time
-	At(time.Time) (*model.Snapshot, error)
+	At(time.Time) (*snapshot.Snapshot, error)
 }
 
 type (
 	frameMsg struct {
 		at       time.Time
-		snapshot *model.Snapshot
+		snapshot *snapshot.Snapshot
 		err      error
 	}
 	playMsg struct{}
@@ -98,7 +99,7 @@ func (s *screen) seekEvent(direction int) tea.Cmd {
 	if direction < 0 {
 		slices.Reverse(events)
 	}
-	found := slices.IndexFunc(events, func(e model.Event) bool {
+	found := slices.IndexFunc(events, func(e snapshot.Event) bool {
 		return e.Time.Compare(s.shownTime()) == direction && len(times) > 0 && !e.Time.Before(times[0])
 	})
 	if found < 0 {
@@ -122,8 +123,8 @@ func (s *screen) goTo(times []time.Time, at int) tea.Cmd {
 	frame, past := times[min(max(at, 0), len(times)-1)], s.past
 	s.playhead = playhead{frame: frame}
 	return func() tea.Msg {
-		snapshot, err := past.At(frame)
-		return frameMsg{frame, snapshot, err}
+		snap, err := past.At(frame)
+		return frameMsg{frame, snap, err}
 	}
 }
 
@@ -137,18 +138,18 @@ func (s *screen) showFrame(msg frameMsg) {
 	}
 }
 
-func playTick() tea.Cmd { return tea.Tick(model.Tick, func(time.Time) tea.Msg { return playMsg{} }) }
+func playTick() tea.Cmd { return tea.Tick(clock.Tick, func(time.Time) tea.Msg { return playMsg{} }) }
 
 // play keeps a recording's pace, but does not sit through a gap in it.
 func (s *screen) play() tea.Cmd {
 	const longestGap = 5 * time.Second
-	s.now = s.now.Add(model.Tick)
+	s.now = s.now.Add(clock.Tick)
 	times := s.past.Times()
 	next := s.position(times) + 1
 	if s.paused = s.paused || next == len(times); s.paused {
 		return nil
 	}
-	if s.playhead.shownFor += model.Tick; s.playhead.shownFor+model.Tick/2 < min(times[next].Sub(s.playhead.frame), longestGap) {
+	if s.playhead.shownFor += clock.Tick; s.playhead.shownFor+clock.Tick/2 < min(times[next].Sub(s.playhead.frame), longestGap) {
 		return nil
 	}
 	return s.goTo(times, next)

@@ -5,7 +5,7 @@ import (
 
 	"github.com/keyheat/keyheat/actions"
 	"github.com/keyheat/keyheat/internal/base/escape"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 const dialogLabelWidth = 11
@@ -29,7 +29,7 @@ func (s *screen) dialogPage(width int) (lines []string) {
 	if d.plan != nil {
 		title = d.plan.Title
 	} else if len(d.settings()) > 0 {
-		title += " " + model.Key{Text: escape.Key(d.request.Key)}.Brief(120)
+		title += " " + snapshot.Key{Text: escape.Key(d.request.Key)}.Short(120)
 	}
 	for _, line := range s.wrap(title, width) {
 		lines = append(lines, theme.Strong.Render(line))

@@ -10,11 +10,14 @@ import (
 	"github.com/charmbracelet/x/ansi"
 
 	"github.com/keyheat/keyheat/actions"
+	"github.com/keyheat/keyheat/internal/base/clock"
 	"github.com/keyheat/keyheat/internal/output/live"
 	"github.com/keyheat/keyheat/internal/output/recording"
 	"github.com/keyheat/keyheat/internal/output/timeline"
 	"github.com/keyheat/keyheat/internal/protocol/rule"
 	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/diagnosis"
+	"github.com/keyheat/keyheat/model/snapshot"
 	"github.com/keyheat/keyheat/themes"
 )
 
@@ -45,22 +48,22 @@ func newRig(t testing.TB, themeName string, loads []map[string]int) *rig {
 		t.Fatal(err)
 	}
 	r := &rig{t: t, clock: time.Unix(1_700_000_000, 0), loads: loads}
-	r.model = model.New(model.Config{Target: addrOf(0), Thresholds: model.DefaultThresholds(), Budget: 0.01, Start: r.clock})
+	r.model = model.New(model.Config{Target: addrOf(0), Thresholds: diagnosis.DefaultThresholds(), Budget: 0.01, Start: r.clock})
 	var members []model.Member
 	for node := range loads {
-		members = append(members, model.Member{Addr: addrOf(node), Role: model.Primary})
+		members = append(members, model.Member{Addr: addrOf(node), Role: snapshot.Primary})
 	}
 	r.model.SetMembers("cluster", members, nil, r.clock)
-	reel := &recording.Reel{}
+	reel := &recording.RingBuffer{}
 	r.feed = live.New(r.model, timeline.Alerts{Hold: time.Second})
 	r.feed.OnFrame = append(r.feed.OnFrame, reel.Add)
-	r.screen = newScreen(r, Options{Theme: theme, Operator: &actions.Operator{}, Past: reel, Story: r.feed.Story}, r.Snapshot(r.clock, model.Live))
+	r.screen = newScreen(r, Options{Theme: theme, Operator: &actions.Operator{}, Past: reel, EventLog: r.feed.EventLog}, r.Snapshot(r.clock, snapshot.Live))
 	r.resize(80, 24)
 	r.pass(2 * time.Second)
 	return r
 }
 
-func (r *rig) Snapshot(_ time.Time, window model.Window) *model.Snapshot {
+func (r *rig) Snapshot(_ time.Time, window snapshot.Window) *snapshot.Snapshot {
 	return r.feed.Snapshot(r.clock, window)
 }
 
@@ -68,11 +71,11 @@ func (r *rig) NextSnapshot(now time.Time) time.Time { return now }
 
 func (r *rig) pass(length time.Duration) {
 	const bursts, weight = 2, 5
-	for range length / model.Tick {
-		r.clock = r.clock.Add(model.Tick)
+	for range length / clock.Tick {
+		r.clock = r.clock.Add(clock.Tick)
 		for node, load := range r.loads {
 			if load == nil {
-				r.model.AddFault(addrOf(node), model.Down, addrOf(node)+" refused the connection")
+				r.model.AddFault(addrOf(node), snapshot.Down, addrOf(node)+" refused the connection")
 				continue
 			}
 			batch := model.Batch{Weight: weight}
@@ -85,9 +88,9 @@ func (r *rig) pass(length time.Duration) {
 			for range bursts {
 				r.model.AddBatch(addrOf(node), &batch)
 			}
-			r.model.AddReading(addrOf(node), model.Reading{
-				Time: r.clock, Interval: model.Tick, Sources: []model.Source{model.Sample},
-				Usage: model.Usage{Seconds: model.Tick.Seconds(), Ops: float64(bursts * weight * batch.Ops), Cost: 0.001},
+			r.model.AddPoll(addrOf(node), model.Poll{
+				Time: r.clock, Interval: clock.Tick, Sources: []snapshot.Source{snapshot.Sample},
+				Usage: model.Usage{Seconds: clock.Tick.Seconds(), Ops: float64(bursts * weight * batch.Ops), Cost: 0.001},
 			})
 		}
 		r.Update(tickMsg{r.Snapshot(r.clock, r.window)})
@@ -96,15 +99,15 @@ func (r *rig) pass(length time.Duration) {
 
 // addRules replaces those in force with one on each key, which has a copy.
 func (r *rig) addRules(keys ...string) {
-	var leases []model.Lease
+	var leases []snapshot.ActiveRule
 	for i, key := range keys {
 		made := &rule.Rule{
 			Kind: rule.Kept, Key: []byte(key), Copies: [][]byte{[]byte(key + ":copy")}, StaleMs: 2000, By: "\x1b[2J",
 			Rev: r.clock.UnixMicro() + int64(i), ExpiresMs: r.clock.Add(time.Hour).UnixMilli(),
 		}
-		leases = append(leases, model.NewLease([]*rule.Rule{made}, func(string) string { return addrOf(1) }, r.clock, 0))
+		leases = append(leases, snapshot.NewActiveRule([]*rule.Rule{made}, func(string) string { return addrOf(1) }, r.clock, 0))
 	}
-	r.model.SetLeases(leases)
+	r.model.SetRules(leases)
 	r.pass(time.Second)
 }
 

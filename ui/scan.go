@@ -6,7 +6,8 @@ import (
 
 	"charm.land/lipgloss/v2"
 
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/diagnosis"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 // Scanner scans the LFU counters. The snapshots show how it goes.
@@ -16,11 +17,11 @@ type Scanner interface {
 }
 
 func (s *screen) scanning() bool {
-	return s.snapshot.Scan != nil && s.snapshot.Scan.State == model.Scanning
+	return s.snapshot.Scan != nil && s.snapshot.Scan.State == snapshot.Scanning
 }
 
 func (s *screen) canScan() bool {
-	return s.scanner != nil && !s.inPast() && slices.ContainsFunc(s.snapshot.Nodes, func(n model.Node) bool { return n.HasLFU() })
+	return s.scanner != nil && !s.inPast() && slices.ContainsFunc(s.snapshot.Nodes, func(n snapshot.Node) bool { return n.HasLFU() })
 }
 
 // scanKey opens the page first, so that its warning is seen before a scan starts.
@@ -46,11 +47,11 @@ func (s *screen) scanPage(width int) []string {
 		}
 	}
 	say("An LFU policy keeps a counter from 0 to 255 for each key. It grows with the logarithm of the key's use, and takes hours to fall: it is history, and no rate.", theme.Faint)
-	if at := slices.IndexFunc(s.snapshot.Nodes, func(n model.Node) bool { return n.Policy != "" && !n.HasLFU() }); at >= 0 {
+	if at := slices.IndexFunc(s.snapshot.Nodes, func(n snapshot.Node) bool { return n.Policy != "" && !n.HasLFU() }); at >= 0 {
 		say("\nkeyheat does not switch a policy. You can:", theme.Text)
-		lines = append(lines, s.adviceLines("", s.snapshot.Nodes[at].LFUAdvice(), width)...)
+		lines = append(lines, s.adviceLines("", diagnosis.LFUAdvice(&s.snapshot.Nodes[at]), width)...)
 	}
-	if warning := s.snapshot.ScanWarning(); warning != "" && s.canScan() {
+	if warning := diagnosis.ScanWarning(s.snapshot); warning != "" && s.canScan() {
 		say("\n"+warning, theme.Warning)
 	}
 	switch {
@@ -66,7 +67,7 @@ func (s *screen) scanPage(width int) []string {
 	}
 	say("\n"+scan.Text(), theme.Text)
 	if s.scanning() {
-		lines = append(lines, heatBar(theme, model.Figure(scan.Scanned)/model.Figure(max(scan.Total, 1)), 0, min(width, 60)).render())
+		lines = append(lines, heatBar(theme, snapshot.Number(scan.Scanned)/snapshot.Number(max(scan.Total, 1)), 0, min(width, 60)).render())
 	}
 	for _, skipped := range scan.Skipped {
 		say("Not scanned: "+skipped+".", theme.Warning)
@@ -74,12 +75,12 @@ func (s *screen) scanPage(width int) []string {
 	return append(lines, s.counters(scan.Keys, width)...)
 }
 
-func (s *screen) counters(keys []model.Counter, width int) (lines []string) {
-	t := newTable(s.theme, width, []column[*model.Counter]{
-		plainColumn(s.theme, "KEY", 12, 60, func(c *model.Counter) string { return c.Shown() }),
-		plainColumn(s.theme, "DB", 2, 0, func(c *model.Counter) string { return strconv.Itoa(c.DB) }),
-		plainColumn(s.theme, "NODE", s.labelWidth(), 0, func(c *model.Counter) string { return s.label(c.Node) }),
-		plainColumn(s.theme, "COUNTER", 8, 0, func(c *model.Counter) string { return strconv.Itoa(c.Counter) }),
+func (s *screen) counters(keys []snapshot.LFUCounter, width int) (lines []string) {
+	t := newTable(s.theme, width, []column[*snapshot.LFUCounter]{
+		plainColumn(s.theme, "KEY", 12, 60, func(c *snapshot.LFUCounter) string { return c.Display() }),
+		plainColumn(s.theme, "DB", 2, 0, func(c *snapshot.LFUCounter) string { return strconv.Itoa(c.DB) }),
+		plainColumn(s.theme, "NODE", s.labelWidth(), 0, func(c *snapshot.LFUCounter) string { return s.label(c.Node) }),
+		plainColumn(s.theme, "COUNTER", 8, 0, func(c *snapshot.LFUCounter) string { return strconv.Itoa(c.Counter) }),
 	})
 	for i := range keys {
 		if i == 0 {

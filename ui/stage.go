@@ -15,7 +15,7 @@ type Stage struct {
 }
 
 // Scenario is one of a demo's.
-type Scenario struct{ Name, Story string }
+type Scenario struct{ Name, Description string }
 
 type playedMsg struct {
 	Scenario
@@ -53,7 +53,7 @@ func (s *screen) showPlayed(msg playedMsg) {
 		return
 	}
 	s.stage.Playing = msg.Name
-	s.tell(msg.Name + ": " + msg.Story)
+	s.tell(msg.Name + ": " + msg.Description)
 }
 
 func (s *screen) stagePage(width int) []string {
@@ -65,7 +65,7 @@ func (s *screen) stagePage(width int) []string {
 			style = s.theme.Strong
 		}
 		label := s.theme.Accent.Render(fmt.Sprint((i+1)%10, "  ")) + style.Render(padded(scenario.Name, nameWidth))
-		for _, line := range s.wrap(scenario.Story, width-nameWidth-3) {
+		for _, line := range s.wrap(scenario.Description, width-nameWidth-3) {
 			lines, label = append(lines, label+style.Render(line)), padded("", nameWidth+3)
 		}
 	}

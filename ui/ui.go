@@ -14,27 +14,28 @@ import (
 
 	"github.com/keyheat/keyheat/actions"
 	"github.com/keyheat/keyheat/actions/journal"
+	"github.com/keyheat/keyheat/internal/base/clock"
 	"github.com/keyheat/keyheat/internal/output/timeline"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 	"github.com/keyheat/keyheat/themes"
 )
 
 // Snapshots is where the screen gets what it draws.
 type Snapshots interface {
-	Snapshot(now time.Time, window model.Window) *model.Snapshot
+	Snapshot(now time.Time, window snapshot.Window) *snapshot.Snapshot
 	NextSnapshot(now time.Time) time.Time
 }
 
 // Options are fixed for the life of the screen.
 type Options struct {
 	Theme    *themes.Theme
-	Window   model.Window
+	Window   snapshot.Window
 	Operator *actions.Operator
 	Bell     bool
 
 	Past      Past
-	Story     func() *timeline.Story
-	WriteNote func(*timeline.Story, *model.Snapshot) (text, path string, err error)
+	EventLog  func() *timeline.EventLog
+	WriteNote func(*timeline.EventLog, *snapshot.Snapshot) (text, path string, err error)
 	// SetPassword is nil where no server is watched.
 	SetPassword func(string)
 	// Scanner is nil without the lfu source, and Stage outside the demo.
@@ -79,7 +80,7 @@ func run(ctx context.Context, s *screen) error {
 	return err
 }
 
-var windows = []model.Window{model.Live, model.TenSeconds, model.Minute}
+var windows = []snapshot.Window{snapshot.Live, snapshot.TenSeconds, snapshot.Minute}
 
 // mode decides who gets a key press.
 type mode int
@@ -111,20 +112,20 @@ type screen struct {
 	past          Past
 	scanner       Scanner
 	stage         *Stage
-	storySoFar    func() *timeline.Story
-	writeNote     func(*timeline.Story, *model.Snapshot) (text, path string, err error)
+	storySoFar    func() *timeline.EventLog
+	writeNote     func(*timeline.EventLog, *snapshot.Snapshot) (text, path string, err error)
 	setPassword   func(string)
 	bell          bool
 	width, height int
 
 	now      time.Time
-	window   model.Window
-	snapshot *model.Snapshot
-	story    *timeline.Story
+	window   snapshot.Window
+	snapshot *snapshot.Snapshot
+	story    *timeline.EventLog
 	playhead playhead
 	paused   bool
 	// frozen holds every window as it was when the user paused.
-	frozen []*model.Snapshot
+	frozen []*snapshot.Snapshot
 
 	mode mode
 	// focus is the panel with the cursor.
@@ -157,15 +158,15 @@ type screen struct {
 }
 
 type (
-	tickMsg     struct{ snapshot *model.Snapshot }
-	switchedMsg struct{ snapshot *model.Snapshot }
-	frozenMsg   struct{ snapshots []*model.Snapshot }
+	tickMsg     struct{ snapshot *snapshot.Snapshot }
+	switchedMsg struct{ snapshot *snapshot.Snapshot }
+	frozenMsg   struct{ snapshots []*snapshot.Snapshot }
 )
 
-func newScreen(source Snapshots, options Options, first *model.Snapshot) *screen {
+func newScreen(source Snapshots, options Options, first *snapshot.Snapshot) *screen {
 	s := &screen{
 		source: source, theme: options.Theme, operator: options.Operator, now: first.Time, window: first.Window, bell: options.Bell,
-		past: options.Past, scanner: options.Scanner, stage: options.Stage, storySoFar: options.Story, story: options.Story(), writeNote: options.WriteNote,
+		past: options.Past, scanner: options.Scanner, stage: options.Stage, storySoFar: options.EventLog, story: options.EventLog(), writeNote: options.WriteNote,
 		setPassword: options.SetPassword, mode: onKeys, focus: onKeys, filter: textinput.New(), pager: viewport.New(),
 	}
 	s.operator.Progress = func(step string, done, total int) {
@@ -253,25 +254,25 @@ func (s *screen) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 
 // worthShowing lets news through at once. Mere figures change at a pace that
 // can be read, and that a slow link can carry.
-func (s *screen) worthShowing(next *model.Snapshot) bool {
+func (s *screen) worthShowing(next *snapshot.Snapshot) bool {
 	const cellsPerTick = 1600
-	every := model.Tick * time.Duration(min(max(s.width*s.height/cellsPerTick, 2), 4))
-	return !next.SameFindings(s.snapshot) || len(next.Mitigations) != len(s.snapshot.Mitigations) || !s.snapshot.Settled ||
-		next.Input != nil && next.Input.Offline && next != s.snapshot || next.Time.Sub(s.snapshot.Time) > every-model.Tick/2
+	every := clock.Tick * time.Duration(min(max(s.width*s.height/cellsPerTick, 2), 4))
+	return !next.SameFindings(s.snapshot) || len(next.Rules) != len(s.snapshot.Rules) || !s.snapshot.Settled ||
+		next.Input != nil && next.Input.Offline && next != s.snapshot || next.Time.Sub(s.snapshot.Time) > every-clock.Tick/2
 }
 
-func (s *screen) show(snapshot *model.Snapshot) {
-	s.snapshot = snapshot
-	if snapshot.Node(s.board.node) == nil {
+func (s *screen) show(snap *snapshot.Snapshot) {
+	s.snapshot = snap
+	if snap.Node(s.board.node) == nil {
 		s.board.node = ""
 	}
-	s.board.update(snapshot)
+	s.board.update(snap)
 }
 
 func (s *screen) showFrozen() {
 	// The window that was on the screen stays exactly as the user saw it.
-	for i, snapshot := range s.frozen {
-		if snapshot.Window == s.snapshot.Window {
+	for i, snap := range s.frozen {
+		if snap.Window == s.snapshot.Window {
 			s.frozen[i] = s.snapshot
 		}
 	}

@@ -11,9 +11,10 @@ import (
 	"github.com/charmbracelet/x/ansi"
 
 	"github.com/keyheat/keyheat/actions"
+	"github.com/keyheat/keyheat/internal/base/clock"
 	"github.com/keyheat/keyheat/internal/protocol/rule"
 	"github.com/keyheat/keyheat/internal/redis/slot"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 	"github.com/keyheat/keyheat/themes"
 )
 
@@ -79,7 +80,7 @@ func TestBigKeysPartOfTheBarGoesByBytes(t *testing.T) {
 	r := newRig(t, "mono", shopLoads())
 	row := r.board.selected()
 	node := r.snapshot.Node(row.Node)
-	row.Share, row.Bandwidth, node.NetIn, node.NetOut, node.Heat, node.Skew.WorstOf = 0.01, 45e6, 0, 50e6, 1, model.ByBandwidth
+	row.Share, row.Bandwidth, node.NetIn, node.NetOut, node.Heat, node.Skew.WorstOf = 0.01, 45e6, 0, 50e6, 1, snapshot.ByBandwidth
 	if bar := fmt.Sprint(r.heatCell(node, 20)); strings.Count(bar, r.theme.Glyphs.Part) != 18 {
 		t.Errorf("the bar is %s", bar)
 	}
@@ -177,7 +178,7 @@ func TestCursorSurvivesTheEndOfItsRule(t *testing.T) {
 func TestVerdictOffersOnlyWhatWouldWorkOnTheSelectedKey(t *testing.T) {
 	r := newRig(t, "dark", shopLoads())
 	r.want("no cache it")
-	r.model.SetListeners(addrOf(0), 2)
+	r.model.SetSubscribers(addrOf(0), 2)
 	r.pass(time.Second)
 	r.want("c cache it   r replica keys", "no read from replicas")
 	r.keys("j")
@@ -224,7 +225,7 @@ func TestAdviceIsBoundToTheKeysThatWouldWork(t *testing.T) {
 	r.resize(80, 60)
 	r.keys("i")
 	r.want("No rule can help", "Throttle its callers: web-1", "Cache it in each", "no [c]")
-	r.model.SetListeners(addrOf(0), 2)
+	r.model.SetSubscribers(addrOf(0), 2)
 	r.pass(time.Second)
 	r.want("1. [c]", "2. [r]", "Cost: Reads may be", "More nodes will not help")
 	r.operator.ReadOnly = true
@@ -264,14 +265,14 @@ func TestReplayPlaysPausesStepsAndSeeks(t *testing.T) {
 	r.pass(5 * time.Second)
 	r.loads[0]["newcomer"] = 9000
 	r.pass(10 * time.Second)
-	player, err := newPlayer(Options{Theme: r.theme, Operator: &actions.Operator{ReadOnly: true}, Past: r.past, Story: r.feed.Story})
+	player, err := newPlayer(Options{Theme: r.theme, Operator: &actions.Operator{ReadOnly: true}, Past: r.past, EventLog: r.feed.EventLog})
 	if err != nil {
 		t.Fatal(err)
 	}
 	r.screen = player
 	r.resize(80, 24)
 	play := func(length time.Duration) {
-		for range length / model.Tick {
+		for range length / clock.Tick {
 			if cmd := r.play(); cmd != nil {
 				r.Update(cmd())
 			}

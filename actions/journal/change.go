@@ -6,8 +6,8 @@ import (
 	"github.com/keyheat/keyheat/internal/protocol/rule"
 )
 
-// Heading says who changed what, when and where.
-type Heading struct {
+// Header says who changed what, when and where.
+type Header struct {
 	ID      string    `json:"id"`
 	Time    time.Time `json:"time"`
 	Who     string    `json:"who"`
@@ -17,8 +17,8 @@ type Heading struct {
 	Summary string    `json:"summary"`
 	// Undoes is the id of the change that this one takes back.
 	Undoes string `json:"undoes,omitempty"`
-	// Lapses is when nothing is left of the change. It is zero for one that lasts.
-	Lapses time.Time `json:"lapses,omitzero"`
+	// Expires is when nothing is left of the change. It is zero for one that lasts.
+	Expires time.Time `json:"lapses,omitzero"`
 }
 
 // Server is an address, and ids of which some outlive a failover.
@@ -31,7 +31,7 @@ type Server struct {
 
 // Change is all that it takes to carry an action out, or to take it back.
 type Change struct {
-	Heading
+	Header
 	Expiries  []Expiry   `json:"expiries,omitempty"`
 	Revisions []Revision `json:"revisions,omitempty"`
 	Split     *Split     `json:"split,omitempty"`
@@ -46,8 +46,8 @@ type Split struct {
 	Type   string   `json:"type"`
 	Former [][]byte `json:"former_base64,omitempty"`
 	Parts  [][]byte `json:"parts_base64,omitempty"`
-	// ForgivesLost is set if the user has accepted that a former part is missing.
-	ForgivesLost bool `json:"forgives_lost,omitempty"`
+	// IgnoreLostParts is set if the user has accepted that a former part is missing.
+	IgnoreLostParts bool `json:"forgives_lost,omitempty"`
 }
 
 // NoExpiry is the expiry of a key that has none.
@@ -94,7 +94,7 @@ type Outcome struct {
 
 // Entry is a change as the whole journal shows it.
 type Entry struct {
-	Heading
+	Header
 	State State  `json:"state"`
 	Error string `json:"error,omitempty"`
 }
@@ -107,4 +107,4 @@ func (e *Entry) Undoable(now time.Time) bool {
 // Unfinished reports whether the change waits to be finished or rolled back.
 func (e *Entry) Unfinished(now time.Time) bool { return e.State == Interrupted && !e.lapsed(now) }
 
-func (e *Entry) lapsed(now time.Time) bool { return !e.Lapses.IsZero() && now.After(e.Lapses) }
+func (e *Entry) lapsed(now time.Time) bool { return !e.Expires.IsZero() && now.After(e.Expires) }

@@ -21,7 +21,7 @@ func FuzzJournal(f *testing.F) {
 			check(t, err)
 		}
 		// Whatever is there must not spoil the next change.
-		check(t, j.Begin(&Change{Heading: Heading{ID: "next", Time: time.Now()}}))
+		check(t, j.Begin(&Change{Header: Header{ID: "next", Time: time.Now()}}))
 		if after, _, err := j.Entries(); err != nil || len(after) != len(before)+1 {
 			t.Errorf("%d changes became %d: %v", len(before), len(after), err)
 		}

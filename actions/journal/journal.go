@@ -161,7 +161,7 @@ func (j Journal) Entries() (entries []*Entry, damaged []int, err error) {
 	byID := map[string]*Entry{}
 	damaged, err = j.each(func(r *record) {
 		if r.Change != nil {
-			entries = append(entries, &Entry{Heading: r.Change.Heading, State: Interrupted})
+			entries = append(entries, &Entry{Header: r.Change.Header, State: Interrupted})
 			byID[r.Change.ID] = entries[len(entries)-1]
 		} else if e := byID[r.Outcome.ID]; e != nil {
 			e.State, e.Error = r.Outcome.State, r.Outcome.Error

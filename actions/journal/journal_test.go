@@ -46,7 +46,7 @@ func TestChangeUnderWayIsNotInterrupted(t *testing.T) {
 	j := Journal{t.TempDir()}
 	release, err := j.Claim("a")
 	check(t, err)
-	check(t, j.Begin(&Change{Heading: Heading{ID: "a"}}))
+	check(t, j.Begin(&Change{Header: Header{ID: "a"}}))
 	during, _ := states(t, j)
 	release()
 	if after, _ := states(t, j); during[0] != Running || after[0] != Interrupted {
@@ -60,7 +60,7 @@ func TestHalfALineSpoilsNoOther(t *testing.T) {
 	var writers sync.WaitGroup
 	for i := range 8 {
 		writers.Go(func() {
-			if err := j.Begin(&Change{Heading: Heading{ID: fmt.Sprint(i), Summary: strings.Repeat("x", 100_000)}}); err != nil {
+			if err := j.Begin(&Change{Header: Header{ID: fmt.Sprint(i), Summary: strings.Repeat("x", 100_000)}}); err != nil {
 				t.Error(err)
 			}
 		})

@@ -63,21 +63,21 @@ func measureAccuracy(b *testing.B, program string, duration time.Duration, t *tr
 	var right, errors, held, sampled []float64
 	for range *runs {
 		t.take()
-		snapshot := testtool.Report(b, s.Addr, "--duration", duration.String(), "--top", "50")
+		snap := testtool.Report(b, s.Addr, "--duration", duration.String(), "--top", "50")
 		rates, total := t.take()
 
 		var names []string
-		for _, row := range snapshot.Keys {
+		for _, row := range snap.Keys {
 			names = append(names, row.Text)
 		}
 		right = append(right, rightOfTen(names, rates))
-		sampled = append(sampled, float64(snapshot.Nodes[0].SampledPerSec))
+		sampled = append(sampled, float64(snap.Nodes[0].SampledPerSec))
 		for name, rate := range rates {
 			if rate < 0.05*total {
 				continue
 			}
 			wrong, inside := 1.0, 0.0
-			if row := testtool.Row(snapshot, name); row != nil {
+			if row := testtool.Row(snap, name); row != nil {
 				wrong = math.Abs(float64(row.Ops)/rate - 1)
 				if float64(row.OpsLow) <= rate && rate <= float64(row.OpsHigh) {
 					inside = 1

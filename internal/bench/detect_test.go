@@ -8,8 +8,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/keyheat/keyheat/internal/base/clock"
 	"github.com/keyheat/keyheat/internal/testkit/testtool"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 const million = 1_000_000
@@ -33,21 +34,21 @@ func BenchmarkDetection(b *testing.B) {
 		keyheat := testtool.Follow(b, s.Addr, "--top", "200")
 		var flagged, unflagged []float64
 		for run := range *runs {
-			keyheat.Until("the start is over", func(s *model.Snapshot) bool { return s.Settled })
+			keyheat.Until("the start is over", func(s *snapshot.Snapshot) bool { return s.Settled })
 			// The jump falls anywhere between two polls.
-			time.Sleep(time.Second + rand.N(model.Tick))
+			time.Sleep(time.Second + rand.N(clock.Tick))
 			id := million - 1 - run
 			jumped.Store(int64(id))
 			began := time.Now()
-			keyheat.Until("it is first and hot", func(s *model.Snapshot) bool {
+			keyheat.Until("it is first and hot", func(s *snapshot.Snapshot) bool {
 				return len(s.Keys) > 0 && s.Keys[0].Text == keyName(id) && s.Keys[0].Hot
 			})
 			flagged = append(flagged, time.Since(began).Seconds())
 
-			time.Sleep(time.Second + rand.N(model.Tick))
+			time.Sleep(time.Second + rand.N(clock.Tick))
 			jumped.Store(0)
 			began = time.Now()
-			keyheat.Until("it is not hot", func(s *model.Snapshot) bool {
+			keyheat.Until("it is not hot", func(s *snapshot.Snapshot) bool {
 				row := testtool.Row(s, keyName(id))
 				return row == nil || !row.Hot
 			})

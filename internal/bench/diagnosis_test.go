@@ -9,7 +9,7 @@ import (
 
 	"github.com/keyheat/keyheat/internal/redis/localserver"
 	"github.com/keyheat/keyheat/internal/testkit/testtool"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 // watchDemo has no tap, so keyheat goes by the traffic alone.
@@ -27,10 +27,10 @@ func BenchmarkScenarios(b *testing.B) {
 		for range *runs {
 			for _, sc := range testtool.Scenarios() {
 				demo.Play("calm")
-				keyheat.Until("it is calm", func(s *model.Snapshot) bool { return s.Settled && len(s.Findings) == 0 })
+				keyheat.Until("it is calm", func(s *snapshot.Snapshot) bool { return s.Settled && len(s.Findings) == 0 })
 				demo.Play(sc.Name)
 				began, found := time.Now(), false
-				keyheat.Until(sc.Name+" has run", func(s *model.Snapshot) bool {
+				keyheat.Until(sc.Name+" has run", func(s *snapshot.Snapshot) bool {
 					if !found && s.Has(sc.Finding) {
 						found, took[sc.Name] = true, append(took[sc.Name], time.Since(began).Seconds())
 					}
@@ -85,7 +85,7 @@ func BenchmarkBigKey(b *testing.B) {
 				var took, rates, nodeOps []float64
 				for range *runs {
 					began, keyheat := time.Now(), testtool.Follow(b, s.Addr, "--sort", "bytes")
-					found := keyheat.Until("it leads, big and hot", func(s *model.Snapshot) bool { return s.Has(model.BigAndHot) && s.Keys[0].Text == "blob" })
+					found := keyheat.Until("it leads, big and hot", func(s *snapshot.Snapshot) bool { return s.Has(snapshot.BigAndHot) && s.Keys[0].Text == "blob" })
 					took, rates, nodeOps = append(took, time.Since(began).Seconds()), append(rates, float64(found.Keys[0].Ops)), append(nodeOps, float64(found.Nodes[0].Ops))
 					keyheat.Stop()
 				}

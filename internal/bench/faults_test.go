@@ -21,7 +21,7 @@ import (
 	"github.com/keyheat/keyheat/internal/testkit/testfault"
 	"github.com/keyheat/keyheat/internal/testkit/testserver"
 	"github.com/keyheat/keyheat/internal/testkit/testtool"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 func pass(keyheat *testtool.Process, length time.Duration) {
@@ -31,7 +31,7 @@ func pass(keyheat *testtool.Process, length time.Duration) {
 }
 
 // suffer holds a fault for longer than any of keyheat's timeouts, and returns how long keyheat then takes to be right.
-func suffer(site *testfault.Site, fault testfault.Fault, keyheat *testtool.Process) (seconds float64) {
+func suffer(site *testfault.Deployment, fault testfault.Fault, keyheat *testtool.Process) (seconds float64) {
 	shown, end := fault.Begin(site)
 	keyheat.Until(fault.Name+" is shown", shown)
 	pass(keyheat, 6*time.Second+rand.N(2*time.Second))
@@ -44,7 +44,7 @@ func suffer(site *testfault.Site, fault testfault.Fault, keyheat *testtool.Proce
 func BenchmarkRecovery(b *testing.B) {
 	for _, fault := range testfault.Faults {
 		b.Run(fault.Name, func(b *testing.B) {
-			site := fault.NewSite(b)
+			site := fault.NewDeployment(b)
 			keyheat := testtool.Follow(b, site.Args...)
 			keyheat.Until("all is right", site.IsRight)
 			var took []float64
@@ -74,7 +74,7 @@ func BenchmarkExit(b *testing.B) {
 			var took []float64
 			for range *runs {
 				keyheat := testtool.Follow(b, s.Addr)
-				keyheat.Until("it has settled", func(s *model.Snapshot) bool { return s.Settled })
+				keyheat.Until("it has settled", func(s *snapshot.Snapshot) bool { return s.Settled })
 				testserver.Eventually(b, "it is caught at work", func() bool { return underWay.MatchString(state()) })
 				began := time.Now()
 				_ = keyheat.Process.Signal(signal)

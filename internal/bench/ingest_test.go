@@ -8,7 +8,10 @@ import (
 
 	"github.com/go-kratos/aegis/topk"
 
+	"github.com/keyheat/keyheat/internal/base/clock"
 	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/diagnosis"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 const (
@@ -28,7 +31,7 @@ type feeder struct {
 
 func newFeeder() *feeder {
 	f := &feeder{now: time.Now(), batch: model.Batch{Weight: 1, Ops: batchSize}, client: []byte("10.0.0.1:50000")}
-	f.model = model.New(model.Config{Thresholds: model.DefaultThresholds(), Start: f.now})
+	f.model = model.New(model.Config{Thresholds: diagnosis.DefaultThresholds(), Start: f.now})
 	f.model.SetMembers("", []model.Member{{Addr: node}}, nil, f.now)
 	return f
 }
@@ -41,11 +44,11 @@ func (f *feeder) add(key []byte) {
 	f.model.AddBatch(node, &f.batch)
 	f.batch.Accesses = f.batch.Accesses[:0]
 	if f.batches++; f.batches%batchesPerPoll == 0 {
-		f.now = f.now.Add(model.Tick)
-		f.model.AddReading(node, model.Reading{Time: f.now, Usage: model.Usage{Seconds: model.Tick.Seconds(), Ops: batchSize * batchesPerPoll}})
+		f.now = f.now.Add(clock.Tick)
+		f.model.AddPoll(node, model.Poll{Time: f.now, Usage: model.Usage{Seconds: clock.Tick.Seconds(), Ops: batchSize * batchesPerPoll}})
 		// One snapshot is enough to have the leading keys' clients counted from then on.
 		if f.batches == batchesPerPoll {
-			f.model.Snapshot(f.now, model.Live)
+			f.model.Snapshot(f.now, snapshot.Live)
 		}
 	}
 }

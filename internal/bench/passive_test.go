@@ -22,7 +22,7 @@ import (
 	"github.com/keyheat/keyheat/internal/testkit/testinput"
 	"github.com/keyheat/keyheat/internal/testkit/testserver"
 	"github.com/keyheat/keyheat/internal/testkit/testtool"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 // The files are of a server at 500,000 commands a second, with a Zipf load of 1.1 over a million keys. One in ten is a write.
@@ -70,7 +70,7 @@ func readOnOneCore(b *testing.B, flag, path string, commands int, peer ...string
 		var out bytes.Buffer
 		cmd.Stdout = &out
 		peaks = append(peaks, runForPeak(b, cmd))
-		var s model.Snapshot
+		var s snapshot.Snapshot
 		if err := json.Unmarshal(out.Bytes(), &s); err != nil || s.Input.Commands != int64(commands) {
 			b.Fatalf("%v: %+v", err, s.Input)
 		}

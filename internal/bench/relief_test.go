@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/keyheat/keyheat/internal/testkit/testtool"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 // BenchmarkRelief presses c and r in turn on the demo, while a second keyheat takes the figures.
@@ -15,11 +15,11 @@ func BenchmarkRelief(b *testing.B) {
 	addr := testtool.Start(b, testtool.Command(b, "demo", "--headless")).Line()
 	witness := testtool.Follow(b, addr, "--tap", "pubsub")
 	terminal := testtool.StartTerminal(b, 100, 30, testtool.Command(b, addr))
-	skew := func(s *model.Snapshot) model.Figure {
+	skew := func(s *snapshot.Snapshot) snapshot.Number {
 		if row := testtool.Row(s, key); row != nil {
 			return s.Node(row.Node).Skew.Ops
 		}
-		return model.Unknown()
+		return snapshot.Unknown()
 	}
 	press := func(letter string) time.Time {
 		terminal.Type(letter)
@@ -32,18 +32,18 @@ func BenchmarkRelief(b *testing.B) {
 		press("u")
 		terminal.Await("Undone:")
 	}
-	heatUp := func() { witness.Until("the heat is on", func(s *model.Snapshot) bool { return skew(s) > 4 }) }
+	heatUp := func() { witness.Until("the heat is on", func(s *snapshot.Snapshot) bool { return skew(s) > 4 }) }
 
 	var cooled, uneven []float64
 	for range *runs {
 		heatUp()
 		confirmed := press("c")
-		cooled = append(cooled, witness.Until("the node is cool", func(s *model.Snapshot) bool { return skew(s) < 1.3 }).Time.Sub(confirmed).Seconds())
+		cooled = append(cooled, witness.Until("the node is cool", func(s *snapshot.Snapshot) bool { return skew(s) < 1.3 }).Time.Sub(confirmed).Seconds())
 		undo()
 
 		heatUp()
 		confirmed = press("r")
-		spread := witness.Until("the window is past the change", func(s *model.Snapshot) bool { return s.Time.Sub(confirmed) > 2*time.Second })
+		spread := witness.Until("the window is past the change", func(s *snapshot.Snapshot) bool { return s.Time.Sub(confirmed) > 2*time.Second })
 		var (
 			reads []float64
 			worst float64

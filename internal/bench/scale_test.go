@@ -8,10 +8,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/keyheat/keyheat/internal/base/clock"
 	"github.com/keyheat/keyheat/internal/redis/slot"
 	"github.com/keyheat/keyheat/internal/testkit/testserver"
 	"github.com/keyheat/keyheat/internal/testkit/testtool"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 // loadedCluster is all primaries, each with 500 commands a second over its own thousand keys.
@@ -74,12 +75,12 @@ func (c *loadedCluster) measureStart(b *testing.B) {
 	var rates, keys []float64
 	for range *runs {
 		began, keyheat := time.Now(), testtool.Follow(b, c.servers[0].Addr, "--top", "1")
-		s := keyheat.Until("each has its rate", func(s *model.Snapshot) bool {
-			return len(s.Nodes) == len(c.servers) && !slices.ContainsFunc(s.Nodes, func(n model.Node) bool { return !n.Ops.Known() })
+		s := keyheat.Until("each has its rate", func(s *snapshot.Snapshot) bool {
+			return len(s.Nodes) == len(c.servers) && !slices.ContainsFunc(s.Nodes, func(n snapshot.Node) bool { return !n.Ops.Known() })
 		})
 		rates = append(rates, time.Since(began).Seconds())
-		for slices.ContainsFunc(s.Nodes, func(n model.Node) bool { return n.Blind != "" }) || !s.Settled || len(s.Keys) == 0 {
-			s = keyheat.Until("there is another", func(*model.Snapshot) bool { return true })
+		for slices.ContainsFunc(s.Nodes, func(n snapshot.Node) bool { return n.Blind != "" }) || !s.Settled || len(s.Keys) == 0 {
+			s = keyheat.Until("there is another", func(*snapshot.Snapshot) bool { return true })
 		}
 		keys = append(keys, time.Since(began).Seconds())
 		keyheat.Stop()
@@ -93,7 +94,7 @@ func measurePresses(b *testing.B, terminal *testtool.Terminal) {
 	var took []float64
 	for range 2 * *runs {
 		for _, step := range [][2]string{{"v", "PATTERN"}, {"v", "SLOT"}, {"v", "CALLER"}, {"v", "─ keys"}, {"w", "  10s  "}, {"w", "  60s  "}, {"w", "  live  "}} {
-			time.Sleep(200*time.Millisecond + rand.N(model.Tick))
+			time.Sleep(200*time.Millisecond + rand.N(clock.Tick))
 			began := time.Now()
 			terminal.Type(step[0])
 			terminal.Await(step[1])

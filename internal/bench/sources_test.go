@@ -63,9 +63,9 @@ func BenchmarkSources(b *testing.B) {
 		results := map[string][]float64{}
 		keyheat := func(name string, args ...string) func() []string {
 			return func() (names []string) {
-				snapshot := testtool.Report(b, append(args, s.Addr, "--duration", watchFor.String())...)
-				results[name+"-%core-charged"] = append(results[name+"-%core-charged"], 100*float64(snapshot.Cost))
-				for _, row := range snapshot.Keys {
+				snap := testtool.Report(b, append(args, s.Addr, "--duration", watchFor.String())...)
+				results[name+"-%core-charged"] = append(results[name+"-%core-charged"], 100*float64(snap.Cost))
+				for _, row := range snap.Keys {
 					names = append(names, row.Text)
 				}
 				return names

@@ -13,7 +13,7 @@ import (
 	"github.com/keyheat/keyheat/internal/output/recording"
 	"github.com/keyheat/keyheat/internal/output/timeline"
 	"github.com/keyheat/keyheat/internal/output/webhook"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 // alertFlags say what sounds an alert, and where alerts and snapshots go.
@@ -22,7 +22,7 @@ type alertFlags struct {
 	webhook, record string
 	recordLimit     float64
 	// reel is the screen's, to step back through.
-	reel *recording.Reel
+	reel *recording.RingBuffer
 	// loud repeats troubles on stderr, for a report whose stdout nobody may read.
 	loud bool
 }
@@ -61,7 +61,7 @@ func (f *alertFlags) connect(feed *live.Feed, target string) (disconnect func() 
 		hook   *webhook.Hook
 	)
 	remark := func(text string) {
-		if feed.Remark(text); f.loud {
+		if feed.AddWarning(text); f.loud {
 			fmt.Fprintln(os.Stderr, "keyheat:", escape.Text(text))
 		}
 	}
@@ -76,7 +76,7 @@ func (f *alertFlags) connect(feed *live.Feed, target string) (disconnect func() 
 	}
 	if f.webhook != "" {
 		hook = webhook.Start(f.webhook, target, remark)
-		feed.OnAlert = func(e model.Event) {
+		feed.OnAlert = func(e snapshot.Event) {
 			// What happened in a saved file must not page anyone now.
 			if time.Since(e.Time) < time.Minute {
 				hook.Send(e)

@@ -12,11 +12,12 @@ import (
 
 	"github.com/keyheat/keyheat/actions"
 	"github.com/keyheat/keyheat/actions/journal"
+	"github.com/keyheat/keyheat/internal/base/clock"
 	"github.com/keyheat/keyheat/internal/base/escape"
 	"github.com/keyheat/keyheat/internal/output/live"
 	"github.com/keyheat/keyheat/internal/output/report"
 	"github.com/keyheat/keyheat/internal/redis/target"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 // sampleFor is long enough for the guards to see how a busy key is used.
@@ -57,13 +58,13 @@ func (f *changeFlags) operator(args []string) (*actions.Operator, error) {
 
 func (f *watchFlags) operator(t *target.Target) (o *actions.Operator, err error) {
 	o = &actions.Operator{Target: t, Prefix: f.options.Tap.Prefix, ReadOnly: f.options.ReadOnly}
-	o.StartKeeper = func(order actions.Order) error { return startKeeper(context.Background(), o, order) }
+	o.StartRefresher = func(order actions.Order) error { return startKeeper(context.Background(), o, order) }
 	o.Journal, err = journal.Default()
 	return o, err
 }
 
-func trafficOf(feed *live.Feed) func(model.Window) *model.Snapshot {
-	return func(window model.Window) *model.Snapshot { return feed.Snapshot(time.Now(), window) }
+func trafficOf(feed *live.Feed) func(snapshot.Window) *snapshot.Snapshot {
+	return func(window snapshot.Window) *snapshot.Snapshot { return feed.Snapshot(time.Now(), window) }
 }
 
 // run takes a request along the whole path, on the target that args name.
@@ -88,7 +89,7 @@ func (f *changeFlags) run(ctx context.Context, args []string, request actions.Re
 		wait := time.Duration(0)
 		if options := &f.watching.options; len(options.Sources) > 0 || options.Tap.Wanted() {
 			fmt.Fprintln(os.Stderr, "keyheat: watching the traffic for", sampleFor)
-			wait = sampleFor - model.Tick
+			wait = sampleFor - clock.Tick
 		}
 		select {
 		case <-time.After(time.Until(feed.NextSnapshot(time.Now().Add(wait)))):
@@ -109,7 +110,7 @@ func (f *changeFlags) carryOut(ctx context.Context, o *actions.Operator, request
 	}
 	fmt.Print(report.Plan(plan))
 	asks := !f.yes && isTerminal(os.Stdin) && isTerminal(os.Stderr)
-	if err := plan.Objection(f.force || asks); err != nil {
+	if err := plan.Blocker(f.force || asks); err != nil {
 		return err
 	}
 	switch {

@@ -105,7 +105,7 @@ func showDemo(ctx context.Context, screen *screenFlags, running *demo.Demo, scen
 		return err
 	}
 	o := &actions.Operator{Target: t, Prefix: screen.options.Tap.Prefix, ReadOnly: screen.options.ReadOnly, Journal: journal.Journal{Dir: running.Dir()}}
-	o.StartKeeper = func(order actions.Order) error { return startKeeper(ctx, o, order) }
+	o.StartRefresher = func(order actions.Order) error { return startKeeper(ctx, o, order) }
 	// The first seconds show the calm that it breaks out of.
 	const calmFirst = 4 * time.Second
 	if err := running.Play(ctx, scenario, calmFirst); err != nil {
@@ -113,7 +113,7 @@ func showDemo(ctx context.Context, screen *screenFlags, running *demo.Demo, scen
 	}
 	stage := &ui.Stage{Playing: scenario, Play: func(name string) error { return running.Play(ctx, name, 0) }}
 	for _, s := range demo.Scenarios() {
-		stage.Scenarios = append(stage.Scenarios, ui.Scenario{Name: s.Name, Story: s.Story})
+		stage.Scenarios = append(stage.Scenarios, ui.Scenario{Name: s.Name, Description: s.Description})
 	}
 	return screen.show(ctx, ui.Options{Operator: o, Stage: stage})
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/keyheat/keyheat/internal/output/report"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 	"github.com/keyheat/keyheat/sources"
 )
 
@@ -24,7 +24,7 @@ func doctorCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error {
 			// The settings may list the tap or a log, which are not on a server.
 			watching.tap.where = "pubsub"
-			watching.sourceNames = slices.DeleteFunc(watching.sourceNames, func(name string) bool { return name == string(model.Log) })
+			watching.sourceNames = slices.DeleteFunc(watching.sourceNames, func(name string) bool { return name == string(snapshot.Log) })
 			if err := watching.check(); err != nil {
 				return err
 			}
@@ -32,14 +32,14 @@ func doctorCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			checkups, err := sources.Examine(cmd.Context(), t, watching.options)
+			checkups, err := sources.Doctor(cmd.Context(), t, watching.options)
 			if err != nil {
 				return err
 			}
 			if asJSON {
 				return printLines(checkups)
 			}
-			_, err = fmt.Print(report.Checkups(checkups, t.Login.User))
+			_, err = fmt.Print(report.Doctor(checkups, t.Login.User))
 			return err
 		},
 	}

@@ -88,7 +88,7 @@ func rulesCommand() *cobra.Command {
 			if mentionUnfinished(cmd.Context(), o); asJSON {
 				return printLines(leases)
 			}
-			_, err = fmt.Print(report.Leases(leases))
+			_, err = fmt.Print(report.Rules(leases))
 			return err
 		},
 	}

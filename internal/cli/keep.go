@@ -92,7 +92,7 @@ func keep(ctx context.Context) error {
 		return err
 	}
 	o := &actions.Operator{Target: t, Prefix: brief.Prefix, Journal: brief.Journal}
-	return o.Keep(ctx, brief.Order, func() {
+	return o.RefreshCopies(ctx, brief.Order, func() {
 		fmt.Println(keeperReady)
 		_ = os.Stdout.Close()
 	})

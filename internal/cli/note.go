@@ -9,11 +9,11 @@ import (
 	"github.com/keyheat/keyheat/actions/journal"
 	"github.com/keyheat/keyheat/internal/output/report"
 	"github.com/keyheat/keyheat/internal/output/timeline"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 // changesAround lists this user's changes to the snapshot's servers. An incident is older than the watching.
-func changesAround(j journal.Journal, s *model.Snapshot, from, to time.Time) []*journal.Entry {
+func changesAround(j journal.Journal, s *snapshot.Snapshot, from, to time.Time) []*journal.Entry {
 	const earlier = 2 * time.Hour
 	entries, _, _ := j.Entries() // a note is worth having without them
 	return slices.DeleteFunc(entries, func(e *journal.Entry) bool {
@@ -21,14 +21,14 @@ func changesAround(j journal.Journal, s *model.Snapshot, from, to time.Time) []*
 	})
 }
 
-func note(j journal.Journal, story *timeline.Story, shown *model.Snapshot) string {
+func note(j journal.Journal, story *timeline.EventLog, shown *snapshot.Snapshot) string {
 	const keys = 10
 	return report.Note(story, shown, changesAround(j, shown, story.Began, story.Last.Time), keys)
 }
 
 // noteWriter saves notes beside the journal, since a terminal may drop what is copied.
-func noteWriter(j journal.Journal) func(*timeline.Story, *model.Snapshot) (text, path string, err error) {
-	return func(story *timeline.Story, shown *model.Snapshot) (text, path string, err error) {
+func noteWriter(j journal.Journal) func(*timeline.EventLog, *snapshot.Snapshot) (text, path string, err error) {
+	return func(story *timeline.EventLog, shown *snapshot.Snapshot) (text, path string, err error) {
 		text, path = note(j, story, shown), filepath.Join(j.Dir, time.Now().Format("note-20060102-150405.md"))
 		if err = os.MkdirAll(j.Dir, 0o700); err == nil {
 			err = os.WriteFile(path, []byte(text), 0o600)

@@ -12,10 +12,12 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/keyheat/keyheat/internal/base/clock"
 	"github.com/keyheat/keyheat/internal/base/escape"
 	"github.com/keyheat/keyheat/internal/output/live"
 	"github.com/keyheat/keyheat/internal/redis/target"
 	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 	"github.com/keyheat/keyheat/sources"
 	"github.com/keyheat/keyheat/sources/logfile"
 )
@@ -57,12 +59,12 @@ type reading struct {
 }
 
 // Snapshot is of the input's own present.
-func (r *reading) Snapshot(_ time.Time, window model.Window) *model.Snapshot {
+func (r *reading) Snapshot(_ time.Time, window snapshot.Window) *snapshot.Snapshot {
 	return r.Feed.Snapshot(r.now(), window)
 }
 
 // NextSnapshot is by this machine's clock.
-func (r *reading) NextSnapshot(now time.Time) time.Time { return now.Add(model.Tick) }
+func (r *reading) NextSnapshot(now time.Time) time.Time { return now.Add(clock.Tick) }
 
 // read is watch for an offline input. It calls sealed at the end of each slice, until that returns false.
 // What could be read is shown, so trouble after the first command is no error.
@@ -85,7 +87,7 @@ func (f *watchFlags) read(ctx context.Context, o *sources.Offline, sealed func(*
 		return m
 	}
 	enough := make(chan error)
-	o.Sealed = func(end time.Time) bool {
+	o.BucketClosed = func(end time.Time) bool {
 		more := sealed(r.Feed, end)
 		if !more {
 			close(enough)
@@ -106,7 +108,7 @@ func (f *watchFlags) read(ctx context.Context, o *sources.Offline, sealed func(*
 			// Ctrl-C reaches the program before the pipe too, which then writes its last.
 			select {
 			case <-ended:
-			case <-time.After(model.Tick):
+			case <-time.After(clock.Tick):
 			}
 		}
 		ledger.Close()

@@ -48,10 +48,10 @@ func replayCommand() *cobra.Command {
 				return err
 			}
 			if markdown || !canDraw(os.Stdout) {
-				_, err = fmt.Print(note(j, file.Story(), file.Story().Worst))
+				_, err = fmt.Print(note(j, file.EventLog(), file.EventLog().Worst))
 				return err
 			}
-			options := ui.Options{Theme: theme, Operator: &actions.Operator{ReadOnly: true}, Past: file, Story: file.Story, WriteNote: noteWriter(j)}
+			options := ui.Options{Theme: theme, Operator: &actions.Operator{ReadOnly: true}, Past: file, EventLog: file.EventLog, WriteNote: noteWriter(j)}
 			return unlessStuck(cmd.Context(), outputPatience, func() error { return ui.Replay(cmd.Context(), remark, options) })
 		},
 	}

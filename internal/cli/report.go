@@ -13,15 +13,16 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/keyheat/keyheat/actions/journal"
+	"github.com/keyheat/keyheat/internal/base/clock"
 	"github.com/keyheat/keyheat/internal/output/live"
 	"github.com/keyheat/keyheat/internal/output/metrics"
 	"github.com/keyheat/keyheat/internal/output/report"
 	"github.com/keyheat/keyheat/internal/redis/target"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 	"github.com/keyheat/keyheat/sources"
 )
 
-var defaultReport = report.Options{Duration: 5 * time.Second, Top: 20, Sort: model.ByOps}
+var defaultReport = report.Options{Duration: 5 * time.Second, Top: 20, Sort: snapshot.ByOps}
 
 type reportFlags struct {
 	watchFlags
@@ -44,7 +45,7 @@ func reportCommand() *cobra.Command {
 				return err
 			}
 			// A scan is too heavy to start for a setting in a file.
-			f.report.Scan = cmd.Flags().Changed("sources") && slices.Contains(f.sourceNames, string(model.LFU))
+			f.report.Scan = cmd.Flags().Changed("sources") && slices.Contains(f.sourceNames, string(snapshot.LFU))
 			if (f.report.Follow || f.report.Scan) && !cmd.Flags().Changed("duration") {
 				f.report.Duration = 0
 			}
@@ -76,7 +77,7 @@ func reportCommand() *cobra.Command {
 	flags.DurationVar(&f.report.Duration, "duration", defaultReport.Duration, "how long to watch; a file is read whole unless this is given")
 	flags.IntVar(&f.report.Top, "top", defaultReport.Top, "print the `N` leading keys")
 	f.report.Sort = defaultReport.Sort
-	flags.Var(&choice{(*string)(&f.report.Sort), "ranking", []string{string(model.ByOps), string(model.ByBytes), string(model.ByCPU)}}, "sort", "rank the keys by `FIGURE`: ops, bytes or cpu")
+	flags.Var(&choice{(*string)(&f.report.Sort), "ranking", []string{string(snapshot.ByOps), string(snapshot.ByBytes), string(snapshot.ByCPU)}}, "sort", "rank the keys by `FIGURE`: ops, bytes or cpu")
 	flags.BoolVar(&f.report.JSON, "json", false, "print JSON")
 	flags.BoolVar(&f.report.Markdown, "markdown", false, "print an incident note in Markdown")
 	flags.BoolVar(&f.report.Follow, "follow", false, "keep printing the live window, until Ctrl-C or --duration")
@@ -91,7 +92,7 @@ func reportCommand() *cobra.Command {
 
 func (f *reportFlags) check() error {
 	switch {
-	case f.report.Duration < 2*model.Tick:
+	case f.report.Duration < 2*clock.Tick:
 		return usage(errors.New("--duration is too short to sample: use 500ms or more"))
 	case f.report.Top < 1:
 		return usage(errors.New("--top must be 1 or more"))
@@ -106,7 +107,7 @@ func (f *reportFlags) check() error {
 // prepare returns a listener only for --metrics.
 func (f *reportFlags) prepare() (listener net.Listener, err error) {
 	f.report.Progress, f.report.ProgressInPlace, f.alerts.loud = os.Stderr, canDraw(os.Stderr), true
-	f.report.Changes = func(s *model.Snapshot) []*journal.Entry {
+	f.report.Changes = func(s *snapshot.Snapshot) []*journal.Entry {
 		j, _ := journal.Default() // without one, there are no changes to tell of
 		return changesAround(j, s, s.Time, s.Time)
 	}
@@ -120,11 +121,11 @@ func (f *reportFlags) prepare() (listener net.Listener, err error) {
 	return listener, nil
 }
 
-func (f *reportFlags) serve(listener net.Listener, snapshot func(time.Time, model.Window) *model.Snapshot) (stop func()) {
+func (f *reportFlags) serve(listener net.Listener, snap func(time.Time, snapshot.Window) *snapshot.Snapshot) (stop func()) {
 	if listener == nil {
 		return func() {}
 	}
-	return metrics.Serve(listener, func() *model.Snapshot { return snapshot(time.Now(), model.Live) }, f.report.Top)
+	return metrics.Serve(listener, func() *snapshot.Snapshot { return snap(time.Now(), snapshot.Live) }, f.report.Top)
 }
 
 func (f *reportFlags) print(ctx context.Context, t *target.Target) error {
@@ -149,13 +150,13 @@ func (f *reportFlags) printOffline(ctx context.Context, input *sources.Offline, 
 	}
 	var (
 		follower = report.Follower{Out: os.Stdout, Options: f.report}
-		take     = sparing(model.Whole, model.Live)
+		take     = sparing(snapshot.Whole, snapshot.Live)
 	)
 	input.Log.Follow = f.report.Follow
 	sealed := func(feed *live.Feed, end time.Time) bool {
 		if !f.report.Follow {
 			take(feed, end)
-		} else if follower.Print(feed, feed.Snapshot(end, model.Live)); follower.Err != nil {
+		} else if follower.Print(feed, feed.Snapshot(end, snapshot.Live)); follower.Err != nil {
 			return false
 		}
 		return length == 0 || end.Sub(feed.Start()) < length

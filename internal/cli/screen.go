@@ -12,7 +12,7 @@ import (
 	"github.com/keyheat/keyheat/actions"
 	"github.com/keyheat/keyheat/internal/output/live"
 	"github.com/keyheat/keyheat/internal/output/recording"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 	"github.com/keyheat/keyheat/sources"
 	"github.com/keyheat/keyheat/themes"
 	"github.com/keyheat/keyheat/ui"
@@ -99,8 +99,8 @@ func (f *screenFlags) register(flags *pflag.FlagSet) {
 	f.alerts.register(flags)
 	flags.BoolVar(&f.bell, "bell", true, "ring the terminal's bell when an alert fires")
 	f.look.register(flags)
-	f.window = string(model.Live)
-	flags.Var(&choice{&f.window, "window", []string{string(model.Live), string(model.TenSeconds), string(model.Minute)}}, "window", "`NAME` of the first window: live, 10s or 60s")
+	f.window = string(snapshot.Live)
+	flags.Var(&choice{&f.window, "window", []string{string(snapshot.Live), string(snapshot.TenSeconds), string(snapshot.Minute)}}, "window", "`NAME` of the first window: live, 10s or 60s")
 }
 
 func (f *screenFlags) check() (err error) {
@@ -118,7 +118,7 @@ func (f *screenFlags) show(ctx context.Context, options ui.Options) error {
 	}
 	// Long enough for most mistakes to be told without a flash of the screen.
 	const patience = 100 * time.Millisecond
-	f.options.Patient, f.alerts.reel = true, &recording.Reel{}
+	f.options.Patient, f.alerts.reel = true, &recording.RingBuffer{}
 	return f.watch(ctx, t, patience, func(ctx context.Context, feed *live.Feed) error {
 		// A change that is under way is finished, even after a hang-up.
 		defer mustFinish(operator.Wait)
@@ -133,8 +133,8 @@ func (f *screenFlags) show(ctx context.Context, options ui.Options) error {
 }
 
 func (f *screenFlags) complete(options ui.Options, feed *live.Feed) ui.Options {
-	options.Theme, options.Window, options.Bell = f.theme, model.Window(f.window), f.bell
-	options.Past, options.Story, options.WriteNote = f.alerts.reel, feed.Story, noteWriter(options.Operator.Journal)
+	options.Theme, options.Window, options.Bell = f.theme, snapshot.Window(f.window), f.bell
+	options.Past, options.EventLog, options.WriteNote = f.alerts.reel, feed.EventLog, noteWriter(options.Operator.Journal)
 	return options
 }
 
@@ -143,8 +143,8 @@ func (f *screenFlags) showOffline(ctx context.Context, input *sources.Offline, o
 	if !canDraw(os.Stdout) {
 		return (&reportFlags{watchFlags: f.watchFlags, report: defaultReport}).printOffline(ctx, input, 0)
 	}
-	input.Log.Follow, operator.ReadOnly, f.alerts.reel = true, true, &recording.Reel{}
-	take := sparing(model.Live)
+	input.Log.Follow, operator.ReadOnly, f.alerts.reel = true, true, &recording.RingBuffer{}
+	take := sparing(snapshot.Live)
 	return f.read(ctx, input, func(feed *live.Feed, end time.Time) bool { take(feed, end); return true }, func(ctx context.Context, r *reading) error {
 		return unlessStuck(ctx, outputPatience, func() error { return ui.Run(ctx, r, f.complete(ui.Options{Operator: operator}, r.Feed)) })
 	})

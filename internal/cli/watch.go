@@ -18,6 +18,8 @@ import (
 	"github.com/keyheat/keyheat/internal/protocol/rule"
 	"github.com/keyheat/keyheat/internal/redis/target"
 	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/diagnosis"
+	"github.com/keyheat/keyheat/model/snapshot"
 	"github.com/keyheat/keyheat/sources"
 	"github.com/keyheat/keyheat/sources/capture"
 	"github.com/keyheat/keyheat/sources/lfu"
@@ -29,7 +31,7 @@ import (
 type watchFlags struct {
 	sourceNames      []string
 	options          sources.Options
-	thresholds       model.Thresholds
+	thresholds       diagnosis.Thresholds
 	tap              tapFlags
 	alerts           alertFlags
 	policy           policy
@@ -38,7 +40,7 @@ type watchFlags struct {
 }
 
 func (f *watchFlags) register(flags *pflag.FlagSet) {
-	f.thresholds = model.DefaultThresholds()
+	f.thresholds = diagnosis.DefaultThresholds()
 	t, endless := &f.thresholds, math.MaxFloat64
 	f.registerSources(flags)
 	f.tap.register(flags)
@@ -84,30 +86,30 @@ func (f *watchFlags) check() (err error) {
 func (f *watchFlags) chooseSources() error {
 	// Whoever turns to packets or a log may be forbidden MONITOR.
 	if o := &f.options; o.Log.Path != "" {
-		f.sourceNames = append(f.sourceNames, string(model.Log))
+		f.sourceNames = append(f.sourceNames, string(snapshot.Log))
 	} else if o.Interface != "" && (len(f.sourceNames) == 0 || slices.Contains(f.sourceNames, "auto")) {
-		f.sourceNames = append(f.sourceNames, string(model.Capture))
+		f.sourceNames = append(f.sourceNames, string(snapshot.Capture))
 	} else if len(f.sourceNames) == 0 {
 		f.sourceNames = []string{"auto"}
 	}
 	for _, name := range f.sourceNames {
-		switch source := model.Source(strings.TrimSpace(name)); source {
+		switch source := snapshot.Source(strings.TrimSpace(name)); source {
 		case "auto":
-			f.options.Sources = append(f.options.Sources, model.Sample, model.Hotkeys, model.LFU)
-		case model.Sample, model.Hotkeys, model.LFU:
+			f.options.Sources = append(f.options.Sources, snapshot.Sample, snapshot.Hotkeys, snapshot.LFU)
+		case snapshot.Sample, snapshot.Hotkeys, snapshot.LFU:
 			f.options.Sources, f.options.Chosen = append(f.options.Sources, source), true
-		case model.TapSource:
+		case snapshot.TapSource:
 			if !f.options.Tap.Wanted() {
 				return errors.New("--sources tap needs a place to listen: add --tap pubsub, or --tap unix://PATH")
 			}
-		case model.Capture, model.Log:
+		case snapshot.Capture, snapshot.Log:
 			f.options.Sources, f.options.Interface = append(f.options.Sources, source), cmp.Or(f.options.Interface, capture.AnyInterface)
 		case "none":
 		default:
 			return fmt.Errorf("--sources has no %q: choose from sample, hotkeys, lfu, tap, capture, log, none and auto", name)
 		}
 	}
-	if slices.Contains(f.options.Sources, model.LFU) {
+	if slices.Contains(f.options.Sources, snapshot.LFU) {
 		f.options.Scanner = &lfu.Scanner{}
 	}
 	return nil
@@ -115,9 +117,9 @@ func (f *watchFlags) chooseSources() error {
 
 func (f *watchFlags) checkLog() (err error) {
 	switch o := &f.options; {
-	case o.Log.Path == "" && slices.Contains(o.Sources, model.Log):
+	case o.Log.Path == "" && slices.Contains(o.Sources, snapshot.Log):
 		return errors.New("--sources log needs a file: add --log FILE")
-	case o.Log.Path != "" && slices.Contains(o.Sources, model.Capture):
+	case o.Log.Path != "" && slices.Contains(o.Sources, snapshot.Capture):
 		return errors.New("a capture and a log would count the same commands: use one")
 	}
 	f.options.Log.Format, err = logfile.NewFormat(f.logFields, f.logPattern)

@@ -22,7 +22,7 @@ import (
 	"github.com/keyheat/keyheat/internal/protocol/split"
 	"github.com/keyheat/keyheat/internal/protocol/tapline"
 	"github.com/keyheat/keyheat/internal/testkit/testserver"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 func check(t *testing.T, err error) {
@@ -99,7 +99,7 @@ func TestJournalOpensWhole(t *testing.T) {
 	}
 	for _, line := range linesOf(t, "v1/journal.jsonl") {
 		var record struct{ Change json.RawMessage }
-		var heading journal.Heading
+		var heading journal.Header
 		if check(t, json.Unmarshal([]byte(line), &record)); json.Unmarshal(record.Change, &heading) == nil {
 			change, err := j.Change(heading.ID)
 			check(t, err)
@@ -114,7 +114,7 @@ func TestRecordingAndReportPlayWhole(t *testing.T) {
 		check(t, err)
 		defer file.Close()
 		lines := linesOf(t, name)
-		if len(file.Warnings) > 0 || len(file.Times()) != len(lines) || !file.Story().Worst.Has(model.ReadHot) {
+		if len(file.Warnings) > 0 || len(file.Times()) != len(lines) || !file.EventLog().Worst.Has(snapshot.ReadHot) {
 			t.Fatalf("%s has %d frames of %d, and the warnings %v", name, len(file.Times()), len(lines), file.Warnings)
 		}
 		for i, at := range file.Times() {

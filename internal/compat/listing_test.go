@@ -26,7 +26,7 @@ import (
 	"github.com/keyheat/keyheat/internal/output/webhook"
 	"github.com/keyheat/keyheat/internal/protocol/rule"
 	"github.com/keyheat/keyheat/internal/protocol/tapline"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 	"github.com/keyheat/keyheat/sources"
 )
 
@@ -163,7 +163,7 @@ func jsonFields(path string, typ reflect.Type) (lines []string) {
 func TestJSONKeepsItsFields(t *testing.T) {
 	var lines []string
 	for name, typ := range map[string]reflect.Type{
-		"report": reflect.TypeFor[model.Snapshot](), "doctor": reflect.TypeFor[sources.Checkup](), "rules": reflect.TypeFor[model.Lease](),
+		"report": reflect.TypeFor[snapshot.Snapshot](), "doctor": reflect.TypeFor[sources.NodeReport](), "rules": reflect.TypeFor[snapshot.ActiveRule](),
 		"journal": reflect.TypeFor[journal.Entry](), "change": reflect.TypeFor[journal.Change](), "outcome": reflect.TypeFor[journal.Outcome](),
 		"rule": reflect.TypeFor[rule.Rule](), "message": reflect.TypeFor[rule.Message](), "tap": reflect.TypeFor[tapline.Line](),
 		"refusal": reflect.TypeFor[tapline.Refusal](),
@@ -183,7 +183,7 @@ func TestWebhookKeepsItsBody(t *testing.T) {
 	line := linesOf(t, "v1/webhook.json")[0]
 	var posted struct {
 		Target string
-		Event  model.Event
+		Event  snapshot.Event
 	}
 	check(t, json.Unmarshal([]byte(line), &posted))
 	hook := webhook.Start(server.URL, posted.Target, func(why string) { t.Error(why) })
@@ -193,11 +193,11 @@ func TestWebhookKeepsItsBody(t *testing.T) {
 }
 
 func TestMetricsKeepTheirNamesAndLabels(t *testing.T) {
-	var snapshot model.Snapshot
-	check(t, json.Unmarshal([]byte(linesOf(t, "v1/report.json")[0]), &snapshot))
+	var snap snapshot.Snapshot
+	check(t, json.Unmarshal([]byte(linesOf(t, "v1/report.json")[0]), &snap))
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	check(t, err)
-	defer metrics.Serve(listener, func() *model.Snapshot { return &snapshot }, 20)()
+	defer metrics.Serve(listener, func() *snapshot.Snapshot { return &snap }, 20)()
 	response, err := http.Get(fmt.Sprintf("http://%s/metrics", listener.Addr()))
 	check(t, err)
 	defer response.Body.Close()

@@ -81,11 +81,11 @@ func TestWordsKeepTheirSpelling(t *testing.T) {
 func TestNamesInRedisStay(t *testing.T) {
 	p, key := rule.DefaultPrefix, "cart:{7}:total"
 	names := []string{
-		p.Control(), p.Tap(), p.Marker(key), p.Demand(&rule.Rule{Key: []byte(key), Home: 1}, 1767366245), rule.RevField,
+		p.Control(), p.Tap(), p.Marker(key), p.Demand(&rule.Rule{Key: []byte(key), Hash: 1}, 1767366245), rule.RevField,
 		rule.CopyName(key, 3, "0a1b2c3d"), rule.PartName(key, "3", "0a1b2c3d"), split.LayoutKey(key),
 	}
-	for home := range rule.HomeCount {
-		names = append(names, p.HomeOf(rule.Cache, home), p.HomeOf(rule.Kept, home))
+	for home := range rule.HashCount {
+		names = append(names, p.HashOf(rule.Cache, home), p.HashOf(rule.Kept, home))
 	}
 	for _, line := range linesOf(t, "v1/rules.jsonl") {
 		r, err := rule.Parse([]byte(line))

@@ -13,7 +13,7 @@ import (
 	"github.com/keyheat/keyheat/internal/redis/target"
 	"github.com/keyheat/keyheat/internal/testkit/testserver"
 	"github.com/keyheat/keyheat/internal/testkit/testtool"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 func asUser(s *testserver.Server, user, password string) *redis.Client {
@@ -45,12 +45,12 @@ func TestOneCommandAtATimeIsWithheld(t *testing.T) {
 				s.Do("SET hot 1")
 				hammer(s, "hot")
 				keyheat := testtool.Follow(t, s.Addr, "--user", "watcher", "--pass", "pw", "--sources", "sample")
-				snapshot := keyheat.Until("the rest works", func(s *model.Snapshot) bool {
+				snap := keyheat.Until("the rest works", func(s *snapshot.Snapshot) bool {
 					return (isHot("hot")(s) && s.Keys[0].TTLMs.Known() || command == "monitor" && isBlind(s)) &&
 						s.Nodes[0].Ops > 0 && (mend == "" || limitsNaming(s, mend) > 0)
 				})
-				if want := min(len(mend), 1); len(snapshot.Limits) != want {
-					t.Errorf("the limits are %v, want %d", snapshot.Limits, want)
+				if want := min(len(mend), 1); len(snap.Degradations) != want {
+					t.Errorf("the limits are %v, want %d", snap.Degradations, want)
 				}
 				before := refusals(s)
 				for range 6 {
@@ -74,13 +74,13 @@ func TestManagedServiceOverTLS(t *testing.T) {
 		return testtool.Follow(t, slices.Concat(args, tlsFlags(certificate), []string{s.Addr, "-a", "pw", "--sni", testserver.CertificateName, "--sources", "sample"})...)
 	}
 	for _, user := range []string{"some", "less"} {
-		snapshot := follow("--user", user).Until("it is blind", isBlind)
-		if !(snapshot.Nodes[0].Ops > 0) || limitsNaming(snapshot, "+wait") != 1 || limitsNaming(snapshot, "+subscribe") != 1 {
-			t.Errorf("%s: limits %v on %+v", user, snapshot.Limits, snapshot.Nodes[0])
+		snap := follow("--user", user).Until("it is blind", isBlind)
+		if !(snap.Nodes[0].Ops > 0) || limitsNaming(snap, "+wait") != 1 || limitsNaming(snap, "+subscribe") != 1 {
+			t.Errorf("%s: limits %v on %+v", user, snap.Degradations, snap.Nodes[0])
 		}
 	}
 	follow("--user", "some", "--unguarded").Until("the key is hot", isHot("hot"))
-	follow("--user", "less", "--unguarded").Until("MONITOR is named", func(s *model.Snapshot) bool { return limitsNaming(s, "+monitor") == 1 })
+	follow("--user", "less", "--unguarded").Until("MONITOR is named", func(s *snapshot.Snapshot) bool { return limitsNaming(s, "+monitor") == 1 })
 }
 
 func tlsFlags(c testserver.Certificate) []string {
@@ -96,8 +96,8 @@ func TestCertificateForANameWhileNodesAnnounceAddresses(t *testing.T) {
 	// The name resolves nowhere, so --map stands in for DNS.
 	args := append(tlsFlags(certificate), "-h", testserver.CertificateName, "-p", strconv.Itoa(primary.Port), "--map", testserver.CertificateName+"=127.0.0.1")
 
-	snapshot := testtool.Follow(t, args...).Until("the replica is refused", inState(replica.Addr, model.Rejected))
-	wantContains(t, snapshot.Node(replica.Addr).Problem, testserver.CertificateName, "--sni")
+	snap := testtool.Follow(t, args...).Until("the replica is refused", inState(replica.Addr, snapshot.Rejected))
+	wantContains(t, snap.Node(replica.Addr).Problem, testserver.CertificateName, "--sni")
 	testtool.Follow(t, append(args, "--sni", testserver.CertificateName)...).Until("both are up", allUp(2))
 }
 

@@ -20,7 +20,7 @@ import (
 	"github.com/keyheat/keyheat/internal/redis/keyspec"
 	"github.com/keyheat/keyheat/internal/testkit/testserver"
 	"github.com/keyheat/keyheat/internal/testkit/testtool"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 // run returns all that keyheat printed, and checks its exit status.
@@ -60,15 +60,15 @@ func TestActJournalRulesAndUndo(t *testing.T) {
 	wantContains(t, run(t, 0, "act", "cache", `"a\x00b"`, "--quoted-input", s.Addr, "--for", "1h", "--yes"),
 		`a\x00b in db 0 on `+s.Addr, "HSET keyheat:rules:{a}", "No application follows rules", "keyheat undo")
 	wantContains(t, run(t, 1, "act", "ttl", `"a\x00b"`, "--quoted-input", s.Addr, "--ttl", "1m", "--yes"), "refused without --force", "miss at once")
-	var lease model.Lease
+	var lease snapshot.ActiveRule
 	if err := json.Unmarshal([]byte(run(t, 0, "rules", s.Addr, "--json")), &lease); err != nil || lease.Raw != "a\x00b" || time.Until(lease.Expires) < 59*time.Minute {
 		t.Errorf("the rule is %+v: %v", lease, err)
 	}
 	// It is another operator who sees that it has not helped, and withdraws it.
 	t.Run("another", func(t *testing.T) {
 		wantContains(t, run(t, 0, "report", s.Addr, "--duration", "1s", "--read-only"), lease.ID, `a\x00b`)
-		testtool.Follow(t, s.Addr).Until("it has not helped", func(s *model.Snapshot) bool {
-			return len(s.Mitigations) == 1 && s.Mitigations[0].Effect == model.NoRelief && s.Mitigations[0].Problem == "no instance follows it"
+		testtool.Follow(t, s.Addr).Until("it has not helped", func(s *snapshot.Snapshot) bool {
+			return len(s.Rules) == 1 && s.Rules[0].Effect == snapshot.NoRelief && s.Rules[0].Problem == "no instance follows it"
 		})
 		wantContains(t, run(t, 1, "undo", s.Addr, "--yes"), "no change to undo")
 		run(t, 0, "rules", s.Addr, "--withdraw", lease.ID, "--yes")
@@ -242,5 +242,5 @@ func TestKeeperOutlivesTheTerminalAndItsCopiesDoNotOutliveIt(t *testing.T) {
 
 	_ = syscall.Kill(pid, syscall.SIGKILL)
 	await("")
-	testtool.Follow(t, addr).Until("the keeper is missed", func(s *model.Snapshot) bool { return len(s.Mitigations) == 1 && s.Mitigations[0].KeeperFailed })
+	testtool.Follow(t, addr).Until("the keeper is missed", func(s *snapshot.Snapshot) bool { return len(s.Rules) == 1 && s.Rules[0].RefresherFailed })
 }

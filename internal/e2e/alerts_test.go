@@ -14,7 +14,7 @@ import (
 
 	"github.com/keyheat/keyheat/internal/testkit/testserver"
 	"github.com/keyheat/keyheat/internal/testkit/testtool"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 // awkward is markup, a mention and the end of a label all at once.
@@ -23,9 +23,9 @@ const awkward = "<!channel>|*`\"}\n"
 func TestAlertReachesTheScreenTheBellTheWebhookTheNoteAndTheReplay(t *testing.T) {
 	skipIfShort(t)
 	t.Parallel()
-	posts := make(chan model.Event, 16)
+	posts := make(chan snapshot.Event, 16)
 	hook := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
-		var body struct{ Event model.Event }
+		var body struct{ Event snapshot.Event }
 		if json.NewDecoder(r.Body).Decode(&body) == nil {
 			posts <- body.Event
 		}
@@ -41,7 +41,7 @@ func TestAlertReachesTheScreenTheBellTheWebhookTheNoteAndTheReplay(t *testing.T)
 	terminal.Type("e")
 	load.Stop()
 	wantContains(t, terminal.Await("alert key-ops resolved"), "alert key-ops firing", "write-hot began")
-	for _, want := range []model.EventState{model.Firing, model.Resolved} {
+	for _, want := range []snapshot.EventState{snapshot.Firing, snapshot.Resolved} {
 		if e := <-posts; e.State != want || e.Name != "key-ops" || e.Key.Raw != awkward {
 			t.Errorf("the webhook got %+v, want %s", e, want)
 		}
@@ -100,7 +100,7 @@ func TestMetricsAreBoundedAndTheExampleRulesUseThem(t *testing.T) {
 	s.StartReplica().Drive(hotRate, cmd("GET", "a"), cmd("GET", "b"), cmd("GET", "c"))
 	s.Drive(2*hotRate, cmd("GET", awkward))
 	addr := testserver.ClosedPort(t)
-	testtool.Follow(t, s.Addr, "--metrics", addr, "--top", "2").Until("the key is hot", func(s *model.Snapshot) bool { return isHot(awkward)(s) && s.Has(model.SkewedNode) })
+	testtool.Follow(t, s.Addr, "--metrics", addr, "--top", "2").Until("the key is hot", func(s *snapshot.Snapshot) bool { return isHot(awkward)(s) && s.Has(snapshot.SkewedNode) })
 	response, err := http.Get("http://" + addr + "/metrics")
 	if err != nil {
 		t.Fatal(err)

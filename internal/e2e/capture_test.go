@@ -16,7 +16,7 @@ import (
 	"github.com/keyheat/keyheat/internal/testkit/testinput"
 	"github.com/keyheat/keyheat/internal/testkit/testserver"
 	"github.com/keyheat/keyheat/internal/testkit/testtool"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 func TestSampleCaptureAndTapTogetherGiveTheRatesOfEachAlone(t *testing.T) {
@@ -43,7 +43,7 @@ func TestSampleCaptureAndTapTogetherGiveTheRatesOfEachAlone(t *testing.T) {
 		reports[sources] = testtool.Start(t, testtool.Command(t, args...))
 	}
 	all := reports["sample,capture,tap"].Next()
-	for _, source := range []model.Source{model.Sample, model.Capture, model.TapSource} {
+	for _, source := range []snapshot.Source{snapshot.Sample, snapshot.Capture, snapshot.TapSource} {
 		alone := reports[string(source)].Next()
 		for _, key := range []string{"hot", "warm"} {
 			// Their spans differ a little, and a busy machine holds the load up now and then.
@@ -63,10 +63,10 @@ func TestLiveCaptureFollowsAClusterAndNeedsNoMonitor(t *testing.T) {
 	hammer(servers[1], "c")
 	overIPv6 := redis.NewClient(&redis.Options{Addr: fmt.Sprintf("[::1]:%d", servers[0].Port), ClientName: "six"})
 	testserver.Drive(t, overIPv6, hotRate, cmd("INCR", "b"))
-	s := testtool.Follow(t, fmt.Sprint("localhost:", servers[0].Port), "--interface", "lo").Until("both are hot, and their callers known", func(s *model.Snapshot) bool {
-		return isHotOn("c", servers[1].Addr)(s) && isHot("b")(s) && len(row(s, "b").Callers) > 0 && row(s, "c").Type == "string" && !s.Has(model.Blind)
+	s := testtool.Follow(t, fmt.Sprint("localhost:", servers[0].Port), "--interface", "lo").Until("both are hot, and their callers known", func(s *snapshot.Snapshot) bool {
+		return isHotOn("c", servers[1].Addr)(s) && isHot("b")(s) && len(row(s, "b").Callers) > 0 && row(s, "c").Type == "string" && !s.Has(snapshot.Blind)
 	})
-	if b := row(s, "b"); len(s.Keys) != 2 || b.Source != model.Capture || !strings.HasSuffix(b.Callers[0].Name, "::1") || len(b.Commands) != 1 {
+	if b := row(s, "b"); len(s.Keys) != 2 || b.Source != snapshot.Capture || !strings.HasSuffix(b.Callers[0].Name, "::1") || len(b.Commands) != 1 {
 		t.Errorf("the keys are %+v", s.Keys)
 	}
 	for _, server := range servers {
@@ -195,7 +195,7 @@ func TestSavedLogIsReportedShownAndSteppedThrough(t *testing.T) {
 
 	posts := testserver.Listen(t, func(net.Conn) { t.Error("a saved file has paged someone") })
 	whole := testtool.Report(t, "--log", path, "--alert-ops", "100", "--webhook", "http://"+posts)
-	if testinput.Counts(whole) != "early=30000 late=30000" || whole.Input.Unmatched != 1 || whole.Time.Sub(testinput.Start).Seconds() != 19.999 || !slices.ContainsFunc(whole.Events, func(e model.Event) bool { return e.IsAlert() }) {
+	if testinput.Counts(whole) != "early=30000 late=30000" || whole.Input.Unmatched != 1 || whole.Time.Sub(testinput.Start).Seconds() != 19.999 || !slices.ContainsFunc(whole.Events, func(e snapshot.Event) bool { return e.IsAlert() }) {
 		t.Errorf("the report is %+v", whole)
 	}
 	wantNear(t, "the first 5 s", row(testtool.Report(t, "--log", path, "--duration", "5s"), "early").Count, 15_000, 0)

@@ -14,7 +14,7 @@ import (
 
 	"github.com/keyheat/keyheat/internal/testkit/testserver"
 	"github.com/keyheat/keyheat/internal/testkit/testtool"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 // shortTempDir is for sockets, whose paths may have only about 100 bytes.
@@ -194,7 +194,7 @@ func TestJSONKeepsItsFields(t *testing.T) {
 	}
 	// A thin sample speaks for less than the whole node.
 	share, _ := strconv.ParseFloat(string(report.Keys[0]["share"]), 64)
-	wantNear(t, "the share", model.Figure(share), 1, 0.2)
+	wantNear(t, "the share", snapshot.Number(share), 1, 0.2)
 }
 
 func TestInterruptedReportCoversTheTimeSoFar(t *testing.T) {
@@ -204,7 +204,7 @@ func TestInterruptedReportCoversTheTimeSoFar(t *testing.T) {
 	keyheat := testtool.Start(t, testtool.Command(t, "report", s.Addr, "--json", "--duration", "1h"))
 	testserver.Eventually(t, "it has sampled", func() bool { return s.Info().Calls["monitor"] > 10 })
 	_ = keyheat.Process.Signal(syscall.SIGINT)
-	if snapshot := keyheat.Next(); !isHot("hot")(snapshot) || !allUp(1)(snapshot) {
-		t.Errorf("the report is %+v", snapshot)
+	if snap := keyheat.Next(); !isHot("hot")(snap) || !allUp(1)(snap) {
+		t.Errorf("the report is %+v", snap)
 	}
 }

@@ -10,7 +10,7 @@ import (
 
 	"github.com/keyheat/keyheat/internal/testkit/testserver"
 	"github.com/keyheat/keyheat/internal/testkit/testtool"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 // confirmPlan waits until the dialog will take an answer, and then for the outcome.
@@ -80,11 +80,11 @@ func TestDialogKeepsItsTargetAndEditsItsSettings(t *testing.T) {
 	}
 }
 
-func saleNode(s *model.Snapshot) *model.Node {
+func saleNode(s *snapshot.Snapshot) *snapshot.Node {
 	if r := row(s, "product:1001"); r != nil {
 		return s.Node(r.Node)
 	}
-	return &model.Node{Skew: model.Skew{Ops: model.Unknown()}}
+	return &snapshot.Node{Skew: snapshot.Skew{Ops: snapshot.Unknown()}}
 }
 
 // Not parallel: the demo's load takes most of a core.
@@ -92,7 +92,7 @@ func TestDemoIsCooledByKeyPressesAndStaysCoolWithoutKeyheat(t *testing.T) {
 	skipIfShort(t)
 	addr := testtool.Start(t, testtool.Command(t, "demo", "--headless")).Line()
 	witness := testtool.Follow(t, addr, "--tap", "pubsub")
-	isCool := func(s *model.Snapshot) bool { return saleNode(s).Skew.Ops < 1.3 }
+	isCool := func(s *snapshot.Snapshot) bool { return saleNode(s).Skew.Ops < 1.3 }
 	terminal := testtool.StartTerminal(t, 100, 30, testtool.Command(t, addr))
 
 	terminal.Await("c cache it")
@@ -112,13 +112,13 @@ func TestDemoIsCooledByKeyPressesAndStaysCoolWithoutKeyheat(t *testing.T) {
 
 	// The copies that keyheat made have all expired by then.
 	killed := time.Now()
-	witness.Until("the reads are still spread evenly", func(s *model.Snapshot) bool {
-		var total model.Figure
-		family := slices.DeleteFunc(slices.Clone(s.Keys), func(r model.Row) bool { return r.Original().Text != "product:1001" })
+	witness.Until("the reads are still spread evenly", func(s *snapshot.Snapshot) bool {
+		var total snapshot.Number
+		family := slices.DeleteFunc(slices.Clone(s.Keys), func(r snapshot.Row) bool { return r.Original().Text != "product:1001" })
 		for _, r := range family {
 			total += r.Reads
 		}
-		uneven := func(r model.Row) bool { return math.Abs(float64(r.Reads/total)-1.0/3) > 0.1 }
+		uneven := func(r snapshot.Row) bool { return math.Abs(float64(r.Reads/total)-1.0/3) > 0.1 }
 		return time.Since(killed) > 6*time.Second && len(family) == 3 && !slices.ContainsFunc(family, uneven) && isCool(s)
 	})
 	wantContains(t, run(t, 0, "rules", addr), "2 copies, 5s stale", "4/4")
@@ -131,7 +131,7 @@ func TestDemosCounterAndStockAreCuredByKeyPresses(t *testing.T) {
 	terminal := testtool.StartTerminal(t, 100, 30, testtool.Command(t, demo.Addr))
 	witness := testtool.Follow(t, demo.Addr)
 	cools := func(key string) {
-		witness.Until(key+" has cooled", func(s *model.Snapshot) bool { r := row(s, key); return s.Settled && (r == nil || r.OpsHigh < 2500) })
+		witness.Until(key+" has cooled", func(s *snapshot.Snapshot) bool { r := row(s, key); return s.Settled && (r == nil || r.OpsHigh < 2500) })
 	}
 
 	demo.Play("hot-counter")

@@ -13,7 +13,7 @@ import (
 	"github.com/keyheat/keyheat/internal/redis/target"
 	"github.com/keyheat/keyheat/internal/testkit/testserver"
 	"github.com/keyheat/keyheat/internal/testkit/testtool"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 func TestMain(m *testing.M) { testtool.Main(m, buildFlags...) }
@@ -42,35 +42,35 @@ func connect(t *target.Target, db int) *redis.Client {
 	return redis.NewClient(options)
 }
 
-func isHot(name string) func(*model.Snapshot) bool {
-	return func(s *model.Snapshot) bool { r := row(s, name); return r != nil && r.Hot }
+func isHot(name string) func(*snapshot.Snapshot) bool {
+	return func(s *snapshot.Snapshot) bool { r := row(s, name); return r != nil && r.Hot }
 }
 
-func isHotOn(name, addr string) func(*model.Snapshot) bool {
-	return func(s *model.Snapshot) bool {
-		return slices.ContainsFunc(s.Keys, func(r model.Row) bool { return r.Text == name && r.Node == addr && r.Hot })
+func isHotOn(name, addr string) func(*snapshot.Snapshot) bool {
+	return func(s *snapshot.Snapshot) bool {
+		return slices.ContainsFunc(s.Keys, func(r snapshot.Row) bool { return r.Text == name && r.Node == addr && r.Hot })
 	}
 }
 
-func hasRows(names ...string) func(*model.Snapshot) bool {
-	return func(s *model.Snapshot) bool {
+func hasRows(names ...string) func(*snapshot.Snapshot) bool {
+	return func(s *snapshot.Snapshot) bool {
 		return !slices.ContainsFunc(names, func(name string) bool { return row(s, name) == nil })
 	}
 }
 
-func inState(addr string, state model.State) func(*model.Snapshot) bool {
-	return func(s *model.Snapshot) bool { n := s.Node(addr); return n != nil && n.State == state }
+func inState(addr string, state snapshot.State) func(*snapshot.Snapshot) bool {
+	return func(s *snapshot.Snapshot) bool { n := s.Node(addr); return n != nil && n.State == state }
 }
 
-func allUp(count int) func(*model.Snapshot) bool {
-	return func(s *model.Snapshot) bool {
-		return len(s.Nodes) == count && !slices.ContainsFunc(s.Nodes, func(n model.Node) bool { return !n.Up || !n.Ops.Known() })
+func allUp(count int) func(*snapshot.Snapshot) bool {
+	return func(s *snapshot.Snapshot) bool {
+		return len(s.Nodes) == count && !slices.ContainsFunc(s.Nodes, func(n snapshot.Node) bool { return !n.Up || !n.Ops.Known() })
 	}
 }
 
-func isBlind(s *model.Snapshot) bool { return s.Settled && s.Has(model.Blind) }
+func isBlind(s *snapshot.Snapshot) bool { return s.Settled && s.Has(snapshot.Blind) }
 
-func names(s *model.Snapshot) (raw []string) {
+func names(s *snapshot.Snapshot) (raw []string) {
 	for _, r := range s.Keys {
 		raw = append(raw, string(r.Raw))
 	}
@@ -78,16 +78,16 @@ func names(s *model.Snapshot) (raw []string) {
 	return raw
 }
 
-func limitsNaming(s *model.Snapshot, text string) (count int) {
-	for _, limit := range s.Limits {
-		if strings.Contains(limit.Lost, text) || strings.Contains(limit.Mend, text) {
+func limitsNaming(s *snapshot.Snapshot, text string) (count int) {
+	for _, limit := range s.Degradations {
+		if strings.Contains(limit.Effect, text) || strings.Contains(limit.Fix, text) {
 			count++
 		}
 	}
 	return count
 }
 
-func wantNear(t *testing.T, what string, got model.Figure, want, tolerance float64) {
+func wantNear(t *testing.T, what string, got snapshot.Number, want, tolerance float64) {
 	t.Helper()
 	if !(math.Abs(float64(got)/want-1) <= tolerance) {
 		t.Errorf("%s is %v, want %v within %v%%", what, got, want, tolerance*100)

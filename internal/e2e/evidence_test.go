@@ -20,7 +20,7 @@ import (
 	"github.com/keyheat/keyheat/internal/redis/target"
 	"github.com/keyheat/keyheat/internal/testkit/testserver"
 	"github.com/keyheat/keyheat/internal/testkit/testtool"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 func named(s *testserver.Server, name string) *redis.Client {
@@ -29,8 +29,8 @@ func named(s *testserver.Server, name string) *redis.Client {
 	return redis.NewClient(options)
 }
 
-func hasPart(parts []model.Part, name string) bool {
-	return slices.ContainsFunc(parts, func(p model.Part) bool { return p.Name == name })
+func hasPart(parts []snapshot.NamedShare, name string) bool {
+	return slices.ContainsFunc(parts, func(p snapshot.NamedShare) bool { return p.Name == name })
 }
 
 func TestCallersScriptsSlowCommandsAndErrorsAreJoinedToKeys(t *testing.T) {
@@ -51,16 +51,16 @@ func TestCallersScriptsSlowCommandsAndErrorsAreJoinedToKeys(t *testing.T) {
 	s.Drive(50, cmd("HGET", "limit", "field"))
 
 	keyheat := testtool.Follow(t, s.Addr)
-	snapshot := keyheat.Until("all is known", func(s *model.Snapshot) bool {
+	snap := keyheat.Until("all is known", func(s *snapshot.Snapshot) bool {
 		r := row(s, "limit")
 		return r != nil && r.Hot && hasPart(r.Callers, "api@127.0.0.1") && len(s.Nodes[0].Errors) > 0 &&
-			slices.ContainsFunc(r.Log, func(e model.LogSummary) bool {
+			slices.ContainsFunc(r.Log, func(e snapshot.LogSummary) bool {
 				return e.Caller == "cron@127.0.0.1" && string(e.Script) == redis.NewScript(spins).Hash()
 			}) &&
 			!slices.ContainsFunc(commands, func(name string) bool { return !hasPart(r.Scripts, name) })
 	})
-	wantContains(t, fmt.Sprint(finding(snapshot, model.WriteHot)), "No rule can help: the script", "Throttle its callers: ", "api@127.0.0.1", "EVAL in ")
-	node := model.RatesText(snapshot.Nodes[0].Errors) + fmt.Sprint(snapshot.Nodes[0].Commands)
+	wantContains(t, fmt.Sprint(finding(snap, snapshot.WriteHot)), "No rule can help: the script", "Throttle its callers: ", "api@127.0.0.1", "EVAL in ")
+	node := snapshot.RatesText(snap.Nodes[0].Errors) + fmt.Sprint(snap.Nodes[0].Commands)
 	wantContains(t, node, "WRONGTYPE", "INCR")
 	if line := keyheat.Line(); strings.Contains(line, "hunter2") || strings.Contains(line, "redis.call") || strings.Contains(node, "MONITOR") || strings.Contains(node, "PTTL") {
 		t.Errorf("a value, or keyheat's own command, is in %s", line)
@@ -78,11 +78,11 @@ func TestLargeRareKeyLeadsByBytes(t *testing.T) {
 	s.Drive(20, small...)
 	s.Drive(30, cmd("GET", "blob"))
 	valkey := s.Info().Valkey
-	snapshot := testtool.Follow(t, s.Addr, "--sort", "bytes", "--top", "3").Until("it is big and hot", func(s *model.Snapshot) bool {
-		return s.Has(model.BigAndHot) && (!valkey || slices.ContainsFunc(s.Keys[0].Log, func(e model.LogSummary) bool { return e.Kind == model.LargeReply && e.Worst > 1<<20 }))
+	snap := testtool.Follow(t, s.Addr, "--sort", "bytes", "--top", "3").Until("it is big and hot", func(s *snapshot.Snapshot) bool {
+		return s.Has(snapshot.BigAndHot) && (!valkey || slices.ContainsFunc(s.Keys[0].Log, func(e snapshot.LogSummary) bool { return e.Kind == snapshot.LargeReply && e.Worst > 1<<20 }))
 	})
-	if f := finding(snapshot, model.BigAndHot); snapshot.Keys[0].Text != "blob" || f.Key.Text != "blob" || !strings.Contains(f.Advice[0].Text, "smaller first") {
-		t.Errorf("the first key is %s, and the finding %+v", snapshot.Keys[0].Text, f)
+	if f := finding(snap, snapshot.BigAndHot); snap.Keys[0].Text != "blob" || f.Key.Text != "blob" || !strings.Contains(f.Advice[0].Text, "smaller first") {
+		t.Errorf("the first key is %s, and the finding %+v", snap.Keys[0].Text, f)
 	}
 }
 
@@ -93,16 +93,16 @@ func TestKeyThatIsRenewedIsNotAboutToExpire(t *testing.T) {
 	s.Do("SET renewed 1 EX 10")
 	s.Drive(hotRate, cmd("GET", "doomed"), cmd("GET", "renewed"), cmd("GET", "absent"))
 	s.Drive(2, cmd("EXPIRE", "renewed", 10))
-	kinds := map[string][]model.Kind{}
-	testtool.Follow(t, s.Addr).Until("the expiry has been warned of for a while", func(s *model.Snapshot) bool {
+	kinds := map[string][]snapshot.Kind{}
+	testtool.Follow(t, s.Addr).Until("the expiry has been warned of for a while", func(s *snapshot.Snapshot) bool {
 		for _, f := range s.Findings {
 			if f.Key != nil {
 				kinds[f.Key.Text] = append(kinds[f.Key.Text], f.Kind)
 			}
 		}
-		return strings.Count(fmt.Sprint(kinds["doomed"]), string(model.ExpiringSoon)) > 4
+		return strings.Count(fmt.Sprint(kinds["doomed"]), string(snapshot.ExpiringSoon)) > 4
 	})
-	if !slices.Equal(slices.Compact(kinds["renewed"]), []model.Kind{model.ReadHot}) || !slices.Contains(kinds["absent"], model.MissingKey) {
+	if !slices.Equal(slices.Compact(kinds["renewed"]), []snapshot.Kind{snapshot.ReadHot}) || !slices.Contains(kinds["absent"], snapshot.MissingKey) {
 		t.Errorf("the findings were %v", kinds)
 	}
 }
@@ -117,8 +117,8 @@ func TestCommandsToMoveTheNeighboursWork(t *testing.T) {
 	hot.Drive(hotRate, cmd("INCR", slotKeys[0]))
 	hot.Drive(200, cmd("GET", neighbour))
 	var commands []string
-	testtool.Follow(t, hot.Addr).Until("a move is advised", func(s *model.Snapshot) bool {
-		if f := finding(s, model.WriteHot); f != nil {
+	testtool.Follow(t, hot.Addr).Until("a move is advised", func(s *snapshot.Snapshot) bool {
+		if f := finding(s, snapshot.WriteHot); f != nil {
 			commands = f.Advice[1].Commands
 		}
 		return strings.Contains(fmt.Sprint(commands), fmt.Sprint(" ", slot.Of(neighbour), " "))
@@ -146,10 +146,10 @@ func TestSlotStatsExplainANodeWhoseKeysCannotBeSeen(t *testing.T) {
 	servers[2].Do("SET %s value", slotKeys[2])
 	hammer(servers[2], slotKeys[2])
 	number := fmt.Sprint(slot.Of(slotKeys[2]))
-	testtool.Follow(t, servers[0].Addr, "--sources", "none").Until("the slot is the cause", func(s *model.Snapshot) bool {
-		return strings.Contains(fmt.Sprint(finding(s, model.SkewedNode)), "GETKEYSINSLOT "+number)
+	testtool.Follow(t, servers[0].Addr, "--sources", "none").Until("the slot is the cause", func(s *snapshot.Snapshot) bool {
+		return strings.Contains(fmt.Sprint(finding(s, snapshot.SkewedNode)), "GETKEYSINSLOT "+number)
 	})
-	testtool.Follow(t, servers[0].Addr).Until("the sampled slot has its counters", func(s *model.Snapshot) bool {
+	testtool.Follow(t, servers[0].Addr).Until("the sampled slot has its counters", func(s *snapshot.Snapshot) bool {
 		return len(s.Slots) > 0 && s.Slots[0].Name == number && s.Slots[0].Ops > 0 && s.Slots[0].Bandwidth > 0 && s.Slots[0].StoredKeys == 1
 	})
 }
@@ -162,13 +162,13 @@ func TestScanRanksTheCountersOfAllDatabasesAndWarmsNone(t *testing.T) {
 		redis.call('SELECT', 4) for use = 1, 100 do redis.call('SET', 'once hot', 'v') end return 1`, nil)
 	s.Drive(300, cmd("EXISTS", "cold:7"))
 	for range 2 {
-		snapshot := testtool.Report(t, s.Addr, "--sources", "sample,lfu", "--top", "3", "--budget", "2")
-		scan := snapshot.Scan
+		snap := testtool.Report(t, s.Addr, "--sources", "sample,lfu", "--top", "3", "--budget", "2")
+		scan := snap.Scan
 		if got := fmt.Sprint(scan.State, scan.Scanned, scan.Keys[0].Text, scan.Keys[0].DB, scan.Keys[0].Counter, scan.Keys[1].Counter, scan.Keys[2].Counter); got != "done601once hot4 104 55 5" {
 			t.Errorf("the scan is %+v", scan)
 		}
-		if r := row(snapshot, "cold:7"); r == nil || r.LFU != 55 || row(snapshot, "once hot") != nil {
-			t.Errorf("the rows are %+v", snapshot.Keys)
+		if r := row(snap, "cold:7"); r == nil || r.LFU != 55 || row(snap, "once hot") != nil {
+			t.Errorf("the rows are %+v", snap.Keys)
 		}
 	}
 }
@@ -248,16 +248,16 @@ func TestEachScenarioYieldsItsFinding(t *testing.T) {
 	demo := testtool.StartDemo(t)
 	keyheat := testtool.Follow(t, demo.Addr)
 	// A machine that is short of CPU adds true findings about nodes. The benchmark counts those too.
-	aboutKeys := func(f model.Finding) bool { return f.NamesHeat() || f.Kind == model.RetryStorm }
+	aboutKeys := func(f snapshot.Finding) bool { return f.IsAboutKeyOrSlot() || f.Kind == snapshot.RetryStorm }
 	for _, sc := range testtool.Scenarios() {
 		demo.Play("calm")
 		// The live window must first be rid of the scenario before.
 		emptied := time.Now().Add(time.Second)
-		keyheat.Until("it is calm", func(s *model.Snapshot) bool {
+		keyheat.Until("it is calm", func(s *snapshot.Snapshot) bool {
 			return s.Settled && s.Time.After(emptied) && !slices.ContainsFunc(s.Findings, aboutKeys)
 		})
 		demo.Play(sc.Name)
-		s := keyheat.Until(sc.Name+" is "+string(sc.Finding), func(s *model.Snapshot) bool { return s.Has(sc.Finding) })
+		s := keyheat.Until(sc.Name+" is "+string(sc.Finding), func(s *snapshot.Snapshot) bool { return s.Has(sc.Finding) })
 		if wrong := sc.Wrong(s); slices.ContainsFunc(wrong, aboutKeys) {
 			t.Errorf("%s also gives %+v", sc.Name, wrong)
 		}

@@ -6,7 +6,7 @@ import (
 
 	"github.com/keyheat/keyheat/internal/testkit/testfault"
 	"github.com/keyheat/keyheat/internal/testkit/testtool"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 func TestEachFaultIsShownAndRecoveredFromWithNoStormOfConnections(t *testing.T) {
@@ -15,14 +15,14 @@ func TestEachFaultIsShownAndRecoveredFromWithNoStormOfConnections(t *testing.T) 
 	for _, fault := range testfault.Faults {
 		t.Run(fault.Name, func(t *testing.T) {
 			t.Parallel()
-			site := fault.NewSite(t)
+			site := fault.NewDeployment(t)
 			keyheat := testtool.Follow(t, site.Args...)
 			keyheat.Until("all is right", site.IsRight)
 
 			began, before := time.Now(), site.Dials()
 			shown, end := fault.Begin(site)
 			first := keyheat.Until("it is shown", shown)
-			keyheat.Until("it is still shown", func(s *model.Snapshot) bool { return s.Time.Sub(first.Time) > time.Second && shown(s) })
+			keyheat.Until("it is still shown", func(s *snapshot.Snapshot) bool { return s.Time.Sub(first.Time) > time.Second && shown(s) })
 			end()
 			keyheat.Until("all is right again", site.IsRight)
 

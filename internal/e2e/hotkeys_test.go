@@ -13,7 +13,7 @@ import (
 	"github.com/keyheat/keyheat/internal/redis/target"
 	"github.com/keyheat/keyheat/internal/testkit/testserver"
 	"github.com/keyheat/keyheat/internal/testkit/testtool"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 func hasHotkeys(s *testserver.Server) bool {
@@ -30,12 +30,12 @@ func startWithHotkeys(t *testing.T, config ...string) *testserver.Server {
 	return s
 }
 
-func isHotBy(name string, source model.Source) func(*model.Snapshot) bool {
-	return func(s *model.Snapshot) bool { return isHot(name)(s) && row(s, name).Source == source }
+func isHotBy(name string, source snapshot.Source) func(*snapshot.Snapshot) bool {
+	return func(s *snapshot.Snapshot) bool { return isHot(name)(s) && row(s, name).Source == source }
 }
 
-func finding(s *model.Snapshot, kind model.Kind) *model.Finding {
-	if at := slices.IndexFunc(s.Findings, func(f model.Finding) bool { return f.Kind == kind }); at >= 0 {
+func finding(s *snapshot.Snapshot, kind snapshot.Kind) *snapshot.Finding {
+	if at := slices.IndexFunc(s.Findings, func(f snapshot.Finding) bool { return f.Kind == kind }); at >= 0 {
 		return &s.Findings[at]
 	}
 	return nil
@@ -49,13 +49,13 @@ func TestWithMonitorDeniedTheKeyOrAtLeastTheNodeIsNamed(t *testing.T) {
 	hammer(hot, slotKeys[1])
 	keyheat := testtool.Follow(t, servers[0].Addr, "--user", "watcher", "--pass", "pw")
 	if hasHotkeys(hot) {
-		s := keyheat.Until("the key is hot", isHotBy(slotKeys[1], model.Hotkeys))
-		if r := s.Keys[0]; s.Findings[0].Kind != model.ReadHot || s.Has(model.Blind) || r.Node != hot.Addr || !r.Derived.Ops || r.Derived.Bandwidth || !(r.CPU > 0) {
+		s := keyheat.Until("the key is hot", isHotBy(slotKeys[1], snapshot.Hotkeys))
+		if r := s.Keys[0]; s.Findings[0].Kind != snapshot.ReadHot || s.Has(snapshot.Blind) || r.Node != hot.Addr || !r.Derived.Ops || r.Derived.Bandwidth || !(r.CPU > 0) {
 			t.Errorf("the findings are %+v, and the row %+v", s.Findings, r)
 		}
 		return
 	}
-	s := keyheat.Until("the node is named", func(s *model.Snapshot) bool { return isBlind(s) && s.Node(hot.Addr).Skewed })
+	s := keyheat.Until("the node is named", func(s *snapshot.Snapshot) bool { return isBlind(s) && s.Node(hot.Addr).Skewed })
 	wantContains(t, s.Verdict, s.Node(hot.Addr).Label+" is the hot node", "+monitor")
 	wantContains(t, fmt.Sprint(s.Findings[0].Advice), "doctor", "--tap pubsub", "HOTKEYS", "CONFIG SET maxmemory-policy volatile-lfu")
 }
@@ -78,11 +78,11 @@ func TestHotkeysTakesOverWhenMonitorIsRevokedAndLeavesNothing(t *testing.T) {
 	s.Do("SET hot value")
 	hammer(s, "hot")
 	keyheat := testtool.Follow(t, addr, "--user", "watcher", "--pass", "pw")
-	keyheat.Until("the sample leads, and HOTKEYS adds the CPU", func(s *model.Snapshot) bool {
-		return isHotBy("hot", model.Sample)(s) && s.Keys[0].CPU > 0 && !s.Keys[0].Derived.CPU
+	keyheat.Until("the sample leads, and HOTKEYS adds the CPU", func(s *snapshot.Snapshot) bool {
+		return isHotBy("hot", snapshot.Sample)(s) && s.Keys[0].CPU > 0 && !s.Keys[0].Derived.CPU
 	})
 	s.Do("ACL SETUSER watcher -monitor")
-	keyheat.Until("HOTKEYS leads", isHotBy("hot", model.Hotkeys))
+	keyheat.Until("HOTKEYS leads", isHotBy("hot", snapshot.Hotkeys))
 	s.Do("ACL SETUSER watcher -hotkeys")
 	wantContains(t, keyheat.Until("it is blind", isBlind).Nodes[0].Blind, "+monitor", "+hotkeys")
 	keyheat.Stop()
@@ -106,9 +106,9 @@ func TestHotkeysRatesHoldTheTruth(t *testing.T) {
 	s.Do("SET hot %s", strings.Repeat("v", 300))
 	s.Do("SET cold 1")
 	testserver.Drive(t, connect(&target.Target{Addr: s.Addr}, 3), hotRate, cmd("INCR", "counter"))
-	snapshot, rate := reportBeside(t, hammer(s, "hot"), s.Addr, "--sources", "hotkeys")
+	snap, rate := reportBeside(t, hammer(s, "hot"), s.Addr, "--sources", "hotkeys")
 	for name, db := range map[string]int{"hot": 0, "counter": 3} {
-		if r := row(snapshot, name); r == nil || r.DB != db || !(float64(r.OpsLow) <= rate && rate <= float64(r.OpsHigh)) || r.Node != s.Addr {
+		if r := row(snap, name); r == nil || r.DB != db || !(float64(r.OpsLow) <= rate && rate <= float64(r.OpsHigh)) || r.Node != s.Addr {
 			t.Errorf("%s is at %v ops/s in db %d, but its row is %+v", name, rate, db, r)
 		}
 	}
@@ -125,14 +125,14 @@ func TestSomeoneElsesCollectionIsLeftAlone(t *testing.T) {
 	s.Do("HOTKEYS START METRICS 1 NET SAMPLE 10")
 	keyheat := testtool.Follow(t, s.Addr, "--sources", "hotkeys")
 	// All of the traffic is on one key, whatever the sampling.
-	keyheat.Until("it is read", func(s *model.Snapshot) bool { return isHot("hot")(s) && s.Keys[0].Share > 0.8 })
+	keyheat.Until("it is read", func(s *snapshot.Snapshot) bool { return isHot("hot")(s) && s.Keys[0].Share > 0.8 })
 	s.Do("HOTKEYS STOP")
-	keyheat.Until("its results are spared", func(s *model.Snapshot) bool { return strings.Contains(s.Nodes[0].Blind, "HOTKEYS RESET frees it") })
+	keyheat.Until("its results are spared", func(s *snapshot.Snapshot) bool { return strings.Contains(s.Nodes[0].Blind, "HOTKEYS RESET frees it") })
 	if calls := s.Info().Calls; calls["hotkeys|start"] != 1 || calls["hotkeys|stop"] != 1 || calls["hotkeys|reset"] != 0 {
 		t.Errorf("the calls are %v", calls)
 	}
 	s.Do("HOTKEYS RESET")
-	keyheat.Until("keyheat runs its own", func(s *model.Snapshot) bool { return isHot("hot")(s) && !s.Has(model.Blind) })
+	keyheat.Until("keyheat runs its own", func(s *snapshot.Snapshot) bool { return isHot("hot")(s) && !s.Has(snapshot.Blind) })
 }
 
 func TestCollectionThatAStallLeftBehindIsReplaced(t *testing.T) {
@@ -150,7 +150,7 @@ func TestCollectionThatAStallLeftBehindIsReplaced(t *testing.T) {
 		}
 		return request, false
 	})
-	testtool.Follow(t, addr, "--sources", "hotkeys").Until("it collects again", func(now *model.Snapshot) bool {
+	testtool.Follow(t, addr, "--sources", "hotkeys").Until("it collects again", func(now *snapshot.Snapshot) bool {
 		return s.Info().Calls["hotkeys|start"] > 2 && isHot("hot")(now)
 	})
 }
@@ -176,8 +176,8 @@ func TestHotkeysAloneGivesNoFalseAllClear(t *testing.T) {
 		t.Parallel()
 		s := startWithHotkeys(t, "maxmemory-policy allkeys-lfu")
 		s.Do("SET flag 1")
-		snapshot, rate := reportBeside(t, hammer(s, "flag"), s.Addr, "--sources", "hotkeys")
-		if r := row(snapshot, "flag"); r == nil || float64(r.Ops) < 0.8*rate || float64(r.OpsHigh) < 0.9*rate {
+		snap, rate := reportBeside(t, hammer(s, "flag"), s.Addr, "--sources", "hotkeys")
+		if r := row(snap, "flag"); r == nil || float64(r.Ops) < 0.8*rate || float64(r.OpsHigh) < 0.9*rate {
 			t.Errorf("it is at %v ops/s, but its row is %+v", rate, r)
 		}
 	})
@@ -211,10 +211,10 @@ func TestValkeyHotkeysByItsDocumentedReplies(t *testing.T) {
 		return bytes.ReplaceAll(request, resp("INFO", "hotkeys"), resp("ECHO", section)), false
 	})
 	keyheat := testtool.Follow(t, addr, "--sources", "hotkeys")
-	keyheat.Until("it is off", func(s *model.Snapshot) bool { return strings.Contains(s.Verdict, "CONFIG SET hotkeys-top-k") })
+	keyheat.Until("it is off", func(s *snapshot.Snapshot) bool { return strings.Contains(s.Verdict, "CONFIG SET hotkeys-top-k") })
 	switchedOn.Store(true)
-	snapshot := keyheat.Until("the key is hot", isHotBy("hot", model.Hotkeys))
-	if hot, noise := snapshot.Keys[0], snapshot.Keys[1]; hot.DB != 2 || hot.Ops > 2900 || hot.Derived.Ops || noise.OpsLow != 0 || noise.Hot {
+	snap := keyheat.Until("the key is hot", isHotBy("hot", snapshot.Hotkeys))
+	if hot, noise := snap.Keys[0], snap.Keys[1]; hot.DB != 2 || hot.Ops > 2900 || hot.Derived.Ops || noise.OpsLow != 0 || noise.Hot {
 		t.Errorf("the rows are %+v and %+v", hot, noise)
 	}
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/keyheat/keyheat/internal/testkit/testrule"
 	"github.com/keyheat/keyheat/internal/testkit/testserver"
 	"github.com/keyheat/keyheat/internal/testkit/testtool"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 func TestJavaExampleCountsAndFollowsCacheRules(t *testing.T) {
@@ -38,9 +38,9 @@ func TestJavaExampleCountsAndFollowsCacheRules(t *testing.T) {
 	r := testrule.New(rule.Cache, key, stale)
 	testrule.Store(t, s.Admin, r)
 	writer := attached(t, s.Client(), client.Options{Tap: url})
-	keyheat.Until("both have the rule by their polls, and the key is served locally", func(s *model.Snapshot) bool {
-		lacks := func(sender model.Sender) bool { return !slices.Contains(sender.Rules, r.Rev) }
-		return len(s.Tap.Senders) == 2 && !slices.ContainsFunc(s.Tap.Senders, lacks) && s.Tap.BadLines == 0 &&
+	keyheat.Until("both have the rule by their polls, and the key is served locally", func(s *snapshot.Snapshot) bool {
+		lacks := func(sender snapshot.Instance) bool { return !slices.Contains(sender.Rules, r.Rev) }
+		return len(s.Tap.Instances) == 2 && !slices.ContainsFunc(s.Tap.Instances, lacks) && s.Tap.BadLines == 0 &&
 			row(s, key).Ops == 0 && row(s, key).Local > 500 && s.Nodes[0].Ops < 20
 	})
 

@@ -18,7 +18,7 @@ import (
 	"github.com/keyheat/keyheat/internal/testkit/testinput"
 	"github.com/keyheat/keyheat/internal/testkit/testserver"
 	"github.com/keyheat/keyheat/internal/testkit/testtool"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 // proxied is twemproxy before three servers. It knows the last only as "third".
@@ -92,13 +92,13 @@ func TestKnownLoadThroughTwemproxyIsCapturedExactly(t *testing.T) {
 	}
 	fmt.Fprint(conn, testinput.Request("STRLEN", "the-end"))
 	ended := time.Now()
-	witness.Until("the captures are past the end", func(s *model.Snapshot) bool { return s.Time.Sub(ended) > 1500*time.Millisecond })
+	witness.Until("the captures are past the end", func(s *snapshot.Snapshot) bool { return s.Time.Sub(ended) > 1500*time.Millisecond })
 	_ = keyheat.Process.Signal(syscall.SIGINT)
 	testserver.Eventually(t, "tcpdump has written it", func() bool { text, _ := os.ReadFile(file.Name()); return strings.Contains(string(text), "the-end") })
 
 	lastKey := len("$8\r\n" + keys[0] + "\r\n")
 	want := [][3]int{{3, 2*len(get) + lastKey, 3*len(value) + 2}, {1, len(set), len("+OK\r\n")}, {1, len(mget) - lastKey, len(value) + 2}}
-	for how, s := range map[string]*model.Snapshot{"live": keyheat.Next(), "saved": testtool.Report(t, "--pcap", file.Name(), p.Addr, "--backends", p.backends)} {
+	for how, s := range map[string]*snapshot.Snapshot{"live": keyheat.Next(), "saved": testtool.Report(t, "--pcap", file.Name(), p.Addr, "--backends", p.backends)} {
 		for i, key := range keys {
 			r := row(s, key)
 			got := [3]int{int(r.Count), int(r.BytesIn), int(r.BytesOut)}
@@ -128,20 +128,20 @@ func TestProxyIsRecognisedAndItsStatisticsGiveItsServers(t *testing.T) {
 	testserver.Drive(t, p.client(), 100, cmd("GET", p.keyOn(1)))
 	// The second is out of keyheat's reach.
 	keyheat := testtool.Follow(t, append(login, "--proxy-stats", p.Stats, "--map", p.servers[1].Addr+"="+testserver.ClosedPort(t))...)
-	s := keyheat.Until("each has its load", func(s *model.Snapshot) bool {
+	s := keyheat.Until("each has its load", func(s *snapshot.Snapshot) bool {
 		return allUp(4)(s) && isHotOn(hot, p.servers[0].Addr)(s) && s.Node("third").Ops > hotRate/4 && s.Node("third").Ops < hotRate*3/4 && s.Node(p.Addr).Ops > hotRate
 	})
 	if third := s.Node("third"); third.Blind == "" || third.CPU.Known() || !(third.Heat > 0) || limitsNaming(s, "ALIAS=HOST:PORT") != 1 || limitsNaming(s, "refused the connection") != 1 {
-		t.Errorf("the third is %+v, with the limits %v", third, s.Limits)
+		t.Errorf("the third is %+v, with the limits %v", third, s.Degradations)
 	}
-	wantContains(t, fmt.Sprint(finding(s, model.ReadHot).Notes), "behind a proxy")
+	wantContains(t, fmt.Sprint(finding(s, snapshot.ReadHot).Notes), "behind a proxy")
 
 	// The first second counts as much as any.
 	whole := testtool.Report(t, append(login, "--proxy-stats", p.Stats, "--backends", p.backends, "--duration", "2s")...)
 	wantNear(t, "the proxy's rate", whole.Node(p.Addr).Ops, float64(whole.Nodes[0].Ops+whole.Nodes[1].Ops+whole.Nodes[2].Ops), 0.3)
 
 	_ = p.Process.Kill()
-	keyheat.Until("the proxy is down", inState(p.Addr, model.Down))
+	keyheat.Until("the proxy is down", inState(p.Addr, snapshot.Down))
 }
 
 func TestProxysLogIsPlacedByAskingItsServers(t *testing.T) {
@@ -155,13 +155,13 @@ func TestProxysLogIsPlacedByAskingItsServers(t *testing.T) {
 	fmt.Fprintln(log, "2020-01-02T15:04:05Z 10.0.0.9 GET old")
 	wantContains(t, run(t, 1, "report", p.Addr, "--log", path), "needs --log-pattern: 2020-01-02")
 	keyheat := testtool.Follow(t, p.Addr, "--backends", p.backends, "--log", path, "--log-pattern", `(?P<time>\S+) (?P<client>\S+) (?P<command>\S+) (?P<key>\S+)`)
-	s := keyheat.Until("the keys are placed", func(s *model.Snapshot) bool {
+	s := keyheat.Until("the keys are placed", func(s *snapshot.Snapshot) bool {
 		for _, key := range []string{key, "absent"} {
 			fmt.Fprint(log, strings.Repeat(fmt.Sprintln(time.Now().Format(time.RFC3339Nano), "10.0.0.7 GET", key), 1000))
 		}
-		return isHotOn(key, p.servers[2].Addr)(s) && s.Has(model.MissingKey) && len(s.Keys) == 2 && len(row(s, key).Callers) > 0
+		return isHotOn(key, p.servers[2].Addr)(s) && s.Has(snapshot.MissingKey) && len(s.Keys) == 2 && len(row(s, key).Callers) > 0
 	})
-	if !slices.Equal(s.Sources, []model.Source{model.Log}) || row(s, "absent").Node != p.Addr || row(s, key).Callers[0].Name != "10.0.0.7" {
+	if !slices.Equal(s.Sources, []snapshot.Source{snapshot.Log}) || row(s, "absent").Node != p.Addr || row(s, key).Callers[0].Name != "10.0.0.7" {
 		t.Errorf("the keys are %+v, by %v", s.Keys, s.Sources)
 	}
 }

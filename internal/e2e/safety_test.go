@@ -17,7 +17,7 @@ import (
 	"github.com/keyheat/keyheat/internal/testkit/testrule"
 	"github.com/keyheat/keyheat/internal/testkit/testserver"
 	"github.com/keyheat/keyheat/internal/testkit/testtool"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 const reviewPage = "../../docs/review.md"
@@ -124,11 +124,11 @@ func TestWithoutSampleNoMonitorIsSent(t *testing.T) {
 	t.Parallel()
 	s := testserver.Start(t)
 	load := hammer(s, "hot")
-	snapshot, rounds := reportBeside(t, load, s.Addr, "--sources", "none")
-	wantNear(t, "the node's rate", snapshot.Nodes[0].Ops, rounds, 0.15)
+	snap, rounds := reportBeside(t, load, s.Addr, "--sources", "none")
+	wantNear(t, "the node's rate", snap.Nodes[0].Ops, rounds, 0.15)
 	calls := s.Info().Calls
-	if calls["monitor"]+calls["wait"]+calls["subscribe"] > 0 || !snapshot.Has(model.Blind) {
-		t.Errorf("the calls are %v, and the verdict is %s", calls, snapshot.Verdict)
+	if calls["monitor"]+calls["wait"]+calls["subscribe"] > 0 || !snap.Has(snapshot.Blind) {
+		t.Errorf("the calls are %v, and the verdict is %s", calls, snap.Verdict)
 	}
 }
 
@@ -160,12 +160,12 @@ func TestReviewPageIsComplete(t *testing.T) {
 	primary.Drive(500, cmd("EXISTS", "hash"))
 	replica.Drive(500, cmd("READONLY"), cmd("EXISTS", "string"))
 
-	snapshot := testtool.Follow(t, primary.Addr, "--user", "keyheat", "-a", "pw").Until("both are probed, and the listener asked", func(s *model.Snapshot) bool {
+	snap := testtool.Follow(t, primary.Addr, "--user", "keyheat", "-a", "pw").Until("both are probed, and the listener asked", func(s *snapshot.Snapshot) bool {
 		return len(s.Keys) == 2 && s.Keys[0].Length.Known() && s.Keys[1].Length.Known() &&
-			len(s.Mitigations) == 1 && s.Mitigations[0].Instances == 1
+			len(s.Rules) == 1 && s.Rules[0].Instances == 1
 	})
-	if len(snapshot.Limits) > 0 || primary.Do("ACL LOG") != "[]" || replica.Do("ACL LOG") != "[]" {
-		t.Errorf("limits %v; ACL logs %s %s", snapshot.Limits, primary.Do("ACL LOG"), replica.Do("ACL LOG"))
+	if len(snap.Degradations) > 0 || primary.Do("ACL LOG") != "[]" || replica.Do("ACL LOG") != "[]" {
+		t.Errorf("limits %v; ACL logs %s %s", snap.Degradations, primary.Do("ACL LOG"), replica.Do("ACL LOG"))
 	}
 	if after := changes.FindString(primary.Do("INFO persistence")); after != before {
 		t.Errorf("%s became %s", before, after)
@@ -186,7 +186,7 @@ func TestProbesLeaveLFUCountersAlone(t *testing.T) {
 	s.Do("SET quiet value")
 	before := s.Do("OBJECT FREQ quiet")
 	s.Drive(500, cmd("EXISTS", "quiet"))
-	testtool.Follow(t, s.Addr).Until("it is probed", func(s *model.Snapshot) bool { return len(s.Keys) > 0 && s.Keys[0].Size > 0 })
+	testtool.Follow(t, s.Addr).Until("it is probed", func(s *snapshot.Snapshot) bool { return len(s.Keys) > 0 && s.Keys[0].Size > 0 })
 	if after := s.Do("OBJECT FREQ quiet"); after != before {
 		t.Errorf("the counter went from %s to %s", before, after)
 	}
@@ -197,13 +197,13 @@ func TestSmallerBudgetSamplesLess(t *testing.T) {
 	t.Parallel()
 	s := testserver.Start(t)
 	s.Drive(20_000, cmd("GET", "hot"))
-	var sampled []model.Figure
+	var sampled []snapshot.Number
 	for _, percent := range []float64{0.3, 3} {
-		snapshot := testtool.Report(t, s.Addr, "--duration", (3 * time.Second).String(), "--budget", fmt.Sprint(percent))
-		if float64(snapshot.Cost) > percent/100 || snapshot.Overrun {
-			t.Errorf("a budget of %v%% was charged %v", percent, snapshot.Cost)
+		snap := testtool.Report(t, s.Addr, "--duration", (3 * time.Second).String(), "--budget", fmt.Sprint(percent))
+		if float64(snap.Cost) > percent/100 || snap.Overrun {
+			t.Errorf("a budget of %v%% was charged %v", percent, snap.Cost)
 		}
-		sampled = append(sampled, snapshot.Nodes[0].SampledPerSec)
+		sampled = append(sampled, snap.Nodes[0].SampledPerSec)
 	}
 	if !(sampled[1] > 3*sampled[0]) {
 		t.Errorf("the samples a second are %v", sampled)

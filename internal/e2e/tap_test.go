@@ -17,11 +17,12 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/keyheat/keyheat/client"
+	"github.com/keyheat/keyheat/internal/base/clock"
 	"github.com/keyheat/keyheat/internal/protocol/rule"
 	"github.com/keyheat/keyheat/internal/testkit/testrule"
 	"github.com/keyheat/keyheat/internal/testkit/testserver"
 	"github.com/keyheat/keyheat/internal/testkit/testtool"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 func tapSocket(t *testing.T) (path, url string) {
@@ -55,7 +56,7 @@ func keepSending(t *testing.T, conn net.Conn, line string) {
 	var sending sync.WaitGroup
 	t.Cleanup(sending.Wait)
 	sending.Go(func() {
-		ticker := time.NewTicker(model.Tick)
+		ticker := time.NewTicker(clock.Tick)
 		defer ticker.Stop()
 		for ; t.Context().Err() == nil; <-ticker.C {
 			_, _ = io.WriteString(conn, line+"\n")
@@ -63,10 +64,10 @@ func keepSending(t *testing.T, conn net.Conn, line string) {
 	})
 }
 
-func fromTap(name string) func(*model.Snapshot) bool {
-	return func(s *model.Snapshot) bool {
+func fromTap(name string) func(*snapshot.Snapshot) bool {
+	return func(s *snapshot.Snapshot) bool {
 		r := row(s, name)
-		return r != nil && r.Source == model.TapSource && r.Hot
+		return r != nil && r.Source == snapshot.TapSource && r.Hot
 	}
 }
 
@@ -79,15 +80,15 @@ func TestDocumentedLineGivesExactCountsOnTheRightNode(t *testing.T) {
 	keepSending(t, dialTap(t, "unix", path), `{"v": 1, "app": "shop", "instance": "web-3", "ms": 250, "new": {}, "keys": [`+
 		`{"key": "a", "db": 0, "reads": 9000, "writes": 1000}, {"key_base64": "e2N9/w==", "reads": 5}]}`)
 
-	snapshot := keyheat.Next()
-	top, binary := &snapshot.Keys[0], row(snapshot, "{c}\xff")
+	snap := keyheat.Next()
+	top, binary := &snap.Keys[0], row(snap, "{c}\xff")
 	wantNear(t, "the rate", top.Ops, 40_000, 0.1)
 	wantNear(t, "the writes", top.WriteFraction, 0.1, 0.001)
 	if top.Node != servers[2].Addr || top.OpsLow != top.OpsHigh || !top.Hot || binary == nil || binary.Node != servers[1].Addr {
-		t.Errorf("the rows are %+v", snapshot.Keys)
+		t.Errorf("the rows are %+v", snap.Keys)
 	}
-	if fmt.Sprint(top.Apps, top.Senders) != "[{shop 1}] [{shop/web-3 1}]" || snapshot.Tap.Senders[0].Instance != "web-3" {
-		t.Errorf("the senders are %v, %v and %+v", top.Apps, top.Senders, snapshot.Tap)
+	if fmt.Sprint(top.Apps, top.Instances) != "[{shop 1}] [{shop/web-3 1}]" || snap.Tap.Instances[0].Name != "web-3" {
+		t.Errorf("the senders are %v, %v and %+v", top.Apps, top.Instances, snap.Tap)
 	}
 	if bursts := servers[2].Info().Calls["monitor"]; bursts > 0 {
 		t.Errorf("%d bursts were taken", bursts)
@@ -101,18 +102,18 @@ func TestTapBesideSampleCountsOnce(t *testing.T) {
 	_, url := tapSocket(t)
 	own := testserver.Drive(t, attached(t, s.Client(), client.Options{Tap: url}), 2000, cmd("GET", "reported"), cmd("GET", "shared"))
 	s.Drive(4000, cmd("GET", "shared"), cmd("GET", "unreported"))
-	snapshot, rounds := reportBeside(t, own, s.Addr, "--tap", url)
+	snap, rounds := reportBeside(t, own, s.Addr, "--tap", url)
 	for name, times := range map[string]float64{"reported": 1, "shared": 3, "unreported": 2} {
-		wantNear(t, name, row(snapshot, name).Ops, times*rounds, 0.25)
+		wantNear(t, name, row(snap, name).Ops, times*rounds, 0.25)
 	}
-	shared := row(snapshot, "shared")
+	shared := row(snap, "shared")
 	wantNear(t, "the reported part", shared.TapOps, rounds, 0.25)
-	wantNear(t, "the coverage", snapshot.Nodes[0].TapCoverage, 1.0/3, 0.25)
+	wantNear(t, "the coverage", snap.Nodes[0].TapCoverage, 1.0/3, 0.25)
 	// A burst may meet the application's poll for rules.
-	if keys := slices.DeleteFunc(names(snapshot), rule.DefaultPrefix.Owns); len(keys) != 3 || shared.Source != model.Sample {
-		t.Errorf("the rows are %+v", snapshot.Keys)
+	if keys := slices.DeleteFunc(names(snap), rule.DefaultPrefix.Owns); len(keys) != 3 || shared.Source != snapshot.Sample {
+		t.Errorf("the rows are %+v", snap.Keys)
 	}
-	wantContains(t, testtool.Follow(t, s.Addr, "--tap", url, "--sources", "tap").Until("it owns up", func(s *model.Snapshot) bool {
+	wantContains(t, testtool.Follow(t, s.Addr, "--tap", url, "--sources", "tap").Until("it owns up", func(s *snapshot.Snapshot) bool {
 		return isBlind(s) && row(s, "shared") != nil
 	}).Nodes[0].Blind, "the tap covers only")
 }
@@ -123,8 +124,8 @@ func TestScriptBesideTheTapCountsAsItsCommands(t *testing.T) {
 	_, url := tapSocket(t)
 	script := cmd("EVAL", "redis.call('GET', KEYS[1]) return redis.call('DECR', KEYS[1])", 1, "stock")
 	own := testserver.Drive(t, attached(t, s.Client(), client.Options{Tap: url}), 1500, script)
-	snapshot, rounds := reportBeside(t, own, s.Addr, "--tap", url, "--sources", "sample,tap")
-	wantNear(t, "its rate", row(snapshot, "stock").Ops, 2*rounds, 0.25)
+	snap, rounds := reportBeside(t, own, s.Addr, "--tap", url, "--sources", "sample,tap")
+	wantNear(t, "its rate", row(snap, "stock").Ops, 2*rounds, 0.25)
 }
 
 func TestLibraryReportsLocalReadsAndItsRules(t *testing.T) {
@@ -138,17 +139,17 @@ func TestLibraryReportsLocalReadsAndItsRules(t *testing.T) {
 	for _, tap := range []string{socket, "pubsub"} {
 		keyheat := testtool.Follow(t, servers[0].Addr, "--user", "watcher", "-a", "pw", "--tap", tap)
 		keyheats = append(keyheats, keyheat)
-		keyheat.Until("the tap stands in for MONITOR", func(s *model.Snapshot) bool {
-			return fromTap("a")(s) && fromTap("b")(s) && !s.Has(model.Blind) && row(s, "a").Node == servers[2].Addr &&
+		keyheat.Until("the tap stands in for MONITOR", func(s *snapshot.Snapshot) bool {
+			return fromTap("a")(s) && fromTap("b")(s) && !s.Has(snapshot.Blind) && row(s, "a").Node == servers[2].Addr &&
 				row(s, "a").MissFraction == 1 && row(s, "b").WriteFraction == 1 && row(s, "a").Share > 0.9
 		})
 	}
 	r := testrule.New(rule.Cache, "a", time.Second)
 	testrule.Publish(t, rdb, r)
 	for _, keyheat := range keyheats {
-		keyheat.Until("the key is served locally", func(s *model.Snapshot) bool {
+		keyheat.Until("the key is served locally", func(s *snapshot.Snapshot) bool {
 			a := row(s, "a")
-			return a != nil && !a.Hot && a.Ops < 30 && a.Local > hotRate/2 && slices.Equal(s.Tap.Senders[0].Rules, []int64{r.Rev})
+			return a != nil && !a.Hot && a.Ops < 30 && a.Local > hotRate/2 && slices.Equal(s.Tap.Instances[0].Rules, []int64{r.Rev})
 		})
 	}
 }
@@ -166,7 +167,7 @@ func TestPubSubTapIsBoundedAndEndsWithKeyheat(t *testing.T) {
 		t.Errorf("%d lines were published unasked", lines)
 	}
 	began, keyheat := time.Now(), testtool.Follow(t, s.Addr, "--tap", "pubsub", "--sources", "tap")
-	keyheat.Until("all are counted", func(s *model.Snapshot) bool {
+	keyheat.Until("all are counted", func(s *snapshot.Snapshot) bool {
 		return s.Tap.Reporting() == instances && fromTap("hot")(s) && s.Keys[0].Ops > 0.9*50*instances && s.Seconds > 0 && time.Since(began) > 3*time.Second
 	})
 	if rate := float64(published()) / time.Since(began).Seconds(); rate > 55 {
@@ -189,7 +190,7 @@ func TestCountsForAnotherRedisAreLeftOut(t *testing.T) {
 	ring := redis.NewRing(&redis.RingOptions{Addrs: map[string]string{"a": fmt.Sprint("localhost:", watched.Port)}})
 	testserver.Drive(t, attached(t, ring, client.Options{Tap: url}), hotRate, cmd("GET", "ours"))
 	testserver.Drive(t, attached(t, other.Client(), client.Options{Tap: url}), hotRate, cmd("GET", "theirs"))
-	testtool.Follow(t, watched.Addr, "--tap", url).Until("only ours is shown", func(s *model.Snapshot) bool {
+	testtool.Follow(t, watched.Addr, "--tap", url).Until("only ours is shown", func(s *snapshot.Snapshot) bool {
 		return fromTap("ours")(s) && row(s, "theirs") == nil && s.Tap.ForeignLines > 4
 	})
 }
@@ -266,9 +267,9 @@ func TestTapOverTLSDemandsItsToken(t *testing.T) {
 	_, _ = io.WriteString(stranger, `{"v":1,"token":"wrong","ms":250,"keys":[{"key":"forged","reads":9999}]}`+"\n")
 	answer, _ := io.ReadAll(stranger)
 	wantContains(t, string(answer), "token")
-	snapshot := keyheat.Until("the application is heard", func(s *model.Snapshot) bool { return fromTap("hot")(s) && s.Tap.BadLines == 1 })
-	if row(snapshot, "forged") != nil || len(snapshot.Tap.Senders) != 1 || strings.Contains(keyheat.Line(), "hunter2") {
-		t.Errorf("the snapshot is %+v", snapshot)
+	snap := keyheat.Until("the application is heard", func(s *snapshot.Snapshot) bool { return fromTap("hot")(s) && s.Tap.BadLines == 1 })
+	if row(snap, "forged") != nil || len(snap.Tap.Instances) != 1 || strings.Contains(keyheat.Line(), "hunter2") {
+		t.Errorf("the snapshot is %+v", snap)
 	}
 }
 
@@ -279,7 +280,7 @@ func TestTapShowsTheKeysOfANodeThatDoesNotAnswer(t *testing.T) {
 	keyheat := testtool.Follow(t, s.Addr, "--tap", url)
 	keyheat.Until("it is up", allUp(1))
 	s.Do("CLIENT PAUSE 60000")
-	keyheat.Until("it is stalled", inState(s.Addr, model.Stalled))
+	keyheat.Until("it is stalled", inState(s.Addr, snapshot.Stalled))
 	keepSending(t, dialTap(t, "unix", path), `{"v":1,"ms":250,"keys":[{"key":"hot","reads":5000}]}`)
 	keyheat.Until("the key is hot", fromTap("hot"))
 }

@@ -9,11 +9,11 @@ import (
 	"github.com/keyheat/keyheat/internal/redis/localserver"
 	"github.com/keyheat/keyheat/internal/testkit/testserver"
 	"github.com/keyheat/keyheat/internal/testkit/testtool"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
-func hasRole(addr string, role model.Role) func(*model.Snapshot) bool {
-	return func(s *model.Snapshot) bool { n := s.Node(addr); return n != nil && n.Up && n.Role == role }
+func hasRole(addr string, role snapshot.Role) func(*snapshot.Snapshot) bool {
+	return func(s *snapshot.Snapshot) bool { n := s.Node(addr); return n != nil && n.Up && n.Role == role }
 }
 
 func TestClusterIsFollowedThroughFailoverAndResharding(t *testing.T) {
@@ -26,17 +26,17 @@ func TestClusterIsFollowedThroughFailoverAndResharding(t *testing.T) {
 	}
 
 	keyheat := testtool.Follow(t, replica.Addr)
-	snapshot := keyheat.Until("the key is hot on a skewed node", func(s *model.Snapshot) bool {
+	snap := keyheat.Until("the key is hot on a skewed node", func(s *snapshot.Snapshot) bool {
 		return allUp(4)(s) && isHotOn(slotKeys[0], old.Addr)(s) && s.Node(old.Addr).Skewed
 	})
-	if snapshot.Topology != "cluster" || snapshot.Findings[0].Severity != model.Critical || snapshot.Node(servers[1].Addr).Skewed {
-		t.Errorf("the %s has the findings %+v", snapshot.Topology, snapshot.Findings)
+	if snap.Topology != "cluster" || snap.Findings[0].Severity != snapshot.Critical || snap.Node(servers[1].Addr).Skewed {
+		t.Errorf("the %s has the findings %+v", snap.Topology, snap.Findings)
 	}
 
 	replica.Replace(old, servers)
 	hammer(replica, slotKeys[0])
-	keyheat.Until("the roles have swapped", func(s *model.Snapshot) bool {
-		return hasRole(old.Addr, model.Replica)(s) && hasRole(replica.Addr, model.Primary)(s) && isHotOn(slotKeys[0], replica.Addr)(s)
+	keyheat.Until("the roles have swapped", func(s *snapshot.Snapshot) bool {
+		return hasRole(old.Addr, snapshot.Replica)(s) && hasRole(replica.Addr, snapshot.Primary)(s) && isHotOn(slotKeys[0], replica.Addr)(s)
 	})
 
 	joiner := testserver.Start(t, "cluster-enabled yes")
@@ -60,7 +60,7 @@ func TestClusterIsFollowedThroughFailoverAndResharding(t *testing.T) {
 
 	leaver := old.Do("CLUSTER MYID")
 	old.Stop()
-	keyheat.Until("the old primary is down", inState(old.Addr, model.Down))
+	keyheat.Until("the old primary is down", inState(old.Addr, snapshot.Down))
 	for _, s := range append(servers[1:], joiner) {
 		s.Do("CLUSTER FORGET %s", leaver)
 	}
@@ -96,11 +96,11 @@ func TestAnnouncedAddressThatCannotBeReached(t *testing.T) {
 	hammer(servers[1], slotKeys[1])
 
 	// The node that the user named is reached the way that the user reached it.
-	snapshot := testtool.Follow(t, servers[0].Addr).Until("one is out of reach", func(s *model.Snapshot) bool {
-		return inState(announced[1], model.Down)(s) && hasRole(announced[0], model.Primary)(s)
+	snap := testtool.Follow(t, servers[0].Addr).Until("one is out of reach", func(s *snapshot.Snapshot) bool {
+		return inState(announced[1], snapshot.Down)(s) && hasRole(announced[0], snapshot.Primary)(s)
 	})
-	lost := snapshot.Node(announced[1])
-	if lost.Up || lost.Ops.Known() || lost.Heat.Known() || !snapshot.Has(model.Blind) {
+	lost := snap.Node(announced[1])
+	if lost.Up || lost.Ops.Known() || lost.Heat.Known() || !snap.Has(snapshot.Blind) {
 		t.Errorf("it looks cool: %+v", lost)
 	}
 	wantContains(t, lost.Problem, "--map "+announced[1])
@@ -111,9 +111,9 @@ func TestClusterThatWillNotListItself(t *testing.T) {
 	t.Parallel()
 	s := testserver.StartCluster(t, 1, 0, "user watcher on >pw ~* &* +@all -cluster")[0]
 	hammer(s, "hot")
-	snapshot := testtool.Follow(t, s.Addr, "--user", "watcher", "-a", "pw").Until("the key is hot", isHot("hot"))
-	if limitsNaming(snapshot, "+cluster|nodes") != 1 {
-		t.Errorf("the limits are %v", snapshot.Limits)
+	snap := testtool.Follow(t, s.Addr, "--user", "watcher", "-a", "pw").Until("the key is hot", isHot("hot"))
+	if limitsNaming(snap, "+cluster|nodes") != 1 {
+		t.Errorf("the limits are %v", snap.Degradations)
 	}
 }
 
@@ -123,14 +123,14 @@ func TestReplicationIsFoundFromAnyNodeUnderAnyName(t *testing.T) {
 	first, second := primary.StartReplica(), primary.StartReplica()
 	alias := fmt.Sprint("localhost:", first.Port)
 	keyheat := testtool.Follow(t, alias)
-	keyheat.Until("each is listed once", func(s *model.Snapshot) bool { return s.Settled && allUp(3)(s) && s.Node(alias) != nil })
+	keyheat.Until("each is listed once", func(s *snapshot.Snapshot) bool { return s.Settled && allUp(3)(s) && s.Node(alias) != nil })
 
 	primary.Stop()
 	second.Do("REPLICAOF NO ONE")
 	first.Do("REPLICAOF 127.0.0.1 %d", second.Port)
 	hammer(second, "hot")
-	keyheat.Until("the failover is shown", func(s *model.Snapshot) bool {
-		return len(s.Nodes) == 3 && inState(primary.Addr, model.Down)(s) && hasRole(second.Addr, model.Primary)(s) && isHot("hot")(s)
+	keyheat.Until("the failover is shown", func(s *snapshot.Snapshot) bool {
+		return len(s.Nodes) == 3 && inState(primary.Addr, snapshot.Down)(s) && hasRole(second.Addr, snapshot.Primary)(s) && isHot("hot")(s)
 	})
 }
 
@@ -153,17 +153,17 @@ func TestSentinelIsFollowedThroughFailover(t *testing.T) {
 
 	// The Sentinels have no password, and do not know the data nodes' user.
 	keyheat := testtool.Follow(t, first.Addr, "--user", "watcher", "-a", "data")
-	if snapshot := keyheat.Until("both nodes are up", allUp(2)); snapshot.Topology != "sentinel" {
-		t.Errorf("the topology is %s", snapshot.Topology)
+	if snap := keyheat.Until("both nodes are up", allUp(2)); snap.Topology != "sentinel" {
+		t.Errorf("the topology is %s", snap.Topology)
 	}
 	first.Stop()
 	testserver.Eventually(t, "a failover starts", func() bool { return second.Admin.Do(t.Context(), "SENTINEL", "FAILOVER", "shop").Err() == nil })
 	hammer(replica, "hot")
-	keyheat.Until("the replica is promoted", func(s *model.Snapshot) bool {
-		return hasRole(replica.Addr, model.Primary)(s) && isHotOn("hot", replica.Addr)(s)
+	keyheat.Until("the replica is promoted", func(s *snapshot.Snapshot) bool {
+		return hasRole(replica.Addr, snapshot.Primary)(s) && isHotOn("hot", replica.Addr)(s)
 	})
 	late := replica.StartReplica(watcher)
-	keyheat.Until("the other Sentinel tells of a new replica", hasRole(late.Addr, model.Replica))
+	keyheat.Until("the other Sentinel tells of a new replica", hasRole(late.Addr, snapshot.Replica))
 }
 
 func TestSentinelWithItsOwnPasswordAndSeveralMasters(t *testing.T) {
@@ -176,5 +176,5 @@ func TestSentinelWithItsOwnPasswordAndSeveralMasters(t *testing.T) {
 	wantMistake(t, 1, "mail, shop: choose with --sentinel-master", sentinel.Addr, "--sentinel-pass", "own")
 	wantMistake(t, 1, "is not a Sentinel", shop.Addr, "--sentinel-master", "shop")
 	testtool.Follow(t, sentinel.Addr, "--sentinel-pass", "own", "--sentinel-master", "mail", "-a", "data").
-		Until("its master is up", hasRole(mail.Addr, model.Primary))
+		Until("its master is up", hasRole(mail.Addr, snapshot.Primary))
 }

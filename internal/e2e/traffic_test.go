@@ -12,15 +12,15 @@ import (
 	"github.com/keyheat/keyheat/internal/redis/target"
 	"github.com/keyheat/keyheat/internal/testkit/testserver"
 	"github.com/keyheat/keyheat/internal/testkit/testtool"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 // reportBeside returns a report, and the rounds a second that the load sent meanwhile.
-func reportBeside(t *testing.T, load *testserver.Load, args ...string) (*model.Snapshot, float64) {
+func reportBeside(t *testing.T, load *testserver.Load, args ...string) (*snapshot.Snapshot, float64) {
 	t.Helper()
 	before, began := load.Rounds(), time.Now()
-	snapshot := testtool.Report(t, append(args, "--duration", "2s")...)
-	return snapshot, float64(load.Rounds()-before) / time.Since(began).Seconds()
+	snap := testtool.Report(t, append(args, "--duration", "2s")...)
+	return snap, float64(load.Rounds()-before) / time.Since(began).Seconds()
 }
 
 func TestHotKeyIsDescribed(t *testing.T) {
@@ -30,31 +30,31 @@ func TestHotKeyIsDescribed(t *testing.T) {
 	s.Do("HSET cart a 1 b 2")
 	get := cmd("GET", "product:1")
 	load := s.Drive(1000, get, get, get, cmd("HINCRBY", "cart", "a", 1), cmd("get", "absent"))
-	snapshot, rounds := reportBeside(t, load, s.Addr)
+	snap, rounds := reportBeside(t, load, s.Addr)
 
-	top, cart, absent := &snapshot.Keys[0], row(snapshot, "cart"), row(snapshot, "absent")
-	if top.Text != "product:1" || !top.Hot || top.Source != model.Sample || top.Node != s.Addr || len(snapshot.Keys) != 3 {
-		t.Fatalf("rows are %+v", snapshot.Keys)
+	top, cart, absent := &snap.Keys[0], row(snap, "cart"), row(snap, "absent")
+	if top.Text != "product:1" || !top.Hot || top.Source != snapshot.Sample || top.Node != s.Addr || len(snap.Keys) != 3 {
+		t.Fatalf("rows are %+v", snap.Keys)
 	}
-	wantNear(t, "the node's rate", snapshot.Nodes[0].Ops, 5*rounds, 0.15)
+	wantNear(t, "the node's rate", snap.Nodes[0].Ops, 5*rounds, 0.15)
 	wantNear(t, "the rate", top.Ops, 3*rounds, 0.15)
 	wantNear(t, "the share", top.Share, 0.6, 0.05)
 	wantNear(t, "the TTL", top.TTLMs, 595_000, 0.05)
 	wantNear(t, "the bandwidth", top.Bandwidth, 3*rounds*624, 0.2)
-	wantNear(t, "the hit rate", snapshot.Nodes[0].HitRate, 0.75, 0.02)
+	wantNear(t, "the hit rate", snap.Nodes[0].HitRate, 0.75, 0.02)
 	if top.OpsLow >= top.Ops || top.OpsHigh <= top.Ops || top.Type != "string" || top.Size != 612 || top.WriteFraction != 0 {
 		t.Errorf("the hot key is %+v", top)
 	}
-	if top.Commands[0].Name != "GET" || top.Callers[0] != (model.Part{Name: "127.0.0.1", Share: 1}) || top.DistinctClients != 1 {
+	if top.Commands[0].Name != "GET" || top.Callers[0] != (snapshot.NamedShare{Name: "127.0.0.1", Share: 1}) || top.DistinctClients != 1 {
 		t.Errorf("commands %v, callers %v, clients %v", top.Commands, top.Callers, top.DistinctClients)
 	}
-	if cart.Type != "hash" || cart.Length != 2 || cart.TTLMs != model.NoExpiry || cart.WriteFraction != 1 {
+	if cart.Type != "hash" || cart.Length != 2 || cart.TTLMs != snapshot.NoExpiry || cart.WriteFraction != 1 {
 		t.Errorf("the hash is %+v", cart)
 	}
 	if !absent.Missing() || absent.Size.Known() {
 		t.Errorf("the missing key is %+v", absent)
 	}
-	if f := snapshot.Findings[0]; f.Kind != model.ReadHot || f.Severity != model.Notice || f.Raw != "product:1" {
+	if f := snap.Findings[0]; f.Kind != snapshot.ReadHot || f.Severity != snapshot.Notice || f.Raw != "product:1" {
 		t.Errorf("the finding is %+v", f)
 	}
 }
@@ -69,12 +69,12 @@ func TestKeyNamesAreBytes(t *testing.T) {
 	}
 	s.Drive(100, commands...)
 
-	snapshot := testtool.Follow(t, s.Addr).Until("all are seen", hasRows(keys...))
-	if !slices.Equal(names(snapshot), slices.Sorted(slices.Values(keys))) {
-		t.Errorf("the rows are %q", names(snapshot))
+	snap := testtool.Follow(t, s.Addr).Until("all are seen", hasRows(keys...))
+	if !slices.Equal(names(snap), slices.Sorted(slices.Values(keys))) {
+		t.Errorf("the rows are %q", names(snap))
 	}
 	for raw, shown := range map[string]string{"\x92": `\x92`, `\x92`: `\\x92`, "\x1b[2J": `\x1b[2J`, "商品:1": "商品:1"} {
-		if got := row(snapshot, raw).Text; got != shown {
+		if got := row(snap, raw).Text; got != shown {
 			t.Errorf("%q is shown as %s, want %s", raw, got, shown)
 		}
 	}
@@ -89,12 +89,12 @@ func TestLargeValueIsCountedAndCharged(t *testing.T) {
 	s := testserver.Start(t)
 	s.Drive(50, cmd("MSET", "blob", strings.Repeat("\xff", 100_000), "after", "secret-value"))
 	keyheat := testtool.Follow(t, s.Addr)
-	snapshot := keyheat.Until("both keys are seen", hasRows("blob", "after"))
-	if len(snapshot.Keys) != 2 || row(snapshot, "blob").WriteFraction != 1 {
-		t.Errorf("the rows are %q", names(snapshot))
+	snap := keyheat.Until("both keys are seen", hasRows("blob", "after"))
+	if len(snap.Keys) != 2 || row(snap, "blob").WriteFraction != 1 {
+		t.Errorf("the rows are %q", names(snap))
 	}
 	// One such line takes a server several milliseconds; polls alone cost a fifth of this.
-	keyheat.Until("it is charged", func(s *model.Snapshot) bool { return s.Cost > 0.004 })
+	keyheat.Until("it is charged", func(s *snapshot.Snapshot) bool { return s.Cost > 0.004 })
 	if line := keyheat.Line(); strings.Contains(line, "secret-value") || strings.Contains(line, `xff`) {
 		t.Errorf("a value is in the report: %s", line)
 	}
@@ -105,7 +105,7 @@ func TestSamplingHoldsOffWhileRequestsAreHuge(t *testing.T) {
 	s := testserver.Start(t)
 	huge := s.Drive(10, cmd("SET", "huge", strings.Repeat("v", 3_000_000)))
 	keyheat := testtool.Follow(t, s.Addr, "--sources", "sample")
-	keyheat.Until("it holds off", func(s *model.Snapshot) bool { return strings.Contains(s.Nodes[0].Blind, "could stall") })
+	keyheat.Until("it holds off", func(s *snapshot.Snapshot) bool { return strings.Contains(s.Nodes[0].Blind, "could stall") })
 	bursts := s.Info().Calls["monitor"]
 	for range 8 {
 		keyheat.Next()
@@ -114,7 +114,7 @@ func TestSamplingHoldsOffWhileRequestsAreHuge(t *testing.T) {
 		t.Errorf("%d more bursts were taken", more)
 	}
 	huge.Stop()
-	keyheat.Until("it no longer holds off", func(s *model.Snapshot) bool { return !strings.Contains(s.Nodes[0].Blind, "could stall") })
+	keyheat.Until("it no longer holds off", func(s *snapshot.Snapshot) bool { return !strings.Contains(s.Nodes[0].Blind, "could stall") })
 }
 
 func TestClientsOfEveryKindAreCounted(t *testing.T) {
@@ -128,10 +128,10 @@ func TestClientsOfEveryKindAreCounted(t *testing.T) {
 	// keyheat connects in those two ways as well.
 	for _, args := range [][]string{{ipv6}, {"-h", "::1", "-p", fmt.Sprint(s.Port)}, {"-s", socket}} {
 		keyheat := testtool.Follow(t, args...)
-		snapshot := keyheat.Until("both have callers", func(s *model.Snapshot) bool {
+		snap := keyheat.Until("both have callers", func(s *snapshot.Snapshot) bool {
 			return hasRows("by-ipv6", "by-socket")(s) && len(s.Keys[0].Callers) > 0 && len(s.Keys[1].Callers) > 0
 		})
-		if a, b := row(snapshot, "by-ipv6").Callers[0].Name, row(snapshot, "by-socket").Callers[0].Name; a != "::1" || b != "unix:"+socket {
+		if a, b := row(snap, "by-ipv6").Callers[0].Name, row(snap, "by-socket").Callers[0].Name; a != "::1" || b != "unix:"+socket {
 			t.Errorf("the callers are %s and %s", a, b)
 		}
 		keyheat.Stop()
@@ -144,13 +144,13 @@ func TestScriptCountsAsItsCalls(t *testing.T) {
 	load := s.Drive(600,
 		cmd("EVAL", "return redis.call('GET', KEYS[1])", 2, "once", "declared-only"),
 		cmd("EVAL", "for i = 1, 4 do redis.call('INCR', 'undeclared') end return 1", 0))
-	snapshot, rounds := reportBeside(t, load, s.Addr)
-	if !slices.Equal(names(snapshot), []string{"once", "undeclared"}) {
-		t.Fatalf("the rows are %q", names(snapshot))
+	snap, rounds := reportBeside(t, load, s.Addr)
+	if !slices.Equal(names(snap), []string{"once", "undeclared"}) {
+		t.Fatalf("the rows are %q", names(snap))
 	}
-	once := row(snapshot, "once")
+	once := row(snap, "once")
 	wantNear(t, "one call's rate", once.Ops, rounds, 0.15)
-	wantNear(t, "four calls' share", row(snapshot, "undeclared").Share, 0.8, 0.03)
+	wantNear(t, "four calls' share", row(snap, "undeclared").Share, 0.8, 0.03)
 	if once.ScriptFraction != 1 || once.Callers[0].Name != "127.0.0.1" {
 		t.Errorf("the row is %+v", once)
 	}
@@ -162,14 +162,14 @@ func TestKeysComeFromTheServersSpecs(t *testing.T) {
 	s.Drive(200, cmd("MGET", "a", "b", "a"), cmd("XREAD", "COUNT", 1, "STREAMS", "s", 0), cmd("ZUNIONSTORE", "d", 2, "x", "y"),
 		cmd("PUBLISH", "ch", "m"), cmd("get", "lower"), cmd("h2", "renamed"), cmd("MULTI"), cmd("INCR", "queued"), cmd("EXEC"))
 	want := []string{"a", "b", "d", "lower", "queued", "renamed", "s", "x", "y"}
-	snapshot := testtool.Follow(t, s.Addr).Until("all are seen", hasRows(want...))
-	if !slices.Equal(names(snapshot), want) {
-		t.Errorf("the rows are %q", names(snapshot))
+	snap := testtool.Follow(t, s.Addr).Until("all are seen", hasRows(want...))
+	if !slices.Equal(names(snap), want) {
+		t.Errorf("the rows are %q", names(snap))
 	}
-	if row(snapshot, "a").Ops != row(snapshot, "b").Ops {
+	if row(snap, "a").Ops != row(snap, "b").Ops {
 		t.Error("a key named twice in one command counts twice")
 	}
-	if row(snapshot, "d").WriteFraction != 1 || row(snapshot, "x").WriteFraction != 0 {
+	if row(snap, "d").WriteFraction != 1 || row(snap, "x").WriteFraction != 0 {
 		t.Error("ZUNIONSTORE writes its destination and reads its sources")
 	}
 }
@@ -194,11 +194,11 @@ func TestDatabasesAreKeptApart(t *testing.T) {
 	testserver.Drive(t, third, 500, cmd("EXISTS", "same"))
 
 	first := testtool.Follow(t, s.Addr)
-	snapshot := first.Until("both are probed", func(s *model.Snapshot) bool {
+	snap := first.Until("both are probed", func(s *snapshot.Snapshot) bool {
 		return len(s.Keys) == 2 && s.Keys[0].Type != "" && s.Keys[1].Type != ""
 	})
-	for _, r := range snapshot.Keys {
-		if want := map[int]model.Word{0: "string", 3: "set"}[r.DB]; r.Type != want {
+	for _, r := range snap.Keys {
+		if want := map[int]snapshot.OptionalString{0: "string", 3: "set"}[r.DB]; r.Type != want {
 			t.Errorf("in database %d the type is %s, want %s", r.DB, r.Type, want)
 		}
 	}
@@ -215,19 +215,19 @@ func TestReplicasShowReadsButNotReplicatedWrites(t *testing.T) {
 	read, other := primary.StartReplica(), primary.StartReplica("replica-read-only no")
 	writes := primary.Drive(2000, cmd("INCR", "counter"))
 	hammer(read, "via-replica")
-	snapshot, rounds := reportBeside(t, writes, primary.Addr)
+	snap, rounds := reportBeside(t, writes, primary.Addr)
 
-	if !slices.Equal(names(snapshot), []string{"counter", "via-replica"}) || snapshot.Topology != "replication" {
-		t.Fatalf("the rows of the %s are %q", snapshot.Topology, names(snapshot))
+	if !slices.Equal(names(snap), []string{"counter", "via-replica"}) || snap.Topology != "replication" {
+		t.Fatalf("the rows of the %s are %q", snap.Topology, names(snap))
 	}
-	if !isHotOn("counter", primary.Addr)(snapshot) || !isHotOn("via-replica", read.Addr)(snapshot) {
-		t.Errorf("the rows are %+v", snapshot.Keys)
+	if !isHotOn("counter", primary.Addr)(snap) || !isHotOn("via-replica", read.Addr)(snap) {
+		t.Errorf("the rows are %+v", snap.Keys)
 	}
-	wantNear(t, "the counter's rate", row(snapshot, "counter").Ops, rounds, 0.15)
-	wantNear(t, "the read key's share", row(snapshot, "via-replica").Share, 1, 0.02)
-	replication := snapshot.Node(read.Addr).Replication
+	wantNear(t, "the counter's rate", row(snap, "counter").Ops, rounds, 0.15)
+	wantNear(t, "the read key's share", row(snap, "via-replica").Share, 1, 0.02)
+	replication := snap.Node(read.Addr).Replication
 	wantNear(t, "the replicated writes", replication.Ops, rounds, 0.15)
-	if string(replication.Primary) != primary.Addr || !replication.LinkUp || snapshot.Node(other.Addr).Role != model.Replica {
+	if string(replication.Primary) != primary.Addr || !replication.LinkUp || snap.Node(other.Addr).Role != snapshot.Replica {
 		t.Errorf("replication is %+v", replication)
 	}
 }
@@ -242,11 +242,11 @@ func TestEvenLoadHasNoHotKey(t *testing.T) {
 	}
 	s.Drive(250, commands...)
 	keyheat := testtool.Follow(t, s.Addr)
-	snapshot := keyheat.Until("the verdict is in", func(s *model.Snapshot) bool { return s.Settled && len(s.Keys) > 0 && len(s.Findings) == 0 })
-	wantContains(t, snapshot.Verdict, "No hot key")
+	snap := keyheat.Until("the verdict is in", func(s *snapshot.Snapshot) bool { return s.Settled && len(s.Keys) > 0 && len(s.Findings) == 0 })
+	wantContains(t, snap.Verdict, "No hot key")
 	for range 8 {
-		if snapshot := keyheat.Next(); snapshot.Has(model.ReadHot) {
-			t.Fatal(snapshot.Verdict)
+		if snap := keyheat.Next(); snap.Has(snapshot.ReadHot) {
+			t.Fatal(snap.Verdict)
 		}
 	}
 }
@@ -266,7 +266,9 @@ func TestEmptyMonitorIsBlindness(t *testing.T) {
 	}
 	wantContains(t, result.Stdout, "Cannot see the traffic")
 	if hasHotkeys(s) {
-		testtool.Follow(t, addr).Until("HOTKEYS stands in", func(s *model.Snapshot) bool { return isHotBy("unseen", model.Hotkeys)(s) && !s.Has(model.Blind) })
+		testtool.Follow(t, addr).Until("HOTKEYS stands in", func(s *snapshot.Snapshot) bool {
+			return isHotBy("unseen", snapshot.Hotkeys)(s) && !s.Has(snapshot.Blind)
+		})
 	}
 }
 
@@ -276,11 +278,11 @@ func TestOwnTrafficIsLeftOut(t *testing.T) {
 	s.Do("SET brief 1")
 	load := hammer(s, "brief")
 	keyheat := testtool.Follow(t, s.Addr)
-	keyheat.Until("it is hot and probed", func(s *model.Snapshot) bool { return isHot("brief")(s) && s.Keys[0].Size.Known() })
+	keyheat.Until("it is hot and probed", func(s *snapshot.Snapshot) bool { return isHot("brief")(s) && s.Keys[0].Size.Known() })
 	load.Stop()
 	// Bursts go on for some seconds after the load, and probes must not keep the key alive.
-	snapshot := keyheat.Until("the node is idle", func(s *model.Snapshot) bool { return s.Nodes[0].Ops == 0 && !s.Has(model.ReadHot) })
-	if n := snapshot.Nodes[0]; len(snapshot.Keys) > 0 || n.HitRate.Known() || n.NetOut > 8000 {
-		t.Errorf("rows %q on %+v", names(snapshot), n)
+	snap := keyheat.Until("the node is idle", func(s *snapshot.Snapshot) bool { return s.Nodes[0].Ops == 0 && !s.Has(snapshot.ReadHot) })
+	if n := snap.Nodes[0]; len(snap.Keys) > 0 || n.HitRate.Known() || n.NetOut > 8000 {
+		t.Errorf("rows %q on %+v", names(snap), n)
 	}
 }

@@ -8,12 +8,12 @@ import (
 
 	"github.com/keyheat/keyheat/internal/testkit/testserver"
 	"github.com/keyheat/keyheat/internal/testkit/testtool"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
-func wantNotCool(t *testing.T, s *model.Snapshot, addr string) {
+func wantNotCool(t *testing.T, s *snapshot.Snapshot, addr string) {
 	t.Helper()
-	if n := s.Node(addr); n.Up || n.Ops.Known() || n.CPU.Known() || n.Heat.Known() || !s.Has(model.Blind) {
+	if n := s.Node(addr); n.Up || n.Ops.Known() || n.CPU.Known() || n.Heat.Known() || !s.Has(snapshot.Blind) {
 		t.Errorf("the node looks cool: %+v", n)
 	}
 }
@@ -27,12 +27,12 @@ func TestStuckNodeDelaysNoOther(t *testing.T) {
 
 	_ = stuck.Process.Signal(syscall.SIGSTOP)
 	hammer(well, slotKeys[1])
-	snapshot := keyheat.Until("a new hot key shows beside the stuck node", func(s *model.Snapshot) bool {
-		return inState(stuck.Addr, model.Stalled)(s) && isHotOn(slotKeys[1], well.Addr)(s)
+	snap := keyheat.Until("a new hot key shows beside the stuck node", func(s *snapshot.Snapshot) bool {
+		return inState(stuck.Addr, snapshot.Stalled)(s) && isHotOn(slotKeys[1], well.Addr)(s)
 	})
-	wantNotCool(t, snapshot, stuck.Addr)
-	testtool.Follow(t, well.Addr).Until("a new keyheat gets as far", func(s *model.Snapshot) bool {
-		return inState(stuck.Addr, model.Stalled)(s) && isHot(slotKeys[1])(s)
+	wantNotCool(t, snap, stuck.Addr)
+	testtool.Follow(t, well.Addr).Until("a new keyheat gets as far", func(s *snapshot.Snapshot) bool {
+		return inState(stuck.Addr, snapshot.Stalled)(s) && isHot(slotKeys[1])(s)
 	})
 
 	_ = stuck.Process.Signal(syscall.SIGCONT)
@@ -48,9 +48,9 @@ func TestNodeBusyInAScript(t *testing.T) {
 	defer looper.Close()
 	go looper.Eval(t.Context(), "while true do end", nil)
 
-	wantNotCool(t, early.Until("it is busy", inState(s.Addr, model.Busy)), s.Addr)
+	wantNotCool(t, early.Until("it is busy", inState(s.Addr, snapshot.Busy)), s.Addr)
 	late := testtool.Follow(t, s.Addr)
-	wantContains(t, late.Until("it is busy from the start", inState(s.Addr, model.Busy)).Verdict, "SCRIPT KILL")
+	wantContains(t, late.Until("it is busy from the start", inState(s.Addr, snapshot.Busy)).Verdict, "SCRIPT KILL")
 	s.Do("SCRIPT KILL")
 	hammer(s, "hot")
 	early.Until("the key is hot", isHot("hot"))
@@ -62,14 +62,14 @@ func TestNodeOutOfConnections(t *testing.T) {
 	s := testserver.Start(t)
 	s.Do("CONFIG SET maxclients 1")
 	keyheat := testtool.Follow(t, s.Addr, "--sources", "sample")
-	snapshot := keyheat.Until("it is full", inState(s.Addr, model.Full))
-	wantNotCool(t, snapshot, s.Addr)
-	if !snapshot.Has(model.Connections) {
-		t.Errorf("the findings are %v", snapshot.Findings)
+	snap := keyheat.Until("it is full", inState(s.Addr, snapshot.Full))
+	wantNotCool(t, snap, s.Addr)
+	if !snap.Has(snapshot.Connections) {
+		t.Errorf("the findings are %v", snap.Findings)
 	}
 
 	s.Do("CONFIG SET maxclients 2")
-	keyheat.Until("there is room to poll but not to sample", func(s *model.Snapshot) bool { return allUp(1)(s) && isBlind(s) })
+	keyheat.Until("there is room to poll but not to sample", func(s *snapshot.Snapshot) bool { return allUp(1)(s) && isBlind(s) })
 	s.Do("CONFIG SET maxclients 100")
 	hammer(s, "hot")
 	keyheat.Until("the key is hot", isHot("hot"))
@@ -98,10 +98,10 @@ func TestSlowNodeIsShownAndStillSampled(t *testing.T) {
 		time.Sleep(200 * time.Millisecond)
 		return request, false
 	})
-	snapshot := testtool.Follow(t, addr).Until("it is slow and its key hot", func(s *model.Snapshot) bool {
-		return inState(addr, model.Slow)(s) && isHot("hot")(s)
+	snap := testtool.Follow(t, addr).Until("it is slow and its key hot", func(s *snapshot.Snapshot) bool {
+		return inState(addr, snapshot.Slow)(s) && isHot("hot")(s)
 	})
-	if n := snapshot.Nodes[0]; !n.Up || !(n.LatencyMs >= 200) {
+	if n := snap.Nodes[0]; !n.Up || !(n.LatencyMs >= 200) {
 		t.Errorf("the node is %+v", n)
 	}
 }
@@ -113,8 +113,8 @@ func TestRestartAndResetGiveNoWildRate(t *testing.T) {
 	s.Admin.Eval(t.Context(), "for i = 1, 200000 do redis.call('PING') end return 1", nil)
 	hammer(s, "hot")
 	keyheat := testtool.Follow(t, s.Addr)
-	sane := func(holds func(*model.Snapshot) bool) func(*model.Snapshot) bool {
-		return func(s *model.Snapshot) bool {
+	sane := func(holds func(*snapshot.Snapshot) bool) func(*snapshot.Snapshot) bool {
+		return func(s *snapshot.Snapshot) bool {
 			if n := s.Nodes[0]; n.Ops < 0 || n.Ops > 4*hotRate || n.CPU < 0 || n.NetIn < 0 || n.NetOut < 0 {
 				t.Errorf("the node is %+v", n)
 			}
@@ -124,15 +124,15 @@ func TestRestartAndResetGiveNoWildRate(t *testing.T) {
 	keyheat.Until("the key is hot", sane(isHot("hot")))
 	s.Do("CONFIG RESETSTAT")
 	for range 6 {
-		keyheat.Until("there is a snapshot", sane(func(*model.Snapshot) bool { return true }))
+		keyheat.Until("there is a snapshot", sane(func(*snapshot.Snapshot) bool { return true }))
 	}
 	s.Stop()
-	down := keyheat.Until("it is down", sane(inState(s.Addr, model.Down)))
+	down := keyheat.Until("it is down", sane(inState(s.Addr, snapshot.Down)))
 	if wantNotCool(t, down, s.Addr); strings.Contains(down.Nodes[0].Problem, ": ") {
 		t.Errorf("an address that worked is doubted: %s", down.Nodes[0].Problem)
 	}
 	s.Restart()
-	keyheat.Until("the key is hot again", sane(func(s *model.Snapshot) bool { return allUp(1)(s) && isHot("hot")(s) && s.Keys[0].AgeMs < 1000 }))
+	keyheat.Until("the key is hot again", sane(func(s *snapshot.Snapshot) bool { return allUp(1)(s) && isHot("hot")(s) && s.Keys[0].AgeMs < 1000 }))
 }
 
 func TestReplicationLagIsMeasured(t *testing.T) {
@@ -141,17 +141,17 @@ func TestReplicationLagIsMeasured(t *testing.T) {
 	replica := primary.StartReplica()
 	primary.Drive(500, cmd("INCR", "counter"))
 	keyheat := testtool.Follow(t, primary.Addr)
-	lag := func(holds func(*model.Replication) bool) func(*model.Snapshot) bool {
-		return func(s *model.Snapshot) bool {
+	lag := func(holds func(*snapshot.Replication) bool) func(*snapshot.Snapshot) bool {
+		return func(s *snapshot.Snapshot) bool {
 			n := s.Node(replica.Addr)
 			return n != nil && n.Replication != nil && holds(n.Replication)
 		}
 	}
-	keyheat.Until("it keeps up", lag(func(r *model.Replication) bool { return r.LinkUp && r.LagMs == 0 }))
+	keyheat.Until("it keeps up", lag(func(r *snapshot.Replication) bool { return r.LinkUp && r.LagMs == 0 }))
 
 	// The replica loses its link, and cannot log in again.
 	replica.Do("CONFIG SET masteruser nobody")
 	replica.Do("CONFIG SET masterauth wrong")
 	primary.Do("CLIENT KILL TYPE replica")
-	keyheat.Until("it is a second behind", lag(func(r *model.Replication) bool { return !r.LinkUp && r.LagMs > 1000 && r.LagBytes > 5000 }))
+	keyheat.Until("it is a second behind", lag(func(r *snapshot.Replication) bool { return !r.LinkUp && r.LagMs > 1000 && r.LagBytes > 5000 }))
 }

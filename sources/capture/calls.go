@@ -29,7 +29,7 @@ type call struct {
 	parted int
 
 	pipelined, wholeValue, silent bool
-	missed, failed                model.Answer
+	missed, failed                model.Tristate
 	code                          string
 	latency                       time.Duration
 }
@@ -39,7 +39,7 @@ type use struct {
 	from, to                 int
 	requestBytes, replyBytes int
 	write                    bool
-	missed                   model.Answer
+	missed                   model.Tristate
 }
 
 // calls is a queue. Those from first to next are in a transaction, and next is the one whose reply is due.
@@ -114,7 +114,7 @@ func (c *connection) answerPart(whole *call, index int, part *resp.Value) {
 	q := &c.calls
 	if whole.command.Name == "MGET" && whole.from+index < whole.to {
 		u := &q.uses[whole.from+index]
-		u.replyBytes, u.missed, whole.parted = part.Bytes, model.AnswerOf(part.Null), whole.parted+part.Bytes
+		u.replyBytes, u.missed, whole.parted = part.Bytes, model.TristateOf(part.Null), whole.parted+part.Bytes
 	} else if whole.command.Name == "EXEC" && q.first+index < q.next {
 		c.judge(&q.queue[q.first+index], part)
 		whole.replyBytes -= part.Bytes
@@ -148,11 +148,11 @@ func (c *connection) reselect(failed *call) {
 }
 
 func (c *connection) judge(call *call, reply *resp.Value) {
-	call.replyBytes, call.failed, call.latency = call.replyBytes+reply.Bytes, model.AnswerOf(reply.Failed()), time.Duration(max(c.flows.now-call.sent, 1))
+	call.replyBytes, call.failed, call.latency = call.replyBytes+reply.Bytes, model.TristateOf(reply.Failed()), time.Duration(max(c.flows.now-call.sent, 1))
 	if call.failed == model.Yes {
 		call.code = cmp.Or(string(reply.Word()), "other")
 	} else if !call.hasParts() {
-		call.missed = model.AnswerOf(reply.Null || reply.Empty && call.wholeValue)
+		call.missed = model.TristateOf(reply.Null || reply.Empty && call.wholeValue)
 	}
 }
 

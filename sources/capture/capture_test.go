@@ -17,7 +17,7 @@ import (
 	"github.com/keyheat/keyheat/internal/testkit/testinput"
 	"github.com/keyheat/keyheat/internal/testkit/testseed"
 	"github.com/keyheat/keyheat/internal/testkit/testserver"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 // start has the key a, whose GET takes 20 bytes and gets 11. One of x takes 20, and gets 5 in RESP2 and 3 in RESP3.
@@ -69,7 +69,7 @@ func TestLargeRareKeyIsKeptAmongManyBusierOnes(t *testing.T) {
 		rounds = append(rounds, strings.Join(gets, ", "))
 	}
 	whole, err := read(fileOf(packetsOf(newConn(), 1<<15, talk(t, s, rounds...))))
-	if first := whole.Leading(1, 1, model.ByBytes).Keys[0]; err != nil || first.Text != "large" || first.Count != 1 || first.BytesOut != 200_011 {
+	if first := whole.Top(1, 1, snapshot.ByBytes).Keys[0]; err != nil || first.Text != "large" || first.Count != 1 || first.BytesOut != 200_011 {
 		t.Errorf("the first by bytes is %+v: %v", first, err)
 	}
 }
@@ -153,7 +153,7 @@ func TestLostPacketsAreShownAndWidenTheInterval(t *testing.T) {
 	}
 	describe := func(packets []testinput.Packet) string {
 		s, _ := read(fileOf(packets))
-		a := s.Keys[slices.IndexFunc(s.Keys, func(r model.Row) bool { return r.Text == "a" })]
+		a := s.Keys[slices.IndexFunc(s.Keys, func(r snapshot.Row) bool { return r.Text == "a" })]
 		return fmt.Sprintf("%s, lost %.2f, a misses %.0f and may be %.1f times that", testinput.Counts(s), s.Input.Lost, a.MissFraction, a.OpsHigh/a.Ops)
 	}
 	wantEqual(t, "lost requests", describe(without(func(at int) bool { return at%20 == 2 })), "a=500 x=401, lost 0.10, a misses 0 and may be 1.1 times that")
@@ -162,8 +162,8 @@ func TestLostPacketsAreShownAndWidenTheInterval(t *testing.T) {
 }
 
 func TestRequestsToAStalledServerAreCountedBeforeTheEnd(t *testing.T) {
-	c, ledger := newConn(), testinput.NewLedger(model.Capture)
-	f := newFlows(Options{}, ledger.Ledger)
+	c, ledger := newConn(), testinput.NewAggregator(snapshot.Capture)
+	f := newFlows(Options{}, ledger.Aggregator)
 	request := []byte(testinput.Request("GET", "a"))
 	f.add(&segment{from: c.Client, to: c.Server, payload: request}, testinput.Start.UnixNano())
 	if f.passTime(testinput.Start.Add(sweepEvery).UnixNano()); ledger.Input().Commands > 0 {
@@ -210,8 +210,8 @@ func TestEveryKindOfFileAndAddressReadsTheSame(t *testing.T) {
 	c := newConn()
 	short.Write(c.Open(testinput.Start)...)
 	short.Write(c.Send(testinput.Start, true, rounds[0].sent[:1031]), c.Send(testinput.Start, false, []byte("+OK\r\n")))
-	snapshot, _ := read(file.Bytes())
-	wantEqual(t, "a short snap length", summary(snapshot), "big=1,1031,5")
+	snap, _ := read(file.Bytes())
+	wantEqual(t, "a short snap length", summary(snap), "big=1,1031,5")
 }
 
 func TestBadFileGivesWhatCouldBeReadAndNamesTheCause(t *testing.T) {

@@ -146,7 +146,7 @@ func (c *connection) request(r *resp.Request, end uint32, pipelined bool) {
 		c.calls = calls{}
 	case c.backend != "":
 		for _, key := range c.flows.keysOf(r) {
-			c.flows.Places.Saw(r.Args[key.Index], c.backend)
+			c.flows.Backends.Saw(r.Args[key.Index], c.backend)
 		}
 	default:
 		next := c.expect(r)

@@ -13,7 +13,7 @@ import (
 	"github.com/gopacket/gopacket/layers"
 	"github.com/gopacket/gopacket/pcapgo"
 
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 	"github.com/keyheat/keyheat/sources/passive"
 )
 
@@ -24,7 +24,7 @@ type packetReader interface {
 
 // Read counts the packets of a pcap or pcapng file, to its end. Its error says why
 // some or all of the file could not be read, and what came before that is counted.
-func Read(file io.Reader, options Options, ledger *passive.Ledger) error {
+func Read(file io.Reader, options Options, ledger *passive.Aggregator) error {
 	f := newFlows(options, ledger)
 	err := f.read(bufio.NewReaderSize(file, 256<<10))
 	f.end()
@@ -40,7 +40,7 @@ func Read(file io.Reader, options Options, ledger *passive.Ledger) error {
 		err = fmt.Errorf("none of its %d packets has a Redis command: check the capture's filter, and that it has whole packets (tcpdump -s 0)", f.packets)
 	}
 	if err != nil {
-		ledger.Tell(func(in *model.Input) { in.Problem = err.Error() })
+		ledger.UpdateInput(func(in *snapshot.Input) { in.Problem = err.Error() })
 	}
 	return err
 }

@@ -7,7 +7,7 @@ import (
 
 	"github.com/keyheat/keyheat/internal/redis/keyspec"
 	"github.com/keyheat/keyheat/internal/redis/resp"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 	"github.com/keyheat/keyheat/sources/passive"
 )
 
@@ -31,8 +31,8 @@ type Options struct {
 	// Servers is nil if any endpoint that is sent a command is one.
 	Servers *Servers
 	// Own, if set, knows the connections that are keyheat's, whether or not they are seen to say so.
-	Own    func(client netip.AddrPort) bool
-	Places *passive.Places
+	Own      func(client netip.AddrPort) bool
+	Backends *passive.BackendMap
 }
 
 // ends is a connection's two, in an order that does not depend on the packet's direction.
@@ -52,7 +52,7 @@ func endsOf(s *segment) ends {
 // flows follows every connection. It belongs to one goroutine.
 type flows struct {
 	Options
-	ledger      *passive.Ledger
+	ledger      *passive.Aggregator
 	connections map[ends]*connection
 	// found holds the servers that were known by what they were sent.
 	found map[netip.AddrPort]bool
@@ -67,7 +67,7 @@ type flows struct {
 	packets, tcpPackets, encrypted, turnedAway int64
 }
 
-func newFlows(options Options, ledger *passive.Ledger) *flows {
+func newFlows(options Options, ledger *passive.Aggregator) *flows {
 	return &flows{Options: options, ledger: ledger, connections: map[ends]*connection{}, found: map[netip.AddrPort]bool{}}
 }
 
@@ -183,7 +183,7 @@ func (f *flows) end() {
 const NoTLS = "its traffic is TLS, which a capture cannot read: use --sources sample or hotkeys, the tap, or a proxy's log"
 
 func (f *flows) tell() {
-	f.ledger.Tell(func(in *model.Input) {
+	f.ledger.UpdateInput(func(in *snapshot.Input) {
 		switch in.Records = f.packets; {
 		case f.encrypted > 0 && in.Commands == 0:
 			in.Problem = NoTLS

@@ -7,7 +7,7 @@ import (
 
 	"github.com/gopacket/gopacket/layers"
 
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/internal/base/clock"
 	"github.com/keyheat/keyheat/sources/passive"
 )
 
@@ -26,7 +26,7 @@ type Live struct {
 }
 
 // Open starts to capture at once. It needs the options' Servers, and follows them as they change.
-func Open(interfaceName string, options Options, ledger *passive.Ledger) (l *Live, err error) {
+func Open(interfaceName string, options Options, ledger *passive.Aggregator) (l *Live, err error) {
 	l = &Live{flows: newFlows(options, ledger), known: options.Servers.known.Load()}
 	l.filter.ports = l.known.ports
 	l.socket, err = openSocket(interfaceName, l.filter)
@@ -48,7 +48,7 @@ func (l *Live) Run(ctx context.Context) {
 			f.ledger.Advance(caughtUp)
 			l.socket.wait()
 		}
-		if elapsed := time.Since(reviewed); elapsed >= model.Tick {
+		if elapsed := time.Since(reviewed); elapsed >= clock.Tick {
 			l.review(l.socket.dropped(), busy, elapsed)
 			reviewed, busy = time.Now(), 0
 		}

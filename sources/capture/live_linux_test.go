@@ -8,18 +8,19 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/keyheat/keyheat/internal/base/clock"
 	"github.com/keyheat/keyheat/internal/testkit/testinput"
 	"github.com/keyheat/keyheat/internal/testkit/testserver"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 // The test stands in for Run, so that it decides when the capture falls behind.
 func TestCaptureThatFallsBehindSamplesWholeConnectionsAndScales(t *testing.T) {
 	testserver.NeedCapture(t)
 	const connections, gets = 200, 20
-	s, other, servers, ledger := start(t), start(t), &Servers{Local: true}, testinput.NewLedger(model.Capture)
+	s, other, servers, ledger := start(t), start(t), &Servers{Local: true}, testinput.NewAggregator(snapshot.Capture)
 	servers.Set(t.Context(), map[string]Server{s.Addr: {Addr: s.Addr}})
-	l, err := Open("lo", Options{Servers: servers}, ledger.Ledger)
+	l, err := Open("lo", Options{Servers: servers}, ledger.Aggregator)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -66,7 +67,7 @@ func TestCaptureThatFallsBehindSamplesWholeConnectionsAndScales(t *testing.T) {
 	}
 	dropped := l.socket.dropped()
 	catchUp()
-	if l.review(dropped, model.Tick, model.Tick); l.filter.halvings != 1 {
+	if l.review(dropped, clock.Tick, clock.Tick); l.filter.halvings != 1 {
 		t.Fatalf("after dropping %.2f it follows %+v", dropped, l.filter)
 	}
 	if some := load("sampled"); some > all*3/4 {
@@ -75,8 +76,8 @@ func TestCaptureThatFallsBehindSamplesWholeConnectionsAndScales(t *testing.T) {
 	l.review(0, 0, time.Minute)
 	load("again")
 
-	snapshot, seen := ledger.Whole(), 0
-	for _, r := range snapshot.Keys {
+	snap, seen := ledger.Whole(), 0
+	for _, r := range snap.Keys {
 		count, want := float64(r.Count), float64(connections*gets)
 		switch {
 		case r.Text == "flood":
@@ -88,7 +89,7 @@ func TestCaptureThatFallsBehindSamplesWholeConnectionsAndScales(t *testing.T) {
 		}
 		seen++
 	}
-	if text := snapshot.Input.Text(); seen != 3 || !strings.Contains(text, "lost; scaled up from") {
+	if text := snap.Input.Text(); seen != 3 || !strings.Contains(text, "lost; scaled up from") {
 		t.Errorf("there are %d keys, and %s", seen, text)
 	}
 }

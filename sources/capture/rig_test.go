@@ -14,7 +14,7 @@ import (
 
 	"github.com/keyheat/keyheat/internal/testkit/testinput"
 	"github.com/keyheat/keyheat/internal/testkit/testserver"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 // round is some requests, and what a real server answered.
@@ -76,14 +76,14 @@ func fileOf(packets []testinput.Packet) []byte {
 	return file.Bytes()
 }
 
-func read(file []byte) (*model.Snapshot, error) {
-	ledger := testinput.NewLedger(model.Capture)
-	err := Read(bytes.NewReader(file), Options{}, ledger.Ledger)
+func read(file []byte) (*snapshot.Snapshot, error) {
+	ledger := testinput.NewAggregator(snapshot.Capture)
+	err := Read(bytes.NewReader(file), Options{}, ledger.Aggregator)
 	return ledger.Whole(), err
 }
 
 // summary has for each key its count, its bytes in and out, and its misses and errors.
-func summary(s *model.Snapshot) string {
+func summary(s *snapshot.Snapshot) string {
 	var rows []string
 	for _, r := range s.Keys {
 		text := fmt.Sprintf("%.20s@%d=%.0f,%.0f,%.0f", r.Text, r.DB, r.Count, r.BytesIn, r.BytesOut)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/keyheat/keyheat/internal/base/clock"
 	"github.com/keyheat/keyheat/internal/redis/target"
 	"github.com/keyheat/keyheat/model"
 	"github.com/keyheat/keyheat/sources/link"
@@ -30,10 +31,10 @@ const (
 	shortest, longest = 2 * time.Millisecond, 180 * time.Millisecond
 	// Beside a sample it only adds bytes and CPU. Alone it must find the keys.
 	besideEvery, besideShare = 2 * time.Second, 0.15
-	aloneEvery, aloneShare   = 2 * model.Tick, 0.65
+	aloneEvery, aloneShare   = 2 * clock.Tick, 0.65
 )
 
-var feature = link.Feature{Command: "HOTKEYS", Lost: "keys' CPU and bytes are not measured", ACL: "+hotkeys"}
+var feature = link.Feature{Command: "HOTKEYS", Effect: "keys' CPU and bytes are not measured", ACL: "+hotkeys"}
 
 // Status is how the source is doing.
 type Status struct {
@@ -83,7 +84,7 @@ func (c *Collector) Observe(load sample.Load, alone bool) {
 // Status is as the latest attempt left it.
 func (c *Collector) Status() Status {
 	if limit, denied := c.link.Denied(feature); denied {
-		return Status{Trouble: "HOTKEYS is refused; " + limit.Mend}
+		return Status{Trouble: "HOTKEYS is refused; " + limit.Fix}
 	}
 	return c.status
 }
@@ -165,11 +166,11 @@ func (c *Collector) rest() {
 		// Its four round trips must leave most of a slow link to the bursts.
 		every = max(every, 40*c.load.Latency)
 	}
-	c.next = c.own.asked.Add(max(every, repaid) - model.Tick + rand.N(model.Tick/2))
+	c.next = c.own.asked.Add(max(every, repaid) - clock.Tick + rand.N(clock.Tick/2))
 }
 
 // tell passes a collection on. It stands for the time since the one before.
-func (c *Collector) tell(collection model.Collection) {
+func (c *Collector) tell(collection model.HotkeysReport) {
 	const longestGap = 10 * time.Second
 	now := time.Now()
 	collection.End, collection.Length = now, now.Sub(c.told)
@@ -178,7 +179,7 @@ func (c *Collector) tell(collection model.Collection) {
 	}
 	c.told = now
 	if db := c.link.Target.DB; db != target.AllDatabases {
-		collection.Keys = slices.DeleteFunc(collection.Keys, func(k model.Measure) bool { return k.DB != db })
+		collection.Keys = slices.DeleteFunc(collection.Keys, func(k model.HotkeysEntry) bool { return k.DB != db })
 	}
-	c.model.AddCollection(c.link.Addr, collection)
+	c.model.AddHotkeysReport(c.link.Addr, collection)
 }

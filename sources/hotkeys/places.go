@@ -22,7 +22,7 @@ type places struct {
 	since time.Time
 }
 
-func (p *places) locate(ctx context.Context, server *info.Info, c model.Collection) model.Collection {
+func (p *places) locate(ctx context.Context, server *info.Info, c model.HotkeysReport) model.HotkeysReport {
 	const keysAtOnce, mostDatabases, remembered, rememberedFor = 4, 16, 1024, 30 * time.Second
 	databases := slices.Clone(server.Databases)
 	// INFO leaves out an empty database, where a stampede may be missing its keys.
@@ -38,7 +38,7 @@ func (p *places) locate(ctx context.Context, server *info.Info, c model.Collecti
 	if len(p.known) > remembered || time.Since(p.since) > rememberedFor {
 		p.known, p.since = map[string]int{}, time.Now()
 	}
-	slices.SortFunc(c.Keys, func(a, b model.Measure) int {
+	slices.SortFunc(c.Keys, func(a, b model.HotkeysEntry) int {
 		return cmp.Compare(b.Bytes/c.Bytes+b.CPU/max(c.CPU, 1e-9), a.Bytes/c.Bytes+a.CPU/max(c.CPU, 1e-9))
 	})
 	var sought []string
@@ -54,7 +54,7 @@ func (p *places) locate(ctx context.Context, server *info.Info, c model.Collecti
 		p.known[missing] = databases[0]
 	}
 	// A key is left out until it has been looked for: an action must not go to the wrong database.
-	c.Keys = slices.DeleteFunc(c.Keys, func(k model.Measure) bool { _, found := p.known[k.Key]; return !found })
+	c.Keys = slices.DeleteFunc(c.Keys, func(k model.HotkeysEntry) bool { _, found := p.known[k.Key]; return !found })
 	for i := range c.Keys {
 		c.Keys[i].DB = p.known[c.Keys[i].Key]
 	}

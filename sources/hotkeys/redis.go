@@ -175,9 +175,9 @@ func (r *report) since(before *report) *report {
 }
 
 // collection scales the lists up to all commands. Redis 8.8 leaves them as sampled, and later versions do not.
-func (r *report) collection() model.Collection {
+func (r *report) collection() model.HotkeysReport {
 	seconds, ratio := r.length.Seconds(), float64(r.ratio)
-	c := model.Collection{Bytes: float64(r.bytes) / seconds, CPU: float64(r.micros) / 1e6 / seconds, Inspected: min(float64(r.inspected), float64(r.bytes)/ratio)}
+	c := model.HotkeysReport{Bytes: float64(r.bytes) / seconds, CPU: float64(r.micros) / 1e6 / seconds, Inspected: min(float64(r.inspected), float64(r.bytes)/ratio)}
 	if float64(r.inspected) > float64(r.bytes)*(1+1/ratio)/2 {
 		ratio = 1
 	}
@@ -191,7 +191,7 @@ func (r *report) collection() model.Collection {
 	}
 	perMicro := min(ratio, float64(r.micros)/float64(max(listed, 1))) / 1e6 / seconds
 	for key := range keys {
-		c.Keys = append(c.Keys, model.Measure{
+		c.Keys = append(c.Keys, model.HotkeysEntry{
 			Key: key, Bytes: c.Bytes * float64(r.byBytes[key]) / float64(max(r.inspected, 1)), CPU: perMicro * float64(r.byMicros[key]),
 		})
 	}

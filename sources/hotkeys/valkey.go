@@ -47,19 +47,19 @@ func parseWindow(section string) (w window) {
 	return w
 }
 
-func (w window) collection(entries []any, nodeOps float64) model.Collection {
+func (w window) collection(entries []any, nodeOps float64) model.HotkeysReport {
 	// A shorter list than this is taken to have had room for every key.
 	const shortestFull = 4
-	c := model.Collection{Counts: true}
+	c := model.HotkeysReport{Counts: true}
 	for _, entry := range entries {
 		if f := link.Fields(link.List(entry)); f.Has("key") {
-			c.Keys = append(c.Keys, model.Measure{Key: f.Text("key"), DB: int(f.Int("db")), Ops: float64(f.Int("qps"))})
+			c.Keys = append(c.Keys, model.HotkeysEntry{Key: f.Text("key"), DB: int(f.Int("db")), Ops: float64(f.Int("qps"))})
 		}
 	}
 	// A key that joins a full Space-Saving list inherits the lightest one's count.
 	var inherited float64
 	if len(c.Keys) >= shortestFull {
-		inherited = slices.MinFunc(c.Keys, func(a, b model.Measure) int { return cmp.Compare(a.Ops, b.Ops) }).Ops
+		inherited = slices.MinFunc(c.Keys, func(a, b model.HotkeysEntry) int { return cmp.Compare(a.Ops, b.Ops) }).Ops
 	}
 	for i := range c.Keys {
 		k := &c.Keys[i]

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 // keysKept is how many of the highest counters a scan reports.
@@ -19,10 +20,10 @@ type Scanner struct {
 	mu sync.Mutex
 	// number changes with each scan.
 	number int
-	state  model.ScanState
+	state  snapshot.ScanState
 	began  time.Time
 	nodes  map[string]*progress
-	best   []model.Counter
+	best   []snapshot.LFUCounter
 }
 
 // progress is one node's part in a scan.
@@ -36,8 +37,8 @@ type progress struct {
 func (s *Scanner) Start() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.state != model.Scanning {
-		s.number, s.state, s.began, s.nodes, s.best = s.number+1, model.Scanning, time.Now(), map[string]*progress{}, nil
+	if s.state != snapshot.Scanning {
+		s.number, s.state, s.began, s.nodes, s.best = s.number+1, snapshot.Scanning, time.Now(), map[string]*progress{}, nil
 	}
 }
 
@@ -45,8 +46,8 @@ func (s *Scanner) Start() {
 func (s *Scanner) Cancel() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.state == model.Scanning {
-		s.state = model.ScanCancelled
+	if s.state == snapshot.Scanning {
+		s.state = snapshot.ScanCancelled
 	}
 }
 
@@ -54,25 +55,25 @@ func (s *Scanner) Cancel() {
 func (s *Scanner) running() int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.state != model.Scanning {
+	if s.state != snapshot.Scanning {
 		return 0
 	}
 	return s.number
 }
 
-func (s *Scanner) record(number int, addr string, p progress, found []model.Counter) {
+func (s *Scanner) record(number int, addr string, p progress, found []snapshot.LFUCounter) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if number != s.number || s.state != model.Scanning {
+	if number != s.number || s.state != snapshot.Scanning {
 		return
 	}
 	s.nodes[addr] = &p
 	// SCAN may return a key twice.
-	found = slices.DeleteFunc(found, func(c model.Counter) bool {
-		return slices.ContainsFunc(s.best, func(known model.Counter) bool { return known.Key == c.Key })
+	found = slices.DeleteFunc(found, func(c snapshot.LFUCounter) bool {
+		return slices.ContainsFunc(s.best, func(known snapshot.LFUCounter) bool { return known.Key == c.Key })
 	})
 	best := slices.Concat(s.best, found)
-	slices.SortStableFunc(best, func(a, b model.Counter) int { return cmp.Compare(b.Counter, a.Counter) })
+	slices.SortStableFunc(best, func(a, b snapshot.LFUCounter) int { return cmp.Compare(b.Counter, a.Counter) })
 	s.best = best[:min(len(best), keysKept)]
 }
 
@@ -86,7 +87,7 @@ func (s *Scanner) Tell(m *model.Model, members []model.Member) {
 	if s.state == "" {
 		return
 	}
-	scan, waiting := model.Scan{Keys: append([]model.Counter{}, s.best...), Skipped: []string{}, LeftMs: model.Unknown()}, false
+	scan, waiting := snapshot.Scan{Keys: append([]snapshot.LFUCounter{}, s.best...), Skipped: []string{}, LeftMs: snapshot.Unknown()}, false
 	for _, member := range members {
 		p := s.nodes[member.Addr]
 		if waiting = waiting || p == nil || !p.done; p == nil {
@@ -96,11 +97,11 @@ func (s *Scanner) Tell(m *model.Model, members []model.Member) {
 			scan.Skipped = append(scan.Skipped, member.Addr+": "+p.skipped)
 		} else if !p.done && p.scanned > 0 {
 			left := time.Since(s.began).Seconds() * 1000 * float64(max(p.total-p.scanned, 0)) / float64(p.scanned)
-			scan.LeftMs = max(scan.LeftMs.Or(0), model.Figure(left))
+			scan.LeftMs = max(scan.LeftMs.Or(0), snapshot.Number(left))
 		}
 	}
-	if !waiting && s.state == model.Scanning {
-		s.state = model.ScanDone
+	if !waiting && s.state == snapshot.Scanning {
+		s.state = snapshot.ScanDone
 	}
 	slices.Sort(scan.Skipped)
 	scan.State = s.state

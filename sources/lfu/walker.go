@@ -7,9 +7,10 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/keyheat/keyheat/internal/base/clock"
 	"github.com/keyheat/keyheat/internal/redis/info"
 	"github.com/keyheat/keyheat/internal/redis/target"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 	"github.com/keyheat/keyheat/sources/link"
 )
 
@@ -24,8 +25,8 @@ const (
 
 // Neither command counts as a use of a key.
 var (
-	CounterFeature = link.Feature{Command: "OBJECT FREQ", Lost: "keys' LFU counters are unknown", ACL: "+object|freq ~*"}
-	ScanFeature    = link.Feature{Command: "SCAN", Lost: "the LFU counters cannot be scanned", ACL: "+scan"}
+	CounterFeature = link.Feature{Command: "OBJECT FREQ", Effect: "keys' LFU counters are unknown", ACL: "+object|freq ~*"}
+	ScanFeature    = link.Feature{Command: "SCAN", Effect: "the LFU counters cannot be scanned", ACL: "+scan"}
 )
 
 // Walker does one node's part of the scans. It belongs to the link's goroutine, and a nil one does nothing.
@@ -88,17 +89,17 @@ func (w *Walker) Step(ctx context.Context, server *info.Info) {
 	if !server.HasLFU() {
 		w.skip("its policy is " + server.EvictionPolicy)
 	}
-	var found []model.Counter
+	var found []snapshot.LFUCounter
 	w.pace.Run(w.link.Budget, scanShare, 0, func() {
-		affordable := max(int(scanShare*w.link.Budget.Limit()*float64(model.Tick/keyPrice)), 1)
-		for ; affordable > 0 && !w.done && time.Since(w.heard) < model.Tick/2; affordable -= keysPerPage {
+		affordable := max(int(scanShare*w.link.Budget.Limit()*float64(clock.Tick/keyPrice)), 1)
+		for ; affordable > 0 && !w.done && time.Since(w.heard) < clock.Tick/2; affordable -= keysPerPage {
 			found = append(found, w.page(ctx, server, min(affordable, keysPerPage))...)
 		}
 	})
 	w.scanner.record(w.number, w.link.Addr, w.progress, found)
 }
 
-func (w *Walker) page(ctx context.Context, server *info.Info, count int) (found []model.Counter) {
+func (w *Walker) page(ctx context.Context, server *info.Info, count int) (found []snapshot.LFUCounter) {
 	if w.done = len(w.databases) == 0; w.done {
 		w.total = w.scanned
 		return nil
@@ -112,14 +113,14 @@ func (w *Walker) page(ctx context.Context, server *info.Info, count int) (found 
 		questions[i] = link.Question{Feature: CounterFeature, Cmd: redis.NewCmd(ctx, "OBJECT", "FREQ", key), Answer: func(cmd *redis.Cmd) {
 			counter, err := cmd.Int()
 			if l.CountLookup(err == nil); err == nil {
-				found = append(found, model.NewCounter(key, db, l.Addr, counter))
+				found = append(found, snapshot.NewLFUCounter(key, db, l.Addr, counter))
 			}
 		}}
 	}
 	l.Ask(ctx, questions)
 	for _, needed := range []link.Feature{ScanFeature, CounterFeature, link.Select, link.ReadOnly} {
 		if limit, denied := l.Denied(needed); denied && (!read || needed == CounterFeature) {
-			w.skip(limit.Lost + "; " + limit.Mend)
+			w.skip(limit.Effect + "; " + limit.Fix)
 		}
 	}
 	// A new connection would have been in database 0.

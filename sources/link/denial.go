@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/keyheat/keyheat/internal/redis/target"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 // retryDenied is rare enough not to flood the ACL log, and often enough to
@@ -18,23 +18,23 @@ const retryDenied = time.Minute
 // Feature is a command that keyheat can do without.
 type Feature struct {
 	Command string
-	// Lost is what goes without it.
-	Lost string
+	// Effect is what goes without it.
+	Effect string
 	// ACL is the rule that grants it.
 	ACL string
 }
 
-// Limit describes the feature's loss, given the server's refusal.
-func (f Feature) Limit(refusal error) model.Limit {
+// Degradation describes the feature's loss, given the server's refusal.
+func (f Feature) Degradation(refusal error) snapshot.Degradation {
 	words, _ := target.Refusal(refusal)
 	if strings.HasPrefix(words, "NOPERM") {
-		return model.Limit{Lost: f.Command + " is denied, so " + f.Lost, Mend: "grant " + f.ACL}
+		return snapshot.Degradation{Effect: f.Command + " is denied, so " + f.Effect, Fix: "grant " + f.ACL}
 	}
-	return model.Limit{Lost: f.Command + " is disabled, so " + f.Lost, Mend: "enable it on the server, and grant " + f.ACL}
+	return snapshot.Degradation{Effect: f.Command + " is disabled, so " + f.Effect, Fix: "enable it on the server, and grant " + f.ACL}
 }
 
 type denial struct {
-	limit model.Limit
+	limit snapshot.Degradation
 	retry time.Time
 }
 
@@ -42,7 +42,7 @@ type denial struct {
 func (l *Link) Allowed(f Feature) bool { return !time.Now().Before(l.denials[f].retry) }
 
 // Denied returns the limit if the feature's last use was refused.
-func (l *Link) Denied(f Feature) (limit model.Limit, denied bool) {
+func (l *Link) Denied(f Feature) (limit snapshot.Degradation, denied bool) {
 	d, denied := l.denials[f]
 	return d.limit, denied
 }
@@ -53,7 +53,7 @@ func (l *Link) Note(f Feature, err error) bool {
 	case err == nil:
 		delete(l.denials, f)
 	case target.Forbidden(err):
-		l.denials[f] = denial{f.Limit(err), time.Now().Add(retryDenied)}
+		l.denials[f] = denial{f.Degradation(err), time.Now().Add(retryDenied)}
 	}
 	return err == nil
 }
@@ -69,8 +69,8 @@ func (l *Link) DeniedFeatures() []Feature {
 	return slices.SortedFunc(maps.Keys(l.denials), func(a, b Feature) int { return cmp.Compare(a.Command, b.Command) })
 }
 
-// Limits says what is lost with them.
-func (l *Link) Limits() (limits []model.Limit) {
+// Degradations says what is lost with them.
+func (l *Link) Degradations() (limits []snapshot.Degradation) {
 	for _, f := range l.DeniedFeatures() {
 		limits = append(limits, l.denials[f].limit)
 	}

@@ -157,10 +157,10 @@ func (p *accessParser) number(which field) (float64, error) {
 }
 
 // answer takes any text for yes but the usual ways of writing no.
-func (p *accessParser) answer(which field) model.Answer {
+func (p *accessParser) answer(which field) model.Tristate {
 	if p.values[which] == nil {
 		return 0
 	}
 	text := strings.ToLower(string(p.values[which]))
-	return model.AnswerOf(!slices.Contains([]string{"", "-", "0", "false", "no", "none", "null", "nil", "<nil>", "ok", "hit"}, text))
+	return model.TristateOf(!slices.Contains([]string{"", "-", "0", "false", "no", "none", "null", "nil", "<nil>", "ok", "hit"}, text))
 }

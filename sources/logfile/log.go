@@ -18,7 +18,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/keyheat/keyheat/internal/redis/monitor"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 	"github.com/keyheat/keyheat/sources/passive"
 )
 
@@ -41,7 +41,7 @@ type Options struct {
 // Log is an open file.
 type Log struct {
 	Options
-	ledger *passive.Ledger
+	ledger *passive.Aggregator
 	file   *os.File
 	// arriving is set while lines are read as they are written, so that a line with no time is of the present.
 	arriving bool
@@ -59,7 +59,7 @@ type Log struct {
 }
 
 // Open fails if the file cannot be read. With OnlyNew it also fails if the lines that it has do not match.
-func Open(options Options, ledger *passive.Ledger) (l *Log, err error) {
+func Open(options Options, ledger *passive.Aggregator) (l *Log, err error) {
 	l = &Log{Options: options, ledger: ledger, file: os.Stdin, nodes: map[string]*passive.Node{}}
 	if l.Path != Stdin {
 		if l.file, err = os.Open(l.Path); err != nil {
@@ -241,5 +241,5 @@ func (l *Log) node(named string) *passive.Node {
 }
 
 func (l *Log) tell() {
-	l.ledger.Tell(func(in *model.Input) { in.Records, in.Unmatched, in.Problem = l.lines, l.unmatched, l.problem })
+	l.ledger.UpdateInput(func(in *snapshot.Input) { in.Records, in.Unmatched, in.Problem = l.lines, l.unmatched, l.problem })
 }

@@ -18,7 +18,7 @@ import (
 
 	"github.com/keyheat/keyheat/internal/testkit/testinput"
 	"github.com/keyheat/keyheat/internal/testkit/testserver"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 	"github.com/keyheat/keyheat/sources/passive"
 )
 
@@ -35,9 +35,9 @@ func options(t testing.TB, text string, format Format) Options {
 	return Options{Path: path, Format: format, Node: func(named string) string { return cmp.Or(named, "server") }}
 }
 
-func read(t testing.TB, text string, format Format) (*model.Snapshot, error) {
-	ledger := testinput.NewLedger(model.Log)
-	l, err := Open(options(t, text, format), ledger.Ledger)
+func read(t testing.TB, text string, format Format) (*snapshot.Snapshot, error) {
+	ledger := testinput.NewAggregator(snapshot.Log)
+	l, err := Open(options(t, text, format), ledger.Aggregator)
 	check(t, err)
 	err = l.Read(t.Context())
 	return ledger.Whole(), err
@@ -69,11 +69,11 @@ func TestRealMonitorOutputIsCountedHoweverItWasSaved(t *testing.T) {
 	printed := strings.NewReplacer("\r\n+", "\n", "\r\n", "\n").Replace(raw[1:])
 	wide, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(printed, "\n", "\r\n"))
 	for name, text := range map[string]string{"raw": raw, "redis-cli": printed, "PowerShell": wide, "pasted": "\ufeff\n  " + strings.TrimSpace(printed)} {
-		snapshot, err := read(t, text, Format{})
-		if got, want := fmt.Sprint(testinput.Counts(snapshot), " ", snapshot.Input.Unmatched, " ", err), `=1 a \"\xff=2 n=1 n@3=1 0 <nil>`; got != want {
+		snap, err := read(t, text, Format{})
+		if got, want := fmt.Sprint(testinput.Counts(snap), " ", snap.Input.Unmatched, " ", err), `=1 a \"\xff=2 n=1 n@3=1 0 <nil>`; got != want {
 			t.Errorf("%s gave %s, want %s", name, got, want)
 		}
-		for _, r := range snapshot.Keys {
+		for _, r := range snap.Keys {
 			if r.Callers[0].Name != "127.0.0.1" || (r.Text == "n") != (len(r.Scripts) == 1) || r.MissFraction.Known() || r.LatencyMs.Known() {
 				t.Errorf("%s gave %+v", name, r)
 			}
@@ -181,9 +181,9 @@ func TestBadFileGivesWhatCouldBeReadAndNamesTheCause(t *testing.T) {
 func TestGrowingFileIsFollowedThroughRotationAndTruncation(t *testing.T) {
 	line := func(key string) string { return testserver.MonitorLine("h:1", "GET", key) + "\n" }
 	for _, onlyNew := range []bool{false, true} {
-		wanted, ledger := options(t, line("old"), Format{}), testinput.NewLedger(model.Log)
+		wanted, ledger := options(t, line("old"), Format{}), testinput.NewAggregator(snapshot.Log)
 		wanted.Follow, wanted.OnlyNew = true, onlyNew
-		l, err := Open(wanted, ledger.Ledger)
+		l, err := Open(wanted, ledger.Aggregator)
 		check(t, err)
 		ctx, cancel := context.WithCancel(t.Context())
 		done, want := make(chan error), int64(0)
@@ -228,8 +228,8 @@ func FuzzLines(f *testing.F) {
 		if err != nil {
 			format, _ = NewFormat(nil, patternOrFields)
 		}
-		ledger := testinput.NewLedger(model.Log)
-		l := &Log{Options: Options{Format: format, Node: func(string) string { return "server" }}, ledger: ledger.Ledger, nodes: map[string]*passive.Node{}}
+		ledger := testinput.NewAggregator(snapshot.Log)
+		l := &Log{Options: Options{Format: format, Node: func(string) string { return "server" }}, ledger: ledger.Aggregator, nodes: map[string]*passive.Node{}}
 		_ = l.scan(strings.NewReader(text))
 		if _, err := json.Marshal(ledger.Whole()); err != nil || l.matched+l.unmatched > l.lines || ledger.Input().Commands > l.matched {
 			t.Errorf("%d lines gave %d and %d: %v", l.lines, l.matched, l.unmatched, err)

@@ -4,17 +4,19 @@ import (
 	"context"
 	"time"
 
+	"github.com/keyheat/keyheat/internal/base/clock"
 	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 const (
-	tick, second = int64(model.Tick), int64(time.Second)
+	tick, second = int64(clock.Tick), int64(time.Second)
 	// longestSilence is how long an input may hold its records back. After that, there has been no traffic.
 	longestSilence = 15 * time.Second
 )
 
-// clock is the input's own time, in Unix nanoseconds.
-type clock struct {
+// inputClock is the input's own time, in Unix nanoseconds.
+type inputClock struct {
 	// The open slice runs from start, and has a record at latest. The next tick is at boundary.
 	origin, start, latest, boundary int64
 	// shift is added to each record's time.
@@ -33,17 +35,17 @@ type clock struct {
 	silence time.Duration
 }
 
-func (l *Ledger) begin(at int64) { l.origin, l.start, l.latest, l.boundary = at, at, at, at+tick }
+func (l *Aggregator) begin(at int64) { l.origin, l.start, l.latest, l.boundary = at, at, at, at+tick }
 
 // beginLive falls in with the ticks on which the nodes are polled.
-func (l *Ledger) beginLive() {
+func (l *Aggregator) beginLive() {
 	l.begin(l.model.NextTick(time.Now()).UnixNano() - tick)
 	l.growing = true
 }
 
-func (l *Ledger) tickBefore(at int64) int64 { return at - (at-l.origin)%tick }
+func (l *Aggregator) tickBefore(at int64) int64 { return at - (at-l.origin)%tick }
 
-func (l *Ledger) reach(at int64) {
+func (l *Aggregator) reach(at int64) {
 	if l.model == nil {
 		l.begin(at)
 		l.model = l.options.Open(time.Unix(0, at))
@@ -65,7 +67,7 @@ func (l *Ledger) reach(at int64) {
 
 // believe returns the time at which to count a record. One that is far from the clock
 // counts as of the present, until so many have followed it that the clock must have jumped.
-func (l *Ledger) believe(at int64) int64 {
+func (l *Aggregator) believe(at int64) int64 {
 	const far, enough = 2 * int64(longestSilence), 100
 	present := max(l.latest, l.start)
 	back, ahead := at < l.start-far, at > present+far && l.input.Offline && l.steady >= enough
@@ -87,7 +89,7 @@ func (l *Ledger) believe(at int64) int64 {
 }
 
 // state is the input's, with what the clock has against it.
-func (l *Ledger) state() model.Input {
+func (l *Aggregator) state() snapshot.Input {
 	in := l.input
 	if in.Problem == "" && in.Offline && (l.setBack > 0 || l.late > in.Commands/10) {
 		in.Problem = "its times go backwards, so its counts are right but its rates may not be: sort it by time"
@@ -96,7 +98,7 @@ func (l *Ledger) state() model.Input {
 }
 
 // cross seals what lies before a later tick. Where a long file has few records, it lets a slice grow instead.
-func (l *Ledger) cross(at int64) {
+func (l *Aggregator) cross(at int64) {
 	const (
 		fineSlices, enoughCommands = 1200, 1000
 		longestSlice               = 5 * second
@@ -106,43 +108,43 @@ func (l *Ledger) cross(at int64) {
 	case at-l.latest > second:
 		l.seal(min(l.afterLatest(), end))
 		l.seal(end)
-	case l.slices < fineSlices || l.input.Commands-l.commandsBefore >= enoughCommands || end-l.start >= longestSlice || time.Since(l.sealedAt) >= model.Tick/2:
+	case l.slices < fineSlices || l.input.Commands-l.commandsBefore >= enoughCommands || end-l.start >= longestSlice || time.Since(l.sealedAt) >= clock.Tick/2:
 		l.seal(end)
 	}
 }
 
 // afterLatest is the end of the tick, or the whole second, that the latest record stands for.
-func (l *Ledger) afterLatest() int64 {
+func (l *Aggregator) afterLatest() int64 {
 	if !l.fine {
 		return l.latest + second
 	}
 	return l.tickBefore(l.latest) + tick
 }
 
-func (l *Ledger) seal(end int64) {
+func (l *Aggregator) seal(end int64) {
 	if end <= l.start || l.closed {
 		return
 	}
 	l.flush()
-	until, totals := time.Unix(0, end), map[string]model.Reading{}
+	until, totals := time.Unix(0, end), map[string]model.Poll{}
 	for addr, n := range l.nodes {
 		if totals[addr] = n.total(l.input.Source); n.listed {
-			l.model.AddReading(addr, model.Reading{Time: until, Interval: 2 * longestSilence, Indirect: true})
+			l.model.AddPoll(addr, model.Poll{Time: until, Interval: 2 * longestSilence, Indirect: true})
 		}
 	}
-	l.model.SealOverheard(time.Unix(0, l.start), until, func(addr string) model.Reading { return totals[addr] })
+	l.model.ClosePassiveBucket(time.Unix(0, l.start), until, func(addr string) model.Poll { return totals[addr] })
 	l.start, l.slices, l.commandsBefore, l.sealedAt = end, l.slices+1, l.input.Commands, time.Now()
 	l.publish()
 }
 
-func (l *Ledger) publish() {
-	if l.model.SetInput(l.state()); l.options.Sealed != nil && !l.closed {
-		l.closed = !l.options.Sealed(time.Unix(0, l.start))
+func (l *Aggregator) publish() {
+	if l.model.SetInput(l.state()); l.options.BucketClosed != nil && !l.closed {
+		l.closed = !l.options.BucketClosed(time.Unix(0, l.start))
 	}
 }
 
 // Advance says that there will be no record from before that time.
-func (l *Ledger) Advance(to time.Time) {
+func (l *Aggregator) Advance(to time.Time) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.fine = true; to.UnixNano()+l.shift >= l.boundary {
@@ -151,7 +153,7 @@ func (l *Ledger) Advance(to time.Time) {
 }
 
 // End seals all that has been read. Resume takes it back.
-func (l *Ledger) End() {
+func (l *Aggregator) End() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	ended := l.input.Ended
@@ -169,7 +171,7 @@ func (l *Ledger) End() {
 }
 
 // Close is End for good.
-func (l *Ledger) Close() {
+func (l *Aggregator) Close() {
 	l.End()
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -177,22 +179,22 @@ func (l *Ledger) Close() {
 }
 
 // Resume says that records are being written as they are read, so that silence takes time.
-func (l *Ledger) Resume() {
+func (l *Aggregator) Resume() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.input.Ended, l.growing = false, true
 }
 
 // Now is the input's present. It stands still at the end of a file.
-func (l *Ledger) Now() time.Time {
+func (l *Aggregator) Now() time.Time {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return time.Unix(0, max(l.start, l.latest+int64(l.silence)))
 }
 
 // KeepTime seals the last records of an input that has fallen silent, and later the silence too. It runs until ctx ends.
-func (l *Ledger) KeepTime(ctx context.Context) {
-	ticker := time.NewTicker(model.Tick)
+func (l *Aggregator) KeepTime(ctx context.Context) {
+	ticker := time.NewTicker(clock.Tick)
 	defer ticker.Stop()
 	for commands := int64(0); ; {
 		select {
@@ -204,15 +206,15 @@ func (l *Ledger) KeepTime(ctx context.Context) {
 	}
 }
 
-func (l *Ledger) noteSilence(before int64) (commands int64) {
+func (l *Aggregator) noteSilence(before int64) (commands int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.silence += model.Tick; l.input.Commands != before || !l.growing || l.model == nil {
+	if l.silence += clock.Tick; l.input.Commands != before || !l.growing || l.model == nil {
 		l.silence = 0
 	}
 	switch {
 	case l.silence >= longestSilence:
-		l.seal(l.tickBefore(l.latest + int64(l.silence-longestSilence+time.Second+model.Tick)))
+		l.seal(l.tickBefore(l.latest + int64(l.silence-longestSilence+time.Second+clock.Tick)))
 	case l.silence > time.Second && l.input.Commands > l.commandsBefore:
 		l.seal(max(l.afterLatest(), l.start+tick))
 	case l.silence > 0:

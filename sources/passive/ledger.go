@@ -10,6 +10,7 @@ import (
 
 	"github.com/keyheat/keyheat/internal/base/escape"
 	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 const (
@@ -20,20 +21,20 @@ const (
 
 // Options say where the counts go.
 type Options struct {
-	Source model.Source
+	Source snapshot.Source
 	// Name is the interface's or the file's.
 	Name string
 	// DB is the only database whose keys count, if it is not negative.
 	DB int
 	// Router is a proxy's address, or empty for a log's lines that name no node. Its keys belong wherever PlaceOf says, if it can tell.
-	Router  string
-	PlaceOf func(key []byte) string
+	Router string
+	NodeOf func(key []byte) string
 
 	// Model is that of a watched target. Without one the ledger is offline: it calls Open at
 	// the first command, says what nodes there are, and calls Sealed at the end of each slice, until that returns false.
-	Model  *model.Model
-	Open   func(start time.Time) *model.Model
-	Sealed func(end time.Time) (more bool)
+	Model        *model.Model
+	Open         func(start time.Time) *model.Model
+	BucketClosed func(end time.Time) (more bool)
 }
 
 // Op is one command. The ledger keeps none of its slices.
@@ -58,15 +59,15 @@ func (op *Op) AddAccess() *model.Access {
 	return &op.Accesses[len(op.Accesses)-1]
 }
 
-// Ledger is safe for concurrent use.
-type Ledger struct {
+// Aggregator is safe for concurrent use.
+type Aggregator struct {
 	options Options
 
 	mu    sync.Mutex
 	model *model.Model
-	input model.Input
+	input snapshot.Input
 	nodes map[string]*Node
-	clock
+	inputClock
 	closed bool
 
 	weight float64
@@ -77,9 +78,9 @@ type Ledger struct {
 }
 
 // New returns a ledger that has counted nothing.
-func New(options Options) *Ledger {
-	l := &Ledger{options: options, model: options.Model, nodes: map[string]*Node{}, weight: 1}
-	l.input = model.Input{Source: options.Source, Name: escape.Text(options.Name), Offline: options.Model == nil}
+func New(options Options) *Aggregator {
+	l := &Aggregator{options: options, model: options.Model, nodes: map[string]*Node{}, weight: 1}
+	l.input = snapshot.Input{Source: options.Source, Name: escape.Text(options.Name), Offline: options.Model == nil}
 	if l.model != nil {
 		l.beginLive()
 		l.model.SetInput(l.input)
@@ -88,24 +89,24 @@ func New(options Options) *Ledger {
 }
 
 // Node returns the node at an address. Offline, it is listed once it has had a command.
-func (l *Ledger) Node(addr string) *Node {
+func (l *Aggregator) Node(addr string) *Node {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.node(addr)
 }
 
-func (l *Ledger) node(addr string) *Node {
+func (l *Aggregator) node(addr string) *Node {
 	if l.nodes[addr] == nil && len(l.nodes) >= maxNodes {
 		addr = "others"
 	}
 	if l.nodes[addr] == nil {
-		l.nodes[addr] = newNode(addr, addr == l.options.Router && l.options.PlaceOf != nil)
+		l.nodes[addr] = newNode(addr, addr == l.options.Router && l.options.NodeOf != nil)
 	}
 	return l.nodes[addr]
 }
 
 // Count adds a command to the open slice, after sealing those that it is too late for.
-func (l *Ledger) Count(op *Op) {
+func (l *Aggregator) Count(op *Op) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if !l.closed {
@@ -142,8 +143,8 @@ func (l *Ledger) Count(op *Op) {
 }
 
 // behind returns the back end that has the key, or else the proxy.
-func (l *Ledger) behind(op *Op, access *model.Access) *Node {
-	addr := l.options.PlaceOf(access.Key)
+func (l *Aggregator) behind(op *Op, access *model.Access) *Node {
+	addr := l.options.NodeOf(access.Key)
 	if addr == "" || addr == op.Node.addr {
 		return op.Node
 	}
@@ -171,23 +172,23 @@ func distinct(accesses []model.Access) []model.Access {
 	return kept
 }
 
-func (l *Ledger) keep(name []byte) []byte {
+func (l *Aggregator) keep(name []byte) []byte {
 	l.names = append(l.names, name...)
 	return l.names[len(l.names)-len(name):]
 }
 
-func (l *Ledger) list(n *Node) {
+func (l *Aggregator) list(n *Node) {
 	if n.listed || !l.input.Offline {
 		return
 	}
 	n.listed = true
 	var (
 		members  []model.Member
-		topology model.Word
+		topology snapshot.OptionalString
 	)
 	for _, n := range l.nodes {
 		if n.listed && n.isProxy {
-			members, topology = append(members, model.Member{Addr: n.addr, Role: model.Proxy}), model.Proxy
+			members, topology = append(members, model.Member{Addr: n.addr, Role: snapshot.Proxy}), snapshot.Proxy
 		} else if n.listed {
 			members = append(members, model.Member{Addr: n.addr})
 		}
@@ -195,10 +196,10 @@ func (l *Ledger) list(n *Node) {
 	l.model.SetMembers(topology, members, nil, time.Unix(0, l.latest))
 }
 
-func (l *Ledger) flush() {
+func (l *Aggregator) flush() {
 	for _, n := range l.nodes {
 		if n.batch.Weight = l.weight; n.batch.Ops > 0 {
-			l.model.AddOverheard(n.addr, &n.batch)
+			l.model.AddPassiveBatch(n.addr, &n.batch)
 			n.batch.Ops, n.batch.Accesses = 0, n.batch.Accesses[:0]
 		}
 	}
@@ -206,7 +207,7 @@ func (l *Ledger) flush() {
 }
 
 // SetWeight says how many commands each stands for from now on.
-func (l *Ledger) SetWeight(weight float64) {
+func (l *Aggregator) SetWeight(weight float64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.flush()
@@ -214,21 +215,21 @@ func (l *Ledger) SetWeight(weight float64) {
 }
 
 // Lose says that some bytes of requests to the node were not seen.
-func (l *Ledger) Lose(n *Node, requestBytes int) {
+func (l *Aggregator) Lose(n *Node, requestBytes int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	n.lostBytes += l.weight * float64(requestBytes)
 }
 
 // Connect counts a new connection to the node.
-func (l *Ledger) Connect(n *Node) {
+func (l *Aggregator) Connect(n *Node) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	n.connected += l.weight
 }
 
-// Tell changes what the user is told of the input, from the next slice on.
-func (l *Ledger) Tell(change func(*model.Input)) {
+// UpdateInput changes what the user is told of the input, from the next slice on.
+func (l *Aggregator) UpdateInput(change func(*snapshot.Input)) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	change(&l.input)
@@ -236,7 +237,7 @@ func (l *Ledger) Tell(change func(*model.Input)) {
 }
 
 // Input is the state so far.
-func (l *Ledger) Input() model.Input {
+func (l *Aggregator) Input() snapshot.Input {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.state()

@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 // Node is one server's totals in the open slice.
@@ -55,18 +56,18 @@ func (n *Node) countLookup(access *model.Access, weight float64) {
 }
 
 // total ends the slice.
-func (n *Node) total(source model.Source) model.Reading {
+func (n *Node) total(source snapshot.Source) model.Poll {
 	u, seen := model.IndirectUsage(), n.usage
 	u.Ops, u.Counted, u.Hits, u.Misses = seen.Ops, seen.Counted, seen.Hits, seen.Misses
 	n.hasRequestBytes, n.hasReplyBytes = n.hasRequestBytes || seen.NetIn > 0, n.hasReplyBytes || seen.NetOut > 0
 	u.NetIn, u.NetOut = knownIf(n.hasRequestBytes, seen.NetIn), knownIf(n.hasReplyBytes, seen.NetOut)
-	u.Errors, u.Connected = knownIf(n.hasErrors, n.errors), knownIf(source == model.Capture, n.connected)
+	u.Errors, u.NewClients = knownIf(n.hasErrors, n.errors), knownIf(source == snapshot.Capture, n.connected)
 	if seen.NetIn > 0 {
 		n.bytesPerRequest = seen.NetIn / seen.Ops
 	}
 	u.Lost = n.lostBytes / n.bytesPerRequest
 
-	total := model.Reading{Usage: u, Commands: n.commands, Errors: n.codes}
+	total := model.Poll{Usage: u, Commands: n.commands, Errors: n.codes}
 	n.usage, n.commands, n.codes, n.errors, n.connected, n.lostBytes = model.Usage{}, nil, nil, 0, 0, 0
 	return total
 }
@@ -79,7 +80,7 @@ func knownIf(known bool, value float64) float64 {
 }
 
 // calls counts by name. Few are in use at a time, so a list is the quickest.
-type calls []model.Calls
+type calls []model.CallCount
 
 func (c *calls) add(name string, weight float64) {
 	const most = 64
@@ -90,6 +91,6 @@ func (c *calls) add(name string, weight float64) {
 		}
 	}
 	if name != "" && len(*c) < most {
-		*c = append(*c, model.Calls{Name: name, Count: weight})
+		*c = append(*c, model.CallCount{Name: name, Count: weight})
 	}
 }

@@ -8,9 +8,9 @@ import (
 	"time"
 )
 
-// Places knows which of a proxy's back ends has a key, with no need to know how the proxy hashes.
+// BackendMap knows which of a proxy's back ends has a key, with no need to know how the proxy hashes.
 // It learns from the commands that are seen to be passed on, and else by asking. It is safe for concurrent use.
-type Places struct {
+type BackendMap struct {
 	mu   sync.Mutex
 	seed maphash.Seed
 	// Those that were seen are kept in two generations, by their hashes.
@@ -24,13 +24,13 @@ type claims struct {
 	checked  time.Time
 }
 
-// NewPlaces knows of no key.
-func NewPlaces() *Places {
-	return &Places{seed: maphash.MakeSeed(), seen: map[uint64]string{}, asked: map[string]*claims{}}
+// NewBackendMap knows of no key.
+func NewBackendMap() *BackendMap {
+	return &BackendMap{seed: maphash.MakeSeed(), seen: map[uint64]string{}, asked: map[string]*claims{}}
 }
 
 // Saw takes a command that the proxy has sent on.
-func (p *Places) Saw(key []byte, backend string) {
+func (p *BackendMap) Saw(key []byte, backend string) {
 	const generation = 1 << 16
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -41,7 +41,7 @@ func (p *Places) Saw(key []byte, backend string) {
 }
 
 // Of is empty for a key that no back end is known to have, or that several have.
-func (p *Places) Of(key []byte) string {
+func (p *BackendMap) Of(key []byte) string {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	id := maphash.Bytes(p.seed, key)
@@ -61,7 +61,7 @@ func (p *Places) Of(key []byte) string {
 }
 
 // Want has the back ends asked about a key, for as long as it is in use. It reports whether they are yet to be asked.
-func (p *Places) Want(key string) (isNew bool) {
+func (p *BackendMap) Want(key string) (isNew bool) {
 	const most, longest = 64, 4 << 10
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -72,7 +72,7 @@ func (p *Places) Want(key string) (isNew bool) {
 }
 
 // Wanted lists the keys to ask a back end about.
-func (p *Places) Wanted() []string {
+func (p *BackendMap) Wanted() []string {
 	const unusedFor = 20 * time.Second
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -86,7 +86,7 @@ func (p *Places) Wanted() []string {
 }
 
 // Claim takes a back end's answer, and reports whether it has just become the key's place.
-func (p *Places) Claim(key, backend string, has bool) (placed bool) {
+func (p *BackendMap) Claim(key, backend string, has bool) (placed bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	c := p.asked[key]

@@ -87,7 +87,7 @@ func (s *Sampler) unsafe() string {
 }
 
 // ConfigFeature is needed where the node cannot end a burst by itself.
-var ConfigFeature = link.Feature{Command: "CONFIG GET", Lost: "the buffer limit behind a burst is taken to be the default", ACL: "+config|get"}
+var ConfigFeature = link.Feature{Command: "CONFIG GET", Effect: "the buffer limit behind a burst is taken to be the default", ACL: "+config|get"}
 
 // askBacklogLimit returns the backlog at which the node drops a subscriber, or
 // 0 if it never does.

@@ -95,7 +95,7 @@ func (s *Sampler) Observe(load Load, now time.Time) {
 // Status says why the node's traffic cannot be seen, if it cannot.
 func (s *Sampler) Status(now time.Time) (blind string) {
 	if limit, denied := s.link.Denied(MonitorFeature); denied {
-		return "MONITOR is refused; " + limit.Mend
+		return "MONITOR is refused; " + limit.Fix
 	}
 	for _, reason := range []string{s.unsafe(), s.hold, s.failure} {
 		if reason != "" {

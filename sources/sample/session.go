@@ -19,13 +19,13 @@ const (
 )
 
 // MonitorFeature is what a burst cannot do without.
-var MonitorFeature = link.Feature{Command: "MONITOR", Lost: "keys cannot be sampled", ACL: "+monitor"}
+var MonitorFeature = link.Feature{Command: "MONITOR", Effect: "keys cannot be sampled", ACL: "+monitor"}
 
 var (
-	waitFeature      = link.Feature{Command: "WAIT", Lost: "the server cannot end a burst by itself", ACL: "+wait"}
-	subscribeFeature = link.Feature{Command: "SUBSCRIBE", Lost: "no buffer limit backs a burst up", ACL: "+subscribe &keyheat:*"}
-	resetFeature     = link.Feature{Command: "RESET", Lost: "every burst needs a new connection", ACL: "+reset"}
-	helloFeature     = link.Feature{Command: "HELLO", Lost: "no buffer limit backs a burst up", ACL: "+hello"}
+	waitFeature      = link.Feature{Command: "WAIT", Effect: "the server cannot end a burst by itself", ACL: "+wait"}
+	subscribeFeature = link.Feature{Command: "SUBSCRIBE", Effect: "no buffer limit backs a burst up", ACL: "+subscribe &keyheat:*"}
+	resetFeature     = link.Feature{Command: "RESET", Effect: "every burst needs a new connection", ACL: "+reset"}
+	helloFeature     = link.Feature{Command: "HELLO", Effect: "no buffer limit backs a burst up", ACL: "+hello"}
 )
 
 // guards is what a node was seen to permit. Each is tried before any MONITOR,

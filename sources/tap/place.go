@@ -10,7 +10,7 @@ import (
 
 // placed is a line's counts, by the node that they belong to.
 type placed struct {
-	nodes map[string]*model.Counts
+	nodes map[string]*model.TapCounts
 	// keys and nameBytes say how much memory it takes.
 	keys, nameBytes int
 	ops, local      float64
@@ -18,7 +18,7 @@ type placed struct {
 }
 
 func (t *Tap) place(line *tapline.Line, from *sender) *placed {
-	p := &placed{nodes: map[string]*model.Counts{}}
+	p := &placed{nodes: map[string]*model.TapCounts{}}
 	type destination struct {
 		addr    string
 		foreign bool
@@ -46,7 +46,7 @@ func (t *Tap) place(line *tapline.Line, from *sender) *placed {
 		}
 		counts := p.nodes[to.addr]
 		if counts == nil {
-			counts = &model.Counts{App: from.App, Sender: from.name, Keys: make([]model.Count, 0, (len(line.Keys)-i)/len(named))}
+			counts = &model.TapCounts{App: from.App, Instance: from.name, Keys: make([]model.TapKeyCount, 0, (len(line.Keys)-i)/len(named))}
 			p.nodes[to.addr] = counts
 		}
 		counts.Ops += float64(k.Reads + k.Writes)
@@ -57,7 +57,7 @@ func (t *Tap) place(line *tapline.Line, from *sender) *placed {
 		if k.Command != written {
 			written, command = k.Command, escape.Text(strings.ToUpper(k.Command))
 		}
-		counts.Keys = append(counts.Keys, model.Count{
+		counts.Keys = append(counts.Keys, model.TapKeyCount{
 			Key: name, DB: k.DB, Command: command, Reads: float64(k.Reads), Writes: float64(k.Writes),
 			Scripts: float64(min(k.Scripts, k.Reads+k.Writes)), Misses: float64(min(k.Misses, k.Reads)),
 			Bytes: float64(k.Bytes), Local: float64(k.Local), Shed: float64(k.Shed),

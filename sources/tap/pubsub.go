@@ -9,9 +9,9 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/keyheat/keyheat/internal/base/clock"
 	"github.com/keyheat/keyheat/internal/protocol/rule"
 	"github.com/keyheat/keyheat/internal/protocol/tapline"
-	"github.com/keyheat/keyheat/model"
 	"github.com/keyheat/keyheat/sources/link"
 )
 
@@ -26,7 +26,7 @@ const (
 	lineCost, lineByteCost = 25 * time.Microsecond, 5 * time.Nanosecond
 )
 
-var inviteFeature = link.Feature{Command: "PUBLISH", Lost: "applications cannot be asked for their counts", ACL: "+publish &keyheat:*"}
+var inviteFeature = link.Feature{Command: "PUBLISH", Effect: "applications cannot be asked for their counts", ACL: "+publish &keyheat:*"}
 
 // invitations is the state of the tap over Pub/Sub.
 type invitations struct {
@@ -81,8 +81,8 @@ func (t *Tap) claimInvite(now time.Time, budget float64) *rule.Invite {
 	if !t.subscribed.Load() || now.Before(t.nextInvite) {
 		return nil
 	}
-	t.nextInvite = now.Add(inviteEvery - model.Tick/2)
-	invite := planInvite(max(int(t.model.Listeners().Or(0)), len(t.senders), 1), min(budget/defaultBudget, 1))
+	t.nextInvite = now.Add(inviteEvery - clock.Tick/2)
+	invite := planInvite(max(int(t.model.Subscribers().Or(0)), len(t.senders), 1), min(budget/defaultBudget, 1))
 	if invite.EveryMs > tapline.MaxMs {
 		t.status.LastError = "there are too many applications for --tap pubsub at this --budget: use a socket"
 		return nil
@@ -94,7 +94,7 @@ func (t *Tap) claimInvite(now time.Time, budget float64) *rule.Invite {
 func planInvite(instances int, part float64) *rule.Invite {
 	// Applications report on ticks of their own, so a period is a whole number of those.
 	period := time.Duration(float64(instances) / (part * linesPerSecond) * float64(time.Second))
-	period = (period + model.Tick - 1).Truncate(model.Tick)
+	period = (period + clock.Tick - 1).Truncate(clock.Tick)
 	return &rule.Invite{
 		ForMs: invitationLasts.Milliseconds(), EveryMs: period.Milliseconds(),
 		MaxBytes: int(part * bytesPerSecond * period.Seconds() / float64(instances)),
@@ -140,8 +140,8 @@ func (t *Tap) takePublished(text string) error {
 	return t.accept(line, "pubsub", time.Now())
 }
 
-// Complain shows why the tap does not work.
-func (t *Tap) Complain(text string) {
+// SetError shows why the tap does not work.
+func (t *Tap) SetError(text string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.status.LastError = text

@@ -8,7 +8,7 @@ import (
 
 	"github.com/keyheat/keyheat/internal/base/escape"
 	"github.com/keyheat/keyheat/internal/protocol/tapline"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 const (
@@ -26,7 +26,7 @@ const (
 type senderID struct{ app, instance string }
 
 type sender struct {
-	model.Sender
+	snapshot.Instance
 	name    string
 	heard   time.Time
 	period  time.Duration
@@ -73,10 +73,10 @@ func (t *Tap) accept(line *tapline.Line, connection string, now time.Time) error
 		next.end = next.start.Add(length)
 	}
 	s.period = length
-	s.Ops, s.Local = model.Figure(p.ops/length.Seconds()), model.Figure(p.local/length.Seconds())
+	s.Ops, s.Local = snapshot.Number(p.ops/length.Seconds()), snapshot.Number(p.local/length.Seconds())
 	if len(s.pending) >= maxPendingLines || t.pendingKeys+p.size() > maxPendingKeys {
 		for addr, counts := range p.nodes {
-			t.model.AddCounts(addr, counts, 1, 0)
+			t.model.AddTapCounts(addr, counts, 1, 0)
 		}
 		return nil
 	}
@@ -103,8 +103,8 @@ func (t *Tap) sender(id senderID, line *tapline.Line) (*sender, error) {
 		return nil, fmt.Errorf(`the tap follows %d instances: keep "instance" the same from line to line`, maxSenders)
 	default:
 		s = &sender{heard: time.Now()}
-		s.App, s.Instance = escape.Text(id.app), escape.Text(id.instance)
-		s.name, s.Ops, s.Local = s.App+"/"+s.Instance, model.Unknown(), model.Unknown()
+		s.App, s.Name = escape.Text(id.app), escape.Text(id.instance)
+		s.name, s.Ops, s.Local = s.App+"/"+s.Name, snapshot.Unknown(), snapshot.Unknown()
 		t.senders[id] = s
 	}
 	return s, nil
@@ -136,7 +136,7 @@ func (t *Tap) tick(now time.Time) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	status := t.status
-	status.Senders = make([]model.Sender, 0, len(t.senders))
+	status.Instances = make([]snapshot.Instance, 0, len(t.senders))
 	for id, s := range t.senders {
 		s.pending = slices.DeleteFunc(s.pending, func(line spread) bool { return t.deal(line, now) })
 		for i := range s.pending {
@@ -147,17 +147,17 @@ func (t *Tap) tick(now time.Time) {
 			delete(t.senders, id)
 			continue
 		}
-		shown := s.Sender
-		shown.AgeMs = model.Figure(silence.Milliseconds())
+		shown := s.Instance
+		shown.AgeMs = snapshot.Number(silence.Milliseconds())
 		if shown.Silent = silence > 2*time.Second+2*s.period; shown.Silent {
-			shown.Ops, shown.Local = model.Unknown(), model.Unknown()
+			shown.Ops, shown.Local = snapshot.Unknown(), snapshot.Unknown()
 		}
-		status.Senders = append(status.Senders, shown)
+		status.Instances = append(status.Instances, shown)
 	}
-	slices.SortFunc(status.Senders, func(a, b model.Sender) int {
-		return cmp.Or(cmp.Compare(a.App, b.App), cmp.Compare(a.Instance, b.Instance))
+	slices.SortFunc(status.Instances, func(a, b snapshot.Instance) int {
+		return cmp.Or(cmp.Compare(a.App, b.App), cmp.Compare(a.Name, b.Name))
 	})
-	t.model.SealCounts(t.sealed, now)
+	t.model.CloseTapBucket(t.sealed, now)
 	t.model.SetTap(status)
 	t.sealed = now
 }
@@ -172,10 +172,10 @@ func (t *Tap) deal(line spread, now time.Time) (done bool) {
 	part := until.Sub(laterOf(line.start, t.sealed)).Seconds() / line.length.Seconds()
 	for addr, counts := range line.nodes {
 		if part > 0 {
-			t.model.AddCounts(addr, counts, part, line.length)
+			t.model.AddTapCounts(addr, counts, part, line.length)
 		}
 		if line.backdated {
-			t.model.AddEarlierCounts(addr, counts, line.length)
+			t.model.BackfillTapCounts(addr, counts, line.length)
 		}
 	}
 	return done

@@ -13,6 +13,7 @@ import (
 	"github.com/keyheat/keyheat/internal/protocol/rule"
 	"github.com/keyheat/keyheat/internal/protocol/tapline"
 	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 // Options are the user's choices. Without PubSub or an Address there is no tap.
@@ -51,7 +52,7 @@ type Tap struct {
 	large    chan []byte
 
 	mu      sync.Mutex
-	status  model.Tap
+	status  snapshot.Tap
 	senders map[senderID]*sender
 	// pendingKeys counts the keys in every sender's pending lines.
 	pendingKeys   int

@@ -13,8 +13,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/keyheat/keyheat/internal/base/clock"
 	"github.com/keyheat/keyheat/internal/protocol/tapline"
 	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/diagnosis"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 const node = "10.0.0.1:6379"
@@ -27,7 +30,7 @@ func (oneNode) PrimaryOf(string) string                { return node }
 func open(t testing.TB, options Options) (*Tap, *model.Model) {
 	t.Helper()
 	start := time.Now()
-	m := model.New(model.Config{Thresholds: model.DefaultThresholds(), Start: start})
+	m := model.New(model.Config{Thresholds: diagnosis.DefaultThresholds(), Start: start})
 	m.SetMembers("", []model.Member{{Addr: node}}, nil, start)
 	tap, err := Open(options, m, oneNode{}, -1)
 	if err != nil {
@@ -46,7 +49,7 @@ func TestRateIsSteadyWheneverLinesCome(t *testing.T) {
 		line.Keys = []tapline.Count{{Key: new("hot"), Figures: tapline.Figures{Reads: rate * period.Milliseconds() / 1000}}}
 		// The sender takes a while to connect, and the network is uneven.
 		due := tap.began.Add(700*time.Millisecond + period)
-		for now := tap.began.Add(model.Tick); now.Sub(tap.began) < 20*time.Second; now = now.Add(model.Tick) {
+		for now := tap.began.Add(clock.Tick); now.Sub(tap.began) < 20*time.Second; now = now.Add(clock.Tick) {
 			for ; due.Before(now); due = due.Add(period) {
 				arrives := laterOf(due.Add(-time.Duration(random.Int64N(20))*time.Millisecond), tap.sealed)
 				if err := tap.accept(line, "", arrives); err != nil {
@@ -54,7 +57,7 @@ func TestRateIsSteadyWheneverLinesCome(t *testing.T) {
 				}
 			}
 			tap.tick(now)
-			for _, window := range []model.Window{model.Live, model.Whole} {
+			for _, window := range []snapshot.Window{snapshot.Live, snapshot.Whole} {
 				rows := m.Snapshot(now, window).Keys
 				if now.Sub(tap.began) > time.Second+period && (len(rows) != 1 || math.Abs(float64(rows[0].Ops)/rate-1) > 0.025) {
 					t.Fatalf("with a line every %s, the %s window at %s has %+v", period, window, now.Sub(tap.began), rows)
@@ -73,7 +76,7 @@ func TestFloodIsCountedInBoundedMemory(t *testing.T) {
 		_ = tap.accept(line, "one", now)
 	}
 	tap.tick(now.Add(time.Second))
-	if ops := m.Snapshot(now, model.Live).Keys[0].Ops; tap.pendingKeys > maxPendingLines || ops < 1000-maxPendingLines {
+	if ops := m.Snapshot(now, snapshot.Live).Keys[0].Ops; tap.pendingKeys > maxPendingLines || ops < 1000-maxPendingLines {
 		t.Errorf("%d keys are pending, and %v were counted", tap.pendingKeys, ops)
 	}
 	var err error
@@ -105,8 +108,8 @@ func FuzzLine(f *testing.F) {
 			t.Errorf("it was read as %+v, want %+v", got, want)
 		}
 		_ = tap.takePublished(string(text))
-		tap.tick(time.Now().Add(model.Tick))
-		for _, row := range m.Snapshot(time.Now(), model.Live).Keys {
+		tap.tick(time.Now().Add(clock.Tick))
+		for _, row := range m.Snapshot(time.Now(), snapshot.Live).Keys {
 			if !(row.Ops >= 0 && row.Share >= 0 && row.Share <= 1) {
 				t.Errorf("the row is %+v", row)
 			}
@@ -149,18 +152,18 @@ func BenchmarkTap(b *testing.B) {
 		}
 		running.Go(func() {
 			defer conn.Close()
-			time.Sleep(rand.N(model.Tick))
-			for text, ticks := append(text, '\n'), time.Tick(model.Tick); ctx.Err() == nil; <-ticks {
+			time.Sleep(rand.N(clock.Tick))
+			for text, ticks := append(text, '\n'), time.Tick(clock.Tick); ctx.Err() == nil; <-ticks {
 				_, _ = conn.Write(text)
 			}
 		})
 	}
-	var snapshot *model.Snapshot
+	var snap *snapshot.Snapshot
 	for _, half := range []string{"first", "second"} {
 		began, cpu := time.Now(), processCPU()
 		for time.Since(began) < length/2 {
 			time.Sleep(time.Until(m.NextSnapshot(time.Now())))
-			snapshot = m.Snapshot(time.Now(), model.Live)
+			snap = m.Snapshot(time.Now(), snapshot.Live)
 		}
 		b.ReportMetric(100*(processCPU()-cpu).Seconds()/time.Since(began).Seconds(), "%core")
 		var memory runtime.MemStats
@@ -169,7 +172,7 @@ func BenchmarkTap(b *testing.B) {
 		b.ReportMetric(float64(memory.HeapAlloc)/1e6, "MB-after-"+half+"-half")
 	}
 	// Every line has the first key, with one write.
-	b.ReportMetric(float64(m.Snapshot(time.Now(), model.TenSeconds).Keys[0].Writes)*keys, "counts/s")
-	b.ReportMetric(float64(snapshot.Tap.Reporting()), "senders")
+	b.ReportMetric(float64(m.Snapshot(time.Now(), snapshot.TenSeconds).Keys[0].Writes)*keys, "counts/s")
+	b.ReportMetric(float64(snap.Tap.Reporting()), "senders")
 	b.ReportMetric(0, "ns/op")
 }

@@ -12,20 +12,21 @@ import (
 	"github.com/keyheat/keyheat/internal/output/recording"
 	"github.com/keyheat/keyheat/internal/output/timeline"
 	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 // Feed stands before a model. It is safe for concurrent use.
 type Feed struct {
 	// OnFrame and OnAlert must be set before the first snapshot, and must not block.
 	OnFrame []func(recording.Frame)
-	OnAlert func(model.Event)
+	OnAlert func(snapshot.Event)
 
 	model *model.Model
 
 	mu       sync.Mutex
 	timeline *timeline.Timeline
-	camera   recording.Camera
-	story    *timeline.Story
+	camera   recording.FrameSampler
+	story    *timeline.EventLog
 	// next is when the latest snapshot stops being the freshest there can be.
 	next time.Time
 
@@ -34,7 +35,7 @@ type Feed struct {
 
 // New returns a feed that has taken no snapshot.
 func New(m *model.Model, alerts timeline.Alerts) *Feed {
-	return &Feed{model: m, timeline: timeline.New(alerts), story: &timeline.Story{}, remarks: make(chan string, 16)}
+	return &Feed{model: m, timeline: timeline.New(alerts), story: &timeline.EventLog{}, remarks: make(chan string, 16)}
 }
 
 // Run goes on until ctx ends, even if nobody else asks for a snapshot.
@@ -45,9 +46,9 @@ func (f *Feed) Run(ctx context.Context) {
 			return
 		case <-time.After(time.Until(f.NextSnapshot(time.Now()))):
 			if stopped := f.model.Beat(time.Now()); stopped > 0 {
-				f.Remark("keyheat was stopped for " + units.Duration(stopped) + ", and saw nothing of that time.")
+				f.AddWarning("keyheat was stopped for " + units.Duration(stopped) + ", and saw nothing of that time.")
 			}
-			f.Snapshot(time.Now(), model.Live)
+			f.Snapshot(time.Now(), snapshot.Live)
 		}
 	}
 }
@@ -59,8 +60,8 @@ func (f *Feed) Start() time.Time { return f.model.Start() }
 func (f *Feed) NextSnapshot(now time.Time) time.Time { return f.model.NextSnapshot(now) }
 
 // Snapshot gives everyone who asks for the live window within one tick the same.
-func (f *Feed) Snapshot(now time.Time, window model.Window) *model.Snapshot {
-	if window != model.Live {
+func (f *Feed) Snapshot(now time.Time, window snapshot.Window) *snapshot.Snapshot {
+	if window != snapshot.Live {
 		return f.model.Snapshot(now, window)
 	}
 	f.mu.Lock()
@@ -72,7 +73,7 @@ func (f *Feed) Snapshot(now time.Time, window model.Window) *model.Snapshot {
 	s := f.model.Snapshot(now, window)
 	s.Events = f.timeline.Observe(s)
 	for range len(f.remarks) {
-		s.Events = append(s.Events, model.Event{Time: s.Time, State: model.Noted, Name: model.OwnTrouble, Severity: model.Warning, Text: <-f.remarks})
+		s.Events = append(s.Events, snapshot.Event{Time: s.Time, State: snapshot.Noted, Name: snapshot.InternalEvent, Severity: snapshot.Warning, Text: <-f.remarks})
 	}
 	f.story, f.next = f.story.With(s), f.NextSnapshot(now)
 	for _, event := range s.Events {
@@ -97,16 +98,16 @@ func (f *Feed) Disconnect() {
 	f.OnFrame, f.OnAlert = nil, nil
 }
 
-// Remark puts a trouble of keyheat's own among the events.
-func (f *Feed) Remark(text string) {
+// AddWarning puts a trouble of keyheat's own among the events.
+func (f *Feed) AddWarning(text string) {
 	select {
 	case f.remarks <- escape.Text(text):
 	default:
 	}
 }
 
-// Story is that of all snapshots so far.
-func (f *Feed) Story() *timeline.Story {
+// EventLog is that of all snapshots so far.
+func (f *Feed) EventLog() *timeline.EventLog {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return f.story

@@ -13,7 +13,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 const (
@@ -27,62 +27,62 @@ const (
 // gauge is one metric of a T.
 type gauge[T any] struct {
 	name, help string
-	value      func(*T) model.Figure
+	value      func(*T) snapshot.Number
 }
 
-func flag(set bool) model.Figure {
+func flag(set bool) snapshot.Number {
 	if set {
 		return 1
 	}
 	return 0
 }
 
-var ownGauges = []gauge[model.Snapshot]{
-	{"budget_ratio", "Share of a core that watching may cost a node.", func(s *model.Snapshot) model.Figure { return s.Budget }},
-	{"data_age_seconds", "Age of the figures.", func(s *model.Snapshot) model.Figure {
-		return s.AgeMs/1000 + model.Figure(time.Since(s.Time).Seconds())
+var ownGauges = []gauge[snapshot.Snapshot]{
+	{"budget_ratio", "Share of a core that watching may cost a node.", func(s *snapshot.Snapshot) snapshot.Number { return s.Budget }},
+	{"data_age_seconds", "Age of the figures.", func(s *snapshot.Snapshot) snapshot.Number {
+		return s.AgeMs/1000 + snapshot.Number(time.Since(s.Time).Seconds())
 	}},
-	{"rules", "Rules in force.", func(s *model.Snapshot) model.Figure { return model.Figure(len(s.Mitigations)) }},
+	{"rules", "Rules in force.", func(s *snapshot.Snapshot) snapshot.Number { return snapshot.Number(len(s.Rules)) }},
 }
 
-var nodeGauges = []gauge[model.Node]{
-	{"node_up", "Whether the node answers.", func(n *model.Node) model.Figure { return flag(n.Up) }},
-	{"node_blind", "Whether its keys cannot be seen.", func(n *model.Node) model.Figure { return flag(!n.Up || n.Blind != "") }},
-	{"node_ops_per_second", "Clients' commands.", func(n *model.Node) model.Figure { return n.Ops }},
-	{"node_cpu_ratio", "Share of a core that its main thread uses.", func(n *model.Node) model.Figure { return n.CPU }},
-	{"node_receive_bytes_per_second", "Network input.", func(n *model.Node) model.Figure { return n.NetIn }},
-	{"node_transmit_bytes_per_second", "Network output.", func(n *model.Node) model.Figure { return n.NetOut }},
-	{"node_clients", "Open connections.", func(n *model.Node) model.Figure { return n.Clients }},
-	{"node_errors_per_second", "Error replies.", func(n *model.Node) model.Figure { return n.ErrorRate }},
-	{"node_skew_ratio", "Its load over its peers' median, if it is not idle.", func(n *model.Node) model.Figure { return n.Skew.Worst }},
-	{"node_cost_ratio", "Share of a core that watching costs it.", func(n *model.Node) model.Figure { return n.Cost }},
-	{"node_replication_lag_seconds", "Age of the oldest write that a replica lacks.", func(n *model.Node) model.Figure {
+var nodeGauges = []gauge[snapshot.Node]{
+	{"node_up", "Whether the node answers.", func(n *snapshot.Node) snapshot.Number { return flag(n.Up) }},
+	{"node_blind", "Whether its keys cannot be seen.", func(n *snapshot.Node) snapshot.Number { return flag(!n.Up || n.Blind != "") }},
+	{"node_ops_per_second", "Clients' commands.", func(n *snapshot.Node) snapshot.Number { return n.Ops }},
+	{"node_cpu_ratio", "Share of a core that its main thread uses.", func(n *snapshot.Node) snapshot.Number { return n.CPU }},
+	{"node_receive_bytes_per_second", "Network input.", func(n *snapshot.Node) snapshot.Number { return n.NetIn }},
+	{"node_transmit_bytes_per_second", "Network output.", func(n *snapshot.Node) snapshot.Number { return n.NetOut }},
+	{"node_clients", "Open connections.", func(n *snapshot.Node) snapshot.Number { return n.Clients }},
+	{"node_errors_per_second", "Error replies.", func(n *snapshot.Node) snapshot.Number { return n.ErrorRate }},
+	{"node_skew_ratio", "Its load over its peers' median, if it is not idle.", func(n *snapshot.Node) snapshot.Number { return n.Skew.Worst }},
+	{"node_cost_ratio", "Share of a core that watching costs it.", func(n *snapshot.Node) snapshot.Number { return n.Cost }},
+	{"node_replication_lag_seconds", "Age of the oldest write that a replica lacks.", func(n *snapshot.Node) snapshot.Number {
 		if n.Replication == nil {
-			return model.Unknown()
+			return snapshot.Unknown()
 		}
 		return n.Replication.LagMs / 1000
 	}},
 }
 
-var keyGauges = []gauge[model.Row]{
-	{"key_hot", "Whether the key is hot.", func(r *model.Row) model.Figure { return flag(r.Hot) }},
-	{"key_ops_per_second", "Commands on the key.", func(r *model.Row) model.Figure { return r.Ops }},
-	{"key_share_ratio", "Its part of its node's commands.", func(r *model.Row) model.Figure { return r.Share }},
-	{"key_write_ratio", "The part of its commands that write.", func(r *model.Row) model.Figure { return r.WriteFraction }},
-	{"key_bytes_per_second", "Its requests and replies.", func(r *model.Row) model.Figure { return r.Bandwidth }},
-	{"key_size_bytes", "Its value's size.", func(r *model.Row) model.Figure { return r.Size }},
+var keyGauges = []gauge[snapshot.Row]{
+	{"key_hot", "Whether the key is hot.", func(r *snapshot.Row) snapshot.Number { return flag(r.Hot) }},
+	{"key_ops_per_second", "Commands on the key.", func(r *snapshot.Row) snapshot.Number { return r.Ops }},
+	{"key_share_ratio", "Its part of its node's commands.", func(r *snapshot.Row) snapshot.Number { return r.Share }},
+	{"key_write_ratio", "The part of its commands that write.", func(r *snapshot.Row) snapshot.Number { return r.WriteFraction }},
+	{"key_bytes_per_second", "Its requests and replies.", func(r *snapshot.Row) snapshot.Number { return r.Bandwidth }},
+	{"key_size_bytes", "Its value's size.", func(r *snapshot.Row) snapshot.Number { return r.Size }},
 }
 
 // collector describes nothing ahead, since which series there are depends on the snapshot.
 type collector struct {
-	latest func() *model.Snapshot
+	latest func() *snapshot.Snapshot
 	top    int
 }
 
 func (collector) Describe(chan<- *prometheus.Desc) {}
 
 func (c collector) Collect(out chan<- prometheus.Metric) {
-	s := c.latest().Leading(min(c.top, MaxKeys), 0, model.ByOps)
+	s := c.latest().Top(min(c.top, MaxKeys), 0, snapshot.ByOps)
 	send(out, ownGauges, s, nil)
 	for i := range s.Nodes {
 		send(out, nodeGauges, &s.Nodes[i], prometheus.Labels{"node": s.Nodes[i].Addr, "role": string(s.Nodes[i].Role)})
@@ -92,11 +92,11 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 			send(out, keyGauges, r, prometheus.Labels{"node": r.Node, "db": strconv.Itoa(r.DB), "key": label(r.Key)})
 		}
 	}
-	counts := map[[3]string]model.Figure{}
+	counts := map[[3]string]snapshot.Number{}
 	for _, f := range s.Findings {
 		counts[[3]string{f.Node, string(f.Kind), string(f.Severity)}]++
 	}
-	findings := []gauge[model.Figure]{{"findings", "Findings of a kind on a node.", func(count *model.Figure) model.Figure { return *count }}}
+	findings := []gauge[snapshot.Number]{{"findings", "Findings of a kind on a node.", func(count *snapshot.Number) snapshot.Number { return *count }}}
 	for id, count := range counts {
 		send(out, findings, &count, prometheus.Labels{"node": id[0], "kind": id[1], "severity": id[2]})
 	}
@@ -111,16 +111,16 @@ func send[T any](out chan<- prometheus.Metric, gauges []gauge[T], item *T, label
 }
 
 // label shortens a long name, and keeps it apart from others with the same ends.
-func label(key model.Key) string {
-	brief := key.Brief(longestLabel)
-	if brief == key.Shown() {
+func label(key snapshot.Key) string {
+	brief := key.Short(longestLabel)
+	if brief == key.Display() {
 		return brief
 	}
 	return fmt.Sprintf("%s %.4x", brief, sha256.Sum256([]byte(key.Raw)))
 }
 
 // Serve answers on the listener until it is stopped. It exports at most top keys.
-func Serve(listener net.Listener, latest func() *model.Snapshot, top int) (stop func()) {
+func Serve(listener net.Listener, latest func() *snapshot.Snapshot, top int) (stop func()) {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collector{latest, top})
 	routes := http.NewServeMux()

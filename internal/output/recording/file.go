@@ -10,8 +10,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/keyheat/keyheat/internal/base/clock"
 	"github.com/keyheat/keyheat/internal/output/timeline"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 // maxLine is far more than a frame of a thousand nodes needs.
@@ -22,7 +23,7 @@ type File struct {
 	file   *os.File
 	times  []time.Time
 	places []place
-	story  *timeline.Story
+	story  *timeline.EventLog
 	// Warnings say what could not be read.
 	Warnings []string
 }
@@ -38,7 +39,7 @@ func Open(path string) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &File{file: file, story: &timeline.Story{}}
+	f := &File{file: file, story: &timeline.EventLog{}}
 	if err := f.index(); err != nil {
 		_ = file.Close()
 		return nil, fmt.Errorf("%s cannot be played: %w", path, err)
@@ -112,7 +113,7 @@ func (f *File) index() error {
 // add keeps the times in order even if the clock was set back.
 func (f *File) add(at time.Time, p place) {
 	if count := len(f.times); count > 0 && !at.After(f.times[count-1]) {
-		at = f.times[count-1].Add(model.Tick)
+		at = f.times[count-1].Add(clock.Tick)
 	}
 	f.times, f.places = append(f.times, at), append(f.places, p)
 }
@@ -120,11 +121,11 @@ func (f *File) add(at time.Time, p place) {
 // Times lists the frames, oldest first.
 func (f *File) Times() []time.Time { return f.times }
 
-// Story is that of the whole recording.
-func (f *File) Story() *timeline.Story { return f.story }
+// EventLog is that of the whole recording.
+func (f *File) EventLog() *timeline.EventLog { return f.story }
 
 // At returns the frame of one of the times.
-func (f *File) At(at time.Time) (*model.Snapshot, error) {
+func (f *File) At(at time.Time) (*snapshot.Snapshot, error) {
 	p := f.places[frameAt(f.times, at)]
 	line := make([]byte, p.length)
 	if _, err := f.file.ReadAt(line, p.offset); err != nil && !errors.Is(err, io.EOF) {

@@ -10,8 +10,9 @@ import (
 	"reflect"
 	"time"
 
+	"github.com/keyheat/keyheat/internal/base/clock"
 	"github.com/keyheat/keyheat/internal/base/escape"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 const (
@@ -26,39 +27,39 @@ type Frame struct {
 	Line []byte
 }
 
-// Camera chooses the frames. The zero value is ready.
-type Camera struct{ last *model.Snapshot }
+// FrameSampler chooses the frames. The zero value is ready.
+type FrameSampler struct{ last *snapshot.Snapshot }
 
 // Take returns nothing for a snapshot that comes soon after the last, and has no news.
-func (c *Camera) Take(s *model.Snapshot) (frame Frame, taken bool) {
+func (c *FrameSampler) Take(s *snapshot.Snapshot) (frame Frame, taken bool) {
 	every := troubledEvery
-	if len(s.Findings)+len(s.Mitigations) == 0 {
+	if len(s.Findings)+len(s.Rules) == 0 {
 		every = calmEvery
 	}
-	if len(s.Events) == 0 && (!s.Settled || c.last != nil && s.SameFindings(c.last) && s.Time.Sub(c.last.Time) < every-model.Tick/2) {
+	if len(s.Events) == 0 && (!s.Settled || c.last != nil && s.SameFindings(c.last) && s.Time.Sub(c.last.Time) < every-clock.Tick/2) {
 		return frame, false
 	}
 	c.last = s
 	var line bytes.Buffer
 	encoder := json.NewEncoder(&line)
 	encoder.SetEscapeHTML(false)
-	err := encoder.Encode(s.Leading(keysKept, groupsKept, model.ByOps))
+	err := encoder.Encode(s.Top(keysKept, groupsKept, snapshot.ByOps))
 	return Frame{s.Time, line.Bytes()}, err == nil
 }
 
 var errNewer = errors.New("it was made by a newer keyheat")
 
 // decode trusts nothing: a file may have been damaged, or edited.
-func decode(line []byte) (*model.Snapshot, error) {
-	var s model.Snapshot
+func decode(line []byte) (*snapshot.Snapshot, error) {
+	var s snapshot.Snapshot
 	err := json.Unmarshal(line, &s)
 	return &s, check(&s, err)
 }
 
 // skim is decode without the keys and the groups, which are most of a line.
-func skim(line []byte) (*model.Snapshot, error) {
+func skim(line []byte) (*snapshot.Snapshot, error) {
 	var s struct {
-		model.Snapshot
+		snapshot.Snapshot
 		Keys     ignored `json:"keys"`
 		Patterns ignored `json:"patterns"`
 		Slots    ignored `json:"slots"`
@@ -72,9 +73,9 @@ type ignored struct{}
 
 func (*ignored) UnmarshalJSON([]byte) error { return nil }
 
-func check(s *model.Snapshot, err error) error {
+func check(s *snapshot.Snapshot, err error) error {
 	switch {
-	case s.Version > model.SnapshotVersion:
+	case s.Version > snapshot.Version:
 		return fmt.Errorf("%w, in version %d of the format", errNewer, s.Version)
 	case err != nil:
 		return err
@@ -94,7 +95,7 @@ func check(s *model.Snapshot, err error) error {
 func makeSafe(v reflect.Value) {
 	switch v.Kind() {
 	case reflect.String:
-		if v.CanSet() && v.Type() != reflect.TypeFor[model.RawName]() {
+		if v.CanSet() && v.Type() != reflect.TypeFor[snapshot.RawName]() {
 			v.SetString(escape.Text(v.String()))
 		}
 	case reflect.Pointer:

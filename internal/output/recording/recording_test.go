@@ -8,7 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/internal/base/clock"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 // fixture is the start of a flash sale in the demo, in version 1 of the format. Every later version must play it.
@@ -54,7 +55,7 @@ func TestVersionOneOpensWholeHoweverItWasSaved(t *testing.T) {
 				t.Fatalf("%s: the frame at %v is %+v: %v", how, at, s, err)
 			}
 		}
-		story := f.Story()
+		story := f.EventLog()
 		if worst := story.Worst; len(f.Times()) != 3 || len(f.Warnings) > 0 || story.Events[0].Title() != "read-hot began" ||
 			worst.Keys[0].Raw != "product:1001" || !worst.Keys[0].Hot || *worst.Findings[0].Key != worst.Keys[0].Key || worst.Keys[0].LFU.Known() {
 			t.Errorf("%s: %d frames, warnings %q, and the story %+v", how, len(f.Times()), f.Warnings, story)
@@ -96,8 +97,8 @@ func TestDamageCostsOnlyItsLineAndEditsStayText(t *testing.T) {
 	if err != nil || len(f.Times()) != 3 || !strings.Contains(f.Warnings[0], "line 2") {
 		t.Fatalf("it gives %+v and %v", f, err)
 	}
-	worst := f.Story().Worst
-	for _, shown := range []string{worst.Verdict, worst.Keys[0].Text, worst.Findings[0].Key.Text, f.Story().Events[0].Text} {
+	worst := f.EventLog().Worst
+	for _, shown := range []string{worst.Verdict, worst.Keys[0].Text, worst.Findings[0].Key.Text, f.EventLog().Events[0].Text} {
 		if !strings.HasPrefix(shown, `\x1b[2J`) {
 			t.Errorf("%q is not escaped", shown)
 		}
@@ -134,12 +135,12 @@ func TestFullDiskIsTold(t *testing.T) {
 
 func TestReelHoldsTheLastMinutes(t *testing.T) {
 	var (
-		reel   Reel
-		camera Camera
+		reel   RingBuffer
+		camera FrameSampler
 		start  = time.Unix(1_700_000_000, 0)
 	)
-	for at := time.Duration(0); at <= time.Hour; at += model.Tick {
-		if frame, taken := camera.Take(&model.Snapshot{Version: 1, Time: start.Add(at), Settled: true, Nodes: []model.Node{}}); taken {
+	for at := time.Duration(0); at <= time.Hour; at += clock.Tick {
+		if frame, taken := camera.Take(&snapshot.Snapshot{Version: 1, Time: start.Add(at), Settled: true, Nodes: []snapshot.Node{}}); taken {
 			reel.Add(frame)
 		}
 	}

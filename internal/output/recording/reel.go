@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 const (
@@ -17,8 +17,8 @@ const (
 	reelBytes  = 8 << 20
 )
 
-// Reel holds the last few minutes' frames, compressed. It is safe for concurrent use, and the zero value is ready.
-type Reel struct {
+// RingBuffer holds the last few minutes' frames, compressed. It is safe for concurrent use, and the zero value is ready.
+type RingBuffer struct {
 	mu     sync.Mutex
 	times  []time.Time
 	frames [][]byte
@@ -27,7 +27,7 @@ type Reel struct {
 }
 
 // Add drops the oldest frames to make room.
-func (r *Reel) Add(frame Frame) {
+func (r *RingBuffer) Add(frame Frame) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	// None of these can fail: the level is valid, and the output is memory.
@@ -49,20 +49,20 @@ func (r *Reel) Add(frame Frame) {
 	}
 }
 
-func (r *Reel) drop(at int) {
+func (r *RingBuffer) drop(at int) {
 	r.bytes -= len(r.frames[at])
 	r.times, r.frames = slices.Delete(r.times, at, at+1), slices.Delete(r.frames, at, at+1)
 }
 
 // Times lists the frames, oldest first.
-func (r *Reel) Times() []time.Time {
+func (r *RingBuffer) Times() []time.Time {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return slices.Clone(r.times)
 }
 
 // At returns the frame of one of the times, or the oldest if that one has gone.
-func (r *Reel) At(at time.Time) (*model.Snapshot, error) {
+func (r *RingBuffer) At(at time.Time) (*snapshot.Snapshot, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if len(r.times) == 0 {

@@ -7,15 +7,16 @@ import (
 	"strings"
 
 	"github.com/keyheat/keyheat/internal/base/units"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/diagnosis"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 // advice gives the first findings in full. The JSON has them all.
-func advice(s *model.Snapshot) string {
+func advice(s *snapshot.Snapshot) string {
 	const most = 3
 	var (
 		out  strings.Builder
-		told []model.Kind
+		told []snapshot.Kind
 	)
 	for _, f := range s.Findings {
 		if len(f.Advice) == 0 || slices.Contains(told, f.Kind) || len(told) == most {
@@ -28,7 +29,7 @@ func advice(s *model.Snapshot) string {
 		}
 		for i, a := range f.Advice {
 			how := ""
-			if a.Action == model.Word(model.LFU) {
+			if a.Action == snapshot.OptionalString(snapshot.LFU) {
 				how = " (keyheat report --sources lfu)"
 			} else if a.Action != "" {
 				how = " (keyheat act " + string(a.Action) + ")"
@@ -42,14 +43,14 @@ func advice(s *model.Snapshot) string {
 	return out.String()
 }
 
-func groups(s *model.Snapshot) string {
+func groups(s *snapshot.Snapshot) string {
 	const most = 5
 	var out strings.Builder
 	for _, view := range []struct {
 		title string
-		list  []model.Group
+		list  []snapshot.Group
 	}{{"PATTERN", s.Patterns}, {"SLOT", s.Slots}, {"CALLER", s.Callers}} {
-		writeTable(&out, "OPS/S,+-,WRITE,KEYS,BUSIEST ON,SHARE,"+view.title, view.list[:min(len(view.list), most)], func(g model.Group) []string {
+		writeTable(&out, "OPS/S,+-,WRITE,KEYS,BUSIEST ON,SHARE,"+view.title, view.list[:min(len(view.list), most)], func(g snapshot.Group) []string {
 			return []string{units.Count(g.Ops), units.Margin(g.Margin()), units.Percent(g.WriteFraction), units.Count(g.DistinctKeys), g.Node, units.Percent(g.Share), g.Title(longestName)}
 		})
 	}
@@ -60,12 +61,12 @@ func groups(s *model.Snapshot) string {
 	for _, skipped := range s.Scan.Skipped {
 		fmt.Fprintf(&out, "Not scanned: %s.\n", skipped)
 	}
-	if at := slices.IndexFunc(s.Nodes, func(n model.Node) bool { return n.Policy != "" && !n.HasLFU() }); at >= 0 {
-		a := s.Nodes[at].LFUAdvice()
+	if at := slices.IndexFunc(s.Nodes, func(n snapshot.Node) bool { return n.Policy != "" && !n.HasLFU() }); at >= 0 {
+		a := diagnosis.LFUAdvice(&s.Nodes[at])
 		fmt.Fprintf(&out, "keyheat does not switch the policy. This would:\n  %s\n%s\n", a.Commands[0], a.Cost)
 	}
-	writeTable(&out, "COUNTER,NODE,DB,KEY", s.Scan.Keys, func(c model.Counter) []string {
-		return []string{strconv.Itoa(c.Counter), c.Node, strconv.Itoa(c.DB), c.Brief(longestName)}
+	writeTable(&out, "COUNTER,NODE,DB,KEY", s.Scan.Keys, func(c snapshot.LFUCounter) []string {
+		return []string{strconv.Itoa(c.Counter), c.Node, strconv.Itoa(c.DB), c.Short(longestName)}
 	})
 	return out.String()
 }

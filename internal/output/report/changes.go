@@ -11,7 +11,7 @@ import (
 	"github.com/keyheat/keyheat/actions/journal"
 	"github.com/keyheat/keyheat/internal/base/escape"
 	"github.com/keyheat/keyheat/internal/base/units"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 // Plan is a plan for people. The guards come last, next to the question.
@@ -54,7 +54,7 @@ func Journal(entries []*journal.Entry) string {
 
 const leaseTitles = "ID,RULE,TERMS,LEFT,FOLLOWING,BY,DB"
 
-func leaseCells(l *model.Lease, now time.Time) []string {
+func leaseCells(l *snapshot.ActiveRule, now time.Time) []string {
 	left := units.Duration(l.Expires.Sub(now))
 	if wait := l.Starts.Sub(now); wait > time.Second {
 		left += ", starts in " + units.Duration(wait)
@@ -62,31 +62,31 @@ func leaseCells(l *model.Lease, now time.Time) []string {
 	return []string{l.ID, string(l.Kind), l.Terms, left, l.FollowingText(), l.By, strconv.Itoa(l.DB)}
 }
 
-// Leases lists the rules in force, then their copies and keepers.
-func Leases(leases []model.Lease) string {
+// Rules lists the rules in force, then their copies and keepers.
+func Rules(leases []snapshot.ActiveRule) string {
 	var out strings.Builder
-	writeTable(&out, leaseTitles+",KEY", leases, func(l model.Lease) []string {
-		return append(leaseCells(&l, time.Now()), l.Subject(longestName))
+	writeTable(&out, leaseTitles+",KEY", leases, func(l snapshot.ActiveRule) []string {
+		return append(leaseCells(&l, time.Now()), l.KeysText(longestName))
 	})
 	for _, l := range leases {
 		for _, c := range l.Copies {
-			fmt.Fprintf(&out, "%s: copy %s on %s\n", l.ID, c.Brief(longestName), c.Node)
+			fmt.Fprintf(&out, "%s: copy %s on %s\n", l.ID, c.Short(longestName), c.Node)
 		}
-		if l.Keeper != "" {
-			fmt.Fprintf(&out, "%s: %s\n", l.ID, l.Keeper)
+		if l.Refresher != "" {
+			fmt.Fprintf(&out, "%s: %s\n", l.ID, l.Refresher)
 		}
 	}
 	return cmp.Or(strings.TrimPrefix(out.String(), "\n"), "No rule is in force.\n")
 }
 
-func writeMitigations(out *strings.Builder, s *model.Snapshot) {
-	writeTable(out, leaseTitles+",KEY OPS/S,NODE OPS/S,EFFECT,KEY", s.Mitigations, func(m model.Mitigation) []string {
-		return append(leaseCells(&m.Lease, s.Time),
+func writeMitigations(out *strings.Builder, s *snapshot.Snapshot) {
+	writeTable(out, leaseTitles+",KEY OPS/S,NODE OPS/S,EFFECT,KEY", s.Rules, func(m snapshot.RuleStatus) []string {
+		return append(leaseCells(&m.ActiveRule, s.Time),
 			units.Count(m.KeyOpsBefore)+" to "+units.Count(m.KeyOps), units.Count(m.NodeOpsBefore)+" to "+units.Count(m.NodeOps),
-			m.EffectText(), m.Subject(longestName))
+			m.EffectText(), m.KeysText(longestName))
 	})
-	for i := range s.Mitigations {
-		if text := s.Mitigations[i].ProblemText(); text != "" {
+	for i := range s.Rules {
+		if text := s.Rules[i].ProblemText(); text != "" {
 			fmt.Fprintln(out, text)
 		}
 	}

@@ -20,8 +20,8 @@ func alike(a, b sources.Check) bool {
 	return a == b
 }
 
-// Checkups lists each node's checks, and then what they add up to for the user.
-func Checkups(checkups []sources.Checkup, user string) string {
+// Doctor lists each node's checks, and then what they add up to for the user.
+func Doctor(checkups []sources.NodeReport, user string) string {
 	var (
 		out    strings.Builder
 		grants []string
@@ -32,7 +32,7 @@ func Checkups(checkups []sources.Checkup, user string) string {
 			seen++
 		}
 		fmt.Fprintf(&out, "%s  %s", c.Addr, strings.TrimSpace(string(c.Role+"  "+c.Server)))
-		if same := slices.IndexFunc(checkups[:i], func(other sources.Checkup) bool { return slices.EqualFunc(other.Checks, c.Checks, alike) }); same >= 0 {
+		if same := slices.IndexFunc(checkups[:i], func(other sources.NodeReport) bool { return slices.EqualFunc(other.Checks, c.Checks, alike) }); same >= 0 {
 			fmt.Fprintf(&out, "\n  The same as %s.\n\n", checkups[same].Addr)
 			continue
 		}

@@ -12,50 +12,50 @@ import (
 	"github.com/keyheat/keyheat/internal/base/units"
 	"github.com/keyheat/keyheat/internal/output/markdown"
 	"github.com/keyheat/keyheat/internal/output/timeline"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 // Note is an incident's note in Markdown. Its figures are those of the shown
 // snapshot, or of the story's worst moment if that was graver.
-func Note(story *timeline.Story, shown *model.Snapshot, changes []*journal.Entry, top int) string {
-	s, when := shown, "At "+clock(shown.Time)
+func Note(story *timeline.EventLog, shown *snapshot.Snapshot, changes []*journal.Entry, top int) string {
+	s, when := shown, "At "+timeOfDay(shown.Time)
 	if story.Worst != nil && timeline.Gravity(story.Worst) > timeline.Gravity(shown) {
-		s, when = story.Worst, "At its worst, at "+clock(story.Worst.Time)
+		s, when = story.Worst, "At its worst, at "+timeOfDay(story.Worst.Time)
 	}
 	began, last := cmp.Or(story.Began, shown.Time), cmp.Or(story.Last, shown)
 	var out strings.Builder
 	fmt.Fprintf(&out, "# Hot keys on %s\n\n", markdown.Code(s.Target))
 	fmt.Fprintf(&out, "%s, watched from %s to %s UTC by keyheat (%s).\n\n", markdown.Text(cmp.Or(s.TopologyText(), "No answer")),
-		began.UTC().Format(time.DateTime), clock(last.Time), markdown.Text(strings.ReplaceAll(model.SourcesText(s.Sources), "+", ", ")))
+		began.UTC().Format(time.DateTime), timeOfDay(last.Time), markdown.Text(strings.ReplaceAll(snapshot.SourcesText(s.Sources), "+", ", ")))
 	fmt.Fprintf(&out, "**%s:** %s\n", when, markdown.Text(s.Verdict))
 	if s != shown || last.Time.Sub(s.Time) > time.Second {
 		fmt.Fprintf(&out, "\n**At the end:** %s\n", markdown.Text(last.Verdict))
 	}
 
-	s = s.Leading(top, 8, model.ByOps)
+	s = s.Top(top, 8, snapshot.ByOps)
 	noteTimeline(&out, story)
 	noteFindings(&out, s)
-	noteTable(&out, "Keys", "Key,DB,Node,Ops/s,Margin,Share,Writes,Bytes,Size,TTL", s.Keys, func(r model.Row) []string {
-		name := markdown.Code(r.Brief(longestName))
+	noteTable(&out, "Keys", "Key,DB,Node,Ops/s,Margin,Share,Writes,Bytes,Size,TTL", s.Keys, func(r snapshot.Row) []string {
+		name := markdown.Code(r.Short(longestName))
 		if r.Hot {
 			name += " **hot**"
 		}
 		return []string{name, fmt.Sprint(r.DB), markdown.Code(r.Node), markdown.Text(r.OpsText()), markdown.Text(r.MarginText()),
 			markdown.Text(units.Percent(r.Share)), markdown.Text(units.Percent(r.WriteFraction)), markdown.Text(r.BandwidthText()), r.SizeText(), r.TTLText()}
 	})
-	noteTable(&out, "Callers", "Caller,Ops/s,Writes,Busiest on,Share there", s.Callers, func(g model.Group) []string {
+	noteTable(&out, "Callers", "Caller,Ops/s,Writes,Busiest on,Share there", s.Callers, func(g snapshot.Group) []string {
 		return []string{markdown.Code(g.Name), markdown.Text(units.Count(g.Ops)), markdown.Text(units.Percent(g.WriteFraction)), markdown.Code(g.Node), markdown.Text(units.Percent(g.Share))}
 	})
 	noteActions(&out, story, changes)
 	return out.String()
 }
 
-func clock(t time.Time) string { return t.UTC().Format(time.TimeOnly) }
+func timeOfDay(t time.Time) string { return t.UTC().Format(time.TimeOnly) }
 
-func noteTimeline(out *strings.Builder, story *timeline.Story) {
+func noteTimeline(out *strings.Builder, story *timeline.EventLog) {
 	out.WriteString("\n## Timeline\n\n")
 	for _, e := range story.Events {
-		fmt.Fprintf(out, "- %s %s: %s\n", clock(e.Time), markdown.Text(e.Title()), markdown.Text(e.Text))
+		fmt.Fprintf(out, "- %s %s: %s\n", timeOfDay(e.Time), markdown.Text(e.Title()), markdown.Text(e.Text))
 	}
 	if story.Dropped > 0 {
 		fmt.Fprintf(out, "\n%s from the middle are left out.\n", units.Of(story.Dropped, "event"))
@@ -64,7 +64,7 @@ func noteTimeline(out *strings.Builder, story *timeline.Story) {
 	}
 }
 
-func noteFindings(out *strings.Builder, s *model.Snapshot) {
+func noteFindings(out *strings.Builder, s *snapshot.Snapshot) {
 	const most = 5
 	if len(s.Findings) > 0 {
 		out.WriteString("\n## Findings\n")
@@ -90,18 +90,18 @@ func noteFindings(out *strings.Builder, s *model.Snapshot) {
 }
 
 // noteActions joins this user's journal, which has changes of TTL too, to the rules that were seen, whoever made them.
-func noteActions(out *strings.Builder, story *timeline.Story, changes []*journal.Entry) {
+func noteActions(out *strings.Builder, story *timeline.EventLog, changes []*journal.Entry) {
 	type action struct {
 		time                  time.Time
 		id, who, what, effect string
 	}
 	var actions []action
 	for _, m := range story.Rules {
-		a := action{m.Starts, m.ID, m.By, fmt.Sprintf("%s rule on %s (%s)", m.Kind, m.Subject(longestName), m.Terms), "not measured"}
-		if m.Effect == model.Relieved || m.Effect == model.NoRelief {
+		a := action{m.Starts, m.ID, m.By, fmt.Sprintf("%s rule on %s (%s)", m.Kind, m.KeysText(longestName), m.Terms), "not measured"}
+		if m.Effect == snapshot.Relieved || m.Effect == snapshot.NoRelief {
 			a.effect = cmp.Or(m.Problem, "relieved") + ": " + m.ChangeText()
 		}
-		if story.Last != nil && !slices.ContainsFunc(story.Last.Mitigations, func(now model.Mitigation) bool { return now.ID == m.ID }) {
+		if story.Last != nil && !slices.ContainsFunc(story.Last.Rules, func(now snapshot.RuleStatus) bool { return now.ID == m.ID }) {
 			a.effect += "; since ended"
 		}
 		actions = append(actions, a)
@@ -116,7 +116,7 @@ func noteActions(out *strings.Builder, story *timeline.Story, changes []*journal
 		out.WriteString("\n## Actions\n\nNone was taken through keyheat.\n")
 	}
 	noteTable(out, "Actions", "Time,Change,By,Action,Effect", actions, func(a action) []string {
-		return []string{clock(a.time), markdown.Code(escape.Text(a.id)), markdown.Code(escape.Text(a.who)), markdown.Text(escape.Text(a.what)), markdown.Text(escape.Text(a.effect))}
+		return []string{timeOfDay(a.time), markdown.Code(escape.Text(a.id)), markdown.Code(escape.Text(a.who)), markdown.Text(escape.Text(a.what)), markdown.Text(escape.Text(a.effect))}
 	})
 }
 

@@ -9,43 +9,43 @@ import (
 	"time"
 
 	"github.com/keyheat/keyheat/internal/base/units"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 // longestName keeps a huge key from burying the report. The JSON has it whole.
 const longestName = 200
 
 // Text is the snapshot for people.
-func Text(s *model.Snapshot) string {
+func Text(s *snapshot.Snapshot) string {
 	var out strings.Builder
 	cost := units.FinePercent(s.Cost)
 	if s.Overrun {
 		cost += " (over budget, being repaid)"
 	}
 	fmt.Fprintf(&out, "keyheat  %s  %s  %s\n", s.Target, s.TopologyText(), s.Time.Format(time.RFC3339))
-	fmt.Fprintf(&out, "%s over %s, cost %s, age %s\n\n", model.SourcesText(s.Sources), units.Millis(1000*s.Seconds), cost, units.Millis(s.AgeMs))
+	fmt.Fprintf(&out, "%s over %s, cost %s, age %s\n\n", snapshot.SourcesText(s.Sources), units.Millis(1000*s.Seconds), cost, units.Millis(s.AgeMs))
 
 	fmt.Fprintf(&out, "%s  %s\n", s.Headline(), s.Verdict)
 	for _, f := range s.Findings[min(len(s.Findings), 1):] {
 		fmt.Fprintf(&out, "%s: %s\n", f.Severity, f.Text)
 	}
-	for _, limit := range s.Limits {
+	for _, limit := range s.Degradations {
 		fmt.Fprintf(&out, "limit: %s\n", limit.Text())
 	}
 	for _, e := range s.Events {
-		if e.IsAlert() || e.Name == model.OwnTrouble {
-			fmt.Fprintf(&out, "%s %s: %s\n", clock(e.Time), e.Title(), e.Text)
+		if e.IsAlert() || e.Name == snapshot.InternalEvent {
+			fmt.Fprintf(&out, "%s %s: %s\n", timeOfDay(e.Time), e.Title(), e.Text)
 		}
 	}
 
 	writeTable(&out, "NODE,ROLE,STATE,OPS/S,CPU,NET IN,NET OUT,CLIENTS,MEMORY,HITS,LATENCY,LAG,SKEW", s.Nodes, nodeCells)
 	writeMitigations(&out, s)
 
-	rows := make([]*model.Row, len(s.Keys))
+	rows := make([]*snapshot.Row, len(s.Keys))
 	for i := range rows {
 		rows[i] = &s.Keys[i]
 	}
-	rows = model.UnderOriginals(rows, func(model.Key) bool { return true })
+	rows = snapshot.GroupCopies(rows, func(snapshot.Key) bool { return true })
 	// The name comes last, where neither its length nor its script can upset the columns.
 	titles := "OPS/S,+-,SHARE,WRITE,BYTES,CPU,TYPE,SIZE,TTL,NODE,DB,,KEY"
 	if s.Input != nil {
@@ -54,7 +54,7 @@ func Text(s *model.Snapshot) string {
 	if s.Tap != nil {
 		titles = "SOURCE,LOCAL/S," + titles
 	}
-	writeTable(&out, titles, rows, func(r *model.Row) (cells []string) {
+	writeTable(&out, titles, rows, func(r *snapshot.Row) (cells []string) {
 		if s.Tap != nil {
 			cells = []string{string(r.Source), units.Count(r.Local)}
 		}
@@ -69,22 +69,22 @@ func Text(s *model.Snapshot) string {
 	if s.Tap == nil {
 		return out.String()
 	}
-	writeTable(&out, "OPS/S,LOCAL/S,DROPPED,RULES,AGE,APP,INSTANCE,PROBLEMS", s.Tap.Senders, senderCells)
+	writeTable(&out, "OPS/S,LOCAL/S,DROPPED,RULES,AGE,APP,INSTANCE,PROBLEMS", s.Tap.Instances, senderCells)
 	fmt.Fprintf(&out, "\ntap: %s\n", s.Tap.Text())
 	return out.String()
 }
 
-func exactCount(count model.Figure) string {
+func exactCount(count snapshot.Number) string {
 	if !count.Known() {
 		return units.Unknown
 	}
 	return strconv.FormatFloat(float64(count), 'f', 0, 64)
 }
 
-func senderCells(s model.Sender) []string {
+func senderCells(s snapshot.Instance) []string {
 	return []string{
 		units.Count(s.Ops), units.Count(s.Local), strconv.FormatInt(s.Dropped, 10), strconv.Itoa(len(s.Rules)),
-		units.Millis(s.AgeMs), s.App, s.Instance, cmp.Or(strings.Join(s.Problems, "; "), "-"),
+		units.Millis(s.AgeMs), s.App, s.Name, cmp.Or(strings.Join(s.Problems, "; "), "-"),
 	}
 }
 
@@ -100,7 +100,7 @@ func writeTable[T any](out *strings.Builder, titles string, items []T, cells fun
 	_ = table.Flush() // a strings.Builder never fails
 }
 
-func nodeCells(n model.Node) []string {
+func nodeCells(n snapshot.Node) []string {
 	skew := "-"
 	if n.Skew.Worst.Known() {
 		skew = units.Times(n.Skew.Worst)
@@ -115,7 +115,7 @@ func nodeCells(n model.Node) []string {
 	}
 }
 
-func keyCells(r *model.Row) []string {
+func keyCells(r *snapshot.Row) []string {
 	hot := ""
 	if r.Hot {
 		hot = "HOT"
@@ -124,6 +124,6 @@ func keyCells(r *model.Row) []string {
 	}
 	return []string{
 		r.OpsText(), r.MarginText(), units.Percent(r.Share), units.Percent(r.WriteFraction), r.BandwidthText(), r.CPUText(),
-		cmp.Or(string(r.Type), units.Unknown), r.SizeText(), r.TTLText(), r.Node, strconv.Itoa(r.DB), hot, r.Brief(longestName),
+		cmp.Or(string(r.Type), units.Unknown), r.SizeText(), r.TTLText(), r.Node, strconv.Itoa(r.DB), hot, r.Short(longestName),
 	}
 }

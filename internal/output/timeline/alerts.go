@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/keyheat/keyheat/internal/base/units"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 // slack is the part of its threshold down to which an alert goes on firing.
@@ -22,9 +22,9 @@ type Alerts struct {
 	Hold time.Duration
 }
 
-func (a Alerts) conditions(s *model.Snapshot) (all []condition) {
+func (a Alerts) conditions(s *snapshot.Snapshot) (all []condition) {
 	for i := range s.Findings {
-		if f := &s.Findings[i]; f.Severity == model.Critical {
+		if f := &s.Findings[i]; f.Severity == snapshot.Critical {
 			c := conditionOf(f)
 			// A key is one alert, whatever is wrong with it from moment to moment.
 			if f.Key != nil {
@@ -35,11 +35,11 @@ func (a Alerts) conditions(s *model.Snapshot) (all []condition) {
 			}
 		}
 	}
-	over := func(name, node string, key *model.Key, value model.Figure, threshold float64, text func() string) {
+	over := func(name, node string, key *snapshot.Key, value snapshot.Number, threshold float64, text func() string) {
 		if threshold == 0 || !(float64(value) >= slack*threshold) {
 			return
 		}
-		c := conditionOf(&model.Finding{Kind: model.Kind(name), Severity: model.Warning, Node: node, Key: key, Text: text()})
+		c := conditionOf(&snapshot.Finding{Kind: snapshot.Kind(name), Severity: snapshot.Warning, Node: node, Key: key, Text: text()})
 		c.raises = float64(value) >= threshold
 		all = append(all, c)
 	}
@@ -49,7 +49,7 @@ func (a Alerts) conditions(s *model.Snapshot) (all []condition) {
 			continue
 		}
 		says := func(value, threshold string) string {
-			return fmt.Sprintf("%s on %s has %s, over the threshold of %s.", r.Brief(60), r.Node, value, threshold)
+			return fmt.Sprintf("%s on %s has %s, over the threshold of %s.", r.Short(60), r.Node, value, threshold)
 		}
 		over("key-ops", r.Node, &r.Key, r.Ops, a.Ops, func() string { return says(r.OpsText()+" ops/s", units.Count(a.Ops)) })
 		over("key-bandwidth", r.Node, &r.Key, r.Bandwidth, a.Bandwidth, func() string { return says(r.BandwidthText(), units.Bandwidth(a.Bandwidth)) })

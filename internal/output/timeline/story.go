@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 const (
@@ -13,23 +13,23 @@ const (
 	maxRules               = 50
 )
 
-// Story is what an incident's note needs from a run of snapshots. Nothing changes it once it is made.
-type Story struct {
+// EventLog is what an incident's note needs from a run of snapshots. Nothing changes it once it is made.
+type EventLog struct {
 	Began  time.Time
-	Events []model.Event
+	Events []snapshot.Event
 	// Dropped counts the events that are missing from the middle.
 	Dropped int
 	// Worst is the moment with the gravest finding under the most load.
-	Worst, Last *model.Snapshot
+	Worst, Last *snapshot.Snapshot
 	// Rules has each as it was last seen, or when it last had a measured effect.
-	Rules []model.Mitigation
+	Rules []snapshot.RuleStatus
 
-	worstLoad model.Figure
+	worstLoad snapshot.Number
 	firing    int
 }
 
 // Firing counts the alerts that were not resolved at that time.
-func (s *Story) Firing(at time.Time) int {
+func (s *EventLog) Firing(at time.Time) int {
 	count := s.firing
 	for _, e := range s.Events {
 		if e.Time.After(at) {
@@ -39,11 +39,11 @@ func (s *Story) Firing(at time.Time) int {
 	return max(count, 0)
 }
 
-func alertsRaised(e model.Event) int {
+func alertsRaised(e snapshot.Event) int {
 	switch e.State {
-	case model.Firing:
+	case snapshot.Firing:
 		return 1
-	case model.Resolved:
+	case snapshot.Resolved:
 		return -1
 	default:
 		return 0
@@ -51,7 +51,7 @@ func alertsRaised(e model.Event) int {
 }
 
 // With returns the story as it is after the snapshot.
-func (s Story) With(next *model.Snapshot) *Story {
+func (s EventLog) With(next *snapshot.Snapshot) *EventLog {
 	if s.Last == nil {
 		s.Began, s.Worst = next.Time, next
 	}
@@ -72,11 +72,11 @@ func (s Story) With(next *model.Snapshot) *Story {
 	case Gravity(next) == Gravity(s.Worst) && load >= 0.9*s.worstLoad:
 		s.Worst, s.worstLoad = next, max(load, s.worstLoad)
 	}
-	if len(next.Mitigations) > 0 {
+	if len(next.Rules) > 0 {
 		s.Rules = slices.Clone(s.Rules)
 	}
-	for _, m := range slices.Backward(next.Mitigations[:min(len(next.Mitigations), maxRules)]) {
-		if at := slices.IndexFunc(s.Rules, func(known model.Mitigation) bool { return known.ID == m.ID }); at < 0 {
+	for _, m := range slices.Backward(next.Rules[:min(len(next.Rules), maxRules)]) {
+		if at := slices.IndexFunc(s.Rules, func(known snapshot.RuleStatus) bool { return known.ID == m.ID }); at < 0 {
 			s.Rules = append(s.Rules[max(len(s.Rules)+1-maxRules, 0):], m)
 		} else if m.Effect != "" {
 			s.Rules[at] = m
@@ -86,21 +86,21 @@ func (s Story) With(next *model.Snapshot) *Story {
 }
 
 // Gravity orders snapshots by their first finding.
-func Gravity(s *model.Snapshot) int {
+func Gravity(s *snapshot.Snapshot) int {
 	if len(s.Findings) == 0 {
 		return 0
 	}
 	f, gravity := &s.Findings[0], 1
-	if f.NamesHeat() {
+	if f.IsAboutKeyOrSlot() {
 		gravity += 2
 	}
-	if f.Severity == model.Critical {
+	if f.Severity == snapshot.Critical {
 		gravity += 3
 	}
 	return gravity
 }
 
-func busiest(s *model.Snapshot) (ops model.Figure) {
+func busiest(s *snapshot.Snapshot) (ops snapshot.Number) {
 	for i := range s.Nodes {
 		ops = max(ops, s.Nodes[i].Ops.Or(0))
 	}

@@ -9,12 +9,13 @@ import (
 	"slices"
 	"time"
 
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/internal/base/clock"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 const (
 	// A finding is worth a line once it has lasted this long.
-	findingHold = 2 * model.Tick
+	findingHold = 2 * clock.Tick
 	// A condition has ended once it has been absent this long.
 	endHold = 2 * time.Second
 	// maxTracked bounds the conditions of each sort, and so the events of one moment.
@@ -24,7 +25,7 @@ const (
 // condition is something that holds in one snapshot.
 type condition struct {
 	subject
-	event model.Event
+	event snapshot.Event
 	// raises is false if it is only near enough to its threshold not to end.
 	raises bool
 }
@@ -32,12 +33,12 @@ type condition struct {
 // subject is what makes two conditions the same.
 type subject struct {
 	name, node string
-	key        model.Key
+	key        snapshot.Key
 	slot       int
 }
 
 type tracked struct {
-	event       model.Event
+	event       snapshot.Event
 	since, seen time.Time
 	told        bool
 }
@@ -45,7 +46,7 @@ type tracked struct {
 // tracker tells when conditions have held for long enough, and when they have ended.
 type tracker struct {
 	hold         time.Duration
-	begins, ends model.EventState
+	begins, ends snapshot.EventState
 	all          map[subject]*tracked
 }
 
@@ -54,20 +55,20 @@ type Timeline struct {
 	alerts           Alerts
 	findings, firing tracker
 	// effects holds the last that was told of each rule in force.
-	effects map[string]model.Mitigation
+	effects map[string]snapshot.RuleStatus
 }
 
 // New returns a timeline that has seen nothing.
 func New(alerts Alerts) *Timeline {
 	return &Timeline{
-		alerts: alerts, effects: map[string]model.Mitigation{},
-		findings: tracker{findingHold, model.Began, model.Ended, map[subject]*tracked{}},
-		firing:   tracker{alerts.Hold, model.Firing, model.Resolved, map[subject]*tracked{}},
+		alerts: alerts, effects: map[string]snapshot.RuleStatus{},
+		findings: tracker{findingHold, snapshot.Began, snapshot.Ended, map[subject]*tracked{}},
+		firing:   tracker{alerts.Hold, snapshot.Firing, snapshot.Resolved, map[subject]*tracked{}},
 	}
 }
 
 // Observe returns the events that the snapshot brings.
-func (t *Timeline) Observe(s *model.Snapshot) []model.Event {
+func (t *Timeline) Observe(s *snapshot.Snapshot) []snapshot.Event {
 	var findings []condition
 	for i := range s.Findings {
 		findings = append(findings, conditionOf(&s.Findings[i]))
@@ -75,9 +76,9 @@ func (t *Timeline) Observe(s *model.Snapshot) []model.Event {
 	return slices.Concat(t.findings.observe(s, findings), t.firing.observe(s, t.alerts.conditions(s)), t.observeRules(s))
 }
 
-func conditionOf(f *model.Finding) condition {
-	c := condition{subject{name: string(f.Kind), node: f.Node, slot: -1}, model.Event{
-		Name: string(f.Kind), Severity: f.Severity, Node: model.Word(f.Node), Text: f.Text,
+func conditionOf(f *snapshot.Finding) condition {
+	c := condition{subject{name: string(f.Kind), node: f.Node, slot: -1}, snapshot.Event{
+		Name: string(f.Kind), Severity: f.Severity, Node: snapshot.OptionalString(f.Node), Text: f.Text,
 	}, true}
 	if f.Key != nil {
 		c.key, c.event.Key = *f.Key, new(*f.Key)
@@ -87,8 +88,8 @@ func conditionOf(f *model.Finding) condition {
 	return c
 }
 
-func (t *tracker) observe(s *model.Snapshot, conditions []condition) (events []model.Event) {
-	tell := func(event model.Event, state model.EventState) {
+func (t *tracker) observe(s *snapshot.Snapshot, conditions []condition) (events []snapshot.Event) {
+	tell := func(event snapshot.Event, state snapshot.EventState) {
 		event.Time, event.State = s.Time, state
 		events = append(events, event)
 	}
@@ -127,40 +128,40 @@ func (t *tracker) observe(s *model.Snapshot, conditions []condition) (events []m
 }
 
 // hidden reports whether a condition may have gone only out of sight.
-func hidden(s *model.Snapshot, id subject, event model.Event) bool {
+func hidden(s *snapshot.Snapshot, id subject, event snapshot.Event) bool {
 	n := s.Node(id.node)
-	if n == nil || event.Name == string(model.Blind) {
+	if n == nil || event.Name == string(snapshot.Blind) {
 		return false
 	}
 	return !n.Up || n.Blind != "" && (event.Key != nil || id.slot >= 0)
 }
 
-func (t *Timeline) observeRules(s *model.Snapshot) (events []model.Event) {
-	tell := func(m *model.Mitigation, state model.EventState, text string) {
-		events = append(events, model.Event{
-			Time: s.Time, State: state, Name: "rule", Severity: model.Notice, Node: model.Word(m.Node), Key: new(m.Key),
-			Text: fmt.Sprintf("The %s rule on %s %s.", m.Kind, m.Subject(60), text),
+func (t *Timeline) observeRules(s *snapshot.Snapshot) (events []snapshot.Event) {
+	tell := func(m *snapshot.RuleStatus, state snapshot.EventState, text string) {
+		events = append(events, snapshot.Event{
+			Time: s.Time, State: state, Name: "rule", Severity: snapshot.Notice, Node: snapshot.OptionalString(m.Node), Key: new(m.Key),
+			Text: fmt.Sprintf("The %s rule on %s %s.", m.Kind, m.KeysText(60), text),
 		})
 	}
 	before := t.effects
-	t.effects = make(map[string]model.Mitigation, len(s.Mitigations))
-	for _, m := range s.Mitigations[:min(len(s.Mitigations), maxTracked)] {
+	t.effects = make(map[string]snapshot.RuleStatus, len(s.Rules))
+	for _, m := range s.Rules[:min(len(s.Rules), maxTracked)] {
 		old, known := before[m.ID]
 		if delete(before, m.ID); !known {
-			tell(&m, model.Began, fmt.Sprintf("is in force (%s), by %s", m.Terms, m.By))
+			tell(&m, snapshot.Began, fmt.Sprintf("is in force (%s), by %s", m.Terms, m.By))
 		}
 		switch {
-		case m.Effect == old.Effect || m.Effect != model.Relieved && m.Effect != model.NoRelief:
+		case m.Effect == old.Effect || m.Effect != snapshot.Relieved && m.Effect != snapshot.NoRelief:
 			m.Effect = old.Effect
-		case m.Effect == model.Relieved:
-			tell(&m, model.Noted, "has helped: "+m.ChangeText())
+		case m.Effect == snapshot.Relieved:
+			tell(&m, snapshot.Noted, "has helped: "+m.ChangeText())
 		default:
-			tell(&m, model.Noted, "has not helped: "+m.Problem)
+			tell(&m, snapshot.Noted, "has not helped: "+m.Problem)
 		}
 		t.effects[m.ID] = m
 	}
-	for _, m := range slices.SortedFunc(maps.Values(before), func(a, b model.Mitigation) int { return cmp.Compare(a.Rev, b.Rev) }) {
-		tell(&m, model.Ended, "has ended")
+	for _, m := range slices.SortedFunc(maps.Values(before), func(a, b snapshot.RuleStatus) int { return cmp.Compare(a.Rev, b.Rev) }) {
+		tell(&m, snapshot.Ended, "has ended")
 	}
 	return events
 }

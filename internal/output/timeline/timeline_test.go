@@ -6,7 +6,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/internal/base/clock"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 const node = "10.0.0.1:6379"
@@ -16,8 +17,8 @@ var start = time.Unix(1_700_000_000, 0)
 // spell is a stretch of time in which one key has a rate, on a node in some state.
 type spell struct {
 	seconds  int
-	ops      model.Figure
-	severity model.Severity
+	ops      snapshot.Number
+	severity snapshot.Severity
 	blind    string
 }
 
@@ -25,17 +26,17 @@ type spell struct {
 func told(alerts Alerts, spells ...spell) (events []string) {
 	timeline, now := New(alerts), start
 	for _, sp := range spells {
-		for range sp.seconds * int(time.Second/model.Tick) {
-			row := model.UnseenRow(model.Key{Text: "k", Raw: "k", Node: node})
+		for range sp.seconds * int(time.Second/clock.Tick) {
+			row := snapshot.UnknownRow(snapshot.Key{Text: "k", Raw: "k", Node: node})
 			row.Ops, row.OpsLow, row.Share, row.Bandwidth = sp.ops, sp.ops, sp.ops/(sp.ops+100), 100*sp.ops
-			s := &model.Snapshot{Time: now, Keys: []model.Row{*row}, Nodes: []model.Node{{Addr: node, Up: true, Blind: sp.blind, Skew: model.Skew{Worst: sp.ops / 1000}}}}
+			s := &snapshot.Snapshot{Time: now, Keys: []snapshot.Row{*row}, Nodes: []snapshot.Node{{Addr: node, Up: true, Blind: sp.blind, Skew: snapshot.Skew{Worst: sp.ops / 1000}}}}
 			if sp.severity != "" {
-				s.Findings = []model.Finding{{Kind: model.ReadHot, Severity: sp.severity, Node: node, Key: &row.Key}}
+				s.Findings = []snapshot.Finding{{Kind: snapshot.ReadHot, Severity: sp.severity, Node: node, Key: &row.Key}}
 			}
 			for _, e := range timeline.Observe(s) {
 				events = append(events, fmt.Sprintf("%.0f %s", e.Time.Sub(start).Truncate(time.Second).Seconds(), e.Title()))
 			}
-			now = now.Add(model.Tick)
+			now = now.Add(clock.Tick)
 		}
 	}
 	return events
@@ -60,8 +61,8 @@ func TestAlertsHoldFireOnceAndResolve(t *testing.T) {
 			[]spell{{seconds: 4, ops: 6000}, {seconds: 9, ops: 4500}, {seconds: 4, ops: 6000}}, []string{"3 alert key-ops firing"}},
 		"out of sight is not resolved": {Alerts{Ops: 5000},
 			[]spell{{seconds: 4, ops: 6000}, {seconds: 20, blind: "denied"}, {seconds: 3}}, []string{"3 alert key-ops firing", "25 alert key-ops resolved"}},
-		"a notice is no alert": {Alerts{}, []spell{{seconds: 5, severity: model.Notice}, {seconds: 3}}, []string{"0 read-hot began", "6 read-hot ended"}},
-		"a critical finding is": {Alerts{}, []spell{{seconds: 5, severity: model.Critical}, {seconds: 3}},
+		"a notice is no alert": {Alerts{}, []spell{{seconds: 5, severity: snapshot.Notice}, {seconds: 3}}, []string{"0 read-hot began", "6 read-hot ended"}},
+		"a critical finding is": {Alerts{}, []spell{{seconds: 5, severity: snapshot.Critical}, {seconds: 3}},
 			[]string{"0 read-hot began", "3 alert read-hot firing", "6 read-hot ended", "6 alert read-hot resolved"}},
 	} {
 		c.alerts.Hold = hold
@@ -72,11 +73,11 @@ func TestAlertsHoldFireOnceAndResolve(t *testing.T) {
 }
 
 func TestRuleIsToldOnceAtEachStage(t *testing.T) {
-	timeline, story := New(Alerts{}), &Story{}
-	for i, effect := range []model.Effect{model.Measuring, model.Relieved, "", model.Relieved, "gone"} {
-		s := &model.Snapshot{Time: start.Add(time.Duration(i) * time.Second)}
+	timeline, story := New(Alerts{}), &EventLog{}
+	for i, effect := range []snapshot.Effect{snapshot.Measuring, snapshot.Relieved, "", snapshot.Relieved, "gone"} {
+		s := &snapshot.Snapshot{Time: start.Add(time.Duration(i) * time.Second)}
 		if effect != "gone" {
-			s.Mitigations = []model.Mitigation{{Lease: model.Lease{ID: "a", Kind: "cache", Terms: "2s stale", By: "me", Key: model.Key{Text: "k"}, NodeOpsBefore: 9000}, NodeOps: 900, KeyOps: model.Unknown(), Effect: effect}}
+			s.Rules = []snapshot.RuleStatus{{ActiveRule: snapshot.ActiveRule{ID: "a", Kind: "cache", Terms: "2s stale", By: "me", Key: snapshot.Key{Text: "k"}, NodeOpsBefore: 9000}, NodeOps: 900, KeyOps: snapshot.Unknown(), Effect: effect}}
 		}
 		s.Events = timeline.Observe(s)
 		story = story.With(s)
@@ -86,15 +87,15 @@ func TestRuleIsToldOnceAtEachStage(t *testing.T) {
 		texts = append(texts, e.Text)
 	}
 	want := []string{"The cache rule on k is in force (2s stale), by me.", "The cache rule on k has helped: its node went from 9.0k to 900 ops/s.", "The cache rule on k has ended."}
-	if !slices.Equal(texts, want) || len(story.Rules) != 1 || story.Rules[0].Effect != model.Relieved {
+	if !slices.Equal(texts, want) || len(story.Rules) != 1 || story.Rules[0].Effect != snapshot.Relieved {
 		t.Errorf("the events are %q, and the rules %+v", texts, story.Rules)
 	}
 }
 
 func TestLongStoryKeepsItsBeginningAndItsEnd(t *testing.T) {
-	story := &Story{}
+	story := &EventLog{}
 	for i := range 2000 {
-		story = story.With(&model.Snapshot{Events: []model.Event{{Text: fmt.Sprint(i)}}})
+		story = story.With(&snapshot.Snapshot{Events: []snapshot.Event{{Text: fmt.Sprint(i)}}})
 	}
 	if events := story.Events; len(events) != maxEvents || story.Dropped != 1500 || events[0].Text != "0" || events[maxEvents-1].Text != "1999" {
 		t.Errorf("%d events are kept and %d dropped", len(events), story.Dropped)
@@ -102,11 +103,11 @@ func TestLongStoryKeepsItsBeginningAndItsEnd(t *testing.T) {
 }
 
 func TestAlertStillCountsOnceItsEventIsDropped(t *testing.T) {
-	story := &Story{}
+	story := &EventLog{}
 	for i := range 2000 {
-		e := model.Event{Time: start.Add(time.Duration(i) * time.Second)}
-		e.State = map[int]model.EventState{10: model.Firing, 200: model.Firing, 300: model.Firing, 400: model.Resolved, 1990: model.Resolved}[i]
-		story = story.With(&model.Snapshot{Events: []model.Event{e}})
+		e := snapshot.Event{Time: start.Add(time.Duration(i) * time.Second)}
+		e.State = map[int]snapshot.EventState{10: snapshot.Firing, 200: snapshot.Firing, 300: snapshot.Firing, 400: snapshot.Resolved, 1990: snapshot.Resolved}[i]
+		story = story.With(&snapshot.Snapshot{Events: []snapshot.Event{e}})
 	}
 	if before, now := story.Firing(start.Add(1900*time.Second)), story.Firing(start.Add(time.Hour)); before != 2 || now != 1 {
 		t.Errorf("%d were firing, and %d are", before, now)

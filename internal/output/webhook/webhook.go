@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/keyheat/keyheat/internal/output/markdown"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 const (
@@ -26,10 +26,10 @@ const (
 
 // payload is a public interface. Chat services show its text.
 type payload struct {
-	Version int         `json:"version"`
-	Target  string      `json:"target"`
-	Text    string      `json:"text"`
-	Event   model.Event `json:"event"`
+	Version int            `json:"version"`
+	Target  string         `json:"target"`
+	Text    string         `json:"text"`
+	Event   snapshot.Event `json:"event"`
 }
 
 // Hook sends in order, on a goroutine of its own. Its URL is a secret, and is in no message.
@@ -37,7 +37,7 @@ type Hook struct {
 	url, target string
 	client      http.Client
 	failed      func(why string)
-	queue       chan model.Event
+	queue       chan snapshot.Event
 	done        chan struct{}
 	cancel      context.CancelFunc
 }
@@ -53,7 +53,7 @@ func Check(address string) error {
 // Start returns a hook for alerts about the target. failed hears of each that is lost.
 func Start(address, target string, failed func(why string)) *Hook {
 	ctx, cancel := context.WithCancel(context.Background())
-	h := &Hook{url: address, target: target, failed: failed, queue: make(chan model.Event, queued), done: make(chan struct{}), cancel: cancel}
+	h := &Hook{url: address, target: target, failed: failed, queue: make(chan snapshot.Event, queued), done: make(chan struct{}), cancel: cancel}
 	// Following a redirect would turn the POST into a GET, and lose the alert unnoticed.
 	h.client = http.Client{Timeout: requestTimeout, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 	go func() {
@@ -68,7 +68,7 @@ func Start(address, target string, failed func(why string)) *Hook {
 }
 
 // Send never waits.
-func (h *Hook) Send(event model.Event) {
+func (h *Hook) Send(event snapshot.Event) {
 	select {
 	case h.queue <- event:
 	default:
@@ -87,7 +87,7 @@ func (h *Hook) Close() {
 // Slack reads these three even inside a code span.
 var chatEscapes = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;")
 
-func (h *Hook) deliver(ctx context.Context, event model.Event) error {
+func (h *Hook) deliver(ctx context.Context, event snapshot.Event) error {
 	text := fmt.Sprintf("keyheat, %s on %s: %s", event.State, markdown.Code(h.target), markdown.Text(event.Text))
 	body, err := json.Marshal(payload{1, h.target, chatEscapes.Replace(text), event})
 	if err != nil {

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 func TestAlertIsTriedAgainAndItsKeyStaysText(t *testing.T) {
@@ -23,7 +23,7 @@ func TestAlertIsTriedAgainAndItsKeyStaysText(t *testing.T) {
 	defer server.Close()
 	h := Start(server.URL, "cache", func(why string) { t.Error(why) })
 	defer h.Close()
-	h.Send(model.Event{State: model.Firing, Key: &model.Key{Text: "<!channel>", Raw: "<!channel>"}, Text: "<!channel> is hot."})
+	h.Send(snapshot.Event{State: snapshot.Firing, Key: &snapshot.Key{Text: "<!channel>", Raw: "<!channel>"}, Text: "<!channel> is hot."})
 	if p := <-got; p.Text != "keyheat, firing on `cache`: `&lt;!channel&gt;` is hot." || p.Event.Key.Raw != "<!channel>" || p.Version != 1 {
 		t.Errorf("the payload is %+v", p)
 	}
@@ -34,7 +34,7 @@ func TestLostAlertIsToldWithoutTheURL(t *testing.T) {
 	for _, want := range []string{"302 Found", "connection refused"} {
 		var told string
 		h := Start(server.URL+"/secret", "cache", func(why string) { told = why })
-		h.Send(model.Event{Name: "key-ops", State: model.Firing})
+		h.Send(snapshot.Event{Name: "key-ops", State: snapshot.Firing})
 		h.Close()
 		if !strings.Contains(told, want) || strings.Contains(told, "secret") {
 			t.Errorf("it said %q, want %q", told, want)

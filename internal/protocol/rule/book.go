@@ -44,15 +44,15 @@ func (b Book) Read(text string) {
 }
 
 func (r *Rule) aliveMs() int64 {
-	if r.Keeper == nil {
+	if r.Refresher == nil {
 		return r.Rev / 1000
 	}
-	return r.Keeper.AliveMs
+	return r.Refresher.AliveMs
 }
 
-// Standing forgets the rules that are over, and returns the others by the
+// InForce forgets the rules that are over, and returns the others by the
 // change that made them, newest first.
-func (b Book) Standing(nowMs int64) [][]*Rule {
+func (b Book) InForce(nowMs int64) [][]*Rule {
 	maps.DeleteFunc(b, func(_ Place, r *Rule) bool { return nowMs >= r.ExpiresMs })
 	changes := map[string][]*Rule{}
 	for _, r := range b {
@@ -94,20 +94,20 @@ func (r *Rule) Terms() string {
 	return terms
 }
 
-// KeeperState says how the keeper of a rule's copies is doing, and whether that is well.
-func (r *Rule) KeeperState(nowMs int64) (text string, well bool) {
+// RefresherState says how the keeper of a rule's copies is doing, and whether that is well.
+func (r *Rule) RefresherState(nowMs int64) (text string, well bool) {
 	silence := nowMs - r.aliveMs()
 	switch {
 	case r.Kind != Kept:
 		return "", true
-	case r.Keeper == nil:
+	case r.Refresher == nil:
 		return "its keeper has not started", silence < keeperSilenceMs
 	case silence >= keeperSilenceMs:
-		text = fmt.Sprintf("its keeper (%.80s) stopped %s ago", r.Keeper.Process, units.Duration(time.Duration(silence)*time.Millisecond))
-	case r.Keeper.Problem != "":
-		text = fmt.Sprintf("its keeper (%.80s) is failing: %.300s", r.Keeper.Process, r.Keeper.Problem)
+		text = fmt.Sprintf("its keeper (%.80s) stopped %s ago", r.Refresher.Process, units.Duration(time.Duration(silence)*time.Millisecond))
+	case r.Refresher.Problem != "":
+		text = fmt.Sprintf("its keeper (%.80s) is failing: %.300s", r.Refresher.Process, r.Refresher.Problem)
 	default:
-		text, well = fmt.Sprintf("kept by %.80s", r.Keeper.Process), true
+		text, well = fmt.Sprintf("kept by %.80s", r.Refresher.Process), true
 	}
 	return escape.Text(text), well
 }

@@ -6,10 +6,10 @@ import "encoding/json"
 type Message struct {
 	V int `json:"v"`
 	// Rule is whole, since a server that is out of memory publishes but does not store.
-	Rule     json.RawMessage `json:"rule,omitempty"`
-	Changed  *Changed        `json:"changed,omitempty"`
-	Invite   *Invite         `json:"invite,omitempty"`
-	RollCall *RollCall       `json:"roll_call,omitempty"`
+	Rule       json.RawMessage `json:"rule,omitempty"`
+	Changed    *Changed        `json:"changed,omitempty"`
+	Invite     *Invite         `json:"invite,omitempty"`
+	StatusPoll *StatusPoll     `json:"roll_call,omitempty"`
 }
 
 // Changed says that a key was written.
@@ -27,8 +27,8 @@ type Invite struct {
 	MaxBytes int   `json:"max_bytes"`
 }
 
-// RollCall asks for one tap line without counts, at a random moment within the time.
-type RollCall struct {
+// StatusPoll asks for one tap line without counts, at a random moment within the time.
+type StatusPoll struct {
 	WithinMs int64 `json:"within_ms"`
 }
 

@@ -16,12 +16,12 @@ type Prefix string
 
 const DefaultPrefix Prefix = "keyheat:"
 
-// HomeCount is how many hashes hold each rule, so that the hot node is never
+// HashCount is how many hashes hold each rule, so that the hot node is never
 // the only one to have the rule that relieves it.
-const HomeCount = 3
+const HashCount = 3
 
 // homeTags hash to one slot in each third of a cluster.
-var homeTags = [HomeCount]string{"{a}", "{b}", "{c}"}
+var homeTags = [HashCount]string{"{a}", "{b}", "{c}"}
 
 // RevField is the field of a home that changes whenever any other does.
 const RevField = "rev"
@@ -34,16 +34,16 @@ func (p Prefix) Check() error {
 	return nil
 }
 
-// Home is the key of a hash of rules.
-func (p Prefix) Home(number int) string { return string(p) + "rules:" + homeTags[number] }
+// Hash is the key of a hash of rules.
+func (p Prefix) Hash(number int) string { return string(p) + "rules:" + homeTags[number] }
 
-// HomeOf is Home for any kind. Keepers renew their records all the time, which
+// HashOf is Home for any kind. Keepers renew their records all the time, which
 // would have every application read the hash again, so those lie apart.
-func (p Prefix) HomeOf(kind Kind, number int) string {
+func (p Prefix) HashOf(kind Kind, number int) string {
 	if kind == Kept {
 		return string(p) + "keepers:" + homeTags[number]
 	}
-	return p.Home(number)
+	return p.Hash(number)
 }
 
 // Marker is a key in the same slot as a kept copy, which proves it to be keyheat's.
@@ -69,7 +69,7 @@ func (p Prefix) Tap() string { return string(p) + "tap" }
 // second of the server's clock.
 func (p Prefix) Demand(r *Rule, second int64) string {
 	digest := sha256.Sum256(r.Key)
-	return fmt.Sprintf("%sdemand:%s:%x:%d", p, homeTags[r.Home], digest[:8], second)
+	return fmt.Sprintf("%sdemand:%s:%x:%d", p, homeTags[r.Hash], digest[:8], second)
 }
 
 // Retagged is the key with another hash tag. A cluster hashes only the first tag, so that

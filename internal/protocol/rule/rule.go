@@ -57,17 +57,17 @@ type Rule struct {
 	// counted themselves at Home, each takes them to be Instances.
 	Rate      float64 `json:"rate,omitempty"`
 	Instances int     `json:"instances,omitempty"`
-	Home      int     `json:"home,omitempty"`
+	Hash      int     `json:"home,omitempty"`
 
 	WindowUs int64 `json:"window_us,omitempty"`
 
 	Load *Load `json:"load,omitempty"`
 
 	// The rest is for operators. Change is the id in the journal of whoever made the rule.
-	Change string  `json:"change,omitempty"`
-	By     string  `json:"by,omitempty"`
-	Before *Before `json:"before,omitempty"`
-	Keeper *Keeper `json:"keeper,omitempty"`
+	Change    string     `json:"change,omitempty"`
+	By        string     `json:"by,omitempty"`
+	Before    *Before    `json:"before,omitempty"`
+	Refresher *Refresher `json:"keeper,omitempty"`
 }
 
 // Load asks for a key's whole value to be in the cache by some time.
@@ -82,15 +82,15 @@ type Before struct {
 	NodeOps int64 `json:"node_ops"`
 }
 
-// Keeper is the last word from the process that keeps a rule's copies.
-type Keeper struct {
+// Refresher is the last word from the process that keeps a rule's copies.
+type Refresher struct {
 	Process string `json:"process"`
 	AliveMs int64  `json:"alive_at_ms"`
 	Problem string `json:"problem,omitempty"`
 }
 
-// Stands reports whether the rule is neither withdrawn nor over. It may be nil.
-func (r *Rule) Stands(nowMs int64) bool { return r != nil && !r.Withdrawn && nowMs < r.ExpiresMs }
+// InForce reports whether the rule is neither withdrawn nor over. It may be nil.
+func (r *Rule) InForce(nowMs int64) bool { return r != nil && !r.Withdrawn && nowMs < r.ExpiresMs }
 
 // Encode returns the rule as it is stored.
 func (r *Rule) Encode() []byte {
@@ -132,8 +132,8 @@ func (r *Rule) Check() error {
 	case r.Withdrawn:
 		return nil
 	case r.Kind == Limit:
-		if r.Rate <= 0 || r.Instances < 0 || r.Home < 0 || r.Home >= HomeCount {
-			return fmt.Errorf("a limit needs a rate above 0, and a home under %d", HomeCount)
+		if r.Rate <= 0 || r.Instances < 0 || r.Hash < 0 || r.Hash >= HashCount {
+			return fmt.Errorf("a limit needs a rate above 0, and a home under %d", HashCount)
 		}
 	case r.Kind == Merge:
 		if r.WindowUs <= 0 || r.WindowUs > MaxWindow.Microseconds() {

@@ -22,10 +22,10 @@ const (
 	grace = 500 * time.Millisecond
 )
 
-// Call asks which rules each of that many listeners follows.
-func Call(ctx context.Context, client *redis.Client, prefix rule.Prefix, listeners int) ([]*tapline.Line, error) {
+// Run asks which rules each of that many listeners follows.
+func Run(ctx context.Context, client *redis.Client, prefix rule.Prefix, listeners int) ([]*tapline.Line, error) {
 	within := min(time.Duration(max(listeners, 50))*time.Millisecond, 3*time.Second)
-	question := rule.Message{RollCall: &rule.RollCall{WithinMs: within.Milliseconds()}}
+	question := rule.Message{StatusPoll: &rule.StatusPoll{WithinMs: within.Milliseconds()}}
 	return ask(ctx, client, prefix, question, listeners, within+grace)
 }
 

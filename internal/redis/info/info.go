@@ -33,8 +33,8 @@ type Info struct {
 	Calls map[string]int64
 	// Micros is the time in each of those, and Errors counts replies by their first word.
 	Micros, Errors map[string]int64
-	// Connected and TurnedAway count connections.
-	Connected, TurnedAway int64
+	// ConnectionsReceived and RejectedConnections count connections.
+	ConnectionsReceived, RejectedConnections int64
 	// NetReplication is among NetIn and NetOut. Redis 6.2 does not give it.
 	NetReplication int64
 	NetIn, NetOut  int64
@@ -61,18 +61,18 @@ type Info struct {
 
 // Replication is a server's place in a replication group.
 type Replication struct {
-	IsReplica   bool
-	Writable    bool
-	LinkUp      bool
-	PrimaryHost string
-	PrimaryPort string
-	Replicas    []string // their addresses
-	History     string   // the replication id, which a primary shares with its replicas
-	Offset      int64
-	// FormerHistory is the id from before the last failover, if there was one,
+	IsReplica     bool
+	Writable      bool
+	LinkUp        bool
+	PrimaryHost   string
+	PrimaryPort   string
+	Replicas      []string // their addresses
+	ReplicationID string   // the replication id, which a primary shares with its replicas
+	Offset        int64
+	// FormerReplicationID is the id from before the last failover, if there was one,
 	// and FormerOffset how much of that history the server has.
-	FormerHistory string
-	FormerOffset  int64
+	FormerReplicationID string
+	FormerOffset        int64
 }
 
 // ReadOnly reports whether every write on the server comes from its primary.
@@ -145,9 +145,9 @@ func Parse(text string) *Info {
 		case "total_net_repl_input_bytes", "total_net_repl_output_bytes":
 			i.NetReplication += integer(value)
 		case "total_connections_received":
-			i.Connected = integer(value)
+			i.ConnectionsReceived = integer(value)
 		case "rejected_connections":
-			i.TurnedAway = integer(value)
+			i.RejectedConnections = integer(value)
 		case "keyspace_hits":
 			i.Hits = integer(value)
 		case "keyspace_misses":
@@ -183,10 +183,10 @@ func Parse(text string) *Info {
 		case "master_port":
 			i.PrimaryPort = escape.Text(value)
 		case "master_replid":
-			i.History = strings.Clone(value)
+			i.ReplicationID = strings.Clone(value)
 		case "master_replid2":
 			if strings.Trim(value, "0") != "" {
-				i.FormerHistory = strings.Clone(value)
+				i.FormerReplicationID = strings.Clone(value)
 			}
 		case "second_repl_offset":
 			i.FormerOffset = max(integer(value)-1, 0)

@@ -25,12 +25,12 @@ type clusterView struct {
 	slots   []slotRange
 }
 
-func (r *Roster) discoverCluster(ctx context.Context, client *redis.Client, seed *info.Info) error {
+func (r *Topology) discoverCluster(ctx context.Context, client *redis.Client, seed *info.Info) error {
 	t, now := r.target, time.Now()
 	text, err := client.ClusterNodes(ctx).Result()
 	if target.Forbidden(err) {
 		r.ClusterRefusal = err
-		r.Hear(t.Addr, seed, now)
+		r.ObserveInfo(t.Addr, seed, now)
 		return nil
 	}
 	if err != nil {
@@ -50,7 +50,7 @@ func (r *Roster) discoverCluster(ctx context.Context, client *redis.Client, seed
 }
 
 // isElsewhere reports whether addr fails to lead to the server that gave seed.
-func (r *Roster) isElsewhere(ctx context.Context, addr string, seed *info.Info) bool {
+func (r *Topology) isElsewhere(ctx context.Context, addr string, seed *info.Info) bool {
 	ctx, cancel := context.WithTimeout(ctx, 500*time.Millisecond)
 	defer cancel()
 	client, found, err := askInfo(ctx, r.target, addr, r.target.Login)
@@ -63,7 +63,7 @@ func (r *Roster) isElsewhere(ctx context.Context, addr string, seed *info.Info) 
 
 // ClaimRefresh reports whether the caller should now ask its node for CLUSTER
 // NODES. Nodes that do not answer never ask, so the job falls to one that does.
-func (r *Roster) ClaimRefresh(now time.Time) bool {
+func (r *Topology) ClaimRefresh(now time.Time) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.kind != Cluster || now.Before(r.nextRefresh) {
@@ -73,8 +73,8 @@ func (r *Roster) ClaimRefresh(now time.Time) bool {
 	return true
 }
 
-// HearClusterNodes takes the reply to CLUSTER NODES from the node at addr.
-func (r *Roster) HearClusterNodes(addr, text string, now time.Time) {
+// ObserveClusterNodes takes the reply to CLUSTER NODES from the node at addr.
+func (r *Topology) ObserveClusterNodes(addr, text string, now time.Time) {
 	// A node that was taken out of the cluster knows only itself, and has no slots.
 	if view := r.parseClusterNodes(text, addr); len(view.slots) > 0 || len(view.members) > 1 {
 		r.replace(view.members, now)
@@ -84,7 +84,7 @@ func (r *Roster) HearClusterNodes(addr, text string, now time.Time) {
 
 // parseClusterNodes reads lines of "id ip:port@bus[,hostname] flags primary
 // ping pong epoch link slots...".
-func (r *Roster) parseClusterNodes(text, asked string) (view clusterView) {
+func (r *Topology) parseClusterNodes(text, asked string) (view clusterView) {
 	const firstSlotField = 8
 	for line := range strings.Lines(text) {
 		fields := strings.Fields(line)
@@ -108,7 +108,7 @@ func (r *Roster) parseClusterNodes(text, asked string) (view clusterView) {
 	return view
 }
 
-func (r *Roster) announced(field, asked string) string {
+func (r *Topology) announced(field, asked string) string {
 	endpoint, extras, _ := strings.Cut(field, ",")
 	endpoint, _, _ = strings.Cut(endpoint, "@")
 	// An IPv6 address comes without brackets.
@@ -127,7 +127,7 @@ func (r *Roster) announced(field, asked string) string {
 
 // prefersNames is true where announced host names are likely to be needed: for
 // certificates, or because the user reaches the cluster by name too.
-func (r *Roster) prefersNames() bool {
+func (r *Topology) prefersNames() bool {
 	host, _, _ := net.SplitHostPort(r.target.Addr)
 	_, notIP := netip.ParseAddr(host)
 	return r.target.TLS != nil || notIP != nil && host != "" && host != "localhost"

@@ -39,7 +39,7 @@ type Member struct {
 
 // Discover asks the target's address what it is part of. It may teach the target
 // a tunnel. Its error is a *target.Fault.
-func Discover(ctx context.Context, t *target.Target) (*Roster, error) {
+func Discover(ctx context.Context, t *target.Target) (*Topology, error) {
 	var (
 		client *redis.Client
 		seed   *info.Info
@@ -62,7 +62,7 @@ func Discover(ctx context.Context, t *target.Target) (*Roster, error) {
 	}
 	defer client.Close()
 
-	r := &Roster{target: t, kind: Replication, entries: map[string]*entry{}}
+	r := &Topology{target: t, kind: Replication, entries: map[string]*entry{}}
 	switch {
 	case seed.Mode == info.Sentinel:
 		r.kind, r.sentinels = Sentinel, &sentinels{login: login, addrs: []string{t.Addr}}
@@ -77,7 +77,7 @@ func Discover(ctx context.Context, t *target.Target) (*Roster, error) {
 	case seed.Mode == info.Cluster:
 		err = r.discoverCluster(ctx, client, seed)
 	default:
-		r.Hear(t.Addr, seed, time.Now())
+		r.ObserveInfo(t.Addr, seed, time.Now())
 		// Watching a database that is not there would find no hot key.
 		if t.DB > 0 && redis.HasErrorPrefix(client.Do(ctx, "SELECT", t.DB).Err(), "DB index") {
 			err = rejected(t.Addr, "has no database %d: check -n", t.DB)

@@ -30,13 +30,13 @@ func parseSlots(fields []string, addr string) (ranges []slotRange) {
 	return ranges
 }
 
-func (r *Roster) setSlots(ranges []slotRange) {
+func (r *Topology) setSlots(ranges []slotRange) {
 	slices.SortFunc(ranges, func(a, b slotRange) int { return a.first - b.first })
 	r.slots.Store(&ranges)
 }
 
 // PrimaryOf returns the primary that serves a key, or nothing if none does.
-func (r *Roster) PrimaryOf(key string) string {
+func (r *Topology) PrimaryOf(key string) string {
 	if ranges := r.slots.Load(); ranges != nil {
 		own := slot.Of(key)
 		at, _ := slices.BinarySearchFunc(*ranges, own, func(r slotRange, own int) int { return r.last - own })
@@ -60,7 +60,7 @@ func (r *Roster) PrimaryOf(key string) string {
 }
 
 // Primaries lists the primaries' addresses, in order.
-func (r *Roster) Primaries() (addrs []string) {
+func (r *Topology) Primaries() (addrs []string) {
 	_, members := r.Members()
 	for _, member := range members {
 		if !member.Replica && !member.Proxy && !member.Unaddressed {
@@ -72,7 +72,7 @@ func (r *Roster) Primaries() (addrs []string) {
 }
 
 // SlotOwners lists the primaries that serve a slot. Outside a cluster there are none.
-func (r *Roster) SlotOwners() (addrs []string) {
+func (r *Topology) SlotOwners() (addrs []string) {
 	if ranges := r.slots.Load(); ranges != nil {
 		for _, served := range *ranges {
 			addrs = append(addrs, served.addr)
@@ -84,7 +84,7 @@ func (r *Roster) SlotOwners() (addrs []string) {
 
 // Identify returns the node that has a run id, or else an address. foreign is
 // set if the run id is surely none of theirs.
-func (r *Roster) Identify(addr, runID string) (node string, foreign bool) {
+func (r *Topology) Identify(addr, runID string) (node string, foreign bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	foreign = runID != ""

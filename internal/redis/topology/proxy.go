@@ -14,13 +14,13 @@ import (
 )
 
 // discoverProxy needs only PING of the proxy. The back ends are those that the user and the statistics name.
-func discoverProxy(ctx context.Context, t *target.Target) (*Roster, error) {
+func discoverProxy(ctx context.Context, t *target.Target) (*Topology, error) {
 	client := t.ProxyClient(func(net.Conn) {})
 	defer client.Close()
 	if err := client.Ping(ctx).Err(); err != nil {
 		return nil, err
 	}
-	r, now := &Roster{target: t, kind: Proxy, entries: map[string]*entry{}}, time.Now()
+	r, now := &Topology{target: t, kind: Proxy, entries: map[string]*entry{}}, time.Now()
 	aliases := map[string]string{}
 	for _, backend := range t.Behind.Backends {
 		r.mention(Member{Addr: backend.Addr}, now)

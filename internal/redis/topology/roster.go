@@ -22,8 +22,8 @@ const (
 	silentReplicaStays = 10 * time.Minute
 )
 
-// Roster is the current list of nodes. It is safe for concurrent use.
-type Roster struct {
+// Topology is the current list of nodes. It is safe for concurrent use.
+type Topology struct {
 	target    *target.Target
 	kind      Kind
 	sentinels *sentinels
@@ -55,7 +55,7 @@ func (e *entry) setRunID(id string) {
 }
 
 // Members returns the kind of topology and its nodes, in no order.
-func (r *Roster) Members() (Kind, []Member) {
+func (r *Topology) Members() (Kind, []Member) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	var members []Member
@@ -75,7 +75,7 @@ func (r *Roster) Members() (Kind, []Member) {
 }
 
 // replace takes a full list of members, from a cluster node or a Sentinel.
-func (r *Roster) replace(members []Member, now time.Time) {
+func (r *Topology) replace(members []Member, now time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, member := range members {
@@ -84,7 +84,7 @@ func (r *Roster) replace(members []Member, now time.Time) {
 	maps.DeleteFunc(r.entries, func(_ string, e *entry) bool { return now.Sub(e.seen) > listLag })
 }
 
-func (r *Roster) mention(member Member, now time.Time) *entry {
+func (r *Topology) mention(member Member, now time.Time) *entry {
 	e := r.entries[member.Addr]
 	if e == nil {
 		e = &entry{}
@@ -96,9 +96,9 @@ func (r *Roster) mention(member Member, now time.Time) *entry {
 	return e
 }
 
-// Hear takes a node's INFO. Without a cluster or Sentinels, following the
+// ObserveInfo takes a node's INFO. Without a cluster or Sentinels, following the
 // replication links in it is the only way to the other nodes.
-func (r *Roster) Hear(addr string, node *info.Info, now time.Time) {
+func (r *Topology) ObserveInfo(addr string, node *info.Info, now time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.kind != Replication {
@@ -117,13 +117,13 @@ func (r *Roster) Hear(addr string, node *info.Info, now time.Time) {
 		}
 	}
 	e.setRunID(node.RunID)
-	e.history = node.History
+	e.history = node.ReplicationID
 
 	for _, replica := range node.Replicas {
 		r.mention(Member{Addr: replica, Replica: true}, now)
 	}
 	// The replica may know its primary by another name than the user does.
-	if node.IsReplica && !r.hasPrimaryOf(node.History) {
+	if node.IsReplica && !r.hasPrimaryOf(node.ReplicationID) {
 		r.mention(Member{Addr: net.JoinHostPort(node.PrimaryHost, node.PrimaryPort)}, now)
 	}
 	maps.DeleteFunc(r.entries, func(addr string, e *entry) bool {
@@ -131,7 +131,7 @@ func (r *Roster) Hear(addr string, node *info.Info, now time.Time) {
 	})
 }
 
-func (r *Roster) hasPrimaryOf(history string) bool {
+func (r *Topology) hasPrimaryOf(history string) bool {
 	return slices.ContainsFunc(slices.Collect(maps.Values(r.entries)), func(e *entry) bool {
 		return !e.Replica && e.history == history
 	})

@@ -37,7 +37,7 @@ func askSentinel(ctx context.Context, client *redis.Client, args ...any) ([]sent
 	return records, err
 }
 
-func (r *Roster) discoverSentinel(ctx context.Context, client *redis.Client) error {
+func (r *Topology) discoverSentinel(ctx context.Context, client *redis.Client) error {
 	t := r.target
 	masters, err := askSentinel(ctx, client, "MASTERS")
 	if err != nil {
@@ -61,7 +61,7 @@ func (r *Roster) discoverSentinel(ctx context.Context, client *redis.Client) err
 	return r.refreshFromSentinel(ctx, client)
 }
 
-func (r *Roster) refreshFromSentinel(ctx context.Context, client *redis.Client) error {
+func (r *Topology) refreshFromSentinel(ctx context.Context, client *redis.Client) error {
 	s := r.sentinels
 	master := redis.NewMapStringStringCmd(ctx, "SENTINEL", "MASTER", s.master)
 	if err := client.Process(ctx, master); err != nil {
@@ -89,7 +89,7 @@ func (r *Roster) refreshFromSentinel(ctx context.Context, client *redis.Client) 
 
 // FollowSentinels asks a Sentinel for the nodes every second until ctx ends,
 // and turns to the next when one fails. Without Sentinels it returns at once.
-func (r *Roster) FollowSentinels(ctx context.Context) {
+func (r *Topology) FollowSentinels(ctx context.Context) {
 	if r.sentinels == nil {
 		return
 	}

@@ -9,18 +9,18 @@ import (
 	"time"
 
 	"github.com/keyheat/keyheat/internal/testkit/testserver"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 // Fault is something that befalls the key's node.
 type Fault struct {
-	Name    string
-	NewSite func(testing.TB) *Site
+	Name          string
+	NewDeployment func(testing.TB) *Deployment
 	// Begin returns how to tell that it is shown, and how to end it. The end returns once the servers are well.
-	Begin func(*Site) (shown func(*model.Snapshot) bool, end func())
+	Begin func(*Deployment) (shown func(*snapshot.Snapshot) bool, end func())
 }
 
-type shown = func(*model.Snapshot) bool
+type shown = func(*snapshot.Snapshot) bool
 
 // Faults may follow each other on one site.
 var Faults = []Fault{
@@ -30,31 +30,31 @@ var Faults = []Fault{
 }
 
 // troubled is a node whose figures must not pass for calm.
-func troubled(server *testserver.Server, state model.State) shown {
-	return func(s *model.Snapshot) bool {
+func troubled(server *testserver.Server, state snapshot.State) shown {
+	return func(s *snapshot.Snapshot) bool {
 		n := s.Node(server.Addr)
-		return n != nil && n.State == state && !n.Up && !n.Ops.Known() && !n.Heat.Known() && s.Has(model.Blind)
+		return n != nil && n.State == state && !n.Up && !n.Ops.Known() && !n.Heat.Known() && s.Has(snapshot.Blind)
 	}
 }
 
-func (s *Site) awaitServing() {
+func (s *Deployment) awaitServing() {
 	testserver.Eventually(s.t, "it serves", func() bool { return s.hot.Admin.Set(s.t.Context(), Key, "value", 0).Err() == nil })
 }
 
-func kill(s *Site) (shown, func()) {
+func kill(s *Deployment) (shown, func()) {
 	s.hot.Stop()
-	return troubled(s.hot, model.Down), func() {
+	return troubled(s.hot, snapshot.Down), func() {
 		s.hot.Restart()
 		s.awaitServing()
 	}
 }
 
-func pause(s *Site) (shown, func()) {
+func pause(s *Deployment) (shown, func()) {
 	_ = s.hot.Process.Signal(syscall.SIGSTOP)
-	return troubled(s.hot, model.Stalled), func() { _ = s.hot.Process.Signal(syscall.SIGCONT) }
+	return troubled(s.hot, snapshot.Stalled), func() { _ = s.hot.Process.Signal(syscall.SIGCONT) }
 }
 
-func load(s *Site) (shown, func()) {
+func load(s *Deployment) (shown, func()) {
 	s.hot.Admin.Eval(s.t.Context(), "for id = 1, 5000 do redis.call('SET', '{' .. KEYS[1] .. '}' .. id, id, 'EX', 300) end", []string{Key})
 	s.hot.Do("SAVE")
 	s.hot.Stop()
@@ -63,7 +63,7 @@ func load(s *Site) (shown, func()) {
 		loaded <- s.hot.Run(s.t.Context(), "--key-load-delay", "2000", "--loading-process-events-interval-bytes", "1024")
 	}()
 	s.t.Cleanup(func() { <-loaded })
-	return troubled(s.hot, model.Loading), func() {
+	return troubled(s.hot, snapshot.Loading), func() {
 		testserver.Eventually(s.t, "it loads at full speed", func() bool { return s.hot.Admin.ConfigSet(s.t.Context(), "key-load-delay", "0").Err() == nil })
 		if err := <-loaded; err != nil {
 			s.t.Error(err)
@@ -73,26 +73,26 @@ func load(s *Site) (shown, func()) {
 	}
 }
 
-func cutOff(s *Site) (shown, func()) {
+func cutOff(s *Deployment) (shown, func()) {
 	s.relays[s.hot].cut.Store(true)
-	return troubled(s.hot, model.Stalled), func() { s.relays[s.hot].cut.Store(false) }
+	return troubled(s.hot, snapshot.Stalled), func() { s.relays[s.hot].cut.Store(false) }
 }
 
-func delay(s *Site) (shown, func()) {
+func delay(s *Deployment) (shown, func()) {
 	s.relays[s.hot].delay.Store(int64(100 * time.Millisecond))
-	return func(snapshot *model.Snapshot) bool {
-		n := snapshot.Node(s.hot.Addr)
-		return n.State == model.Slow && n.LatencyMs >= 200 && hotOn(snapshot, s.hot) != nil
+	return func(snap *snapshot.Snapshot) bool {
+		n := snap.Node(s.hot.Addr)
+		return n.State == snapshot.Slow && n.LatencyMs >= 200 && hotOn(snap, s.hot) != nil
 	}, func() { s.relays[s.hot].delay.Store(0) }
 }
 
 // promoted is for a replica that has taken its dead primary's place.
-func (s *Site) promoted() (shown, func()) {
+func (s *Deployment) promoted() (shown, func()) {
 	dead := s.hot
 	s.hot, s.replica = s.replica, dead
 	s.drive(s.hot)
-	return func(snapshot *model.Snapshot) bool {
-			return troubled(dead, model.Down)(snapshot) && hotOn(snapshot, s.hot) != nil && snapshot.Node(s.hot.Addr).Role == model.Primary
+	return func(snap *snapshot.Snapshot) bool {
+			return troubled(dead, snapshot.Down)(snap) && hotOn(snap, s.hot) != nil && snap.Node(s.hot.Addr).Role == snapshot.Primary
 		}, func() {
 			dead.Restart()
 			testserver.Eventually(s.t, "it follows the new primary", func() bool {
@@ -101,14 +101,14 @@ func (s *Site) promoted() (shown, func()) {
 		}
 }
 
-func failOver(s *Site) (shown, func()) {
+func failOver(s *Deployment) (shown, func()) {
 	testserver.Eventually(s.t, "the replica is in step", func() bool { return s.replica.Info().LinkUp })
 	s.hot.Stop()
 	s.replica.Do("CLUSTER FAILOVER TAKEOVER")
 	return s.promoted()
 }
 
-func failOverBySentinel(s *Site) (shown, func()) {
+func failOverBySentinel(s *Deployment) (shown, func()) {
 	s.hot.Stop()
 	testserver.Eventually(s.t, "the Sentinel has promoted the replica", func() bool {
 		// A Sentinel drops the clients of a server whose role it changes.
@@ -118,14 +118,14 @@ func failOverBySentinel(s *Site) (shown, func()) {
 }
 
 // reshard moves the key's slot away under its load, and at the end back.
-func reshard(s *Site) (shown, func()) {
+func reshard(s *Deployment) (shown, func()) {
 	s.moveSlot(s.hot, s.other)
-	return func(snapshot *model.Snapshot) bool {
-		return hotOn(snapshot, s.other) != nil && hotOn(snapshot, s.hot) == nil && !snapshot.Has(model.Blind)
+	return func(snap *snapshot.Snapshot) bool {
+		return hotOn(snap, s.other) != nil && hotOn(snap, s.hot) == nil && !snap.Has(snapshot.Blind)
 	}, func() { s.moveSlot(s.other, s.hot) }
 }
 
-func (s *Site) moveSlot(from, to *testserver.Server) {
+func (s *Deployment) moveSlot(from, to *testserver.Server) {
 	slot, id := from.Do("CLUSTER KEYSLOT %s", Key), to.Do("CLUSTER MYID")
 	to.Do("CLUSTER SETSLOT %s IMPORTING %s", slot, from.Do("CLUSTER MYID"))
 	from.Do("CLUSTER SETSLOT %s MIGRATING %s", slot, id)
@@ -143,16 +143,16 @@ func (s *Site) moveSlot(from, to *testserver.Server) {
 	s.drive(to)
 }
 
-func exhaust(s *Site) (shown, func()) {
+func exhaust(s *Deployment) (shown, func()) {
 	s.hot.Do("CONFIG SET maxmemory 1")
-	return func(snapshot *model.Snapshot) bool {
-		n := snapshot.Node(s.hot.Addr)
-		return n.MaxMemory == 1 && slices.ContainsFunc(n.Errors, func(e model.Rate) bool { return e.Name == "OOM" }) && hotOn(snapshot, s.hot) != nil
+	return func(snap *snapshot.Snapshot) bool {
+		n := snap.Node(s.hot.Addr)
+		return n.MaxMemory == 1 && slices.ContainsFunc(n.Errors, func(e snapshot.Rate) bool { return e.Name == "OOM" }) && hotOn(snap, s.hot) != nil
 	}, func() { s.hot.Do("CONFIG SET maxmemory 0") }
 }
 
 // rotate ends when keyheat's file has the new password.
-func rotate(s *Site) (shown, func()) {
+func rotate(s *Deployment) (shown, func()) {
 	s.rotations++
 	for _, server := range s.Servers {
 		server.Do("ACL SETUSER watcher resetpass >%s", s.password())
@@ -160,9 +160,9 @@ func rotate(s *Site) (shown, func()) {
 		server.Do("CONFIG REWRITE")
 	}
 	s.other.Do("CLIENT KILL USER watcher")
-	return func(snapshot *model.Snapshot) bool {
+	return func(snap *snapshot.Snapshot) bool {
 		// A connection that has logged in stays so, but each burst logs in again.
-		return troubled(s.other, model.Rejected)(snapshot) && strings.Contains(snapshot.Node(s.other.Addr).Problem, "password") &&
-			(strings.Contains(snapshot.Node(s.hot.Addr).Blind, "password") || !slices.Contains(snapshot.Node(s.hot.Addr).Sources, model.Sample))
+		return troubled(s.other, snapshot.Rejected)(snap) && strings.Contains(snap.Node(s.other.Addr).Problem, "password") &&
+			(strings.Contains(snap.Node(s.hot.Addr).Blind, "password") || !slices.Contains(snap.Node(s.hot.Addr).Sources, snapshot.Sample))
 	}, s.writePassword
 }

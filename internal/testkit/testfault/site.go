@@ -12,7 +12,7 @@ import (
 
 	"github.com/keyheat/keyheat/internal/redis/localserver"
 	"github.com/keyheat/keyheat/internal/testkit/testserver"
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 const (
@@ -22,8 +22,8 @@ const (
 	Rate = 3000
 )
 
-// Site is some servers, each of which keyheat reaches through a relay.
-type Site struct {
+// Deployment is some servers, each of which keyheat reaches through a relay.
+type Deployment struct {
 	// Args lead keyheat to it.
 	Args    []string
 	Servers []*testserver.Server
@@ -40,16 +40,16 @@ type Site struct {
 const watcher = "user watcher on >password-0 ~* &* +@all"
 
 // NewCluster has three primaries and a replica. It leaves failovers to the faults.
-func NewCluster(t testing.TB) *Site {
+func NewCluster(t testing.TB) *Deployment {
 	servers := testserver.StartCluster(t, 3, 1, watcher, "cluster-replica-no-failover yes", "cluster-require-full-coverage no")
-	s := &Site{t: t, Servers: servers, hot: servers[0], other: servers[1], replica: servers[3]}
+	s := &Deployment{t: t, Servers: servers, hot: servers[0], other: servers[1], replica: servers[3]}
 	return s.open(servers[2].Addr)
 }
 
 // newSentinel has a primary, a replica, and a Sentinel that fails over by itself.
-func newSentinel(t testing.TB) *Site {
+func newSentinel(t testing.TB) *Deployment {
 	primary := testserver.Start(t, watcher)
-	s := &Site{t: t, hot: primary, replica: primary.StartReplica(watcher)}
+	s := &Deployment{t: t, hot: primary, replica: primary.StartReplica(watcher)}
 	s.Servers = []*testserver.Server{s.hot, s.replica}
 	sentinel := testserver.StartWith(t, localserver.Options{Sentinel: true, Config: []string{
 		fmt.Sprintf("sentinel monitor shop 127.0.0.1 %d 1", primary.Port), "sentinel down-after-milliseconds shop 2000", "sentinel failover-timeout shop 3000",
@@ -58,7 +58,7 @@ func newSentinel(t testing.TB) *Site {
 	return s.open(sentinel.Addr)
 }
 
-func (s *Site) open(addr string) *Site {
+func (s *Deployment) open(addr string) *Deployment {
 	s.relays, s.passFile = map[*testserver.Server]*relay{}, filepath.Join(s.t.TempDir(), "password")
 	s.Args = []string{addr, "--user", "watcher", "--pass-file", s.passFile}
 	for _, server := range s.Servers {
@@ -70,16 +70,16 @@ func (s *Site) open(addr string) *Site {
 	return s
 }
 
-func (s *Site) password() string { return fmt.Sprint("password-", s.rotations) }
+func (s *Deployment) password() string { return fmt.Sprint("password-", s.rotations) }
 
-func (s *Site) writePassword() {
+func (s *Deployment) writePassword() {
 	if err := os.WriteFile(s.passFile, []byte(s.password()+"\n"), 0o600); err != nil {
 		s.t.Fatal(err)
 	}
 }
 
 // drive moves the key's load to a server.
-func (s *Site) drive(to *testserver.Server) {
+func (s *Deployment) drive(to *testserver.Server) {
 	if s.load != nil {
 		s.load.Stop()
 	}
@@ -87,7 +87,7 @@ func (s *Site) drive(to *testserver.Server) {
 }
 
 // Dials counts the connections that keyheat has ever made to each node.
-func (s *Site) Dials() (counts []int64) {
+func (s *Deployment) Dials() (counts []int64) {
 	for _, server := range s.Servers {
 		counts = append(counts, s.relays[server].dials.Load())
 	}
@@ -95,7 +95,7 @@ func (s *Site) Dials() (counts []int64) {
 }
 
 // Open counts the connections that keyheat has.
-func (s *Site) Open() (count int64) {
+func (s *Deployment) Open() (count int64) {
 	for _, r := range s.relays {
 		count += r.open.Load()
 	}
@@ -103,23 +103,23 @@ func (s *Site) Open() (count int64) {
 }
 
 // IsRight reports whether every node is well and in its role, and the key is hot where it is, at about its rate.
-func (s *Site) IsRight(snapshot *model.Snapshot) bool {
+func (s *Deployment) IsRight(snap *snapshot.Snapshot) bool {
 	for _, server := range s.Servers {
-		n := snapshot.Node(server.Addr)
-		if n == nil || n.State != model.Up || !n.Ops.Known() || n.Blind != "" || (n.Role == model.Replica) != (server == s.replica) {
+		n := snap.Node(server.Addr)
+		if n == nil || n.State != snapshot.Up || !n.Ops.Known() || n.Blind != "" || (n.Role == snapshot.Replica) != (server == s.replica) {
 			return false
 		}
 	}
-	row := hotOn(snapshot, s.hot)
-	return len(snapshot.Nodes) == len(s.Servers) && row != nil && row.AgeMs < 1500 && row.Ops > Rate/2 && row.Ops < 2*Rate && !slices.ContainsFunc(snapshot.Keys, func(other model.Row) bool {
+	row := hotOn(snap, s.hot)
+	return len(snap.Nodes) == len(s.Servers) && row != nil && row.AgeMs < 1500 && row.Ops > Rate/2 && row.Ops < 2*Rate && !slices.ContainsFunc(snap.Keys, func(other snapshot.Row) bool {
 		return other.Hot && other.Node != s.hot.Addr
 	})
 }
 
-func hotOn(snapshot *model.Snapshot, server *testserver.Server) *model.Row {
-	for i, row := range snapshot.Keys {
+func hotOn(snap *snapshot.Snapshot, server *testserver.Server) *snapshot.Row {
+	for i, row := range snap.Keys {
 		if row.Text == Key && row.Node == server.Addr && row.Hot {
-			return &snapshot.Keys[i]
+			return &snap.Keys[i]
 		}
 	}
 	return nil

@@ -17,6 +17,8 @@ import (
 	"github.com/gopacket/gopacket/pcapgo"
 
 	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/diagnosis"
+	"github.com/keyheat/keyheat/model/snapshot"
 	"github.com/keyheat/keyheat/sources/passive"
 )
 
@@ -117,38 +119,38 @@ func (f *File) Write(packets ...Packet) {
 	}
 }
 
-// Ledger is an offline one.
-type Ledger struct {
-	*passive.Ledger
+// Aggregator is an offline one.
+type Aggregator struct {
+	*passive.Aggregator
 	model atomic.Pointer[model.Model]
 }
 
-// NewLedger counts every database.
-func NewLedger(source model.Source) *Ledger {
-	l := &Ledger{}
-	l.Ledger = passive.New(passive.Options{Source: source, Name: "input", DB: -1, Open: func(start time.Time) *model.Model {
-		l.model.Store(model.New(model.Config{Thresholds: model.DefaultThresholds(), Start: start}))
+// NewAggregator counts every database.
+func NewAggregator(source snapshot.Source) *Aggregator {
+	l := &Aggregator{}
+	l.Aggregator = passive.New(passive.Options{Source: source, Name: "input", DB: -1, Open: func(start time.Time) *model.Model {
+		l.model.Store(model.New(model.Config{Thresholds: diagnosis.DefaultThresholds(), Start: start}))
 		return l.model.Load()
 	}})
 	return l
 }
 
 // Snapshot is empty if nothing was counted.
-func (l *Ledger) Snapshot(window model.Window) *model.Snapshot {
+func (l *Aggregator) Snapshot(window snapshot.Window) *snapshot.Snapshot {
 	if m := l.model.Load(); m != nil {
 		return m.Snapshot(l.Now(), window)
 	}
-	return &model.Snapshot{Input: new(l.Input())}
+	return &snapshot.Snapshot{Input: new(l.Input())}
 }
 
 // Whole ends the input, and returns all that it had.
-func (l *Ledger) Whole() *model.Snapshot {
+func (l *Aggregator) Whole() *snapshot.Snapshot {
 	l.End()
-	return l.Snapshot(model.Whole)
+	return l.Snapshot(snapshot.Whole)
 }
 
 // Counts lists the rows in order of name, as in "a=2 b@3=1" for b in database 3.
-func Counts(s *model.Snapshot) string {
+func Counts(s *snapshot.Snapshot) string {
 	var rows []string
 	for _, r := range s.Keys {
 		rows = append(rows, strings.Replace(fmt.Sprintf("%.20s@%d=%.0f", r.Text, r.DB, r.Count), "@0=", "=", 1))

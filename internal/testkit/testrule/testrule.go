@@ -50,8 +50,8 @@ func Primary(key string, primaries int) int { return slot.Of(key) * primaries / 
 // Store puts the rule in every home.
 func Store(t testing.TB, rdb redis.Cmdable, r rule.Rule) {
 	t.Helper()
-	for home := range rule.HomeCount {
-		if err := rdb.HSet(t.Context(), rule.DefaultPrefix.Home(home), r.Field(), r.Encode(), rule.RevField, r.Rev).Err(); err != nil {
+	for home := range rule.HashCount {
+		if err := rdb.HSet(t.Context(), rule.DefaultPrefix.Hash(home), r.Field(), r.Encode(), rule.RevField, r.Rev).Err(); err != nil {
 			t.Fatal(err)
 		}
 	}

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 // Demo is a headless demo.
@@ -40,22 +40,22 @@ func (d *Demo) Play(scenario string) {
 // Scenario is one of the demo's, the finding that it must yield, and those that are true of it too.
 type Scenario struct {
 	Name    string
-	Finding model.Kind
-	Also    []model.Kind
+	Finding snapshot.Kind
+	Also    []snapshot.Kind
 }
 
 // Scenarios lists all but the calm.
 func Scenarios() []Scenario {
-	skew := []model.Kind{model.SkewedNode}
+	skew := []snapshot.Kind{snapshot.SkewedNode}
 	return []Scenario{
-		{"flash-sale", model.ReadHot, skew}, {"hot-counter", model.WriteHot, skew}, {"big-and-hot", model.BigAndHot, skew},
-		{"missing-key", model.MissingKey, skew}, {"crowded-tag", model.HotSlot, skew},
-		{"expiry-stampede", model.ExpiringSoon, []model.Kind{model.ReadHot, model.SkewedNode}},
-		{"retry-storm", model.RetryStorm, nil}, {"rate-limiter", model.WriteHot, skew}, {"stock", model.WriteHot, skew},
+		{"flash-sale", snapshot.ReadHot, skew}, {"hot-counter", snapshot.WriteHot, skew}, {"big-and-hot", snapshot.BigAndHot, skew},
+		{"missing-key", snapshot.MissingKey, skew}, {"crowded-tag", snapshot.HotSlot, skew},
+		{"expiry-stampede", snapshot.ExpiringSoon, []snapshot.Kind{snapshot.ReadHot, snapshot.SkewedNode}},
+		{"retry-storm", snapshot.RetryStorm, nil}, {"rate-limiter", snapshot.WriteHot, skew}, {"stock", snapshot.WriteHot, skew},
 	}
 }
 
 // Wrong returns the snapshot's findings that are not true of the scenario.
-func (sc Scenario) Wrong(s *model.Snapshot) []model.Finding {
-	return slices.DeleteFunc(slices.Clone(s.Findings), func(f model.Finding) bool { return f.Kind == sc.Finding || slices.Contains(sc.Also, f.Kind) })
+func (sc Scenario) Wrong(s *snapshot.Snapshot) []snapshot.Finding {
+	return slices.DeleteFunc(slices.Clone(s.Findings), func(f snapshot.Finding) bool { return f.Kind == sc.Finding || slices.Contains(sc.Also, f.Kind) })
 }

@@ -15,7 +15,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 var binary string
@@ -76,14 +76,14 @@ func Run(t testing.TB, cmd *exec.Cmd) Result {
 }
 
 // Report runs keyheat report --json.
-func Report(t testing.TB, args ...string) *model.Snapshot {
+func Report(t testing.TB, args ...string) *snapshot.Snapshot {
 	t.Helper()
 	result := Run(t, Command(t, append([]string{"report", "--json"}, args...)...))
-	var snapshot model.Snapshot
-	if err := json.Unmarshal([]byte(result.Stdout), &snapshot); err != nil || result.Status != 0 {
+	var snap snapshot.Snapshot
+	if err := json.Unmarshal([]byte(result.Stdout), &snap); err != nil || result.Status != 0 {
 		t.Fatalf("keyheat report: %v, in %+v", err, result)
 	}
-	return &snapshot
+	return &snap
 }
 
 // Process is a running keyheat whose output is read by the line.
@@ -141,22 +141,22 @@ func (p *Process) Line() string {
 }
 
 // Next returns the next snapshot.
-func (p *Process) Next() *model.Snapshot {
+func (p *Process) Next() *snapshot.Snapshot {
 	p.t.Helper()
-	var snapshot model.Snapshot
-	if err := json.Unmarshal([]byte(p.Line()), &snapshot); err != nil {
+	var snap snapshot.Snapshot
+	if err := json.Unmarshal([]byte(p.Line()), &snap); err != nil {
 		p.t.Fatal(err)
 	}
-	return &snapshot
+	return &snap
 }
 
 // Until returns the first snapshot from now on for which the condition holds.
-func (p *Process) Until(what string, holds func(*model.Snapshot) bool) *model.Snapshot {
+func (p *Process) Until(what string, holds func(*snapshot.Snapshot) bool) *snapshot.Snapshot {
 	p.t.Helper()
 	for began := time.Now(); ; {
-		snapshot := p.Next()
-		if snapshot.Time.After(began) && holds(snapshot) {
-			return snapshot
+		snap := p.Next()
+		if snap.Time.After(began) && holds(snap) {
+			return snap
 		}
 		if time.Since(began) > 45*time.Second {
 			p.t.Fatalf("gave up waiting until %s; the last snapshot was %.6000s", what, p.lines.Text())
@@ -165,10 +165,10 @@ func (p *Process) Until(what string, holds func(*model.Snapshot) bool) *model.Sn
 }
 
 // Row returns the first row with that raw name, or nil.
-func Row(snapshot *model.Snapshot, name string) *model.Row {
-	for i := range snapshot.Keys {
-		if string(snapshot.Keys[i].Raw) == name {
-			return &snapshot.Keys[i]
+func Row(snap *snapshot.Snapshot, name string) *snapshot.Row {
+	for i := range snap.Keys {
+		if string(snap.Keys[i].Raw) == name {
+			return &snap.Keys[i]
 		}
 	}
 	return nil
