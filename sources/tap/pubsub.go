@@ -2,8 +2,6 @@ package tap
 
 import (
 	"context"
-	"errors"
-	"os"
 	"sync/atomic"
 	"time"
 
@@ -12,6 +10,7 @@ import (
 	"github.com/keyheat/keyheat/internal/base/clock"
 	"github.com/keyheat/keyheat/internal/protocol/rule"
 	"github.com/keyheat/keyheat/internal/protocol/tapline"
+	"github.com/keyheat/keyheat/internal/redis/pubsub"
 	"github.com/keyheat/keyheat/sources/link"
 )
 
@@ -103,30 +102,20 @@ func planInvite(instances int, part float64) *rule.Invite {
 
 // Listen takes lines from one node's tap channel until that fails or ctx ends.
 func (t *Tap) Listen(ctx context.Context, client *redis.Client) error {
-	const pingEvery = 1500 * time.Millisecond
-	subscription := client.Subscribe(ctx, t.options.Prefix.Tap())
-	defer func() { _ = subscription.Close() }()
-	defer context.AfterFunc(ctx, func() { _ = subscription.Close() })()
-	defer t.subscribed.Store(false)
-	for pinged := false; ; {
-		received, err := subscription.ReceiveTimeout(ctx, pingEvery)
-		if pinged = errors.Is(err, os.ErrDeadlineExceeded) && !pinged; pinged {
-			// Subscribing again is answered as PING is, and needs no permission of its own.
-			err = subscription.Subscribe(ctx, t.options.Prefix.Tap())
-		}
-		if err != nil {
-			return err
-		}
-		switch received := received.(type) {
-		case *redis.Subscription:
-			t.subscribed.Store(true)
-		case *redis.Message:
-			t.cost.Add(int64(lineCost + time.Duration(len(received.Payload))*lineByteCost))
-			if bad := t.takePublished(received.Payload); bad != nil {
-				t.countBad(bad)
-			}
-		}
+	subscription, err := pubsub.Subscribe(ctx, client, t.options.Prefix.Tap())
+	if err != nil {
+		return err
 	}
+	defer subscription.Close()
+	t.subscribed.Store(true)
+	defer t.subscribed.Store(false)
+	return subscription.Receive(ctx, time.Time{}, func(payload string) bool {
+		t.cost.Add(int64(lineCost + time.Duration(len(payload))*lineByteCost))
+		if err := t.takePublished(payload); err != nil {
+			t.countBad(err)
+		}
+		return true
+	})
 }
 
 func (t *Tap) takePublished(text string) error {

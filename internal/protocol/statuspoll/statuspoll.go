@@ -4,9 +4,7 @@ package statuspoll
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"maps"
-	"os"
 	"slices"
 	"time"
 
@@ -14,58 +12,59 @@ import (
 
 	"github.com/keyheat/keyheat/internal/protocol/rule"
 	"github.com/keyheat/keyheat/internal/protocol/tapline"
+	"github.com/keyheat/keyheat/internal/redis/pubsub"
 )
 
 const (
 	maxAnswers = 4096
-	// grace is for an answer to travel, from an application that may be busy.
+	// grace is the extra time allowed for an answer to arrive from an application that may be busy.
 	grace = 500 * time.Millisecond
 )
 
-// Run asks which rules each of that many listeners follows.
-func Run(ctx context.Context, client *redis.Client, prefix rule.Prefix, listeners int) ([]*tapline.Line, error) {
-	within := min(time.Duration(max(listeners, 50))*time.Millisecond, 3*time.Second)
+// Run asks each instance which rules it follows. subscribers is how many answers to expect.
+func Run(ctx context.Context, client *redis.Client, prefix rule.Prefix, subscribers int) ([]*tapline.Line, error) {
+	within := min(time.Duration(max(subscribers, 50))*time.Millisecond, 3*time.Second)
 	question := rule.Message{StatusPoll: &rule.StatusPoll{WithinMs: within.Milliseconds()}}
-	return ask(ctx, client, prefix, question, listeners, within+grace)
+	return ask(ctx, client, prefix, question, subscribers, within+grace)
 }
 
-// Count asks for one line of counts. Of a large fleet, only a random part answers in the time.
-func Count(ctx context.Context, client *redis.Client, prefix rule.Prefix, listeners int) ([]*tapline.Line, error) {
-	const lengthMs, msPerListener = 500, 10
-	question := rule.Message{Invite: &rule.Invite{ForMs: lengthMs, EveryMs: min(int64(listeners)*msPerListener, 5000), MaxBytes: 4096}}
-	return ask(ctx, client, prefix, question, listeners, lengthMs*time.Millisecond+grace)
+// Count asks each instance for one line of counts. In a large fleet, only a random subset answers in time.
+func Count(ctx context.Context, client *redis.Client, prefix rule.Prefix, subscribers int) ([]*tapline.Line, error) {
+	const lengthMs, msPerSubscriber = 500, 10
+	invite := &rule.Invite{ForMs: lengthMs, EveryMs: min(int64(subscribers)*msPerSubscriber, 5000), MaxBytes: 4096}
+	return ask(ctx, client, prefix, rule.Message{Invite: invite}, subscribers, lengthMs*time.Millisecond+grace)
 }
 
-func ask(ctx context.Context, client *redis.Client, prefix rule.Prefix, question rule.Message, listeners int, wait time.Duration) ([]*tapline.Line, error) {
-	subscription := client.Subscribe(ctx, prefix.Tap())
-	defer func() { _ = subscription.Close() }()
-	defer context.AfterFunc(ctx, func() { _ = subscription.Close() })()
-	if _, err := subscription.ReceiveTimeout(ctx, client.Options().ReadTimeout); err != nil {
+// ask publishes the question, and returns when that many instances have answered or the wait is over.
+func ask(
+	ctx context.Context, client *redis.Client, prefix rule.Prefix, question rule.Message, subscribers int, wait time.Duration,
+) ([]*tapline.Line, error) {
+	subscription, err := pubsub.Subscribe(ctx, client, prefix.Tap())
+	if err != nil {
 		return nil, err
 	}
-	if err := client.Publish(ctx, prefix.Control(), question.Encode()).Err(); err != nil {
+	defer subscription.Close()
+	if err := client.Publish(ctx, prefix.Control(), question.Encode()).Err(); err != nil || subscribers <= 0 {
 		return nil, err
 	}
-	type sender struct{ app, instance string }
-	answers := map[sender]*tapline.Line{}
-	for deadline := time.Now().Add(wait); len(answers) < min(listeners, maxAnswers) && time.Now().Before(deadline); {
-		received, err := subscription.ReceiveTimeout(ctx, max(time.Until(deadline), time.Millisecond))
-		if errors.Is(err, os.ErrDeadlineExceeded) {
-			break
-		} else if err != nil {
-			return nil, err
-		}
+	type instance struct{ app, id string }
+	answers := map[instance]*tapline.Line{}
+	err = subscription.Receive(ctx, time.Now().Add(wait), func(payload string) bool {
 		var line tapline.Line
-		message, isMessage := received.(*redis.Message)
-		// Another keyheat's questions are answered on the same channel.
-		if isMessage && json.Unmarshal([]byte(message.Payload), &line) == nil && line.V == tapline.Version && (question.Invite == nil || line.Ms > 0) {
-			answers[sender{line.App, line.Instance}] = &line
+		valid := json.Unmarshal([]byte(payload), &line) == nil && line.V == tapline.Version
+		// Another keyheat's status poll is answered on the same channel, by lines that hold no counts.
+		if valid && (question.Invite == nil || line.Ms > 0) {
+			answers[instance{line.App, line.Instance}] = &line
 		}
+		return len(answers) < min(subscribers, maxAnswers)
+	})
+	if err != nil {
+		return nil, err
 	}
 	return slices.Collect(maps.Values(answers)), nil
 }
 
-// Following counts the answers that name a revision.
+// Following returns how many of the instances that answered follow the given revision of a rule.
 func Following(answers []*tapline.Line, rev int64) (count int) {
 	for _, line := range answers {
 		if slices.Contains(line.Rules, rev) {

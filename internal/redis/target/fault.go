@@ -12,9 +12,8 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/keyheat/keyheat/internal/base/escape"
+	"github.com/keyheat/keyheat/internal/redis/rediserr"
 )
 
 var errHandshake = errors.New("TLS handshake")
@@ -41,26 +40,11 @@ type Fault struct {
 
 func (f *Fault) Error() string { return f.Text }
 
-// Refusal returns the server's words if err is an error reply.
-func Refusal(err error) (words string, refused bool) {
-	var reply redis.Error
-	if !errors.As(err, &reply) || errors.Is(err, redis.Nil) {
-		return "", false
-	}
-	// An unknown command is echoed with its arguments, which for AUTH are secret.
-	words, _, _ = strings.Cut(reply.Error(), ", with args")
-	return escape.Text(strings.TrimSuffix(words, ".")), true
-}
+// Refusal is rediserr.Reply.
+func Refusal(err error) (text string, ok bool) { return rediserr.Reply(err) }
 
-// Forbidden reports whether the server will never run the command for this
-// user: an ACL denies it, or it was renamed away.
-func Forbidden(err error) bool {
-	words, refused := Refusal(err)
-	code, _, _ := strings.Cut(words, " ")
-	return refused && (code == "NOPERM" || code == "ERR" || code == "NOPROTO") && !isFull(words)
-}
-
-func isFull(words string) bool { return strings.Contains(words, "max number of clients") }
+// Forbidden is rediserr.IsForbidden.
+func Forbidden(err error) bool { return rediserr.IsForbidden(err) }
 
 // Explain turns an error from the node at addr into a Fault.
 func (t *Target) Explain(addr string, err error) *Fault { return t.explain(addr, err, true) }
@@ -73,15 +57,15 @@ func (t *Target) explain(addr string, err error, doubtful bool) *Fault {
 		return known
 	}
 	cause, text := t.explainTransport(err)
-	if words, refused := Refusal(err); refused {
-		cause, text = explainRefusal(words)
+	if rediserr.IsReply(err) {
+		cause, text = explainReply(err)
 	}
 	switch {
 	case !doubtful && isHangUp(err):
 		cause, text = Down, "closed the connection"
-	case t.Flags.PassFile != "" && isRefusedLogin(err):
+	case t.Flags.PassFile != "" && rediserr.IsAuthFailure(err):
 		text = "refused the user name or the password in " + t.Flags.PassFile + ", where spaces count too"
-	case !doubtful && isRefusedLogin(err):
+	case !doubtful && rediserr.IsAuthFailure(err):
 		text = "no longer takes the password: press P to give the new one, or use --pass-file"
 	case !doubtful && cause == Silent:
 		text = "does not answer"
@@ -94,34 +78,30 @@ func (t *Target) explain(addr string, err error, doubtful bool) *Fault {
 	return &Fault{cause, escape.Text(addr + " " + text)}
 }
 
-func isRefusedLogin(err error) bool {
-	words, _ := Refusal(err)
-	return strings.HasPrefix(words, "WRONGPASS") || strings.HasPrefix(words, "NOAUTH")
-}
-
 func isHangUp(err error) bool {
 	return errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
 }
 
-func explainRefusal(words string) (Cause, string) {
-	code, _, _ := strings.Cut(words, " ")
+func explainReply(err error) (Cause, string) {
+	reply, _ := rediserr.Reply(err)
+	code := rediserr.Code(err)
 	switch {
 	case code == "BUSY":
 		return Busy, "is busy in a script and serves nobody: SCRIPT KILL or FUNCTION KILL ends one that has not written"
 	case code == "LOADING":
 		return Loading, "is loading its data"
-	case isFull(words):
+	case rediserr.IsMaxClients(err):
 		return Full, "is out of connections: close idle clients or raise maxclients"
 	case code == "NOAUTH":
 		return Rejected, "needs a password: use -a, --askpass or REDISCLI_AUTH"
 	case code == "WRONGPASS":
 		return Rejected, "refused the user name or password: check --user and -a"
 	case code == "NOPERM":
-		return Rejected, fmt.Sprintf("refused a command that keyheat needs (%s): grant it with ACL SETUSER", words)
+		return Rejected, fmt.Sprintf("refused a command that keyheat needs (%s): grant it with ACL SETUSER", reply)
 	case code == "DENIED":
 		return Rejected, "is in protected mode: connect from its own host, or give it a password"
 	}
-	return Rejected, "answered: " + words
+	return Rejected, "answered: " + reply
 }
 
 func (t *Target) explainTransport(err error) (Cause, string) {

@@ -3,6 +3,8 @@ package target
 import (
 	"bytes"
 	"net"
+
+	"github.com/keyheat/keyheat/internal/redis/rediserr"
 )
 
 // greetedConn notices a server that turns a new connection away. go-redis takes
@@ -18,8 +20,9 @@ func (c *greetedConn) Read(p []byte) (int, error) {
 	if !c.greeted && n > 0 {
 		c.greeted = true
 		first, _, _ := bytes.Cut(p[:n], []byte("\r"))
-		if words, refused := bytes.CutPrefix(first, []byte("-")); refused && (isFull(string(words)) || bytes.HasPrefix(words, []byte("DENIED"))) {
-			cause, text := explainRefusal(string(words))
+		line, isError := bytes.CutPrefix(first, []byte("-"))
+		if reply := rediserr.Error(line); isError && (rediserr.IsMaxClients(reply) || rediserr.Code(reply) == "DENIED") {
+			cause, text := explainReply(reply)
 			return 0, &Fault{cause, c.addr + " " + text}
 		}
 	}

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/keyheat/keyheat/internal/redis/rediserr"
 )
 
 // Behind says what is behind a target that is a proxy.
@@ -67,11 +69,8 @@ func (t *Target) ProxyClient(dialled func(net.Conn)) *redis.Client {
 	return client
 }
 
-// noHello is a hook, and the refusal with which it answers HELLO. go-redis then logs in with AUTH.
+// noHello is a hook that answers HELLO as an old server would. go-redis then logs in with AUTH.
 type noHello struct{}
-
-func (noHello) Error() string { return "ERR unknown command 'hello'" }
-func (noHello) RedisError()   {}
 
 func (noHello) DialHook(next redis.DialHook) redis.DialHook { return next }
 
@@ -82,7 +81,7 @@ func (noHello) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.Process
 func (noHello) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 	return func(ctx context.Context, cmd redis.Cmder) error {
 		if cmd.Name() == "hello" {
-			return noHello{}
+			return rediserr.Error("ERR unknown command 'hello'")
 		}
 		return next(ctx, cmd)
 	}
@@ -90,8 +89,8 @@ func (noHello) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 
 // SuggestsProxy reports whether an error of HELLO or INFO is how a proxy treats a command that it does not pass on.
 func SuggestsProxy(err error) bool {
-	words, refused := Refusal(err)
-	return isHangUp(err) || refused && unsupported.MatchString(words)
+	reply, refused := rediserr.Reply(err)
+	return isHangUp(err) || refused && unsupported.MatchString(reply)
 }
 
 var unsupported = regexp.MustCompile(`(?i)unknown|unsupported|not (supported|allowed)|invalid`)
