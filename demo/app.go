@@ -18,7 +18,7 @@ const (
 	appInstances = 4
 	// tills is how many purchases an instance makes at a time.
 	tills = 2
-	// ordinaryVisits is the rate of all instances together.
+	// ordinaryVisits is the visits a second on an ordinary day, over all instances.
 	ordinaryVisits = 24_000
 	// Visits go out in pipelines, which keeps the demo light on a small machine.
 	pipelineEvery = 4 * time.Millisecond
@@ -46,7 +46,7 @@ func (d *Demo) runApp(ctx context.Context, rdb *redis.ClusterClient, heat *clien
 	for range tills {
 		selling.Go(func() {
 			for range v.buyers {
-				_ = heat.Stock(stockKey).Take(ctx, 1) // as for the pipeline below
+				_ = heat.Stock(stockKey).Take(ctx, 1) // the shop carries on after errors
 			}
 		})
 	}

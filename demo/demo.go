@@ -79,7 +79,7 @@ func Start(ctx context.Context, app client.Options) (*Demo, error) {
 	return d, nil
 }
 
-// Play ends the scenario that is running. The named one breaks out after the delay.
+// Play ends the scenario that is running, and starts the named one after the delay.
 func (d *Demo) Play(ctx context.Context, name string, delay time.Duration) error {
 	scenario, err := FindScenario(name)
 	if err == nil && scenario.prepare != nil {
@@ -91,7 +91,7 @@ func (d *Demo) Play(ctx context.Context, name string, delay time.Duration) error
 	return err
 }
 
-// Dir is a folder that goes with the demo.
+// Dir returns a temporary folder that is removed when the demo stops.
 func (d *Demo) Dir() string { return d.folder.path }
 
 // Stop ends the load and the servers, and removes their files.

@@ -38,7 +38,7 @@ func newFolder() (*folder, error) {
 	return f, nil
 }
 
-// tap is a socket in the folder, unless its path would be too long for one.
+// tap returns the tap's address: a socket in the folder, or Pub/Sub if the path would be too long for a socket.
 func (f *folder) tap() string {
 	if path := filepath.Join(f.path, "tap.sock"); len(path) <= tapline.MaxSocketPath {
 		return "unix://" + path
@@ -67,7 +67,7 @@ func removeAbandoned() {
 	}
 }
 
-// remove does what it can. The next demo tries again for anything that is left.
+// remove deletes the folder as far as it can. The next demo tries again for anything that is left.
 func (f *folder) remove() {
 	_ = os.RemoveAll(f.path)
 	_ = f.lock.Close()

@@ -21,7 +21,7 @@ type Scenario struct {
 	prepare func(context.Context, *redis.ClusterClient) error
 }
 
-// Scenarios lists them, the default first.
+// Scenarios lists every scenario, the default first.
 func Scenarios() []Scenario {
 	return []Scenario{
 		{"flash-sale", "everyone opens one product's page", 36_000, (*visit).viewSaleItem, nil},
@@ -55,13 +55,13 @@ func FindScenario(name string) (Scenario, error) {
 	return Scenario{}, fmt.Errorf("there is no scenario %q: choose from %s", name, strings.Join(ScenarioNames(), ", "))
 }
 
-// playing is a scenario, and when it breaks out.
+// playing is a scenario and the time at which it starts.
 type playing struct {
 	Scenario
 	begins time.Time
 }
 
-// extra climbs to the peak, and stays there.
+// extra returns the visits a second that the scenario adds now. They climb to its peak, and stay there.
 func (p *playing) extra(now time.Time) float64 {
 	const climb = time.Second
 	return p.peak * min(max(float64(now.Sub(p.begins))/float64(climb), 0), 1)
@@ -142,12 +142,12 @@ func (v *visit) passLimiter() {
 
 const stockKey = "stock:1001"
 
-// stockItem leaves alone a figure that has been split.
+// stockItem creates the stock figure unless it exists, since it may have been split.
 func stockItem(ctx context.Context, rdb *redis.ClusterClient) error {
 	return rdb.SetNX(ctx, stockKey, 500_000_000, 0).Err()
 }
 
-// buy turns a buyer away if all the tills are busy.
+// buy queues a purchase, or drops it if the queue is full.
 func (v *visit) buy() {
 	select {
 	case v.buyers <- struct{}{}:

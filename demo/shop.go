@@ -51,8 +51,12 @@ type visit struct {
 
 func newVisit(ctx context.Context, pipe redis.Pipeliner, seed uint64) *visit {
 	random := rand.New(rand.NewPCG(seed, 0))
-	// The offsets flatten the head: on a calm day no key is hot.
-	return &visit{ctx, pipe, random, rand.NewZipf(random, 1.2, 8, products-1), rand.NewZipf(random, 1.2, 4, users-1), nil, make(chan struct{}, 64)}
+	return &visit{
+		ctx: ctx, pipe: pipe, random: random, buyers: make(chan struct{}, 64),
+		// The offsets flatten the head of each distribution, so that on a calm day no key is hot.
+		product: rand.NewZipf(random, 1.2, 8, products-1),
+		user:    rand.NewZipf(random, 1.2, 4, users-1),
+	}
 }
 
 func (v *visit) browse() {

@@ -20,7 +20,7 @@ func actCommand() *cobra.Command {
 		Long: "Each action watches the traffic briefly, prints its plan, and asks before it changes anything.\n" +
 			"Without a terminal it needs --yes.",
 		Example: "  keyheat act cache product:1001 cache-1:7001\n  keyheat act ttl product:1001 --ttl 2h -h cache-1 --yes",
-		// The flags belong to the action, so a mistake in that comes first.
+		// Flags are defined on each action, so an unknown action is reported in place of its unknown flags.
 		FParseErrWhitelist: cobra.FParseErrWhitelist{UnknownFlags: true},
 		RunE: func(*cobra.Command, []string) error {
 			return usage(fmt.Errorf("act needs one of these, then a key: %s", strings.Join(names, ", ")))
@@ -74,6 +74,7 @@ func remedyCommand(remedy actions.Remedy) *cobra.Command {
 	return cmd
 }
 
+// oneThenTarget accepts one required argument, which what describes, and then an optional address.
 func oneThenTarget(what string) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		if len(args) == 0 {
@@ -92,6 +93,7 @@ func registerSettings(flags *pflag.FlagSet, remedy actions.Remedy, settings *act
 	}
 }
 
+// settingFlag makes one of a remedy's settings a flag.
 type settingFlag struct {
 	setting  *actions.Setting
 	settings *actions.Settings

@@ -16,14 +16,14 @@ import (
 	"github.com/keyheat/keyheat/model/snapshot"
 )
 
-// alertFlags say what sounds an alert, and where alerts and snapshots go.
+// alertFlags say when an alert fires, and where alerts and snapshots go.
 type alertFlags struct {
 	timeline.Alerts
 	webhook, record string
 	recordLimit     float64
-	// reel is the screen's, to step back through.
+	// reel, if set, keeps the recent frames that the screen steps back through.
 	reel *recording.RingBuffer
-	// loud repeats troubles on stderr, for a report whose stdout nobody may read.
+	// loud repeats warnings on stderr, for a report whose stdout nobody may be reading.
 	loud bool
 }
 
@@ -34,13 +34,13 @@ func (f *alertFlags) register(flags *pflag.FlagSet) {
 	flags.Var(&number{&f.Share, "%", 0.01, 0, 100}, "alert-share", "alert on a key with this `PERCENT` of its node, given --hot-min-ops")
 	flags.Var(&number{&f.Bandwidth, "", 1e6, 0, endless}, "alert-mb", "alert on a key with this many `MB`/s")
 	flags.Var(&number{&f.Skew, "x", 1, 0, endless}, "alert-skew", "alert on a node with this `RATIO` to its peers' median")
-	flags.Var(length{&f.Hold}, "alert-hold", "the `TIME` that trouble must last before an alert fires")
+	flags.Var(length{&f.Hold}, "alert-hold", "the `TIME` that a problem must last before an alert fires")
 	flags.Var(secretURL{&f.webhook}, "webhook", "post alerts to this `URL`, or set KEYHEAT_WEBHOOK")
 	flags.StringVar(&f.record, "record", "", "write snapshots to a new `FILE`, for keyheat replay")
 	flags.Var(&number{&f.recordLimit, "", 1e6, 0.1, 1e6}, "record-limit", "stop recording at this many `MB`")
 }
 
-// secretURL is checked later, since a flag's own error would repeat it.
+// secretURL is a flag that accepts anything. It is checked later, since a flag's own error would print the URL.
 type secretURL struct{ value *string }
 
 func (u secretURL) Type() string          { return "url" }
@@ -54,7 +54,7 @@ func (f *alertFlags) check() error {
 	return nil
 }
 
-// connect gives the feed its outputs. disconnect ends them.
+// connect attaches the recording, the ring buffer and the webhook to the feed. disconnect closes them.
 func (f *alertFlags) connect(feed *live.Feed, target string) (disconnect func() error, err error) {
 	var (
 		writer *recording.Writer

@@ -67,7 +67,8 @@ func trafficOf(feed *live.Feed) func(snapshot.Window) *snapshot.Snapshot {
 	return func(window snapshot.Window) *snapshot.Snapshot { return feed.Snapshot(time.Now(), window) }
 }
 
-// run takes a request along the whole path, on the target that args name.
+// run plans a request on the target that args name, confirms it and applies it. It first watches the traffic
+// if the guards need that.
 func (f *changeFlags) run(ctx context.Context, args []string, request actions.Request) error {
 	o, err := f.operator(args)
 	if err != nil {
@@ -83,7 +84,7 @@ func (f *changeFlags) run(ctx context.Context, args []string, request actions.Re
 	if !f.samples || request.Action == actions.Withdraw {
 		return f.carryOut(ctx, o, request)
 	}
-	// The keyheat that is watching may hold the tap that the settings name.
+	// Another keyheat, which is watching, may already be listening on the tap that the settings name.
 	f.watching.options.Tap.IfFree = !*f.watching.tap.given
 	return f.watching.watch(ctx, o.Target, math.MaxInt64, func(ctx context.Context, feed *live.Feed) error {
 		wait := time.Duration(0)
@@ -103,6 +104,7 @@ func (f *changeFlags) run(ctx context.Context, args []string, request actions.Re
 
 var errNotConfirmed = &exit{exitNotApplied, errors.New("nothing was changed")}
 
+// carryOut prints the plan, asks for confirmation unless --yes was given, and applies it.
 func (f *changeFlags) carryOut(ctx context.Context, o *actions.Operator, request actions.Request) error {
 	plan, err := o.Plan(ctx, request)
 	if err != nil {
@@ -136,7 +138,7 @@ func (f *changeFlags) carryOut(ctx context.Context, o *actions.Operator, request
 	return nil
 }
 
-// progress is drawn in place on a terminal, and elsewhere marks only the end of each step.
+// progress shows how far a step has got: redrawn in place on a terminal, and elsewhere only when it is done.
 func progress(step string, done, total int) {
 	if canDraw(os.Stderr) {
 		fmt.Fprintf(os.Stderr, "\r\x1b[Kkeyheat: %s, %d of %d", step, done, total)
@@ -148,7 +150,7 @@ func progress(step string, done, total int) {
 	}
 }
 
-// mentionUnfinished leaves any error to the work that follows, which will meet it too.
+// mentionUnfinished warns of a change that was interrupted. It ignores errors, which the work that follows will meet too.
 func mentionUnfinished(ctx context.Context, o *actions.Operator) {
 	if e, _ := o.Unfinished(ctx); e != nil {
 		fmt.Fprintln(os.Stderr, escape.Text(fmt.Sprintf(

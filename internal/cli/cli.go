@@ -37,12 +37,16 @@ func (e *exit) Error() string { return fmt.Sprint(e.cause) }
 
 func usage(cause error) error { return &exit{exitUsage, cause} }
 
-// Commands returns the root, from which the man pages and the completions are made too.
+// Commands returns the root command. The man pages and the shell completions are generated from it too.
 func Commands() *cobra.Command {
 	root := screenCommand()
 	cobra.EnableCommandSorting = false
-	root.AddCommand(reportCommand(), doctorCommand(), replayCommand(), demoCommand(), actCommand(), warmCommand(), rulesCommand(), journalCommand(),
-		recallCommand(actions.Undo, "Take a change back"), recallCommand(actions.Finish, "Complete a change that was interrupted"), keepCommand())
+	root.AddCommand(
+		reportCommand(), doctorCommand(), replayCommand(), demoCommand(), actCommand(), warmCommand(), rulesCommand(), journalCommand(),
+		recallCommand(actions.Undo, "Take a change back"),
+		recallCommand(actions.Finish, "Complete a change that was interrupted"),
+		keepCommand(),
+	)
 	config := root.PersistentFlags().String("config", "", "settings `FILE` (default keyheat/config.toml under $XDG_CONFIG_HOME or ~/.config)")
 	root.PersistentPreRunE = func(cmd *cobra.Command, args []string) error { return applySettings(*config, cmd, args) }
 	root.PersistentFlags().Bool("help", false, "print this help")
@@ -80,16 +84,26 @@ func Run(args []string) int {
 	return failure.status
 }
 
-// withoutRest drops the echo of a bad run of short flags, which may hold a password.
+// withoutRest returns a flag error's text without its echo of a run of short flags, which may hold a password.
 func withoutRest(err error) string {
 	text, _, _ := strings.Cut(err.Error(), " in -")
 	return text
 }
 
-// atMostOneTarget does not echo the extra words, which may be part of a password.
+// atMostOneTarget refuses more than one address. It does not echo the extra words, which may be part of a password.
 func atMostOneTarget(cmd *cobra.Command, args []string) error {
 	if len(args) > 1 {
 		return usage(fmt.Errorf("there are %d words where one address should be: see %s --help", len(args), cmd.CommandPath()))
 	}
 	return nil
+}
+
+// noAddress refuses any argument, for a command that takes no address. why is the reason that the user is given.
+func noAddress(why string) cobra.PositionalArgs {
+	return func(_ *cobra.Command, args []string) error {
+		if len(args) > 0 {
+			return usage(fmt.Errorf("%s, so it takes no address", why))
+		}
+		return nil
+	}
 }

@@ -3,7 +3,6 @@ package cli
 import (
 	"bufio"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -29,13 +28,8 @@ func demoCommand() *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use:   "demo",
-		Short: "Watch a local cluster in which a flash sale, or other trouble, breaks out",
-		Args: func(_ *cobra.Command, args []string) error {
-			if len(args) > 0 {
-				return usage(errors.New("demo starts its own servers, so it takes no address"))
-			}
-			return nil
-		},
+		Short: "Watch a local cluster in which a flash sale, or another problem, breaks out",
+		Args:  noAddress("demo starts its own servers"),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			// KEYHEAT_WEBHOOK must not page anyone for a demo.
 			if !cmd.Flags().Changed("webhook") {
@@ -96,7 +90,8 @@ func serveDemo(ctx context.Context, running *demo.Demo, scenario string) error {
 	return nil
 }
 
-// showDemo keeps the demo's changes out of the user's journal, and ends its keepers with it.
+// showDemo opens the screen on the demo. It keeps the demo's changes out of the user's journal, and ends
+// its copy refreshers when it returns.
 func showDemo(ctx context.Context, screen *screenFlags, running *demo.Demo, scenario string) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
@@ -106,7 +101,7 @@ func showDemo(ctx context.Context, screen *screenFlags, running *demo.Demo, scen
 	}
 	o := &actions.Operator{Target: t, Prefix: screen.options.Tap.Prefix, ReadOnly: screen.options.ReadOnly, Journal: journal.Journal{Dir: running.Dir()}}
 	o.StartRefresher = func(order actions.Order) error { return startKeeper(ctx, o, order) }
-	// The first seconds show the calm that it breaks out of.
+	// A few calm seconds come first, for contrast.
 	const calmFirst = 4 * time.Second
 	if err := running.Play(ctx, scenario, calmFirst); err != nil {
 		return err

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
 
@@ -13,7 +12,7 @@ import (
 	"github.com/keyheat/keyheat/internal/output/report"
 )
 
-// recallCommand makes undo and finish, which both start from a change in the journal.
+// recallCommand builds undo or finish, which both start from a change in the journal.
 func recallCommand(action actions.Action, short string) *cobra.Command {
 	var f changeFlags
 	request := actions.Request{Action: action}
@@ -25,7 +24,7 @@ func recallCommand(action actions.Action, short string) *cobra.Command {
 	}
 	cmd.Flags().StringVar(&request.ID, "id", "", "the change's `ID` in keyheat journal (default the newest on this server)")
 	f.register(cmd.Flags())
-	_ = cmd.Flags().MarkHidden("db") // the change names its own
+	_ = cmd.Flags().MarkHidden("db") // the journal's entry names the database
 	return cmd
 }
 
@@ -34,12 +33,7 @@ func journalCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "journal",
 		Short: "List the changes that this user has made, on any server",
-		Args: func(_ *cobra.Command, args []string) error {
-			if len(args) > 0 {
-				return usage(errors.New("journal reads a file on this machine, so it takes no address"))
-			}
-			return nil
-		},
+		Args:  noAddress("journal reads a file on this machine"),
 		RunE: func(*cobra.Command, []string) error {
 			j, err := journal.Default()
 			if err != nil {

@@ -12,10 +12,11 @@ import (
 	"github.com/keyheat/keyheat/model/snapshot"
 )
 
-// changesAround lists this user's changes to the snapshot's servers. An incident is older than the watching.
+// changesAround lists this user's changes to the snapshot's servers. It includes the two hours before from,
+// since an incident usually begins before anyone watches it.
 func changesAround(j journal.Journal, s *snapshot.Snapshot, from, to time.Time) []*journal.Entry {
 	const earlier = 2 * time.Hour
-	entries, _, _ := j.Entries() // a note is worth having without them
+	entries, _, _ := j.Entries() // the note is still useful without the journal
 	return slices.DeleteFunc(entries, func(e *journal.Entry) bool {
 		return e.Time.Before(from.Add(-earlier)) || e.Time.After(to.Add(time.Second)) || e.Server.Addr != s.Target && s.Node(e.Server.Addr) == nil
 	})
@@ -26,7 +27,8 @@ func note(j journal.Journal, story *timeline.EventLog, shown *snapshot.Snapshot)
 	return report.Note(story, shown, changesAround(j, shown, story.Began, story.Last.Time), keys)
 }
 
-// noteWriter saves notes beside the journal, since a terminal may drop what is copied.
+// noteWriter returns a function that saves an incident note beside the journal, since copying it through
+// the terminal may fail unnoticed.
 func noteWriter(j journal.Journal) func(*timeline.EventLog, *snapshot.Snapshot) (text, path string, err error) {
 	return func(story *timeline.EventLog, shown *snapshot.Snapshot) (text, path string, err error) {
 		text, path = note(j, story, shown), filepath.Join(j.Dir, time.Now().Format("note-20060102-150405.md"))

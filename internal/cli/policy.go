@@ -17,7 +17,8 @@ var policyPath = "/etc/keyheat/policy.toml"
 // policy is what the machine's owner has decided for all its users.
 type policy struct{ forbidMonitor, readOnly bool }
 
-// readPolicy fails on a file that it cannot read in full, which may forbid anything.
+// readPolicy reads the machine's policy, if there is one. A file that cannot be read in full is an error,
+// since it might forbid anything.
 func readPolicy() (p policy, err error) {
 	file, err := settings.Read(policyPath)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -43,7 +44,7 @@ func (p policy) enforce(options *sources.Options) {
 	}
 }
 
-// refusal says why nothing can be changed.
+// refusal returns the read-only error, saying where read-only mode was set.
 func (p policy) refusal() error {
 	if p.readOnly {
 		return fmt.Errorf("%w, and %s forces it on this machine", actions.ErrReadOnly, policyPath)

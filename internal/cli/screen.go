@@ -100,7 +100,8 @@ func (f *screenFlags) register(flags *pflag.FlagSet) {
 	flags.BoolVar(&f.bell, "bell", true, "ring the terminal's bell when an alert fires")
 	f.look.register(flags)
 	f.window = string(snapshot.Live)
-	flags.Var(&choice{&f.window, "window", []string{string(snapshot.Live), string(snapshot.TenSeconds), string(snapshot.Minute)}}, "window", "`NAME` of the first window: live, 10s or 60s")
+	windows := []string{string(snapshot.Live), string(snapshot.TenSeconds), string(snapshot.Minute)}
+	flags.Var(&choice{&f.window, "window", windows}, "window", "`NAME` of the first window: live, 10s or 60s")
 }
 
 func (f *screenFlags) check() (err error) {
@@ -110,13 +111,13 @@ func (f *screenFlags) check() (err error) {
 	return f.watchFlags.check()
 }
 
-// show opens the screen, or prints the text report where there can be none.
+// show opens the screen, or prints the text report if stdout is not a terminal.
 func (f *screenFlags) show(ctx context.Context, options ui.Options) error {
 	operator, t := options.Operator, options.Operator.Target
 	if !canDraw(os.Stdout) {
 		return (&reportFlags{watchFlags: f.watchFlags, report: defaultReport}).print(ctx, t)
 	}
-	// Long enough for most mistakes to be told without a flash of the screen.
+	// Waiting this long for a first answer reports most mistakes without flashing the screen.
 	const patience = 100 * time.Millisecond
 	f.options.Patient, f.alerts.reel = true, &recording.RingBuffer{}
 	return f.watch(ctx, t, patience, func(ctx context.Context, feed *live.Feed) error {
@@ -132,13 +133,14 @@ func (f *screenFlags) show(ctx context.Context, options ui.Options) error {
 	})
 }
 
+// complete fills in the screen's options that come from the flags and the feed.
 func (f *screenFlags) complete(options ui.Options, feed *live.Feed) ui.Options {
 	options.Theme, options.Window, options.Bell = f.theme, snapshot.Window(f.window), f.bell
 	options.Past, options.EventLog, options.WriteNote = f.alerts.reel, feed.EventLog, noteWriter(options.Operator.Journal)
 	return options
 }
 
-// showOffline runs through what a file has already, and then keeps up with it.
+// showOffline opens the screen on a file. It reads what the file already has, and then follows it.
 func (f *screenFlags) showOffline(ctx context.Context, input *sources.Offline, operator *actions.Operator) error {
 	if !canDraw(os.Stdout) {
 		return (&reportFlags{watchFlags: f.watchFlags, report: defaultReport}).printOffline(ctx, input, 0)

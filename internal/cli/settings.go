@@ -22,8 +22,10 @@ import (
 
 // A setting stands for the flag of its name, so the two take the same values.
 var (
-	generalSettings = strings.Fields("sources interface log-fields log-pattern budget unguarded read-only prefix tap tap-token tap-cert tap-key tap-mode record-limit theme window")
-	targetSettings  = strings.Fields("address host port socket uri db user pass pass-file askpass tls cacert cert key sni insecure map sentinel-master sentinel-user sentinel-pass backends proxy-stats")
+	generalSettings = strings.Fields(`sources interface log-fields log-pattern budget unguarded read-only prefix
+		tap tap-token tap-cert tap-key tap-mode record-limit theme window`)
+	targetSettings = strings.Fields(`address host port socket uri db user pass pass-file askpass tls cacert cert key sni insecure
+		map sentinel-master sentinel-user sentinel-pass backends proxy-stats`)
 	tableSettings   = map[string][]string{
 		"thresholds": strings.Fields("hot-share hot-min-ops hot-ops hot-mb skew"),
 		"alerts":     strings.Fields("alert-ops alert-share alert-mb alert-skew alert-hold webhook bell"),
@@ -32,14 +34,14 @@ var (
 	addressSettings = strings.Fields("address host socket uri")
 	fileSettings    = strings.Fields("socket pass-file cacert cert key tap-cert tap-key")
 	secretSettings  = strings.Fields("pass sentinel-pass tap-token")
-	// The demo takes only its looks from the file: it must not page anyone.
+	// The demo takes only its appearance from the file, since it must not page anyone.
 	demoSettings = strings.Fields("theme window bell")
 )
 
 // config is a settings file, checked in full.
 type config struct {
 	file *settings.File
-	// targets holds each one's entries by flag. The general ones are under the empty name.
+	// targets holds each named target's entries, by flag name. The general settings are under the empty name.
 	targets map[string]map[string]settings.Entry
 	colors  *themes.Custom
 }
@@ -54,11 +56,11 @@ func applySettings(path string, cmd *cobra.Command, args []string) error {
 		return err
 	}
 	chosen := c.targets[""]
-	// The target follows the key or the file, in a command that takes one.
+	// The target is the argument after the required ones, such as KEY or FILE, that the command's usage line lists.
 	at := len(strings.Fields(strings.Split(cmd.Use, "[")[0])) - 1
 	if at < len(args) && args[at] != "" && c.targets[args[at]] != nil {
 		maps.Copy(chosen, c.targets[args[at]])
-		// The default address would be some other server, under this one's name.
+		// With no address, keyheat would watch the default one, which is some other server, under this target's name.
 		if !slices.ContainsFunc(append([]string{"port"}, addressSettings...), func(name string) bool {
 			return strings.Join(chosen[name].Values, "") != "" || cmd.Flags().Changed(name)
 		}) {
@@ -94,7 +96,7 @@ func addressUnderFlags(chosen map[string]settings.Entry, flags *pflag.FlagSet) s
 	return address
 }
 
-// readConfig returns nothing if the file is not named, and is not in its usual place.
+// readConfig reads and checks the settings file. It returns nil if no path was given and the default file does not exist.
 func readConfig(path string) (*config, error) {
 	home, _ := os.UserHomeDir() // without one, there is no file
 	file, err := settings.Read(cmp.Or(path, filepath.Join(cmp.Or(os.Getenv("XDG_CONFIG_HOME"), filepath.Join(home, ".config")), "keyheat", "config.toml")))
@@ -167,7 +169,7 @@ func (c *config) addColor(e settings.Entry) error {
 	return c.colors.Set(e.Name, e.Values)
 }
 
-// locate takes a relative path to start from the settings file.
+// locate resolves a path from the settings file: ~/ is the home folder, and a relative path starts from the file's folder.
 func (c *config) locate(path, home string) string {
 	if rest, inHome := strings.CutPrefix(path, "~/"); inHome {
 		return filepath.Join(home, rest)
@@ -177,7 +179,8 @@ func (c *config) locate(path, home string) string {
 	return path
 }
 
-// check tries the values on flags of its own, so that a mistake shows whichever target is chosen.
+// check tries a setting on a scratch set of flags, so that a mistake is reported whichever target is chosen.
+// It also refuses a secret in a file that others can read.
 func (c *config) check(name string, values []string) error {
 	var (
 		where  targetFlags
@@ -192,7 +195,7 @@ func (c *config) check(name string, values []string) error {
 	}
 	switch name {
 	case "webhook":
-		// Its URL is all that a sender needs.
+		// A webhook's URL is a secret, since anyone who has it can post.
 		if err := webhook.Check(values[0]); err != nil {
 			return err
 		}

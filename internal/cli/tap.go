@@ -28,7 +28,7 @@ type tapFlags struct {
 func (f *tapFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.where, "tap", "", "take applications' counts at `WHERE`: unix://PATH, tcp://HOST:PORT or pubsub")
 	f.given = &flags.Lookup("tap").Changed
-	flags.StringVar(&f.token, "tap-token", "", "`SECRET` that senders must give, or set KEYHEAT_TAP_TOKEN")
+	flags.StringVar(&f.token, "tap-token", "", "`SECRET` that applications must give, or set KEYHEAT_TAP_TOKEN")
 	flags.StringVar(&f.cert, "tap-cert", "", "certificate `FILE` with which a TCP tap speaks TLS")
 	flags.StringVar(&f.key, "tap-key", "", "that certificate's private key `FILE`")
 	flags.StringVar(&f.mode, "tap-mode", defaultTapMode, "permissions of the tap's unix socket, in `OCTAL`")

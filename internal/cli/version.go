@@ -6,7 +6,7 @@ import (
 	"runtime/debug"
 )
 
-// version is the tag, or else the commit and its time, as the Go toolchain has stamped them.
+// version returns the tag, or else the commit and its time, as the Go toolchain has stamped them.
 func version() string {
 	name := "(devel)"
 	if build, stamped := debug.ReadBuildInfo(); stamped && build.Main.Version != "" {

@@ -35,7 +35,11 @@ func warmCommand() *cobra.Command {
 				return usage(err)
 			}
 			var list *keylist.List
-			if err := unlessStuck(cmd.Context(), 0, func() (err error) { list, err = readKeys(args[0], column); return err }); err != nil {
+			read := func() (err error) {
+				list, err = readKeys(args[0], column)
+				return err
+			}
+			if err := unlessStuck(cmd.Context(), 0, read); err != nil {
 				return err
 			}
 			event.Keys, event.Unusable = list.Keys, list.Unusable
@@ -78,12 +82,12 @@ func eventTimes(startText, endText string, now time.Time) (start, end time.Time,
 	return start, end, nil
 }
 
-// parseMoment counts a length of time from base, and takes a time of day to be the next after it.
+// parseMoment reads a point in time. A duration counts from base, and a time of day means its next occurrence after base.
 func parseMoment(text string, base time.Time) (time.Time, error) {
 	if text == "now" {
 		return base, nil
 	}
-	// A bare 18 could be an hour of the day, or a length.
+	// A duration needs its unit, since a bare 18 could also be an hour of the day.
 	if length, err := actions.ParseTime(text); err == nil && strings.ContainsAny(text, "dhms") {
 		return base.Add(length), nil
 	}

@@ -1,10 +1,12 @@
 #!/bin/sh
-# Uses dist/ and the last commit as a stranger would, outside the checkout. It installs nothing on this machine.
+# Tries dist/ and the last commit as a new user would, outside the checkout. It installs nothing on this machine.
 set -eu
 project=$(cd "$(dirname "$0")/../.." && pwd)
 away=$(mktemp -d)
 trap 'rm -rf "$away"' EXIT
-export CGO_ENABLED=0 GOFLAGS="${GOFLAGS:--trimpath}" GOCACHE="$(go env GOCACHE)" XDG_CONFIG_HOME="$away/config" XDG_STATE_HOME="$away/state" GOENV="$(go env GOENV)"
+GOCACHE=$(go env GOCACHE) GOENV=$(go env GOENV)
+export CGO_ENABLED=0 GOFLAGS="${GOFLAGS:--trimpath}" GOCACHE GOENV
+export XDG_CONFIG_HOME="$away/config" XDG_STATE_HOME="$away/state"
 (cd "$project/dist" && sha256sum --quiet --check SHA256SUMS)
 cd "$away"
 

@@ -35,7 +35,7 @@ package() {
 	cp "$2/completions/keyheat.bash" "$share/bash-completion/completions/keyheat"
 	cp "$2/completions/keyheat.zsh" "$share/zsh/vendor-completions/_keyheat"
 	cp "$2/completions/keyheat.fish" "$share/fish/vendor_completions.d"
-	# To dpkg, what follows a tilde comes before the release. A server is only suggested, since its package starts one.
+	# dpkg sorts a version with a tilde before the release. A server is only suggested, since installing its package starts it.
 	cat >"$root/DEBIAN/control" <<-EOF
 		Package: keyheat
 		Version: $(echo "$version" | tr - '~')

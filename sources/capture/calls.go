@@ -12,29 +12,33 @@ import (
 	"github.com/keyheat/keyheat/model"
 )
 
-// A connection's requests wait for their replies until there are this many, or their keys take this much.
+// A connection stops waiting for replies once it has this many requests queued, or their keys take this many bytes.
 const maxWaiting, maxWaitingBytes = 1 << 16, 4 << 20
 
 // call is a request that has not been counted yet.
 type call struct {
-	command      *keyspec.Command
-	script       script
-	sent         int64
-	end          uint32
+	command *keyspec.Command
+	script  script
+	// sent is when the request was captured, in Unix nanoseconds.
+	sent int64
+	// end is the TCP sequence number that follows the request.
+	end uint32
+	// formerDB is the database before this command ran, to go back to if it is a SELECT that fails.
 	db, formerDB int
-	// Its keys are uses[from:to].
+	// The call's keys are callQueue.uses[from:to].
 	from, to                 int
 	requestBytes, replyBytes int
-	// parted is the bytes of its reply that belong to one key, or to another call.
+	// parted is how many of the reply's bytes were already credited to single keys, as with MGET.
 	parted int
 
 	pipelined, wholeValue, silent bool
 	missed, failed                model.Tristate
-	code                          string
+	// code is the first word of an error reply.
+	code string
 	latency                       time.Duration
 }
 
-// use is one of a call's keys. Its name is names[from:to].
+// use is one of a call's keys. Its name is callQueue.names[from:to].
 type use struct {
 	from, to                 int
 	requestBytes, replyBytes int
@@ -42,7 +46,8 @@ type use struct {
 	missed                   model.Tristate
 }
 
-// calls is a queue. Those from first to next are in a transaction, and next is the one whose reply is due.
+// calls holds a connection's requests until their replies come. Those before first have been counted, those
+// from first to next are queued in a transaction, and next is the one whose reply is due.
 type calls struct {
 	queue       []call
 	uses        []use
@@ -52,6 +57,7 @@ type calls struct {
 
 func (q *calls) end() int { return len(q.queue) }
 
+// oldest returns when the oldest uncounted request was sent, or MaxInt64 if there is none.
 func (q *calls) oldest() int64 {
 	if q.first == len(q.queue) {
 		return math.MaxInt64
@@ -59,11 +65,13 @@ func (q *calls) oldest() int64 {
 	return q.queue[q.first].sent
 }
 
-// hasParts reports whether each element of its reply belongs to one key, or to one command of a transaction.
+// hasParts reports whether each element of the call's reply belongs to one key, or to one command of a transaction.
 func (c *call) hasParts() bool { return c.command.Name == "MGET" || c.command.Name == "EXEC" }
 
+// script is a Lua script or a function that a command runs.
 type script struct {
-	name  string
+	name string
+	// typed is set for the scripts with which keyheat's library reads and writes split keys.
 	typed bool
 }
 
@@ -86,7 +94,7 @@ func (c *connection) expect(r *resp.Request) *call {
 		}
 		next.script = c.script
 	}
-	// A key has the request's bytes up to the next key. The first has those before it too.
+	// A key is credited with the request's bytes up to the next key. The first key also gets those before it.
 	keys, given := c.flows.keysOf(r), 0
 	for i, key := range keys {
 		name, until := r.Args[key.Index], r.Bytes
@@ -95,14 +103,16 @@ func (c *connection) expect(r *resp.Request) *call {
 		}
 		if name != nil && (!next.script.typed || i == 0) {
 			q.names = append(q.names, name...)
-			q.uses, given = append(q.uses, use{from: len(q.names) - len(name), to: len(q.names), requestBytes: until - given, write: key.Write}), until
+			q.uses = append(q.uses, use{from: len(q.names) - len(name), to: len(q.names), requestBytes: until - given, write: key.Write})
+			given = until
 		}
 	}
 	next.to = len(q.uses)
 	return next
 }
 
-// awaited is nil if a reply now could only be to a request that was not seen.
+// awaited returns the call whose reply is due. It returns nil if the server has not yet received that request,
+// since a reply now could then only be to a request that was not captured.
 func (c *connection) awaited() *call {
 	if q := &c.calls; q.next < len(q.queue) && int32(c.received-q.queue[q.next].end) >= 0 {
 		return &q.queue[q.next]
@@ -110,6 +120,7 @@ func (c *connection) awaited() *call {
 	return nil
 }
 
+// answerPart credits one element of a reply to its key (MGET) or to its queued command (EXEC).
 func (c *connection) answerPart(whole *call, index int, part *resp.Value) {
 	q := &c.calls
 	if whole.command.Name == "MGET" && whole.from+index < whole.to {
@@ -121,6 +132,7 @@ func (c *connection) answerPart(whole *call, index int, part *resp.Value) {
 	}
 }
 
+// answer records a whole reply, and counts its call unless the server has only queued it in a transaction.
 func (c *connection) answer(awaited *call, reply *resp.Value) {
 	q := &c.calls
 	q.next++
@@ -135,7 +147,7 @@ func (c *connection) answer(awaited *call, reply *resp.Value) {
 	c.passSilent()
 }
 
-// reselect takes back a SELECT that has failed.
+// reselect moves the calls after a failed SELECT back to the database that the connection was in before it.
 func (c *connection) reselect(failed *call) {
 	for at := c.calls.next; at < c.calls.end(); at++ {
 		later := &c.calls.queue[at]
@@ -147,6 +159,7 @@ func (c *connection) reselect(failed *call) {
 	c.db = failed.formerDB
 }
 
+// judge records a reply's size and latency on its call, and whether it was an error or a miss.
 func (c *connection) judge(call *call, reply *resp.Value) {
 	call.replyBytes, call.failed, call.latency = call.replyBytes+reply.Bytes, model.TristateOf(reply.Failed()), time.Duration(max(c.flows.now-call.sent, 1))
 	if call.failed == model.Yes {
@@ -156,14 +169,14 @@ func (c *connection) judge(call *call, reply *resp.Value) {
 	}
 }
 
-// passSilent counts the calls that are due, and will get no reply.
+// passSilent counts the calls at the head of the queue that will get no reply, as after CLIENT REPLY OFF.
 func (c *connection) passSilent() {
 	for q := &c.calls; q.next < len(q.queue) && q.queue[q.next].silent; {
 		c.settle(q.next + 1)
 	}
 }
 
-// settle counts the calls before that position.
+// settle counts the calls before that position in the queue, with or without their replies.
 func (c *connection) settle(until int) {
 	q := &c.calls
 	for ; q.first < until; q.first++ {
@@ -173,6 +186,7 @@ func (c *connection) settle(until int) {
 	q.compact(&c.flows.spare)
 }
 
+// count passes a call to the aggregator. Reply bytes that belong to no single key are shared evenly among its keys.
 func (c *connection) count(call *call) {
 	if c.node == nil {
 		return
@@ -202,6 +216,7 @@ func (s *spareCalls) take() (q calls) {
 	return q
 }
 
+// put empties the queue, and keeps its buffers for reuse unless they have grown unusually large.
 func (s *spareCalls) put(q *calls) {
 	const most, usualCalls, usualNameBytes = 128, 256, 16 << 10
 	if len(*s) < most && q.queue != nil && max(cap(q.queue), cap(q.uses)) <= usualCalls && cap(q.names) <= usualNameBytes {

@@ -20,7 +20,8 @@ import (
 	"github.com/keyheat/keyheat/model/snapshot"
 )
 
-// start has the key a, whose GET takes 20 bytes and gets 11. One of x takes 20, and gets 5 in RESP2 and 3 in RESP3.
+// start runs a server that has the key a. GET a is 20 bytes, and its reply 11. GET x, which misses, is also 20 bytes,
+// and its reply is 5 in RESP2 and 3 in RESP3.
 func start(t testing.TB) *testserver.Server {
 	s := testserver.Start(t)
 	s.Do("SET a value")
@@ -46,7 +47,8 @@ func TestRepliesOfARealServerArePairedWithTheirRequests(t *testing.T) {
 		"HELLO 3, CLIENT TRACKING ON, GET t, SET t 1, GET x, DEL t": "t=3,67,12,miss100% x=1,20,3,miss100%",
 		"EVAL return(1) 1 s, NOSUCH x, GET a":                       "a=1,20,11 s=1,43,4",
 		"NOSUCH x, GET a":                                           "a=1,20,11",
-		"GET a, CLIENT SETNAME keyheat, GET x":                      "none of its 4 packets has a Redis command: check the capture's filter, and that it has whole packets (tcpdump -s 0)",
+		"GET a, CLIENT SETNAME keyheat, GET x":                      "none of its 4 packets has a Redis command: check the capture's filter, " +
+"and that it has whole packets (tcpdump -s 0)",
 	} {
 		rounds := talk(t, s, commands)
 		wantEqual(t, commands, summarise(packetsOf(newConn(), 1<<15, rounds)), want)
@@ -101,7 +103,7 @@ func TestSplitRepeatedAndReorderedSegmentsChangeNothing(t *testing.T) {
 	want := summarise(packetsOf(newConn(), 1<<15, rounds))
 	testseed.Check(t, func(t *rapid.T) {
 		packets := packetsOf(newConn(), rapid.IntRange(60, 2000).Draw(t, "size"), rounds)
-		for range rapid.IntRange(1, 10).Draw(t, "mishaps") {
+		for range rapid.IntRange(1, 10).Draw(t, "changes") {
 			at, later := rapid.IntRange(2, len(packets)-2).Draw(t, "at"), rapid.IntRange(1, 5).Draw(t, "later")
 			p := packets[at]
 			switch next := min(at+later, len(packets)-1); {
@@ -131,7 +133,7 @@ func TestJoiningMidStreamPairsNoReplyWithTheWrongRequest(t *testing.T) {
 		}
 	}
 
-	// A client that does not wait sends on, while the replies to what was missed come in.
+	// A pipelining client sends its next request while the replies to requests that were not captured still come in.
 	c := newConn()
 	c.Send(testinput.Start, true, rounds[1].sent)
 	old := c.Send(testinput.Start, false, rounds[1].got)

@@ -10,33 +10,40 @@ import (
 	"github.com/keyheat/keyheat/sources/passive"
 )
 
-// connection is one client's. It keeps what the server would: its database, its name, and whether it is answered.
+// connection follows one client connection. It tracks the state that the server keeps for it: the selected database,
+// the client's name, and whether replies are turned off.
 type connection struct {
 	flows          *flows
 	client, server netip.AddrPort
 	up, down       stream
-	seen           int64
+	// seen is the time of the latest packet, in Unix nanoseconds.
+	seen int64
 
 	requests resp.Requests
 	replies  resp.Replies
-	// adrift is set while the place in the replies is not known.
+	// adrift is set while it is not known where the next reply begins, or which request it answers.
 	adrift bool
-	// received is how much of the requests the server has had, as of its latest packet.
+	// received is the server's latest acknowledgement: the sequence number up to which it has had the requests.
 	received uint32
 	calls    calls
 
-	// The rest is set by the first command. A connection to a back end has no node.
+	// These are set at the first command. A connection from a proxy to its backend has a backend, and no node.
 	node            *passive.Node
 	backend         string
 	address, caller []byte
 
-	db                    int
-	fresh, ignored        bool
+	db int
+	// fresh is set if the capture saw the connection open.
+	fresh bool
+	// ignored is set for traffic that is not counted: keyheat's own, TLS, replication and MONITOR.
+	ignored bool
+	// repliesOff and skipsNext follow CLIENT REPLY.
 	repliesOff, skipsNext bool
-	// script is the latest that it has run.
+	// script is the latest script that the client has run.
 	script script
 }
 
+// requestSide and replySide are a connection as the receiver of each of its two streams.
 type (
 	requestSide connection
 	replySide   connection
@@ -54,7 +61,8 @@ func newConnection(f *flows, client, server netip.AddrPort, fresh bool) *connect
 func (c *connection) add(s *segment) {
 	own, other := &c.up, &c.down
 	if c.seen = c.flows.now; s.from == c.server {
-		own, other, c.received = other, own, s.ack
+		own, other = other, own
+		c.received = s.ack
 	}
 	if own.ended = own.ended || s.fin; c.ignored {
 		return
@@ -79,20 +87,21 @@ func (c *connection) waitsSince(then int64) bool {
 	return c.calls.oldest() < then || c.seen < then && len(c.up.held)+len(c.down.held) > 0
 }
 
-// giveUp counts all that it has, with or without a reply.
+// giveUp stops waiting for missing segments and replies, and counts every request that it has.
 func (c *connection) giveUp() {
 	c.up.giveUp()
 	c.down.giveUp()
 	c.goAdrift()
 }
 
+// goAdrift counts the queued requests without their replies, which can no longer be matched to them.
 func (c *connection) goAdrift() {
 	c.settle(c.calls.end())
 	c.replies.Reset()
 	c.adrift = true
 }
 
-// pause is for a time in which its packets are not seen, and are not lost either.
+// pause prepares for a time in which the filter leaves this connection out, so that the gap is not taken for packet loss.
 func (c *connection) pause() {
 	c.giveUp()
 	c.up.begun, c.down.begun, c.requests = false, false, resp.Requests{}
@@ -121,6 +130,7 @@ func (side *requestSide) miss(missing int) {
 	c.noteLoss()
 }
 
+// noteLoss reports the request bytes that the parser had to skip.
 func (c *connection) noteLoss() {
 	if c.requests.Skipped > 0 && c.node != nil {
 		c.flows.ledger.Lose(c.node, c.requests.Skipped)
@@ -131,7 +141,7 @@ func (c *connection) noteLoss() {
 func (c *connection) request(r *resp.Request, end uint32, pipelined bool) {
 	if c.address == nil {
 		if !r.Known {
-			// It may prove to be a module's command, whose reply is no other's.
+			// It may be a module's command. Queue it, so that its reply is not matched to a later request.
 			c.expect(r).end = end
 			return
 		}
@@ -157,6 +167,7 @@ func (c *connection) request(r *resp.Request, end uint32, pipelined bool) {
 	}
 }
 
+// identify runs at the connection's first known command, which proves that it carries Redis traffic.
 func (c *connection) identify() {
 	f := c.flows
 	c.address, c.caller, c.ignored = c.client.AppendTo(nil), c.client.Addr().AppendTo(nil), f.Own != nil && f.Own(c.client)
@@ -173,7 +184,7 @@ func (c *connection) place() {
 	}
 }
 
-// follow takes a command that has no key, and reports whether it gets one reply.
+// follow applies a keyless command to the connection's state, and reports whether the command gets one reply.
 func (c *connection) follow(r *resp.Request, answered bool) bool {
 	is := func(at int, word string) bool { return at < len(r.Args) && bytes.EqualFold(r.Args[at], []byte(word)) }
 	switch name := r.Command.Name; {
@@ -200,10 +211,10 @@ func (c *connection) follow(r *resp.Request, answered bool) bool {
 				break
 			}
 		}
-	// A replication link runs backwards, and a monitor's is no client's traffic.
+	// On a replication link the commands flow from the server, and a monitor's feed is not client traffic.
 	case name == "PSYNC" || name == "SYNC" || name == "REPLCONF" || name == "MONITOR":
 		c.ignored = true
-	// These get a confirmation for each channel, which in RESP3 is no reply.
+	// These are confirmed once for each channel, and in RESP3 by pushes instead of replies.
 	case strings.HasSuffix(name, "SUBSCRIBE"):
 		return false
 	}
@@ -223,7 +234,7 @@ func (side *replySide) receive(data []byte, _ uint32) {
 	if c.node == nil {
 		c.calls = calls{}
 	}
-	// A reply is likeliest to begin where a segment does, once something has been asked.
+	// After losing sync, assume that a reply begins with the first segment that follows a captured request.
 	if c.adrift = c.adrift && c.awaited() == nil; c.adrift || c.node == nil {
 		return
 	}

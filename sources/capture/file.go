@@ -37,7 +37,8 @@ func Read(file io.Reader, options Options, ledger *passive.Aggregator) error {
 	case options.Servers != nil:
 		err = fmt.Errorf("none of its %d packets has a command for that address: leave the address out to see every server", f.packets)
 	default:
-		err = fmt.Errorf("none of its %d packets has a Redis command: check the capture's filter, and that it has whole packets (tcpdump -s 0)", f.packets)
+		err = fmt.Errorf("none of its %d packets has a Redis command: check the capture's filter, "+
+"and that it has whole packets (tcpdump -s 0)", f.packets)
 	}
 	if err != nil {
 		ledger.UpdateInput(func(in *snapshot.Input) { in.Problem = err.Error() })

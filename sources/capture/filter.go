@@ -8,23 +8,25 @@ import (
 
 const (
 	maxHalvings = 8
-	// mixer spreads the ports, of which Linux gives out only the even ones first.
+	// mixer scatters port numbers evenly. Their low bits would not do, since Linux hands out even ports first.
 	mixer = 0x9e3779b1
-	// maxPorts is what the filter's jumps can span. With more, it passes every port.
+	// maxPorts is as many as a BPF jump can span. With more, the filter passes every port.
 	maxPorts = 110
 )
 
-// filter chooses the packets that the kernel hands over: TCP on some ports, and of those connections one in 2^halvings.
+// filter chooses the packets that the kernel passes to keyheat: TCP on the given ports, and of those connections
+// one in 2^halvings.
 type filter struct {
 	ports    []uint16
 	halvings int
 }
 
+// follows reports whether the connection between two ports is in the sample. It must agree with program.
 func (f filter) follows(a, b uint16) bool { return (uint32(a)+uint32(b))*mixer <= f.highest() }
 
 func (f filter) highest() uint32 { return math.MaxUint32 >> f.halvings }
 
-// program is for packets that begin with their IP header.
+// program returns the filter as BPF, for packets that begin with their IP header.
 func (f filter) program() []bpf.Instruction {
 	const (
 		outgoing, loopback = 4, 772
@@ -35,7 +37,7 @@ func (f filter) program() []bpf.Instruction {
 	drop := bpf.RetConstant{}
 	passIf := func(value uint32) bpf.Instruction { return bpf.JumpIf{Cond: bpf.JumpEqual, Val: value, SkipTrue: 1} }
 	program := []bpf.Instruction{
-		// A packet on the loopback interface passes twice.
+		// A packet on the loopback interface is seen twice, so drop its outgoing copy.
 		bpf.LoadExtension{Num: bpf.ExtType}, bpf.JumpIf{Cond: bpf.JumpNotEqual, Val: outgoing, SkipTrue: 3},
 		bpf.LoadExtension{Num: bpf.ExtLinkLayerType}, bpf.JumpIf{Cond: bpf.JumpNotEqual, Val: loopback, SkipTrue: 1}, drop,
 

@@ -20,22 +20,23 @@ const (
 
 // Server is what lies at one end of a connection.
 type Server struct {
-	// Addr is the node's, as the model knows it.
+	// Addr is the node's address as the model knows it.
 	Addr string
-	// Backend is set if its traffic comes from the watched proxy, where it is counted.
+	// Backend is set for a server behind the watched proxy. Its commands are counted at the proxy instead.
 	Backend bool
 }
 
 // Options say which packets matter.
 type Options struct {
-	// Servers is nil if any endpoint that is sent a command is one.
+	// Servers lists the servers to watch. If it is nil, any endpoint that is sent a command is taken for a server.
 	Servers *Servers
-	// Own, if set, knows the connections that are keyheat's, whether or not they are seen to say so.
-	Own      func(client netip.AddrPort) bool
+	// Own, if set, recognises keyheat's own connections, even if their CLIENT SETNAME was not captured.
+	Own func(client netip.AddrPort) bool
+	// Backends is told which backend the proxy sends each key to.
 	Backends *passive.BackendMap
 }
 
-// ends is a connection's two, in an order that does not depend on the packet's direction.
+// ends identifies a connection by its two endpoints, in an order that does not depend on the packet's direction.
 type ends struct {
 	addrs [2][16]byte
 	ports [2]uint16
@@ -54,24 +55,27 @@ type flows struct {
 	Options
 	ledger      *passive.Aggregator
 	connections map[ends]*connection
-	// found holds the servers that were known by what they were sent.
+	// found holds the endpoints that have been sent commands, for when Servers is nil.
 	found map[netip.AddrPort]bool
-	// now is the latest packet's time, in Unix nanoseconds.
+	// now is the latest packet's time and swept the latest sweep's, in Unix nanoseconds.
 	now, swept int64
-	heldBytes  int
+	// heldBytes is the size of the out-of-order segments of all streams.
+	heldBytes int
 	// These are reused from command to command.
 	op    passive.Op
 	keys  []keyspec.Key
 	spare spareCalls
 
-	packets, tcpPackets, encrypted, turnedAway int64
+	packets, tcpPackets int64
+	// encrypted counts the TLS connections, and untracked the packets passed over because of maxConnections.
+	encrypted, turnedAway int64
 }
 
 func newFlows(options Options, ledger *passive.Aggregator) *flows {
 	return &flows{Options: options, ledger: ledger, connections: map[ends]*connection{}, found: map[netip.AddrPort]bool{}}
 }
 
-// keysOf is valid until the next call.
+// keysOf returns the positions of a request's keys. The result is valid until the next call.
 func (f *flows) keysOf(r *resp.Request) []keyspec.Key {
 	f.keys = r.Command.AppendKeys(f.keys[:0], r.Args)
 	return f.keys
@@ -83,7 +87,7 @@ func (f *flows) add(s *segment, at int64) {
 	id := endsOf(s)
 	c := f.connections[id]
 	if c != nil && s.syn && !s.acks && s.seq+1 != c.up.next {
-		// The port is in use again.
+		// A new connection has reused the port.
 		f.close(id)
 		c = nil
 	}
@@ -98,7 +102,7 @@ func (f *flows) add(s *segment, at int64) {
 	}
 }
 
-// open returns nil unless the packet shows which end is a server.
+// open starts to follow the packet's connection. It returns nil unless the packet shows which end is the server.
 func (f *flows) open(s *segment) *connection {
 	begins := s.syn && !s.acks
 	if !begins && len(s.payload) == 0 {
@@ -131,7 +135,7 @@ func (f *flows) isServer(end netip.AddrPort) bool {
 	return found
 }
 
-// serverAt is asked once a connection has proved to carry commands.
+// serverAt returns the server at an endpoint that has been sent a command, and remembers it as a server.
 func (f *flows) serverAt(end netip.AddrPort) Server {
 	if f.Servers != nil {
 		server, _ := f.Servers.find(end)
@@ -145,7 +149,7 @@ func (f *flows) serverAt(end netip.AddrPort) Server {
 
 func isEphemeral(end netip.AddrPort) bool { return end.Port() >= 32768 }
 
-// isTLS knows the header of a handshake's record, and of one with data.
+// isTLS reports whether data begins with the header of a TLS handshake or application-data record.
 func isTLS(data []byte) bool {
 	return len(data) >= 5 && (data[0] == 0x16 || data[0] == 0x17) && data[1] == 3 && data[2] <= 4
 }
@@ -155,6 +159,7 @@ func (f *flows) close(id ends) {
 	delete(f.connections, id)
 }
 
+// passTime sets the present, and every few seconds sweeps: it counts overdue requests and drops idle connections.
 func (f *flows) passTime(to int64) {
 	if f.now = to; to-f.swept < int64(sweepEvery) && to >= f.swept-int64(sweepEvery) {
 		return
@@ -179,9 +184,10 @@ func (f *flows) end() {
 	f.tell()
 }
 
-// NoTLS names the alternatives.
+// NoTLS explains that encrypted traffic cannot be captured, and names the sources to use instead.
 const NoTLS = "its traffic is TLS, which a capture cannot read: use --sources sample or hotkeys, the tap, or a proxy's log"
 
+// tell updates the packet count and the problem that the user is shown.
 func (f *flows) tell() {
 	f.ledger.UpdateInput(func(in *snapshot.Input) {
 		switch in.Records = f.packets; {

@@ -11,7 +11,7 @@ import (
 	"github.com/keyheat/keyheat/sources/passive"
 )
 
-// AnyInterface stands for all of them.
+// AnyInterface is the name that captures on every interface.
 const AnyInterface = "any"
 
 // Live is a capture from an interface.
@@ -21,11 +21,11 @@ type Live struct {
 	flows   *flows
 	known   *knownServers
 	filter  filter
-	// calm is how long it has had time to spare.
+	// calm is how long the capture has kept up easily: with no drops, and busy for at most a quarter of the time.
 	calm time.Duration
 }
 
-// Open starts to capture at once. It needs the options' Servers, and follows them as they change.
+// Open starts to capture at once. The options must have Servers, and the capture follows changes to them.
 func Open(interfaceName string, options Options, ledger *passive.Aggregator) (l *Live, err error) {
 	l = &Live{flows: newFlows(options, ledger), known: options.Servers.known.Load()}
 	l.filter.ports = l.known.ports
@@ -42,7 +42,7 @@ func (l *Live) Run(ctx context.Context) {
 		if began := time.Now(); l.socket.read(l.count) {
 			busy += time.Since(began)
 		} else {
-			// The kernel may hold packets from up to two of its periods.
+			// The kernel may still hold packets from the last two block timeouts.
 			caughtUp := began.Add(-2 * handOverEvery)
 			f.passTime(max(caughtUp.UnixNano(), f.now))
 			f.ledger.Advance(caughtUp)
@@ -56,13 +56,14 @@ func (l *Live) Run(ctx context.Context) {
 }
 
 func (l *Live) count(data []byte, cut int, at int64) {
-	// The kernel may have taken it in before the filter changed.
+	// The filter is checked again, since the kernel may have accepted the packet before the filter changed.
 	var s segment
 	if l.flows.packets++; l.decoder.decode(layers.LayerTypeIPv4, data, cut, &s) && l.filter.follows(s.from.Port(), s.to.Port()) {
 		l.flows.add(&s, at)
 	}
 }
 
+// followServers applies any change to the list of servers to the open connections and to the filter.
 func (l *Live) followServers() {
 	known := l.flows.Servers.known.Load()
 	if known == l.known {
@@ -104,7 +105,7 @@ func (l *Live) review(dropped float64, busy, elapsed time.Duration) {
 	l.flows.ledger.SetWeight(float64(int(1) << next.halvings))
 }
 
-// hasEnough reports whether the busy connections that a filter would leave can stand for the rest.
+// hasEnough reports whether a narrower filter would leave enough busy connections to represent the rest.
 func (l *Live) hasEnough(narrower filter) bool {
 	const enough = 4
 	count := 0

@@ -11,9 +11,9 @@ import (
 )
 
 // Servers matches the endpoints in packets to the addresses by which keyheat knows its nodes.
-// One goroutine may set them while another finds them.
+// One goroutine may call Set while another captures.
 type Servers struct {
-	// Local is set for a capture on this host, where a server that has one of its addresses may be reached by any.
+	// Local is set for a capture on this host, where a local server can be reached at any of the host's addresses.
 	Local bool
 
 	known    atomic.Pointer[knownServers]
@@ -22,12 +22,13 @@ type Servers struct {
 
 type knownServers struct {
 	byEnd map[netip.AddrPort]Server
-	// byPort has those that are given with no host.
+	// byPort holds the servers that were given by port alone.
 	byPort map[uint16]Server
 	ports  []uint16
 }
 
-// Set takes each server by an address that leads to it. One with no host stands for every server on its port.
+// Set replaces the servers, which are keyed by the address that reaches them. An address with no host matches
+// every server on its port.
 func (s *Servers) Set(ctx context.Context, servers map[string]Server) {
 	known, own := &knownServers{byEnd: map[netip.AddrPort]Server{}, byPort: map[uint16]Server{}}, s.ownAddresses()
 	for addr, server := range servers {
@@ -74,7 +75,7 @@ func (s *Servers) resolve(ctx context.Context, host string) []netip.Addr {
 	}
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
-	ips, _ := net.DefaultResolver.LookupNetIP(ctx, "ip", host) // its packets then match no server
+	ips, _ := net.DefaultResolver.LookupNetIP(ctx, "ip", host) // on failure, the host's packets match no server
 	for i, ip := range ips {
 		ips[i] = ip.Unmap().WithZone("")
 	}

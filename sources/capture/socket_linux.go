@@ -16,11 +16,12 @@ import (
 
 const (
 	blockBytes, blocks = 256 << 10, 128
-	// handOverEvery is how soon the kernel hands over a block that is not full.
+	// handOverEvery is how long the kernel waits before it hands over a block that is not full.
 	handOverEvery = 8 * time.Millisecond
 )
 
-// socket is a packet socket with a ring that the kernel fills. A full ring drops packets, and delays none.
+// socket is a packet socket with a ring buffer that the kernel fills. When that is full the capture misses packets,
+// but the traffic is never delayed.
 type socket struct {
 	fd    int
 	ring  []byte
@@ -40,7 +41,8 @@ func openSocket(interfaceName string, f filter) (*socket, error) {
 	// With no protocol yet, it takes in nothing before it has its filter.
 	fd, err := unix.Socket(unix.AF_PACKET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
 	if errors.Is(err, unix.EPERM) {
-		return nil, fmt.Errorf("a capture needs root or CAP_NET_RAW: use sudo, or sudo tcpdump -i %s -U -w - port %d | keyheat --pcap -, or --sources sample", interfaceName, f.ports[0])
+		return nil, fmt.Errorf("a capture needs root or CAP_NET_RAW: use sudo, "+
+			"or sudo tcpdump -i %s -U -w - port %d | keyheat --pcap -, or --sources sample", interfaceName, f.ports[0])
 	} else if err != nil {
 		return nil, fmt.Errorf("this system gives no packet socket (%w): use --pcap, or --sources sample", err)
 	}
@@ -64,7 +66,7 @@ func openSocket(interfaceName string, f filter) (*socket, error) {
 
 func interfaceNames() string {
 	names := []string{AnyInterface}
-	all, _ := net.Interfaces() // the one name will do
+	all, _ := net.Interfaces() // on failure, only "any" is offered
 	for _, found := range all {
 		names = append(names, found.Name)
 	}
@@ -83,7 +85,7 @@ func (s *socket) apply(f filter) error {
 	return unix.SetsockoptSockFprog(s.fd, unix.SOL_SOCKET, unix.SO_ATTACH_FILTER, &unix.SockFprog{Len: uint16(len(program)), Filter: &program[0]})
 }
 
-// read takes one block's packets, and reports whether there was one. Their times are in Unix nanoseconds.
+// read passes on one block's packets, and reports whether a block was ready. Their times are in Unix nanoseconds.
 func (s *socket) read(each func(data []byte, cut int, at int64)) bool {
 	block := s.ring[s.block*blockBytes:][:blockBytes]
 	header := (*unix.TpacketHdrV1)(unsafe.Pointer(&block[unsafe.Offsetof(unix.TpacketBlockDesc{}.Hdr)]))
@@ -110,7 +112,7 @@ func (s *socket) wait() {
 	}
 }
 
-// dropped is the share of the packets since it was last asked for which the ring had no room.
+// dropped returns the share of packets that the ring buffer had no room for, since the last call.
 func (s *socket) dropped() float64 {
 	stats, err := unix.GetsockoptTpacketStatsV3(s.fd, unix.SOL_PACKET, unix.PACKET_STATISTICS)
 	if err != nil || stats.Packets == 0 {

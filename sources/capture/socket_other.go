@@ -9,7 +9,7 @@ import (
 
 const handOverEvery = time.Millisecond
 
-// socket cannot be opened here.
+// socket is a placeholder, since only Linux has packet sockets.
 type socket struct{}
 
 func openSocket(string, filter) (*socket, error) {

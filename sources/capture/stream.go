@@ -6,28 +6,30 @@ import (
 )
 
 const (
-	// A stream waits behind a hole for so many segments, and all streams for so many bytes.
+	// A stream gives up on a missing segment once it has buffered maxHeld later ones, or all streams hold maxHeldBytes.
 	maxHeld, maxHeldBytes = 256, 16 << 20
-	// maxWindow is more than can be in flight. A segment from further off belongs to another stream.
+	// maxWindow is more bytes than can be in flight. A segment from further off belongs to another stream.
 	maxWindow = 64 << 20
 )
 
 // receiver takes one direction of a connection, in order.
 type receiver interface {
-	// receive gets the sequence number that follows the data.
+	// receive takes the next bytes. end is the sequence number that follows them.
 	receive(data []byte, end uint32)
-	// valueLeft is how many of the next bytes it does not need.
+	// valueLeft returns how many of the next bytes are the rest of a value, which the receiver would only skip.
 	valueLeft() int
+	// miss reports that the next bytes were not captured.
 	miss(bytes int)
 }
 
-// stream puts one direction of a connection in order.
+// stream reassembles one direction of a TCP connection.
 type stream struct {
 	to           receiver
 	next         uint32
 	begun, ended bool
-	held         []heldSegment
-	// allHeld is shared by every stream.
+	// held are the segments that came after a missing one, in order.
+	held []heldSegment
+	// allHeld points to the size of every stream's held segments.
 	allHeld *int
 }
 
@@ -37,7 +39,7 @@ type heldSegment struct {
 	cut  int
 }
 
-// ahead is how far a sequence number lies after the next that is due.
+// ahead returns how far a sequence number lies after the next one that is due.
 func (s *stream) ahead(seq uint32) int { return int(int32(seq - s.next)) }
 
 func (s *stream) beginAt(seq uint32) {
@@ -62,7 +64,7 @@ func (s *stream) add(seq uint32, data []byte, cut int) {
 	}
 }
 
-// deliver leaves out what a repeated segment has had delivered already.
+// deliver passes a segment to the receiver, without any bytes that a retransmission repeats.
 func (s *stream) deliver(h heldSegment) {
 	if old := -s.ahead(h.seq); old < len(h.data) {
 		s.next += uint32(len(h.data) - old)
@@ -70,7 +72,7 @@ func (s *stream) deliver(h heldSegment) {
 	}
 	end := h.seq + uint32(len(h.data)+h.cut)
 	if left := s.to.valueLeft(); left > 0 && left <= s.ahead(end) {
-		// A value whose end is missing still has one.
+		// The end of a value was not captured. Supply its last byte, so that the parser stays in step.
 		s.next += uint32(left)
 		s.to.miss(left - 1)
 		s.to.receive([]byte("\n"), s.next)
@@ -81,6 +83,7 @@ func (s *stream) deliver(h heldSegment) {
 	}
 }
 
+// drain delivers the held segments that are now due.
 func (s *stream) drain() {
 	for len(s.held) > 0 && s.ahead(s.held[0].seq) <= 0 {
 		s.deliver(s.held[0])
@@ -88,6 +91,7 @@ func (s *stream) drain() {
 	}
 }
 
+// release drops the first held segments, and erases them because they may contain passwords.
 func (s *stream) release(count int) {
 	for _, h := range s.held[:count] {
 		*s.allHeld -= len(h.data)
@@ -98,7 +102,8 @@ func (s *stream) release(count int) {
 	}
 }
 
-// acknowledge takes the other side's word for what it has received. Whatever of that was not captured will not be sent again.
+// acknowledge takes an ACK from the other side. Bytes that it covers and the capture missed will not be sent again,
+// so the stream stops waiting for them.
 func (s *stream) acknowledge(ack uint32) {
 	if !s.begun {
 		s.beginAt(ack)
@@ -118,7 +123,7 @@ func (s *stream) skipTo(seq uint32) {
 	}
 }
 
-// giveUp waits for no hole any longer.
+// giveUp delivers every held segment, without waiting any longer for the missing ones.
 func (s *stream) giveUp() {
 	if len(s.held) > 0 {
 		s.skipTo(s.held[len(s.held)-1].seq)

@@ -25,7 +25,7 @@ type accessParser struct {
 	clock  timeParser
 }
 
-// parse returns the node that the line names. It leaves the time 0 if the line has none.
+// parse fills in op from a line, and returns the node that the line names. The time is 0 if the line has none.
 func (p *accessParser) parse(f *Format, text []byte, op *passive.Op) (node string, err error) {
 	if p.values, p.keys = [fieldCount][]byte{}, p.keys[:0]; f.pattern != nil {
 		err = p.match(f, text)
@@ -90,7 +90,7 @@ func (p *accessParser) match(f *Format, text []byte) error {
 
 type object map[string]json.RawMessage
 
-// find takes a name with dots as it stands, or else as a path.
+// find looks up a field by its whole name, or else takes the dots in the name as a path into nested objects.
 func (o object) find(name string) json.RawMessage {
 	if value, found := o[name]; found {
 		return value
@@ -134,7 +134,7 @@ func (p *accessParser) decode(f *Format, text []byte) error {
 	return nil
 }
 
-// plain is a string's text, or another value as it is written.
+// plain returns a JSON string's text, or any other value as it is written.
 func plain(value json.RawMessage) []byte {
 	var text string
 	if len(value) == 0 || json.Unmarshal(value, &text) != nil {
@@ -156,7 +156,7 @@ func (p *accessParser) number(which field) (float64, error) {
 	return n, nil
 }
 
-// answer takes any text for yes but the usual ways of writing no.
+// answer reads a yes-or-no field. Any text means yes, except the usual ways of writing no.
 func (p *accessParser) answer(which field) model.Tristate {
 	if p.values[which] == nil {
 		return 0

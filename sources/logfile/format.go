@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-// field is something that a line of an access log can tell.
+// field is one piece of information in a line of an access log.
 type field int
 
 const (
@@ -28,7 +28,7 @@ const (
 	fieldCount
 )
 
-// fieldNames has each field's own name first, and then those that it also goes by in JSON.
+// fieldNames lists each field's own name, and then its other usual names in JSON logs.
 var fieldNames = [fieldCount][]string{
 	{"key", "keys"}, {"time", "ts", "timestamp", "@timestamp"}, {"command", "cmd"}, {"client"}, {"db"}, {"node"},
 	{"request_bytes"}, {"reply_bytes"}, {"latency_s"}, {"latency_ms"}, {"latency_us"}, {"miss"}, {"error"},
@@ -36,7 +36,7 @@ var fieldNames = [fieldCount][]string{
 
 // Format says where an access log's lines have each field. The zero value takes JSON with the usual names.
 type Format struct {
-	// names has those that the user has given for JSON.
+	// names holds the JSON names that the user gave with --log-fields.
 	names   [fieldCount][]string
 	pattern *regexp.Regexp
 	// groups has the field of each of the pattern's named groups, by its number.

@@ -25,40 +25,42 @@ import (
 // Stdin is the name of the standard input.
 const Stdin = "-"
 
-// hopeless is how many lines may fail to match before the first that does.
+// hopeless is how many lines may fail to match, with none matching, before the file is given up on.
 const hopeless = 10_000
 
 // Options say what to read, and how.
 type Options struct {
 	Path   string
 	Format Format
-	// Follow goes on as the file grows or is replaced, and OnlyNew passes over what it has now.
+	// Follow keeps reading as the file grows or is rotated. OnlyNew skips the lines that it already has.
 	Follow, OnlyNew bool
-	// Node gives the address of the server that a line names, or of the one for a line that names none.
+	// Node returns the address of the server that a line names. It gets "" for a line that names none.
 	Node func(named string) string
 }
 
-// Log is an open file.
+// Log is a log file that is open for reading.
 type Log struct {
 	Options
 	ledger *passive.Aggregator
 	file   *os.File
-	// arriving is set while lines are read as they are written, so that a line with no time is of the present.
+	// arriving is set while lines are read as they are written, so that a line with no time can be given the present.
 	arriving bool
 
 	op      passive.Op
 	monitor monitorParser
 	access  accessParser
 	nodes   map[string]*passive.Node
-	// unnamed is nodes[""], which most logs need for every line.
+	// unnamed caches nodes[""], which most logs need for every line.
 	unnamed *passive.Node
 
 	lines, matched, unmatched int64
-	// example is a line that did not match, and why.
-	example, problem string
+	// example describes the first line that did not match, and why.
+	example string
+	// problem is what the user is told is wrong with the file.
+	problem string
 }
 
-// Open fails if the file cannot be read. With OnlyNew it also fails if the lines that it has do not match.
+// Open opens the log. It fails if the file cannot be read, or with OnlyNew if its existing lines do not match the format.
 func Open(options Options, ledger *passive.Aggregator) (l *Log, err error) {
 	l = &Log{Options: options, ledger: ledger, file: os.Stdin, nodes: map[string]*passive.Node{}}
 	if l.Path != Stdin {
@@ -82,7 +84,7 @@ func Open(options Options, ledger *passive.Aggregator) (l *Log, err error) {
 	return l, nil
 }
 
-// skipOld tries the first lines, so that a wrong format is told at once.
+// skipOld seeks to the end of the file. It parses the first lines beforehand, so that a wrong format is reported at once.
 func (l *Log) skipOld() error {
 	const tried = 256 << 10
 	trial := Log{Options: l.Options, arriving: true}
@@ -142,6 +144,7 @@ func (l *Log) scan(from io.Reader) error {
 
 var errCutShort = errors.New("it is cut short")
 
+// take parses and counts one line. cut is how many bytes of it were dropped, and last is set if it has no line break.
 func (l *Log) take(text []byte, cut int, last bool) {
 	var (
 		node string
@@ -180,9 +183,9 @@ func (l *Log) take(text []byte, cut int, last bool) {
 var errTimeless = errors.New("it has no time, and so gives no rate: name the field or the group, or pipe new lines in as they come")
 
 var (
-	// secret is where a password may follow.
+	// secret matches the words that a password may follow.
 	secret = regexp.MustCompile(`(?i)auth|hello|pass|pwd|secret|token|://`)
-	// quoted is a value, unless a colon makes it a field's name.
+	// quoted matches a quoted string: a value, or a field's name if a colon follows.
 	quoted = regexp.MustCompile(`"(\\.|[^"\\])*("\s*:?|\\?$)`)
 )
 
@@ -193,6 +196,7 @@ func hideValue(quoted []byte) []byte {
 	return append([]byte(`"..."`), quoted[len(bytes.TrimRight(quoted, " ")):]...)
 }
 
+// refuse counts a line that does not match. It keeps the first as an example, with its values and any password hidden.
 func (l *Log) refuse(text []byte, why error, last bool) {
 	const longest = 160
 	if l.unmatched++; last && l.matched > 0 {
@@ -240,6 +244,7 @@ func (l *Log) node(named string) *passive.Node {
 	return n
 }
 
+// tell updates the line counts and the problem that the user is shown.
 func (l *Log) tell() {
 	l.ledger.UpdateInput(func(in *snapshot.Input) { in.Records, in.Unmatched, in.Problem = l.lines, l.unmatched, l.problem })
 }

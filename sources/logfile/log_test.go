@@ -88,12 +88,15 @@ func TestAccessLogsGiveWhatTheyHaveAndNoMore(t *testing.T) {
 	}{
 		{`{"time":"2026-01-02T15:04:05Z","key":"k"}` + "\n" + `{"ts":1767366248000,"keys":["k",7],"other":{}}`,
 			"k=2 on server over 4 s from (unknown): writes NaN, misses NaN, errors NaN, NaN ms, NaN B/s", Format{}},
-		{`{"@timestamp":1767366245.5,"cmd":"get","key":"k","client":"[::1]:5","node":"b:1","db":"2","miss":true,"error":null,"latency_us":1500,"request_bytes":10,"reply_bytes":30}`,
+		{`{"@timestamp":1767366245.5,"cmd":"get","key":"k","client":"[::1]:5","node":"b:1","db":"2",` +
+`"miss":true,"error":null,"latency_us":1500,"request_bytes":10,"reply_bytes":30}`,
 			"k=1 on b:1 over 1 s from ::1: writes 0, misses 1, errors 0, 1.5 ms, 40 B/s", Format{}},
 		{`{"at":"2026-01-02 15:04:05,250","redis":{"key":"k","op":"SET"},"net.peer":"fd00::7","err":"timeout","key":"not this"}`,
-			"k=1 on server over 1 s from fd00::7: writes 1, misses NaN, errors 1, NaN ms, NaN B/s", format(t, "", "time=at", "key=redis.key", "command = redis.op", "client=net.peer", "error=err")},
+			"k=1 on server over 1 s from fd00::7: writes 1, misses NaN, errors 1, NaN ms, NaN B/s",
+format(t, "", "time=at", "key=redis.key", "command = redis.op", "client=net.peer", "error=err")},
 		{"10.0.0.7:5 [02/Jan/2026:15:04:05 +0100] GET k 0.002\nstarting\n10.0.0.7:6 [02/Jan/2026:15:04:06 +0100] DEL k -",
-			"k=2 on server over 2 s from 10.0.0.7: writes 0.5, misses NaN, errors NaN, 2 ms, NaN B/s", format(t, `^(?P<client>\S+) \[(?P<time>.*)\] (?<command>\w+) (?P<key>\S+) (?P<latency_s>\S+)`)},
+			"k=2 on server over 2 s from 10.0.0.7: writes 0.5, misses NaN, errors NaN, 2 ms, NaN B/s",
+format(t, `^(?P<client>\S+) \[(?P<time>.*)\] (?<command>\w+) (?P<key>\S+) (?P<latency_s>\S+)`)},
 	} {
 		s, err := read(t, c.text, c.format)
 		check(t, err)
@@ -120,7 +123,7 @@ func TestRatesAreByTheLinesTimesWhateverTheClockDoes(t *testing.T) {
 	}
 }
 
-func TestStrayLineMovesNoClockAndDisorderIsTold(t *testing.T) {
+func TestOutlierMovesNoClockAndDisorderIsReported(t *testing.T) {
 	for name, c := range map[string]struct {
 		timeOf func(ms int) int
 		told   bool
@@ -150,7 +153,8 @@ func TestBadFileGivesWhatCouldBeReadAndNamesTheCause(t *testing.T) {
 	for text, want := range map[string]string{
 		line + line[:len(line)-2]:                   "a=1: its last line, 2, is cut short",
 		"":                                          ": it has no command",
-		"\nGET /cart 200\nGET /home 200\n":          ": no line matches; in line 2, it is neither MONITOR's output nor JSON, so it needs --log-pattern: GET /cart 200",
+		"\nGET /cart 200\nGET /home 200\n":          ": no line matches; in line 2, " +
+"it is neither MONITOR's output nor JSON, so it needs --log-pattern: GET /cart 200",
 		"login password=hunter2\n":                  "--log-pattern: login pass...",
 		`{"name":"a"}`:                              `it has no field "key", so it needs --log-fields key=NAME: {"name":"..."}`,
 		`{"url": "a:b@c", "n":1, "v":"x\"y:"}`:      `{"url": "...", "n":1, "v":"..."}`,

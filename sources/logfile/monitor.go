@@ -12,7 +12,8 @@ import (
 
 var errNoFormat = errors.New("it is neither MONITOR's output nor JSON, so it needs --log-pattern")
 
-// monitorParser credits a script's calls to the client of the line before them.
+// monitorParser reads MONITOR's lines. A script's calls come from the client "lua", so it credits them to the client
+// of the line before them.
 type monitorParser struct {
 	line                monitor.Line
 	command             *keyspec.Command

@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// tail reads a file that may grow. It ends when the file has been rotated or truncated, and then has the next one open.
+// tail reads a file that may grow. It returns EOF once the file has been rotated or truncated, with the new file open in next.
 type tail struct {
 	*Log
 	ctx  context.Context
@@ -41,12 +41,19 @@ func (t *tail) Read(p []byte) (int, error) {
 	return 0, io.EOF
 }
 
+// successor opens the file that is now at the log's path, if the log has been rotated or truncated, and else returns nil.
 func (t *tail) successor() *os.File {
 	old, oldErr := t.file.Stat()
 	now, err := os.Stat(t.Path)
 	offset, seekErr := t.file.Seek(0, io.SeekCurrent)
-	// A writer goes on with the old file until it is told of the new one.
-	if errors.Join(oldErr, err, seekErr) != nil || os.SameFile(old, now) && now.Size() >= offset || !os.SameFile(old, now) && now.Size() == 0 {
+	if errors.Join(oldErr, err, seekErr) != nil {
+		return nil
+	}
+	same := os.SameFile(old, now)
+	truncated := same && now.Size() < offset
+	// While the new file is empty, the writer may still be using the old one.
+	rotated := !same && now.Size() > 0
+	if !truncated && !rotated {
 		return nil
 	}
 	next, err := os.Open(t.Path)

@@ -6,16 +6,16 @@ import (
 	"time"
 )
 
-// layouts may each have a fraction of a second too. One with no zone is in this machine's.
+// layouts are the accepted date formats. Each may also have a fraction of a second. A time with no zone is local.
 var layouts = []string{
 	time.RFC3339, "2006-01-02T15:04:05Z0700", "2006-01-02T15:04:05", "2006-01-02 15:04:05Z07:00", "2006-01-02 15:04:05 -0700", "2006-01-02 15:04:05",
 	"2006/01/02 15:04:05", "02/Jan/2006:15:04:05 -0700", "02 Jan 2006 15:04:05",
 }
 
-// isUsable is for the years 1973 to 2223, so that a number's size tells its unit.
+// isUsable accepts the years 1973 to 2223, a range narrow enough for a Unix time's size to tell its unit.
 func isUsable(unixSeconds int64) bool { return unixSeconds >= 1e8 && unixSeconds < 8e9 }
 
-// timeParser tries the layout of the line before first.
+// timeParser reads timestamps. It first tries the layout that matched the line before.
 type timeParser struct{ layout int }
 
 // parse returns Unix nanoseconds, or 0 for no text.

@@ -11,33 +11,41 @@ import (
 
 const (
 	tick, second = int64(clock.Tick), int64(time.Second)
-	// longestSilence is how long an input may hold its records back. After that, there has been no traffic.
+	// longestSilence is how long an input may buffer its records. A longer silence is taken to mean no traffic.
 	longestSilence = 15 * time.Second
 )
 
-// inputClock is the input's own time, in Unix nanoseconds.
+// inputClock keeps time by the records of a capture or a log, which may be far from the wall clock.
+// Its times are in Unix nanoseconds.
 type inputClock struct {
-	// The open slice runs from start, and has a record at latest. The next tick is at boundary.
-	origin, start, latest, boundary int64
-	// shift is added to each record's time.
+	// origin is the time from which ticks are counted, and boundary is the next tick.
+	origin, boundary int64
+	// start is when the open bucket began, and latest is the time of the latest record.
+	start, latest int64
+	// shift is added to each record's time, to correct for a clock that has jumped or runs ahead.
 	shift int64
-	// strays counts the latest records, if they are all far from the clock, and steady those before that were not.
-	strays, steady int
+	// strays counts the latest records in a row whose times are far from the clock.
+	strays int
+	// steady counts the records that agreed with the clock since it last jumped forward.
+	steady int
 	// late counts the records that came seconds after their time, and setBack the times that the clock has gone back.
 	late, setBack int64
-	// fine is set once a time has had a fraction of a second.
+	// fine is set once a record's time has had a fraction of a second.
 	fine bool
 
+	// slices counts the closed buckets, and commandsBefore the commands in them.
 	slices, commandsBefore int64
-	sealedAt               time.Time
-	// silence is how long a growing input has had no record.
+	// sealedAt is the wall-clock time at which the last bucket was closed.
+	sealedAt time.Time
+	// growing is set while records are read as they are written.
 	growing bool
+	// silence is how long a growing input has had no record.
 	silence time.Duration
 }
 
 func (l *Aggregator) begin(at int64) { l.origin, l.start, l.latest, l.boundary = at, at, at, at+tick }
 
-// beginLive falls in with the ticks on which the nodes are polled.
+// beginLive aligns the clock with the ticks on which the nodes are polled.
 func (l *Aggregator) beginLive() {
 	l.begin(l.model.NextTick(time.Now()).UnixNano() - tick)
 	l.growing = true
@@ -45,6 +53,7 @@ func (l *Aggregator) beginLive() {
 
 func (l *Aggregator) tickBefore(at int64) int64 { return at - (at-l.origin)%tick }
 
+// reach moves the clock to a record's time, and closes the buckets that end before it.
 func (l *Aggregator) reach(at int64) {
 	if l.model == nil {
 		l.begin(at)
@@ -65,8 +74,8 @@ func (l *Aggregator) reach(at int64) {
 	l.latest = max(l.latest, at)
 }
 
-// believe returns the time at which to count a record. One that is far from the clock
-// counts as of the present, until so many have followed it that the clock must have jumped.
+// believe returns the time at which to count a record. An outlier, whose time is far from the clock, is counted
+// at the present, until so many have come in a row that the input's clock must have jumped.
 func (l *Aggregator) believe(at int64) int64 {
 	const far, enough = 2 * int64(longestSilence), 100
 	present := max(l.latest, l.start)
@@ -78,7 +87,7 @@ func (l *Aggregator) believe(at int64) int64 {
 	case !back && !ahead:
 		l.strays, l.steady = 0, l.steady+1
 	case back && l.strays >= enough:
-		// Another file, or another time zone, must not pile its records up in one slice.
+		// Shift the times from here on, or a second file or another time zone would pile up in one bucket.
 		l.shift, l.strays, l.setBack, at = l.shift+present-at, 0, l.setBack+1, present
 	case back || l.strays < 2:
 		at = present
@@ -88,7 +97,7 @@ func (l *Aggregator) believe(at int64) int64 {
 	return at
 }
 
-// state is the input's, with what the clock has against it.
+// state returns the input's status, with a warning if its times are out of order.
 func (l *Aggregator) state() snapshot.Input {
 	in := l.input
 	if in.Problem == "" && in.Offline && (l.setBack > 0 || l.late > in.Commands/10) {
@@ -97,7 +106,8 @@ func (l *Aggregator) state() snapshot.Input {
 	return in
 }
 
-// cross seals what lies before a later tick. Where a long file has few records, it lets a slice grow instead.
+// cross closes the buckets before the tick that contains at. Where a long file has few records, it lets the open
+// bucket grow instead, so that reading stays fast.
 func (l *Aggregator) cross(at int64) {
 	const (
 		fineSlices, enoughCommands = 1200, 1000
@@ -108,12 +118,13 @@ func (l *Aggregator) cross(at int64) {
 	case at-l.latest > second:
 		l.seal(min(l.afterLatest(), end))
 		l.seal(end)
-	case l.slices < fineSlices || l.input.Commands-l.commandsBefore >= enoughCommands || end-l.start >= longestSlice || time.Since(l.sealedAt) >= clock.Tick/2:
+	case l.slices < fineSlices, l.input.Commands-l.commandsBefore >= enoughCommands,
+		end-l.start >= longestSlice, time.Since(l.sealedAt) >= clock.Tick/2:
 		l.seal(end)
 	}
 }
 
-// afterLatest is the end of the tick, or the whole second, that the latest record stands for.
+// afterLatest returns the end of the latest record's tick, or of its second if the input's times are whole seconds.
 func (l *Aggregator) afterLatest() int64 {
 	if !l.fine {
 		return l.latest + second
@@ -121,6 +132,7 @@ func (l *Aggregator) afterLatest() int64 {
 	return l.tickBefore(l.latest) + tick
 }
 
+// seal closes the open bucket at end, and gives the model each node's totals for it.
 func (l *Aggregator) seal(end int64) {
 	if end <= l.start || l.closed {
 		return
@@ -143,7 +155,7 @@ func (l *Aggregator) publish() {
 	}
 }
 
-// Advance says that there will be no record from before that time.
+// Advance tells the aggregator that no more records will come from before that time.
 func (l *Aggregator) Advance(to time.Time) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -152,7 +164,7 @@ func (l *Aggregator) Advance(to time.Time) {
 	}
 }
 
-// End seals all that has been read. Resume takes it back.
+// End closes the open bucket, and marks the input as ended. Resume reopens it if the file grows.
 func (l *Aggregator) End() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -170,7 +182,7 @@ func (l *Aggregator) End() {
 	}
 }
 
-// Close is End for good.
+// Close ends the input for good. Later commands are ignored.
 func (l *Aggregator) Close() {
 	l.End()
 	l.mu.Lock()
@@ -178,21 +190,22 @@ func (l *Aggregator) Close() {
 	l.closed = true
 }
 
-// Resume says that records are being written as they are read, so that silence takes time.
+// Resume marks the input as growing: records are read as they are written, so time passes even while none comes.
 func (l *Aggregator) Resume() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.input.Ended, l.growing = false, true
 }
 
-// Now is the input's present. It stands still at the end of a file.
+// Now returns the present by the input's clock. It stands still at the end of a file.
 func (l *Aggregator) Now() time.Time {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return time.Unix(0, max(l.start, l.latest+int64(l.silence)))
 }
 
-// KeepTime seals the last records of an input that has fallen silent, and later the silence too. It runs until ctx ends.
+// KeepTime closes buckets while a growing input is silent: first the one with its last records, and later empty ones.
+// It runs until ctx ends.
 func (l *Aggregator) KeepTime(ctx context.Context) {
 	ticker := time.NewTicker(clock.Tick)
 	defer ticker.Stop()

@@ -7,7 +7,7 @@ import (
 	"github.com/keyheat/keyheat/model/snapshot"
 )
 
-// Node is one server's totals in the open slice.
+// Node is one server's totals in the open bucket.
 type Node struct {
 	addr            string
 	isProxy, listed bool
@@ -16,10 +16,10 @@ type Node struct {
 	usage                        model.Usage
 	errors, connected, lostBytes float64
 	commands, codes              calls
-	// lastOp numbers the latest command, which a back end may meet once for each of its keys.
+	// lastOp is the number of the latest command, so that a backend counts a command once even if it has several of its keys.
 	lastOp int64
 
-	// The rest outlasts the slice. A figure that the input has never given is unknown, and not zero.
+	// These last from bucket to bucket. A figure that the input has never given is unknown, not zero.
 	hasRequestBytes, hasReplyBytes, hasErrors bool
 	bytesPerRequest                           float64
 }
@@ -55,7 +55,7 @@ func (n *Node) countLookup(access *model.Access, weight float64) {
 	}
 }
 
-// total ends the slice.
+// total returns the node's totals for the open bucket, and resets them for the next.
 func (n *Node) total(source snapshot.Source) model.Poll {
 	u, seen := model.IndirectUsage(), n.usage
 	u.Ops, u.Counted, u.Hits, u.Misses = seen.Ops, seen.Counted, seen.Hits, seen.Misses
@@ -79,7 +79,7 @@ func knownIf(known bool, value float64) float64 {
 	return math.NaN()
 }
 
-// calls counts by name. Few are in use at a time, so a list is the quickest.
+// calls counts commands or error codes by name. Few are in use at a time, so a list is faster than a map.
 type calls []model.CallCount
 
 func (c *calls) add(name string, weight float64) {

@@ -21,7 +21,7 @@ const (
 	// A line longer than a connection's own buffer borrows one of a few large ones.
 	ownBuffer    = 32 << 10
 	largeBuffers = 16
-	// patience is for a sender that has yet to give its token, or holds a large buffer.
+	// patience is how long an instance may take to give its token, or to finish a line in a large buffer.
 	patience = 5 * time.Second
 )
 
@@ -30,14 +30,15 @@ var (
 	errToken   = errors.New(`the first line needs the tap's "token"`)
 )
 
+// connection is one instance's connection to the tap's socket.
 type connection struct {
 	tap    *Tap
 	socket net.Conn
 	name   string
 	lines  int
-	// admitted is set once the sender needs no token.
+	// admitted is set once the instance has given the token, or if none is required.
 	admitted bool
-	// deaf is set once the sender has stopped reading its errors.
+	// deaf is set once an error could not be written to the instance. No more are sent.
 	deaf bool
 }
 
@@ -59,7 +60,7 @@ func (c *connection) serve(ctx context.Context) {
 			bad = c.take(text)
 		}
 		if _, notTLS := errors.AsType[tls.RecordHeaderError](err); notTLS {
-			bad = errors.New("a sender does not speak TLS: give it tls://")
+			bad = errors.New("an instance does not speak TLS: give it tls://")
 		} else if errors.Is(err, os.ErrDeadlineExceeded) {
 			bad = fmt.Errorf("a first or a large line must be complete within %s", patience)
 		}
@@ -74,8 +75,8 @@ func (c *connection) serve(ctx context.Context) {
 
 func (c *connection) readBy(deadline time.Time) { _ = c.socket.SetReadDeadline(deadline) }
 
-// takeLarge takes a line that has filled the reader. It returns what is wrong
-// with the line, and what with the connection.
+// takeLarge handles a line that is longer than the reader's buffer. bad is what is wrong with the line,
+// and err what is wrong with the connection.
 func (c *connection) takeLarge(ctx context.Context, start []byte, reader *bufio.Reader) (bad, err error) {
 	if !c.admitted {
 		return fmt.Errorf("%w, and may have only %d bytes", errToken, ownBuffer), nil
@@ -127,6 +128,7 @@ func (c *connection) take(text []byte) error {
 	return c.tap.accept(line, c.name, time.Now())
 }
 
+// refuse counts a bad line, and tells the instance what was wrong with it.
 func (c *connection) refuse(bad error) {
 	c.tap.countBad(bad)
 	if c.deaf {

@@ -15,7 +15,8 @@ import (
 // mostCount is far above any real count, and keeps sums from overflowing.
 const mostCount = 1e12
 
-// decode returns what it could read even with an error, which never quotes the line.
+// decode parses and validates a line. It returns what it could read even with an error. The error never quotes the line,
+// which may hold the token.
 func decode(text []byte) (*tapline.Line, error) {
 	var line tapline.Line
 	// The standard decoder takes over a microsecond for each key, but explains a fault better.

@@ -71,7 +71,7 @@ func listenUnix(path string, mode fs.FileMode) (net.Listener, error) {
 func removeStale(path string) error {
 	file, err := os.Lstat(path)
 	if err != nil {
-		return nil // listening meets any error but its absence
+		return nil // there is no file, or Listen will report the same error
 	}
 	if file.Mode().Type() != fs.ModeSocket {
 		return fmt.Errorf("%s exists and is not a socket: choose another path", path)
@@ -97,7 +97,7 @@ func (t *Tap) serve(ctx context.Context) {
 	for number := 1; ctx.Err() == nil; number++ {
 		socket, err := t.listener.Accept()
 		if err != nil {
-			// Most likely out of file descriptors, until a sender leaves.
+			// Most likely out of file descriptors, until an instance disconnects.
 			time.Sleep(10 * time.Millisecond)
 			continue
 		}

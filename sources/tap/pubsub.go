@@ -16,27 +16,28 @@ import (
 
 const (
 	inviteEvery = time.Second
-	// invitationLasts is how soon applications fall silent after keyheat does.
+	// invitationLasts is how long applications go on publishing after the last invitation.
 	invitationLasts = 3 * time.Second
 	// All applications together may publish this much, under the default budget or a larger one.
 	linesPerSecond, bytesPerSecond = 50, 100_000
 	defaultBudget                  = 0.01
-	// What a published line costs each node, since a cluster's bus takes it to all.
+	// A published line costs every node this much CPU time, since the cluster bus takes it to all of them.
 	lineCost, lineByteCost = 25 * time.Microsecond, 5 * time.Nanosecond
 )
 
 var inviteFeature = link.Feature{Command: "PUBLISH", Effect: "applications cannot be asked for their counts", ACL: "+publish &keyheat:*"}
 
-// invitations is the state of the tap over Pub/Sub.
+// invitations is the state of the tap over Pub/Sub, where applications publish their counts only while keyheat invites them to.
 type invitations struct {
 	subscribed atomic.Bool
-	// cost is that of all the lines received so far.
+	// cost is the CPU time, in nanoseconds, that the lines received so far have cost each node.
 	cost atomic.Int64
-	// The tap's mutex guards this.
+	// nextInvite is guarded by the tap's mutex.
 	nextInvite time.Time
 }
 
-// Inviter does the tap's work on one node, from the goroutine of its link.
+// Inviter publishes invitations through one node, and charges the lines' cost to that node's budget.
+// It runs on the goroutine of the node's link.
 type Inviter struct {
 	tap     *Tap
 	link    *link.Link
@@ -44,7 +45,7 @@ type Inviter struct {
 	begun   bool
 }
 
-// Inviter returns nil unless the tap is over Pub/Sub.
+// Inviter returns the inviter for one node's link, or nil unless the tap is over Pub/Sub.
 func (t *Tap) Inviter(l *link.Link) *Inviter {
 	if t == nil || !t.options.PubSub {
 		return nil
@@ -62,7 +63,7 @@ func (i *Inviter) Work(ctx context.Context, isPrimary bool) {
 
 	first := !i.begun
 	i.begun = true
-	// The first round is for every node to count its listeners.
+	// Skip the first round, so that every node has counted its subscribers before an invitation is sized.
 	if first || !isPrimary || !l.Allowed(inviteFeature) || l.Budget.Pause(now) > 0 {
 		return
 	}
@@ -74,6 +75,7 @@ func (i *Inviter) Work(ctx context.Context, isPrimary bool) {
 	}
 }
 
+// claimInvite returns an invitation if one is due, to only one of the nodes that ask.
 func (t *Tap) claimInvite(now time.Time, budget float64) *rule.Invite {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -81,7 +83,11 @@ func (t *Tap) claimInvite(now time.Time, budget float64) *rule.Invite {
 		return nil
 	}
 	t.nextInvite = now.Add(inviteEvery - clock.Tick/2)
-	invite := planInvite(max(int(t.model.Subscribers().Or(0)), len(t.senders), 1), min(budget/defaultBudget, 1))
+	instances := max(len(t.senders), 1)
+	if t.options.Subscribers != nil {
+		instances = max(instances, t.options.Subscribers())
+	}
+	invite := planInvite(instances, min(budget/defaultBudget, 1))
 	if invite.EveryMs > tapline.MaxMs {
 		t.status.LastError = "there are too many applications for --tap pubsub at this --budget: use a socket"
 		return nil
@@ -89,7 +95,7 @@ func (t *Tap) claimInvite(now time.Time, budget float64) *rule.Invite {
 	return invite
 }
 
-// planInvite shares some part of the total rate among the instances.
+// planInvite shares a fraction of the total allowed rate among the instances.
 func planInvite(instances int, part float64) *rule.Invite {
 	// Applications report on ticks of their own, so a period is a whole number of those.
 	period := time.Duration(float64(instances) / (part * linesPerSecond) * float64(time.Second))
@@ -129,7 +135,7 @@ func (t *Tap) takePublished(text string) error {
 	return t.accept(line, "pubsub", time.Now())
 }
 
-// SetError shows why the tap does not work.
+// SetError sets the message that tells the user why the tap does not work.
 func (t *Tap) SetError(text string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()

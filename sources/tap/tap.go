@@ -28,16 +28,19 @@ type Options struct {
 	Mode fs.FileMode
 	// IfFree lets a watch go on without the tap, if it cannot listen.
 	IfFree bool
+	// Subscribers returns how many instances subscribe to the control channel. If it is nil, none is assumed to.
+	Subscribers func() int
 }
 
 // Wanted reports whether the options ask for a tap.
 func (o *Options) Wanted() bool { return o.PubSub || o.Address.Addr != "" }
 
-// Locator says where counts belong.
+// Locator finds the node that a line's counts belong to.
 type Locator interface {
-	// Identify returns the node that an application means, or nothing if it cannot
-	// tell. foreign is set if that is surely none of those watched.
+	// Identify returns the watched node that an application means by an address and a run ID, or "" if it cannot
+	// tell. foreign is set if the server is certainly not one of those watched.
 	Identify(addr, runID string) (node string, foreign bool)
+	// PrimaryOf returns the address of the primary that has the key.
 	PrimaryOf(key string) string
 }
 
@@ -49,19 +52,21 @@ type Tap struct {
 	// db is the one database to count, or negative for all.
 	db       int
 	listener net.Listener
-	large    chan []byte
+	// large is the pool of buffers for long lines.
+	large chan []byte
 
 	mu      sync.Mutex
 	status  snapshot.Tap
 	senders map[senderID]*sender
-	// pendingKeys counts the keys in every sender's pending lines.
-	pendingKeys   int
+	// pendingKeys counts the keys in every instance's pending lines.
+	pendingKeys int
+	// began is when the tap opened, and sealed is when the open bucket began.
 	began, sealed time.Time
 
 	invitations
 }
 
-// Open listens, if there is a socket to listen on. Run must follow, and closes it.
+// Open starts to listen, unless the tap is over Pub/Sub. The caller must then call Run, which closes the socket.
 func Open(options Options, m *model.Model, locator Locator, db int) (t *Tap, err error) {
 	t = &Tap{options: options, model: m, locator: locator, db: db, senders: map[senderID]*sender{}, began: time.Now()}
 	t.sealed, t.status.Addr = t.began, "pubsub"

@@ -47,7 +47,7 @@ func TestRateIsSteadyWheneverLinesCome(t *testing.T) {
 		random := rand.New(rand.NewPCG(1, 0))
 		line := &tapline.Line{App: "shop", Ms: float64(period.Milliseconds())}
 		line.Keys = []tapline.Count{{Key: new("hot"), Figures: tapline.Figures{Reads: rate * period.Milliseconds() / 1000}}}
-		// The sender takes a while to connect, and the network is uneven.
+		// The instance takes a while to connect, and the network is uneven.
 		due := tap.began.Add(700*time.Millisecond + period)
 		for now := tap.began.Add(clock.Tick); now.Sub(tap.began) < 20*time.Second; now = now.Add(clock.Tick) {
 			for ; due.Before(now); due = due.Add(period) {
@@ -84,7 +84,7 @@ func TestFloodIsCountedInBoundedMemory(t *testing.T) {
 		err = tap.accept(line, fmt.Sprint(instance), now)
 	}
 	if err == nil || len(tap.senders) != maxSenders {
-		t.Errorf("there are %d senders", len(tap.senders))
+		t.Errorf("there are %d instances", len(tap.senders))
 	}
 }
 
@@ -123,9 +123,9 @@ func processCPU() time.Duration {
 	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
-// BenchmarkTap has 500 senders each send 500 keys four times a second, for 20 s,
+// BenchmarkTap has 500 instances each send 500 keys four times a second, for 20 s,
 // with snapshots taken as the screen does. The CPU is the whole process's, the
-// senders' and the garbage collector's included.
+// instances' and the garbage collector's included.
 func BenchmarkTap(b *testing.B) {
 	const senders, keys, length = 500, 500, 20 * time.Second
 	path := b.TempDir() + "/s"
@@ -173,6 +173,6 @@ func BenchmarkTap(b *testing.B) {
 	}
 	// Every line has the first key, with one write.
 	b.ReportMetric(float64(m.Snapshot(time.Now(), snapshot.TenSeconds).Keys[0].Writes)*keys, "counts/s")
-	b.ReportMetric(float64(snap.Tap.Reporting()), "senders")
+	b.ReportMetric(float64(snap.Tap.Reporting()), "instances")
 	b.ReportMetric(0, "ns/op")
 }

@@ -13,8 +13,8 @@ import (
 // MaxKeyBytes is how much of a key's name keyheat keeps. A longer key is still counted.
 const MaxKeyBytes = 64 << 10
 
-// Key returns a form of name that no other name has. It uses redis-cli's
-// escapes, so between double quotes it is the key again.
+// Key escapes a key's name so that no two names look alike. It uses redis-cli's
+// escapes, so between double quotes the result is the same key again.
 func Key(name string) string {
 	var out strings.Builder
 	for at := 0; at < len(name); {
@@ -34,7 +34,7 @@ func Key(name string) string {
 	return out.String()
 }
 
-// Word is the name as one word of a redis-cli line.
+// Word returns the name as one argument of a redis-cli command, in double quotes if it needs them.
 func Word(name string) string {
 	if text := Key(name); text != name || name == "" || strings.ContainsAny(name, " '") {
 		return `"` + text + `"`
@@ -54,7 +54,7 @@ func Unquote(word string) (string, error) {
 // Text escapes only what is unsafe, for prose such as a server's error.
 func Text(text string) string { return escapeUnless(text, readable) }
 
-// ASCII escapes what is left of other scripts in text that is already safe.
+// ASCII escapes every character outside ASCII, in text that is otherwise already safe.
 func ASCII(text string) string {
 	return escapeUnless(text, func(r rune) bool { return r < utf8.RuneSelf })
 }
@@ -73,8 +73,8 @@ func escapeUnless(text string, keep func(rune) bool) string {
 	return out.String()
 }
 
-// readable leaves out invisible characters, and symbols because terminals
-// disagree about the width of the emoji among them.
+// readable reports whether a character can be shown as it is. Invisible characters cannot, and nor can symbols,
+// because terminals disagree about the width of the emoji among them.
 func readable(r rune) bool {
 	if r < utf8.RuneSelf {
 		return unicode.IsPrint(r)

@@ -8,18 +8,18 @@ import (
 )
 
 const (
-	// A place in a name is variable once it has held this many different words.
-	// The first place names the kinds of key, of which there may be many.
+	// A position in a name becomes a wildcard once it has held this many different words.
+	// The first position gets more, since it names the kind of key and there may be many kinds.
 	manyWords, manyFirstWords = 24, 96
 	maxPlaces                 = 4096
-	// maxName is how much of a name counts. The rest is taken to vary.
+	// maxName is how much of a name is read. The rest becomes a wildcard.
 	maxName = 200
 )
 
 // Finder learns which parts of names vary. A part with digits always does.
 type Finder struct {
 	seed maphash.Seed
-	// places holds the words seen after each beginning of a pattern.
+	// places holds the words seen after each prefix of a pattern, by the prefix's hash.
 	places map[uint64]*place
 	out    []byte
 }
@@ -32,10 +32,10 @@ type place struct {
 // New returns a finder that has learnt nothing.
 func New() *Finder { return &Finder{seed: maphash.MakeSeed(), places: map[uint64]*place{}} }
 
-// Learn takes a name in, and returns its pattern, which is valid until the next call.
+// Learn records a name, and returns its pattern, which is valid until the next call.
 func (f *Finder) Learn(name string) []byte { return f.find(name, true) }
 
-// Of returns a name's pattern. That of a pattern is the pattern as it is known by now.
+// Of returns a name's pattern without learning from it. Given an older pattern, it returns the current form.
 func (f *Finder) Of(name string) string { return string(f.find(name, false)) }
 
 func (f *Finder) find(name string, learns bool) []byte {
@@ -95,7 +95,7 @@ func appendWithoutNumbers(out []byte, word string) []byte {
 	if next := strings.IndexAny(word[last:], joints); next >= 0 {
 		to = last + next
 	}
-	// Letters before a plain number are its name, unless they could be hexadecimal.
+	// Letters before a decimal number are kept, as in key12, unless they could be hexadecimal digits.
 	if strings.Trim(word[first:to], digits) == "" && strings.Trim(word[from:first], "abcdefABCDEF") != "" {
 		from = first
 	}

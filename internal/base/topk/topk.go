@@ -20,7 +20,7 @@ type Entry[V any] struct {
 
 // Summary tracks up to a fixed number of items, each known by a well-mixed hash.
 type Summary[V any] struct {
-	// Evicted, if set, sees each entry that has to make room.
+	// Evicted, if set, is called with each entry that is dropped to make room.
 	Evicted func(*Entry[V])
 
 	capacity int
@@ -64,7 +64,7 @@ func (s *Summary[V]) Add(id uint64, weight float64) (entry *Entry[V], fresh bool
 	return entry, true
 }
 
-// Floor is the most that an item which is not tracked can weigh.
+// Floor returns the greatest weight that an untracked item can have.
 func (s *Summary[V]) Floor() float64 { return s.floor }
 
 // All yields the tracked items in no order.
@@ -94,7 +94,7 @@ func (s *Summary[V]) slot(id uint64) *int32 {
 	}
 }
 
-// evict raises the floor to about the median weight, and drops what it covers.
+// evict raises the floor to about the median weight, and drops the entries that do not exceed it.
 func (s *Summary[V]) evict() {
 	var sample [31]float64
 	for i := range sample {

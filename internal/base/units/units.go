@@ -122,7 +122,7 @@ func Exact(d time.Duration) string {
 	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(d.String())
 }
 
-// Of writes a count with its noun, as 1 key or 3 keys.
+// Of writes a count with its noun, as 1 key, 3 keys or 3 copies.
 func Of(count int, noun string) string {
 	if stem, endsInY := strings.CutSuffix(noun, "py"); count != 1 && endsInY {
 		noun = stem + "pies"

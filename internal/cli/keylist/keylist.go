@@ -55,12 +55,13 @@ func Read(from io.Reader, name, column string) (*List, error) {
 	isTable := column != "" || slices.Contains([]string{".csv", ".tsv"}, strings.ToLower(filepath.Ext(name)))
 	if t, found := findHeader(text, column); found && (isTable || t.hasColumns(text)) {
 		l.readTable(text, t)
-	} else if !isTable {
-		l.readLines(text)
-	} else if t, err = headless(text, column); err != nil {
-		return nil, err
-	} else {
+	} else if isTable {
+		if t, err = headless(text, column); err != nil {
+			return nil, err
+		}
 		l.readTable(text, t)
+	} else {
+		l.readLines(text)
 	}
 	switch {
 	case len(l.Keys) > maxKeys:
@@ -93,13 +94,17 @@ func (l *List) readLines(text string) {
 	}
 }
 
-// table is where the keys are: in a column, from 0, below a line, from 1.
+// table says where a table's keys are.
 type table struct {
-	separator     rune
-	column, below int
+	separator rune
+	// column counts from 0.
+	column int
+	// below is the header's line, counting from 1, or 0 if there is none.
+	below int
 }
 
-// hasColumns tells a table from a list in which a key happens to read like a header.
+// hasColumns reports whether the header and the row after it have several cells. That tells a table from a plain list
+// in which a key happens to look like a header.
 func (t table) hasColumns(text string) (wide bool) {
 	eachRow(text, t.separator, func(line int, cells []string) bool {
 		if line >= t.below {
@@ -130,6 +135,7 @@ func eachRow(text string, separator rune, visit func(line int, cells []string) (
 	}
 }
 
+// findHeader looks for the named column's header, or else a usual one, under whichever separator gives the widest row.
 func findHeader(text, column string) (best table, found bool) {
 	isHeader := keyHeader.MatchString
 	if _, err := strconv.Atoi(column); err != nil && column != "" {
@@ -150,6 +156,7 @@ func findHeader(text, column string) (best table, found bool) {
 	return best, widest > 0
 }
 
+// headless lays out a table whose key column is given by number, or is its only column.
 func headless(text, column string) (t table, err error) {
 	number, notNumber := strconv.Atoi(column)
 	if column != "" && (notNumber != nil || number < 1) {
@@ -158,7 +165,8 @@ func headless(text, column string) (t table, err error) {
 	widest := 0
 	for _, separator := range separators {
 		eachRow(text, separator, func(line int, cells []string) bool {
-			if filled := len(slices.DeleteFunc(slices.Clone(cells), func(cell string) bool { return cell == "" })); filled > widest || filled == widest && len(cells) > filled {
+			filled := len(slices.DeleteFunc(slices.Clone(cells), func(cell string) bool { return cell == "" }))
+			if filled > widest || filled == widest && len(cells) > filled {
 				t, widest = table{separator: separator, column: max(number-1, 0)}, filled
 			}
 			return line < headerWithin

@@ -54,7 +54,7 @@ func TestFileThatCannotBeUsedSaysWhy(t *testing.T) {
 	}
 }
 
-func TestNoKeyIsDroppedUnsaid(t *testing.T) {
+func TestNoKeyIsDroppedSilently(t *testing.T) {
 	for _, c := range []struct{ name, text, keys, unusable string }{
 		{"keys.txt", "a\nhotkey\nb\n", "a hotkey b", ""},
 		{"keys.txt", "a\ncache|keys\nb\n", "a cache|keys b", ""},

@@ -31,12 +31,12 @@ type File struct {
 	Private bool
 }
 
-// Entry is one setting, or with no name the heading of a table.
+// Entry is one setting, or a table's heading if it has no Name.
 type Entry struct {
 	Line  int
 	Table []string
 	Name  string
-	// Values has one for anything but an array, each as a flag would take it.
+	// Values holds an array's elements, or else the one value, each as a flag would take it.
 	Values []string
 }
 
@@ -45,7 +45,7 @@ func (f *File) Errorf(e Entry, format string, args ...any) error {
 	return fmt.Errorf("%s, line %d: %w", f.Path, e.Line, fmt.Errorf(format, args...))
 }
 
-// Read's errors never quote a line, which may hold a password.
+// Read parses a file. Its errors never quote a line, which may hold a password.
 func Read(path string) (*File, error) {
 	file, err := os.Open(path)
 	if err != nil {

@@ -39,5 +39,5 @@ func Code(text string) string {
 	return fence + text + fence
 }
 
-// Cell makes markup fit into a table, where even a code span ends at a bar.
+// Cell escapes markup for a table's cell, where a vertical bar ends even a code span.
 func Cell(markup string) string { return strings.ReplaceAll(markup, "|", `\|`) }

@@ -17,8 +17,8 @@ import (
 )
 
 const (
-	// MaxKeys bounds the series at any moment. leastShare bounds them over time:
-	// without it, the tail of the leaderboard would bring new labels with every scrape.
+	// MaxKeys bounds the keys that have series at any moment. leastShare bounds them over time:
+	// without it, the tail of the ranking would bring new labels with every scrape.
 	MaxKeys      = 100
 	leastShare   = 0.01
 	longestLabel = 120
@@ -73,7 +73,7 @@ var keyGauges = []gauge[snapshot.Row]{
 	{"key_size_bytes", "Its value's size.", func(r *snapshot.Row) snapshot.Number { return r.Size }},
 }
 
-// collector describes nothing ahead, since which series there are depends on the snapshot.
+// collector is an unchecked collector: it describes no series ahead, since they depend on the snapshot.
 type collector struct {
 	latest func() *snapshot.Snapshot
 	top    int
@@ -92,13 +92,14 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 			send(out, keyGauges, r, prometheus.Labels{"node": r.Node, "db": strconv.Itoa(r.DB), "key": label(r.Key)})
 		}
 	}
-	counts := map[[3]string]snapshot.Number{}
+	type group struct{ node, kind, severity string }
+	counts := map[group]snapshot.Number{}
 	for _, f := range s.Findings {
-		counts[[3]string{f.Node, string(f.Kind), string(f.Severity)}]++
+		counts[group{f.Node, string(f.Kind), string(f.Severity)}]++
 	}
 	findings := []gauge[snapshot.Number]{{"findings", "Findings of a kind on a node.", func(count *snapshot.Number) snapshot.Number { return *count }}}
-	for id, count := range counts {
-		send(out, findings, &count, prometheus.Labels{"node": id[0], "kind": id[1], "severity": id[2]})
+	for g, count := range counts {
+		send(out, findings, &count, prometheus.Labels{"node": g.node, "kind": g.kind, "severity": g.severity})
 	}
 }
 
@@ -110,7 +111,7 @@ func send[T any](out chan<- prometheus.Metric, gauges []gauge[T], item *T, label
 	}
 }
 
-// label shortens a long name, and keeps it apart from others with the same ends.
+// label shortens a long key name. It adds a hash, to tell apart names that begin and end alike.
 func label(key snapshot.Key) string {
 	brief := key.Short(longestLabel)
 	if brief == key.Display() {
@@ -119,7 +120,7 @@ func label(key snapshot.Key) string {
 	return fmt.Sprintf("%s %.4x", brief, sha256.Sum256([]byte(key.Raw)))
 }
 
-// Serve answers on the listener until it is stopped. It exports at most top keys.
+// Serve answers scrapes on the listener until stop is called. It exports at most top keys.
 func Serve(listener net.Listener, latest func() *snapshot.Snapshot, top int) (stop func()) {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collector{latest, top})

@@ -28,12 +28,13 @@ type File struct {
 	Warnings []string
 }
 
+// place is where a frame's line lies in the file.
 type place struct {
 	offset int64
 	length int
 }
 
-// Open reads as much as can be read. It fails only if that is nothing.
+// Open indexes a recording. It skips damaged lines with a warning, and fails only if no frame can be read.
 func Open(path string) (*File, error) {
 	file, err := os.Open(path)
 	if err != nil {
@@ -100,7 +101,7 @@ func (f *File) index() error {
 	if lines.Err() != nil {
 		f.Warnings = append(f.Warnings, fmt.Sprintf("only its start can be read: %v", lines.Err()))
 	}
-	// The story has them without their keys.
+	// The event log got its snapshots without their keys, so load in full the two that a note shows.
 	if s, err := f.At(f.times[worst]); err == nil {
 		f.story.Worst = s
 	}
@@ -110,7 +111,7 @@ func (f *File) index() error {
 	return nil
 }
 
-// add keeps the times in order even if the clock was set back.
+// add indexes a frame. It keeps the times in order even if the clock was set back during the recording.
 func (f *File) add(at time.Time, p place) {
 	if count := len(f.times); count > 0 && !at.After(f.times[count-1]) {
 		at = f.times[count-1].Add(clock.Tick)
@@ -118,13 +119,13 @@ func (f *File) add(at time.Time, p place) {
 	f.times, f.places = append(f.times, at), append(f.places, p)
 }
 
-// Times lists the frames, oldest first.
+// Times lists the frames' times, oldest first.
 func (f *File) Times() []time.Time { return f.times }
 
-// EventLog is that of the whole recording.
+// EventLog returns the event log of the whole recording.
 func (f *File) EventLog() *timeline.EventLog { return f.story }
 
-// At returns the frame of one of the times.
+// At returns the first frame from that time on, or else the last.
 func (f *File) At(at time.Time) (*snapshot.Snapshot, error) {
 	p := f.places[frameAt(f.times, at)]
 	line := make([]byte, p.length)

@@ -17,26 +17,27 @@ import (
 
 const (
 	keysKept, groupsKept = 30, 10
-	// A calm spell is kept more thinly.
+	// Frames are further apart while there is no finding and no rule.
 	troubledEvery, calmEvery = time.Second, 5 * time.Second
 )
 
-// Frame is a snapshot that is worth keeping, as a line.
+// Frame is a snapshot that has been chosen for keeping, encoded as one line of JSON.
 type Frame struct {
 	Time time.Time
 	Line []byte
 }
 
-// FrameSampler chooses the frames. The zero value is ready.
+// FrameSampler chooses which snapshots become frames. The zero value is ready.
 type FrameSampler struct{ last *snapshot.Snapshot }
 
-// Take returns nothing for a snapshot that comes soon after the last, and has no news.
+// Take returns the snapshot as a frame, unless it has no event or new finding and comes too soon after the last frame.
 func (c *FrameSampler) Take(s *snapshot.Snapshot) (frame Frame, taken bool) {
 	every := troubledEvery
 	if len(s.Findings)+len(s.Rules) == 0 {
 		every = calmEvery
 	}
-	if len(s.Events) == 0 && (!s.Settled || c.last != nil && s.SameFindings(c.last) && s.Time.Sub(c.last.Time) < every-clock.Tick/2) {
+	repeats := c.last != nil && s.SameFindings(c.last) && s.Time.Sub(c.last.Time) < every-clock.Tick/2
+	if len(s.Events) == 0 && (!s.Settled || repeats) {
 		return frame, false
 	}
 	c.last = s
@@ -49,7 +50,7 @@ func (c *FrameSampler) Take(s *snapshot.Snapshot) (frame Frame, taken bool) {
 
 var errNewer = errors.New("it was made by a newer keyheat")
 
-// decode trusts nothing: a file may have been damaged, or edited.
+// decode parses a frame, and checks it, since a file may have been damaged or edited.
 func decode(line []byte) (*snapshot.Snapshot, error) {
 	var s snapshot.Snapshot
 	err := json.Unmarshal(line, &s)
@@ -91,7 +92,7 @@ func check(s *snapshot.Snapshot, err error) error {
 	return nil
 }
 
-// makeSafe escapes every text that could reach a terminal. What keyheat wrote is already so.
+// makeSafe escapes every string that could reach a terminal. It does not change what keyheat itself wrote.
 func makeSafe(v reflect.Value) {
 	switch v.Kind() {
 	case reflect.String:

@@ -58,7 +58,7 @@ func TestVersionOneOpensWholeHoweverItWasSaved(t *testing.T) {
 		story := f.EventLog()
 		if worst := story.Worst; len(f.Times()) != 3 || len(f.Warnings) > 0 || story.Events[0].Title() != "read-hot began" ||
 			worst.Keys[0].Raw != "product:1001" || !worst.Keys[0].Hot || *worst.Findings[0].Key != worst.Keys[0].Key || worst.Keys[0].LFU.Known() {
-			t.Errorf("%s: %d frames, warnings %q, and the story %+v", how, len(f.Times()), f.Warnings, story)
+			t.Errorf("%s: %d frames, warnings %q, and the event log %+v", how, len(f.Times()), f.Warnings, story)
 		}
 	}
 }
@@ -77,7 +77,7 @@ func TestFileCutShortOpensUpToTheCut(t *testing.T) {
 	}
 }
 
-func TestWrongFileIsToldByItsCause(t *testing.T) {
+func TestWrongFileNamesTheCause(t *testing.T) {
 	for text, want := range map[string]string{
 		"":                     "holds no snapshot",
 		"hello\nworld\n":       "no line is a snapshot from --record (line 1",
@@ -121,7 +121,7 @@ func TestWriterKeepsToItsLimitAndReplacesNothing(t *testing.T) {
 	}
 }
 
-func TestFullDiskIsTold(t *testing.T) {
+func TestFullDiskIsReported(t *testing.T) {
 	told := make(chan string, 1)
 	w, err := Create("/dev/full", 1000, func(why string) { told <- why })
 	if err != nil {
@@ -133,7 +133,7 @@ func TestFullDiskIsTold(t *testing.T) {
 	}
 }
 
-func TestReelHoldsTheLastMinutes(t *testing.T) {
+func TestRingBufferHoldsTheLastMinutes(t *testing.T) {
 	var (
 		reel   RingBuffer
 		camera FrameSampler

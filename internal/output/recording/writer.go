@@ -19,10 +19,11 @@ type Writer struct {
 	err error
 }
 
-// Create never replaces a file that has something in it. tell hears when the recording stops, or goes on again.
+// Create starts a recording of at most limit bytes. It refuses a file that is not empty.
+// notify gets a message for the user when the recording stops or resumes.
 func Create(path string, limit int64, tell func(news string)) (*Writer, error) {
 	const queued = 64
-	// Key names are for the owner's eyes.
+	// Key names may be sensitive, so only the owner can read the file.
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
 		return nil, err
@@ -42,7 +43,7 @@ func Create(path string, limit int64, tell func(news string)) (*Writer, error) {
 	return w, nil
 }
 
-// copyTo tries every frame, since a full disk may be cleared. It returns the first error.
+// copyTo writes the queued frames, and returns the first error. It carries on after one, since a full disk may be cleared.
 func (w *Writer) copyTo(file *os.File, limit int64, tell func(string)) (lost error) {
 	size, failing := int64(0), false
 	for frame := range w.queue {
@@ -57,8 +58,10 @@ func (w *Writer) copyTo(file *os.File, limit int64, tell func(string)) (lost err
 		case err == nil && failing:
 			tell("The recording goes on, after a gap.")
 		}
-		if failing, lost = err != nil, cmp.Or(lost, err); failing {
-			// Half a line would spoil the next. A pipe cannot take it back.
+		failing = err != nil
+		lost = cmp.Or(lost, err)
+		if failing {
+			// Remove any partial line, which would spoil the next. On a pipe this fails, and nothing can be done.
 			_ = file.Truncate(size)
 		} else {
 			size += int64(len(frame.Line))
@@ -74,7 +77,7 @@ func withoutPath(err error) error {
 	return err
 }
 
-// Add drops the frame if the disk is a minute behind, or the recording has stopped.
+// Add queues a frame without waiting. It drops the frame if the disk is a minute behind, or the recording has stopped.
 func (w *Writer) Add(frame Frame) {
 	select {
 	case w.queue <- frame:

@@ -11,7 +11,7 @@ import (
 	"github.com/keyheat/keyheat/model/snapshot"
 )
 
-// advice gives the first findings in full. The JSON has them all.
+// advice prints the first few kinds of finding in full, with their remedies. The JSON has them all.
 func advice(s *snapshot.Snapshot) string {
 	const most = 3
 	var (
@@ -43,6 +43,7 @@ func advice(s *snapshot.Snapshot) string {
 	return out.String()
 }
 
+// groups prints the busiest patterns, slots and callers, and the results of any LFU scan.
 func groups(s *snapshot.Snapshot) string {
 	const most = 5
 	var out strings.Builder
@@ -57,7 +58,7 @@ func groups(s *snapshot.Snapshot) string {
 	if s.Scan == nil {
 		return out.String()
 	}
-	fmt.Fprintf(&out, "\n%s LFU counters are history, from 0 to 255, and no rates.\n", s.Scan.Text())
+	fmt.Fprintf(&out, "\n%s LFU counters are history, from 0 to 255, not rates.\n", s.Scan.Text())
 	for _, skipped := range s.Scan.Skipped {
 		fmt.Fprintf(&out, "Not scanned: %s.\n", skipped)
 	}

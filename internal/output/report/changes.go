@@ -14,7 +14,7 @@ import (
 	"github.com/keyheat/keyheat/model/snapshot"
 )
 
-// Plan is a plan for people. The guards come last, next to the question.
+// Plan formats a plan as text. The guards come last, next to the prompt that confirms it.
 func Plan(p *actions.Plan) string {
 	var out strings.Builder
 	fmt.Fprintf(&out, "%s\n", p.Title)
@@ -62,7 +62,7 @@ func leaseCells(l *snapshot.ActiveRule, now time.Time) []string {
 	return []string{l.ID, string(l.Kind), l.Terms, left, l.FollowingText(), l.By, strconv.Itoa(l.DB)}
 }
 
-// Rules lists the rules in force, then their copies and keepers.
+// Rules lists the rules in force, then their copies and the state of their copy refreshers.
 func Rules(leases []snapshot.ActiveRule) string {
 	var out strings.Builder
 	writeTable(&out, leaseTitles+",KEY", leases, func(l snapshot.ActiveRule) []string {

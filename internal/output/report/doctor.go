@@ -14,13 +14,13 @@ import (
 
 var figures = regexp.MustCompile(`\d[\d.]*[kMG]?`)
 
-// alike passes over figures, such as how many keys a node has.
+// alike reports whether two checks differ only in their numbers, such as how many keys a node has.
 func alike(a, b sources.Check) bool {
 	a.Text, b.Text = figures.ReplaceAllString(a.Text, ""), figures.ReplaceAllString(b.Text, "")
 	return a == b
 }
 
-// Doctor lists each node's checks, and then what they add up to for the user.
+// Doctor lists each node's checks, then a summary and the ACL commands that would grant user what is denied.
 func Doctor(checkups []sources.NodeReport, user string) string {
 	var (
 		out    strings.Builder
@@ -53,7 +53,8 @@ func Doctor(checkups []sources.NodeReport, user string) string {
 	return out.String() + "\n" + grantLines(grants, escape.Word(cmp.Or(user, "default")))
 }
 
-// grantLines gives each pattern a line of its own, since a server refuses one that the user already has all of.
+// grantLines returns the ACL SETUSER commands. Each key or channel pattern gets a command of its own, since a server
+// refuses a pattern if the user already has all keys, or all channels.
 func grantLines(grants []string, user string) string {
 	if len(grants) == 0 {
 		return ""

@@ -15,8 +15,8 @@ import (
 	"github.com/keyheat/keyheat/model/snapshot"
 )
 
-// Note is an incident's note in Markdown. Its figures are those of the shown
-// snapshot, or of the story's worst moment if that was graver.
+// Note writes an incident note in Markdown. Its figures are those of the shown
+// snapshot, or of the event log's worst moment if that was more severe.
 func Note(story *timeline.EventLog, shown *snapshot.Snapshot, changes []*journal.Entry, top int) string {
 	s, when := shown, "At "+timeOfDay(shown.Time)
 	if story.Worst != nil && timeline.Gravity(story.Worst) > timeline.Gravity(shown) {
@@ -89,7 +89,7 @@ func noteFindings(out *strings.Builder, s *snapshot.Snapshot) {
 	}
 }
 
-// noteActions joins this user's journal, which has changes of TTL too, to the rules that were seen, whoever made them.
+// noteActions lists the rules that were seen, whoever made them, and the other changes in this user's journal, such as to TTLs.
 func noteActions(out *strings.Builder, story *timeline.EventLog, changes []*journal.Entry) {
 	type action struct {
 		time                  time.Time

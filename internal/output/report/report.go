@@ -19,17 +19,17 @@ import (
 
 // Options says what to print.
 type Options struct {
-	// Duration is how long to watch. With Follow or Scan, 0 is until ctx or the scan ends.
+	// Duration is how long to watch. With Follow or Scan, 0 means until ctx or the scan ends.
 	Duration       time.Duration
 	Top            int
 	Sort           snapshot.Ranking
 	JSON, Markdown bool
 	Follow         bool
-	// Scan is set if one of the LFU counters has been started.
+	// Scan is set if a scan of the LFU counters has been started.
 	Scan bool
-	// Changes lists those that belong in a note on the snapshot.
+	// Changes returns the journal's entries that belong in an incident note on the snapshot.
 	Changes func(*snapshot.Snapshot) []*journal.Entry
-	// Progress gets a line that is redrawn if ProgressInPlace, and else printed once.
+	// Progress gets a line on how far the watch has got. It is redrawn if ProgressInPlace is set, and else printed once.
 	Progress        io.Writer
 	ProgressInPlace bool
 }
@@ -53,15 +53,15 @@ func Run(ctx context.Context, feed *live.Feed, out io.Writer, options Options) (
 	return Whole(feed, time.Now(), out, options)
 }
 
-// Whole prints all that the feed has seen.
+// Whole prints one report on all that the feed has seen.
 func Whole(feed *live.Feed, now time.Time, out io.Writer, options Options) (outcome Outcome, err error) {
 	snap, story := feed.Snapshot(now, snapshot.Whole), feed.EventLog()
 	snap.Events = story.Events
 	if outcome.note(snap); !outcome.Hot && snap.Input != nil && snap.Input.Offline && story.Worst != nil {
-		// A file's mean can hide the minute for which it was saved.
+		// An average over the whole file can hide the very minute that it was saved for.
 		if at := slices.IndexFunc(story.Worst.Findings, func(f snapshot.Finding) bool { return f.IsAboutKeyOrSlot() }); at >= 0 {
 			outcome.Hot, snap.WasHot = true, true
-			snap.Verdict = fmt.Sprintf("On average no key is hot, but at %s: %s --markdown tells that story.", timeOfDay(story.Worst.Time), story.Worst.Findings[at].Text)
+			snap.Verdict = fmt.Sprintf("On average no key is hot, but at %s: %s --markdown gives the timeline.", timeOfDay(story.Worst.Time), story.Worst.Findings[at].Text)
 		}
 	}
 	if options.Markdown {
@@ -71,7 +71,8 @@ func Whole(feed *live.Feed, now time.Time, out io.Writer, options Options) (outc
 	return outcome, options.print(out, snap)
 }
 
-// watch takes snapshots on the way, which tell the model whose facts and clients to follow.
+// watch waits out the report's duration, and shows progress. It takes a snapshot at each tick, which drives
+// the event log and decides which keys are probed.
 func (o Options) watch(ctx context.Context, feed *live.Feed) {
 	erase := ""
 	switch {
@@ -112,13 +113,13 @@ type Follower struct {
 	printed time.Time
 }
 
-// Print passes over those that come too soon for people, who cannot read four tables a second.
+// Print prints a snapshot. Text is limited to one a second, since nobody can read four tables a second.
 func (f *Follower) Print(feed *live.Feed, snap *snapshot.Snapshot) {
 	isLast := snap.Input != nil && snap.Input.Ended && snap.Input.Offline
 	if !f.Options.JSON && !isLast && (!snap.Settled || snap.Time.Sub(f.printed) < time.Second-clock.Tick/2) {
 		return
 	}
-	// It has the events of the snapshots that were passed over, too.
+	// Include the events of the snapshots that were skipped.
 	shown := *snap
 	shown.Events = slices.DeleteFunc(slices.Clone(feed.EventLog().Events), func(e snapshot.Event) bool { return !e.Time.After(f.printed) || e.Time.After(shown.Time) })
 	f.printed = shown.Time
@@ -126,7 +127,7 @@ func (f *Follower) Print(feed *live.Feed, snap *snapshot.Snapshot) {
 	f.Err = f.Options.print(f.Out, &shown)
 }
 
-// snapshots yields one for each tick of the duration, which if 0 has no end.
+// snapshots yields a snapshot at each tick for the duration, or until ctx ends if that is 0.
 func snapshots(ctx context.Context, feed *live.Feed, window snapshot.Window, duration time.Duration) func(func(*snapshot.Snapshot) bool) {
 	return func(yield func(*snapshot.Snapshot) bool) {
 		began := time.Now()

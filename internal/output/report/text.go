@@ -12,10 +12,10 @@ import (
 	"github.com/keyheat/keyheat/model/snapshot"
 )
 
-// longestName keeps a huge key from burying the report. The JSON has it whole.
+// longestName keeps a huge key name from swamping the report. The JSON has the whole name.
 const longestName = 200
 
-// Text is the snapshot for people.
+// Text formats a snapshot as the text report.
 func Text(s *snapshot.Snapshot) string {
 	var out strings.Builder
 	cost := units.FinePercent(s.Cost)
@@ -30,7 +30,7 @@ func Text(s *snapshot.Snapshot) string {
 		fmt.Fprintf(&out, "%s: %s\n", f.Severity, f.Text)
 	}
 	for _, limit := range s.Degradations {
-		fmt.Fprintf(&out, "limit: %s\n", limit.Text())
+		fmt.Fprintf(&out, "degraded: %s\n", limit.Text())
 	}
 	for _, e := range s.Events {
 		if e.IsAlert() || e.Name == snapshot.InternalEvent {

@@ -9,14 +9,14 @@ import (
 	"github.com/keyheat/keyheat/model/snapshot"
 )
 
-// slack is the part of its threshold down to which an alert goes on firing.
+// slack is the fraction of its threshold down to which an alert goes on firing, so that it does not flap.
 const slack = 0.75
 
-// Alerts says what sounds one, beside a critical finding. A threshold of 0 is off.
+// Alerts are the thresholds at which alerts fire. A critical finding always fires one. A threshold of 0 is off.
 type Alerts struct {
-	// Ops, Share and Bandwidth are a key's, and Skew a node's.
+	// Ops, Share and Bandwidth apply to a key, and Skew to a node.
 	Ops, Share, Bandwidth, Skew float64
-	// MinOps is the rate that Share also needs: any key is all of an idle node.
+	// MinOps is the rate that a key also needs for Share, since on an idle node any key has a large share.
 	MinOps float64
 	// Hold is how long a condition must last.
 	Hold time.Duration
@@ -26,7 +26,7 @@ func (a Alerts) conditions(s *snapshot.Snapshot) (all []condition) {
 	for i := range s.Findings {
 		if f := &s.Findings[i]; f.Severity == snapshot.Critical {
 			c := conditionOf(f)
-			// A key is one alert, whatever is wrong with it from moment to moment.
+			// A key has one alert, even if its kind of finding changes from moment to moment.
 			if f.Key != nil {
 				c.name = "key"
 			}

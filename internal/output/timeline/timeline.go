@@ -14,36 +14,37 @@ import (
 )
 
 const (
-	// A finding is worth a line once it has lasted this long.
+	// findingHold is how long a finding must last to become an event.
 	findingHold = 2 * clock.Tick
-	// A condition has ended once it has been absent this long.
+	// endHold is how long a condition must be absent before it has ended.
 	endHold = 2 * time.Second
 	// maxTracked bounds the conditions of each sort, and so the events of one moment.
 	maxTracked = 200
 )
 
-// condition is something that holds in one snapshot.
+// condition is a finding, or a figure over a threshold, in one snapshot.
 type condition struct {
 	subject
 	event snapshot.Event
-	// raises is false if it is only near enough to its threshold not to end.
+	// raises is false for a figure just under its threshold, which keeps an alert firing but does not start one.
 	raises bool
 }
 
-// subject is what makes two conditions the same.
+// subject identifies a condition from one snapshot to the next.
 type subject struct {
 	name, node string
 	key        snapshot.Key
 	slot       int
 }
 
+// tracked is a condition that has been seen lately. It is reported once it has lasted for the tracker's hold.
 type tracked struct {
 	event       snapshot.Event
 	since, seen time.Time
 	told        bool
 }
 
-// tracker tells when conditions have held for long enough, and when they have ended.
+// tracker emits an event when a condition has lasted long enough, and another when it has ended.
 type tracker struct {
 	hold         time.Duration
 	begins, ends snapshot.EventState
@@ -54,7 +55,7 @@ type tracker struct {
 type Timeline struct {
 	alerts           Alerts
 	findings, firing tracker
-	// effects holds the last that was told of each rule in force.
+	// effects holds each rule in force by its ID, with the last effect that was reported.
 	effects map[string]snapshot.RuleStatus
 }
 
@@ -62,8 +63,8 @@ type Timeline struct {
 func New(alerts Alerts) *Timeline {
 	return &Timeline{
 		alerts: alerts, effects: map[string]snapshot.RuleStatus{},
-		findings: tracker{findingHold, snapshot.Began, snapshot.Ended, map[subject]*tracked{}},
-		firing:   tracker{alerts.Hold, snapshot.Firing, snapshot.Resolved, map[subject]*tracked{}},
+		findings: tracker{hold: findingHold, begins: snapshot.Began, ends: snapshot.Ended, all: map[subject]*tracked{}},
+		firing:   tracker{hold: alerts.Hold, begins: snapshot.Firing, ends: snapshot.Resolved, all: map[subject]*tracked{}},
 	}
 }
 
@@ -77,9 +78,11 @@ func (t *Timeline) Observe(s *snapshot.Snapshot) []snapshot.Event {
 }
 
 func conditionOf(f *snapshot.Finding) condition {
-	c := condition{subject{name: string(f.Kind), node: f.Node, slot: -1}, snapshot.Event{
-		Name: string(f.Kind), Severity: f.Severity, Node: snapshot.OptionalString(f.Node), Text: f.Text,
-	}, true}
+	c := condition{
+		subject: subject{name: string(f.Kind), node: f.Node, slot: -1},
+		event:   snapshot.Event{Name: string(f.Kind), Severity: f.Severity, Node: snapshot.OptionalString(f.Node), Text: f.Text},
+		raises:  true,
+	}
 	if f.Key != nil {
 		c.key, c.event.Key = *f.Key, new(*f.Key)
 	} else if f.Slot != nil {
@@ -127,7 +130,7 @@ func (t *tracker) observe(s *snapshot.Snapshot, conditions []condition) (events 
 	return events
 }
 
-// hidden reports whether a condition may have gone only out of sight.
+// hidden reports whether a condition may be absent only because its node, or the node's keys, cannot be seen.
 func hidden(s *snapshot.Snapshot, id subject, event snapshot.Event) bool {
 	n := s.Node(id.node)
 	if n == nil || event.Name == string(snapshot.Blind) {

@@ -14,7 +14,7 @@ const node = "10.0.0.1:6379"
 
 var start = time.Unix(1_700_000_000, 0)
 
-// spell is a stretch of time in which one key has a rate, on a node in some state.
+// spell is a period in which one key has a steady rate, on a node in some state.
 type spell struct {
 	seconds  int
 	ops      snapshot.Number
@@ -22,7 +22,7 @@ type spell struct {
 	blind    string
 }
 
-// told returns the events, each with its second.
+// told runs the phases through a timeline, and returns the events, each with the second in which it came.
 func told(alerts Alerts, spells ...spell) (events []string) {
 	timeline, now := New(alerts), start
 	for _, sp := range spells {
@@ -72,7 +72,7 @@ func TestAlertsHoldFireOnceAndResolve(t *testing.T) {
 	}
 }
 
-func TestRuleIsToldOnceAtEachStage(t *testing.T) {
+func TestRuleIsReportedOnceAtEachStage(t *testing.T) {
 	timeline, story := New(Alerts{}), &EventLog{}
 	for i, effect := range []snapshot.Effect{snapshot.Measuring, snapshot.Relieved, "", snapshot.Relieved, "gone"} {
 		s := &snapshot.Snapshot{Time: start.Add(time.Duration(i) * time.Second)}
@@ -92,7 +92,7 @@ func TestRuleIsToldOnceAtEachStage(t *testing.T) {
 	}
 }
 
-func TestLongStoryKeepsItsBeginningAndItsEnd(t *testing.T) {
+func TestLongEventLogKeepsItsBeginningAndItsEnd(t *testing.T) {
 	story := &EventLog{}
 	for i := range 2000 {
 		story = story.With(&snapshot.Snapshot{Events: []snapshot.Event{{Text: fmt.Sprint(i)}}})

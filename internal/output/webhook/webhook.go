@@ -20,7 +20,7 @@ const (
 	queued         = 256
 	tries          = 3
 	requestTimeout = 5 * time.Second
-	// lastChance is how long the alerts that are still queued may hold up an exit.
+	// lastChance is how long alerts that are still queued may delay an exit.
 	lastChance = 2 * time.Second
 )
 
@@ -32,7 +32,7 @@ type payload struct {
 	Event   snapshot.Event `json:"event"`
 }
 
-// Hook sends in order, on a goroutine of its own. Its URL is a secret, and is in no message.
+// Hook posts alerts in order, on a goroutine of its own. Its URL is a secret, and never appears in a message.
 type Hook struct {
 	url, target string
 	client      http.Client
@@ -42,7 +42,7 @@ type Hook struct {
 	cancel      context.CancelFunc
 }
 
-// Check says what is wrong with a URL.
+// Check returns an error unless the address is an HTTP or HTTPS URL.
 func Check(address string) error {
 	if u, err := url.Parse(address); err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" {
 		return errors.New("use a URL that starts with http:// or https://")
@@ -50,7 +50,7 @@ func Check(address string) error {
 	return nil
 }
 
-// Start returns a hook for alerts about the target. failed hears of each that is lost.
+// Start returns a hook for alerts about the target. It calls failed for each alert that is lost.
 func Start(address, target string, failed func(why string)) *Hook {
 	ctx, cancel := context.WithCancel(context.Background())
 	h := &Hook{url: address, target: target, failed: failed, queue: make(chan snapshot.Event, queued), done: make(chan struct{}), cancel: cancel}
@@ -67,7 +67,7 @@ func Start(address, target string, failed func(why string)) *Hook {
 	return h
 }
 
-// Send never waits.
+// Send queues an alert without waiting. It drops the alert if the queue is full.
 func (h *Hook) Send(event snapshot.Event) {
 	select {
 	case h.queue <- event:
@@ -76,7 +76,7 @@ func (h *Hook) Send(event snapshot.Event) {
 	}
 }
 
-// Close gives what is queued a last chance.
+// Close waits briefly for the queued alerts to be sent, and stops the hook.
 func (h *Hook) Close() {
 	close(h.queue)
 	defer time.AfterFunc(lastChance, h.cancel).Stop()
@@ -84,7 +84,7 @@ func (h *Hook) Close() {
 	h.cancel()
 }
 
-// Slack reads these three even inside a code span.
+// chatEscapes covers the characters that Slack interprets even inside a code span.
 var chatEscapes = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;")
 
 func (h *Hook) deliver(ctx context.Context, event snapshot.Event) error {
@@ -106,7 +106,7 @@ func (h *Hook) deliver(ctx context.Context, event snapshot.Event) error {
 	}
 }
 
-// post reports whether a failure would only recur.
+// post sends the body once, and reports whether a failure is permanent, so that a retry is pointless.
 func (h *Hook) post(ctx context.Context, body []byte) (lasting bool, err error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, h.url, bytes.NewReader(body))
 	if err != nil {

@@ -29,7 +29,7 @@ func TestAlertIsTriedAgainAndItsKeyStaysText(t *testing.T) {
 	}
 }
 
-func TestLostAlertIsToldWithoutTheURL(t *testing.T) {
+func TestLostAlertIsReportedWithoutTheURL(t *testing.T) {
 	server := httptest.NewServer(http.RedirectHandler("/elsewhere", http.StatusFound))
 	for _, want := range []string{"302 Found", "connection refused"} {
 		var told string

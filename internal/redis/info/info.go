@@ -31,15 +31,15 @@ type Info struct {
 	// Calls counts by command, as "get" or "object|freq". It is nil without
 	// the commandstats section.
 	Calls map[string]int64
-	// Micros is the time in each of those, and Errors counts replies by their first word.
+	// Micros is the time spent in each command, and Errors counts error replies by their first word.
 	Micros, Errors map[string]int64
-	// ConnectionsReceived and RejectedConnections count connections.
+	// ConnectionsReceived counts the connections accepted, and RejectedConnections those refused because of maxclients.
 	ConnectionsReceived, RejectedConnections int64
-	// NetReplication is among NetIn and NetOut. Redis 6.2 does not give it.
+	// NetReplication is the part of NetIn and NetOut that is replication. Redis 6.2 does not give it.
 	NetReplication int64
 	NetIn, NetOut  int64
 	Hits, Misses   int64
-	// RecentOps and RecentInput are the server's own rates, for a first reading.
+	// RecentOps and RecentInput are the server's own rates, for a first poll, which has no earlier one to subtract.
 	RecentOps, RecentInput float64
 	// BusySeconds is the main thread's CPU time, if HasCPU.
 	BusySeconds float64
@@ -50,7 +50,7 @@ type Info struct {
 	LargestInput      int64
 	Memory, MaxMemory int64
 	EvictionPolicy    string
-	// Databases lists those that hold a key.
+	// Databases lists the numbers of the databases that hold a key.
 	Databases          []int
 	Keys, ExpiringKeys int64
 	// ExpiringFields is set if some hash has a field with a TTL.
@@ -59,7 +59,7 @@ type Info struct {
 	Replication
 }
 
-// Replication is a server's place in a replication group.
+// Replication is a server's role and position in a replication group.
 type Replication struct {
 	IsReplica     bool
 	Writable      bool
@@ -69,8 +69,8 @@ type Replication struct {
 	Replicas      []string // their addresses
 	ReplicationID string   // the replication id, which a primary shares with its replicas
 	Offset        int64
-	// FormerReplicationID is the id from before the last failover, if there was one,
-	// and FormerOffset how much of that history the server has.
+	// FormerReplicationID is the replication ID from before the last failover, if there was one,
+	// and FormerOffset is the offset that the server reached under it.
 	FormerReplicationID string
 	FormerOffset        int64
 }
@@ -96,7 +96,7 @@ func (i *Info) Server() string {
 	return name + strconv.Itoa(v[0]) + "." + strconv.Itoa(v[1]) + "." + strconv.Itoa(v[2])
 }
 
-// Headroom is the memory left before the server evicts keys or refuses writes. A replica ignores maxmemory.
+// Headroom returns the memory left before the server evicts keys or refuses writes. A replica ignores maxmemory.
 func (i *Info) Headroom() (bytes int64, limited bool) {
 	return i.MaxMemory - i.Memory, i.MaxMemory > 0 && !i.IsReplica
 }

@@ -56,9 +56,9 @@ func (c *Command) RunsScript() bool {
 	return false
 }
 
-// IsOp reports whether the command counts as a client's. The calls in a script
-// do, so its wrapper does not; nor does what a primary sends to its replicas.
-// INFO's totals and the samples must agree on this, as one scales the other.
+// IsOp reports whether the command counts as a client's operation. The calls inside a script count, so the EVAL around
+// them does not, and nor does what a primary sends to its replicas. INFO's totals and the samples must agree on this,
+// since the totals scale the samples.
 func (c *Command) IsOp(onReadOnlyReplica bool) bool {
 	if c.RunsScript() || c.Name == "REPLCONF" {
 		return false
@@ -87,10 +87,10 @@ func (c *Command) UsesPartOfString() bool {
 	return false
 }
 
-// MayHaveKeys is true of a command that is not known, too.
+// MayHaveKeys reports whether the command can have keys. An unknown command is assumed to.
 func (c *Command) MayHaveKeys() bool { return len(c.Specs)+len(c.Subcommands) > 0 || c == unknown }
 
-// typeNames tells a command's type by how its name begins. The first match wins.
+// typeNames gives the type of key that a command works on, by how its name begins. The first match wins.
 var typeNames = []struct {
 	keyType string
 	names   *regexp.Regexp
@@ -103,7 +103,7 @@ var typeNames = []struct {
 	{"set", regexp.MustCompile(`^S(ADD|REM|CARD|POP|MOVE|SCAN|RAND|MEMBERS|M?ISMEMBER|INTER|UNION|DIFF)`)},
 }
 
-// KeyType is the type of key that a command with keys is for, or empty if it takes any.
+// KeyType returns the type of key that the command works on, or "" if it takes any.
 func (c *Command) KeyType() string {
 	for _, t := range typeNames {
 		if t.names.MatchString(c.Name) {
@@ -113,7 +113,7 @@ func (c *Command) KeyType() string {
 	return ""
 }
 
-// Script names what the command runs, given its first argument: a SHA1, or a function.
+// Script returns the SHA1 of the script, or the name of the function, that the command runs, given its first argument.
 func (c *Command) Script(argument []byte) string {
 	const longestName = 128
 	if c.Name == "EVAL" || c.Name == "EVAL_RO" {
@@ -171,7 +171,7 @@ func (c *Command) AppendKeys(keys []Key, args [][]byte) []Key {
 	return keys
 }
 
-// locate returns last < first when the arguments hold no such run.
+// locate returns the positions of the run's first and last keys, with last < first if the arguments hold no such run.
 func (s *spec) locate(args [][]byte) (first, last int) {
 	first = s.begin(args)
 	switch {

@@ -19,8 +19,8 @@ const (
 	maxName     = 64
 )
 
-// builtinText is what real servers report, for when this one will not say or,
-// as Redis 6.2, says too little. To extend it, run the package's tests with
+// builtinText is what real servers report in COMMAND INFO. It is used when the watched server refuses that or,
+// like Redis 6.2, gives no key specs. To extend it, run the package's tests with
 // -update against a newer server.
 //
 //go:embed builtin.jsonl
@@ -82,7 +82,8 @@ func toUpper(buffer *[maxName]byte, name []byte) []byte {
 	return upper
 }
 
-// Is is quicker than a lookup, for a stream that mostly repeats its last command.
+// Is reports whether name is this command's, in any case. It is faster than a lookup, for a stream that mostly
+// repeats its last command. It is false for a nil command, and for any name that is not all letters.
 func (c *Command) Is(name []byte) bool {
 	if c == nil || len(name) != len(c.Name) {
 		return false
@@ -95,7 +96,7 @@ func (c *Command) Is(name []byte) bool {
 	return true
 }
 
-// Offline is Lookup with no server to ask.
+// Offline looks a command up in the built-in table, for when there is no server to ask.
 func Offline(name []byte) (c *Command, known bool) {
 	var buffer [maxName]byte
 	if c, known = builtin()[string(toUpper(&buffer, name))]; !known {

@@ -8,9 +8,9 @@ import (
 	"strings"
 
 	"github.com/redis/go-redis/v9"
-)
 
-const slotCount = 16384
+	"github.com/keyheat/keyheat/internal/redis/slot"
+)
 
 // Cluster is a running cluster. Replicas[i] follows Primaries[i], if it has one.
 type Cluster struct {
@@ -61,7 +61,7 @@ func (c *Cluster) form(ctx context.Context, clients []*redis.Client) error {
 		if err := client.Do(ctx, "CLUSTER", "SET-CONFIG-EPOCH", i+1).Err(); err != nil {
 			return err
 		}
-		if err := client.ClusterAddSlotsRange(ctx, i*slotCount/count, (i+1)*slotCount/count-1).Err(); err != nil {
+		if err := client.ClusterAddSlotsRange(ctx, i*slot.Count/count, (i+1)*slot.Count/count-1).Err(); err != nil {
 			return err
 		}
 	}

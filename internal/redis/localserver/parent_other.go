@@ -4,5 +4,6 @@ package localserver
 
 import "syscall"
 
-// tiedToParent cannot outlast a kill -9 here: only Linux has a parent-death signal.
+// tiedToParent only gives the server a process group. It survives a kill -9 of its parent, since only Linux
+// has a parent-death signal.
 func tiedToParent() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgid: true} }

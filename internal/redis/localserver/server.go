@@ -42,7 +42,8 @@ func Binary() (string, error) {
 			return path, nil
 		}
 	}
-	return "", fmt.Errorf("no redis-server is on the PATH: install it (apt install redis-server, brew install redis), or set %s", BinaryVariable)
+	return "", fmt.Errorf("no redis-server is on the PATH: "+
+"install it (apt install redis-server, brew install redis), or set %s", BinaryVariable)
 }
 
 // Options describes a server.
@@ -106,7 +107,7 @@ func (s *Server) writeConfig() error {
 	return os.WriteFile(s.configPath(), []byte(strings.ReplaceAll(text, "PORT", strconv.Itoa(s.Port))), 0o600)
 }
 
-// Run starts the process: for Start, and again after Stop.
+// Run starts the server's process. Start calls it, and it may be called again after Stop.
 func (s *Server) Run(ctx context.Context, flags ...string) error {
 	cmd := exec.Command(s.options.Binary, append([]string{s.configPath()}, flags...)...)
 	if s.options.Sentinel {
@@ -176,7 +177,7 @@ func (s *Server) Client() *redis.Client {
 	return redis.NewClient((&target.Target{}).ClientOptions(s.Addr, target.Login{}))
 }
 
-// await polls until check passes, and otherwise returns its last complaint.
+// await polls until check passes, and otherwise returns its last error.
 func await(ctx context.Context, check func() error) error {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
 	defer cancel()

@@ -23,7 +23,7 @@ type Line struct {
 	Plain, Escaped int
 }
 
-// Parse reports whether text is a line of the feed. It may be cut short.
+// Parse fills in l, and reports whether text is a line of the feed. It accepts a line that was cut short.
 func (l *Line) Parse(text []byte) bool {
 	seconds, rest, hasSeconds := cutNumber(text, ".")
 	micros, rest, hasMicros := cutNumber(rest, " [")
@@ -40,7 +40,7 @@ func (l *Line) Parse(text []byte) bool {
 	l.Args, l.Plain, l.Escaped = l.Args[:0], 0, 0
 	for len(rest) > 0 {
 		end := l.scanArgument(rest)
-		// Of an argument that was cut, keep only what is too long to be exact anyway.
+		// Half a name would be another key's, so a cut argument is kept only if it is longer than any name that keyheat keeps.
 		if end < len(rest) || end > 4*escape.MaxKeyBytes {
 			l.Args = append(l.Args, rest[:end])
 		}
@@ -49,26 +49,32 @@ func (l *Line) Parse(text []byte) bool {
 	return len(l.Args) > 0
 }
 
-// cutNumber reports whether text begins with a number and then that ending.
+// cutNumber reads the number that text begins with, and the ending of one or two bytes that must follow it.
 func cutNumber(text []byte, ending string) (number int64, rest []byte, found bool) {
 	const mostDigits = 12
 	at := 0
 	for ; at < len(text) && text[at]-'0' <= 9; at++ {
 		number = 10*number + int64(text[at]-'0')
 	}
-	if rest = text[at:]; at == 0 || at > mostDigits || len(rest) < len(ending) || rest[0] != ending[0] || rest[len(ending)-1] != ending[len(ending)-1] {
+	rest = text[at:]
+	last := len(ending) - 1
+	if at == 0 || at > mostDigits || len(rest) <= last || rest[0] != ending[0] || rest[last] != ending[last] {
 		return 0, nil, false
 	}
 	return number, rest[len(ending):], true
 }
 
-// scanArgument returns the position of the closing quote, or else the text's length.
+// scanArgument counts an argument's bytes, and returns the position of its closing quote, or else the text's length.
 func (l *Line) scanArgument(text []byte) int {
 	at, plain := 0, 0
 	for ; at < len(text) && text[at] != '"'; at++ {
 		if text[at] != '\\' {
 			plain++
-		} else if l.Escaped, at = l.Escaped+1, at+1; at < len(text) && text[at] == 'x' {
+			continue
+		}
+		l.Escaped++
+		at++
+		if at < len(text) && text[at] == 'x' {
 			at += 2
 		}
 	}
@@ -97,7 +103,7 @@ func AppendUnescaped(out, arg []byte) []byte {
 	}
 }
 
-// SplitClient takes a client's address as the server writes it.
+// SplitClient splits a client's address, as the server writes it, into host and port. A unix socket has no port.
 func SplitClient(client []byte) (host, port []byte) {
 	colon := bytes.LastIndexByte(client, ':')
 	if colon < 0 || bytes.HasPrefix(client, []byte("unix:")) {

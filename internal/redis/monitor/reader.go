@@ -15,7 +15,7 @@ type Reader struct {
 	long []byte
 }
 
-// Line returns the next without its end, valid until the next read, and how many bytes were cut from it.
+// Line returns the next line without its line break, and how many bytes were cut from it. The text is valid until the next read.
 func (r *Reader) Line() (text []byte, cut int, err error) {
 	text, err = r.ReadSlice('\n')
 	if err != nil && errors.Is(err, bufio.ErrBufferFull) {

@@ -16,7 +16,7 @@ var (
 	lonelyLine = regexp.MustCompile(`^([A-Za-z]{3,20})( [^\r\n]*)?\r?\n$`)
 )
 
-// Start returns where the first request in some bytes of a stream begins, or -1.
+// Start returns where the first request begins in bytes from the middle of a stream, or -1.
 // A value can look like anything, so only a well-formed start with a known command will do.
 func Start(data []byte) int {
 	const longestStart = 100
@@ -45,7 +45,8 @@ func Start(data []byte) int {
 
 func isHTTP(lastWord []byte) bool { return bytes.HasPrefix(lastWord, []byte("HTTP/")) }
 
-// splitInline undoes the quoting in place. Double quotes take escapes, and single ones only \'.
+// splitInline splits an inline command into arguments, and unquotes them in place. Double quotes take escapes,
+// and single quotes only \'.
 func splitInline(line []byte, args [][]byte, starts []int) ([][]byte, []int) {
 	isSpace := func(b byte) bool { return b == ' ' || b == '\t' || b == '\r' }
 	for at := 0; at < len(line) && len(args) < maxArgs; at++ {

@@ -1,5 +1,5 @@
-// Package resp follows the two directions of a Redis connection from the outside.
-// It takes bytes as they come, keeps no value, and finds its place again after a gap.
+// Package resp parses both directions of a Redis connection as an observer sees them.
+// It takes bytes as they come, keeps no values, and resynchronises after a gap.
 package resp
 
 // number is a length or a count, whose line may arrive in pieces.
@@ -8,7 +8,7 @@ type number struct {
 	negative bool
 }
 
-// progress is what reading on has come to.
+// progress is the outcome of parsing some more bytes.
 type progress int
 
 const (
@@ -17,7 +17,7 @@ const (
 	broken
 )
 
-// read returns how many bytes it took.
+// read continues the number, and returns how many bytes it consumed.
 func (n *number) read(data []byte) (int, progress) {
 	const most = 1 << 30
 	for at, b := range data {

@@ -7,30 +7,32 @@ type Value struct {
 	Bytes int
 	// Kind is its first byte.
 	Kind byte
-	// Null is for each of the protocols' nulls, and Empty for an aggregate with no element.
+	// Null is set for any of RESP2's and RESP3's nulls, and Empty for an aggregate with no elements.
 	Null, Empty bool
 
-	// word is how a status or an error begins, as far as that is in capitals.
+	// word holds the capital letters that a status or an error begins with.
 	word       [20]byte
 	wordLength int
 	wordEnded  bool
 }
 
-// Failed reports whether it is an error.
+// Failed reports whether the value is an error reply.
 func (v *Value) Failed() bool { return v.Kind == '-' || v.Kind == '!' }
 
-// Word is such as OK, QUEUED or WRONGTYPE.
+// Word returns the first word of a status or an error, such as OK, QUEUED or WRONGTYPE.
 func (v *Value) Word() []byte { return v.word[:v.wordLength] }
 
-// Event is what Parse has reached the end of.
+// Event says why Parse returned.
 type Event int
 
 const (
+	// Nothing means that the data ran out before a reply ended.
 	Nothing Event = iota
-	// Element is one of the reply's own, and not one that is nested deeper.
+	// Element is the end of one of the reply's top-level elements.
 	Element
+	// Whole is the end of a reply.
 	Whole
-	// Broken is bytes that are no reply. The parser starts anew with the next that it is given.
+	// Broken means that the bytes are not a reply. The parser starts anew with the next that it is given.
 	Broken
 )
 
@@ -45,28 +47,34 @@ const (
 
 // Replies parses what a server sends, in RESP2 or RESP3. A push is a reply of the kind '>'.
 type Replies struct {
-	// These are valid after the event of their name. Index is the element's.
+	// Whole and Element are valid after the event of the same name. Index is the element's position in the reply.
 	Whole, Element Value
 	Index          int
 
 	state  replyState
 	kind   byte
 	number number
-	// current is the Whole until that has proved to be an aggregate, and then each Element in turn.
-	inElements, begun bool
-	// owed counts the values, however deep, that the current one still needs.
-	owed, elementsLeft, bytesLeft int
-	// leads is set during the value that gives the current one its kind, and led from then on.
-	leads, led bool
+	// begun is set from a reply's first byte to its last.
+	begun bool
+	// inElements is set once the reply has proved to be an aggregate. The current value is then Element, not Whole.
+	inElements bool
+	// owed counts the values, at any depth, that the current value still needs.
+	owed int
+	// elementsLeft counts the reply's top-level elements to come, and bytesLeft the rest of a bulk string.
+	elementsLeft, bytesLeft int
+	// leads is set while reading the current value's own header or text, as opposed to a nested value or an attribute.
+	leads bool
+	// led is set once the current value's kind is known.
+	led bool
 }
 
-// Reset has it expect the start of a reply.
+// Reset makes the parser expect the start of a reply.
 func (p *Replies) Reset() { *p = Replies{} }
 
-// ValueLeft is how many bytes are to come that it would only skip.
+// ValueLeft returns how many bytes of a bulk string are still to come. The parser would only skip them.
 func (p *Replies) ValueLeft() int { return p.bytesLeft }
 
-// Gap says that bytes are missing, and reports whether it still knows its place.
+// Gap tells the parser that bytes are missing, and reports whether it is still in step with the stream.
 func (p *Replies) Gap(missing int) bool {
 	if missing >= p.bytesLeft {
 		p.Reset()
@@ -86,7 +94,7 @@ func (p *Replies) current() *Value {
 
 func (p *Replies) took(n int) { p.Whole.Bytes, p.Element.Bytes = p.Whole.Bytes+n, p.Element.Bytes+n }
 
-// Parse reads up to the end of one reply, or if asked, of one of its elements. It returns how many bytes it took.
+// Parse reads up to the end of one reply or, if elements is set, of one of its elements. It returns how many bytes it consumed.
 func (p *Replies) Parse(data []byte, elements bool) (used int, event Event) {
 	for {
 		if p.begun && p.owed == 0 && p.state == beforeKind && p.elementsLeft == 0 {
@@ -109,7 +117,7 @@ func (p *Replies) Parse(data []byte, elements bool) (used int, event Event) {
 	}
 }
 
-// step is finished at the end of a value's own bytes. An aggregate's elements are values of their own.
+// step parses some bytes. Its outcome is finished at the end of a value's own bytes, which for an aggregate is its header.
 func (p *Replies) step(data []byte) (used int, outcome progress) {
 	switch p.state {
 	case beforeKind:
@@ -124,9 +132,12 @@ func (p *Replies) step(data []byte) (used int, outcome progress) {
 		}
 		used = len(line) + 1
 	case inNumber:
-		if used, outcome = p.number.read(data); outcome != finished {
+		used, outcome = p.number.read(data)
+		if outcome != finished {
 			return used, outcome
-		} else if p.open(); p.state == inBulk {
+		}
+		p.open()
+		if p.state == inBulk {
 			return used, unfinished
 		}
 	case inBulk:
@@ -148,7 +159,10 @@ func (p *Replies) beginValue(kind byte) progress {
 	}
 	// An attribute and all that it holds come before the value that they are about.
 	if p.leads = !p.led && p.owed == 1 && kind != '|'; p.leads {
-		p.led, p.current().Kind, p.current().Null = true, kind, kind == '_'
+		p.led = true
+		current := p.current()
+		current.Kind = kind
+		current.Null = kind == '_'
 	}
 	switch p.kind, p.number, p.owed = kind, (number{}), p.owed-1; kind {
 	case '+', '-', ':', '_', ',', '#', '(':
@@ -161,7 +175,7 @@ func (p *Replies) beginValue(kind byte) progress {
 	return unfinished
 }
 
-// open takes a length or a count.
+// open acts on the length of a bulk string, or the count of an aggregate, that has just been read.
 func (p *Replies) open() {
 	n := p.number.value
 	if p.kind == '%' || p.kind == '|' {

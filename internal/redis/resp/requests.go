@@ -17,13 +17,14 @@ const (
 	usualText = 4 << 10
 )
 
-// Request is valid until the next call of Parse, and while the data of the last is.
+// Request is one parsed command. It is valid until the next call of Parse, and may point into the data given to the last.
 type Request struct {
 	Command *keyspec.Command
-	Known   bool
+	// Known is set if the command is in the built-in table.
+	Known bool
 	// Args begins with the command's name. One that was skipped is nil.
 	Args [][]byte
-	// Starts has where each begins on the wire, and Bytes is where the last ends.
+	// Starts holds each argument's offset in the request as it was sent, and Bytes is the request's length.
 	Starts []int
 	Bytes  int
 }
@@ -40,7 +41,7 @@ const (
 	inLine
 )
 
-// Requests parses what a client sends. The zero value has joined mid-stream.
+// Requests parses what a client sends. The zero value assumes that it has joined mid-stream, and searches for a request.
 type Requests struct {
 	Request
 	// Skipped counts the bytes that were passed over in search of a request.
@@ -49,15 +50,15 @@ type Requests struct {
 	state    requestState
 	number   number
 	argsLeft int
-	// bytesLeft includes the argument's line end. keepLeft of them are still to be kept.
+	// bytesLeft is the rest of the current argument, with its line break. The first keepLeft of those bytes go into text.
 	bytesLeft, keepLeft int
 	text                []byte
 }
 
-// Begin says that the stream is at its start.
+// Begin tells the parser that the next byte is the first of a request.
 func (p *Requests) Begin() { p.state = betweenRequests }
 
-// ValueLeft is how many bytes are to come that it would only skip.
+// ValueLeft returns how many bytes of the current argument are still to come, if the parser would only skip them.
 func (p *Requests) ValueLeft() int {
 	if p.state != inArgument || p.keepLeft > 0 {
 		return 0
@@ -65,7 +66,7 @@ func (p *Requests) ValueLeft() int {
 	return p.bytesLeft
 }
 
-// Gap says that bytes are missing. That does no harm inside a value.
+// Gap tells the parser that bytes are missing. Unless they lie inside a skipped value, it searches for the next request.
 func (p *Requests) Gap(missing int) {
 	if missing < p.ValueLeft() {
 		p.bytesLeft, p.Bytes = p.bytesLeft-missing, p.Bytes+missing
@@ -74,7 +75,7 @@ func (p *Requests) Gap(missing int) {
 	}
 }
 
-// Parse reads up to the end of one request, and returns how many bytes it took.
+// Parse reads up to the end of one request. It returns how many bytes it consumed, and whether the request is complete.
 func (p *Requests) Parse(data []byte) (used int, whole bool) {
 	for used < len(data) && !whole {
 		var (
@@ -130,7 +131,7 @@ func (p *Requests) Parse(data []byte) (used int, whole bool) {
 }
 
 func (p *Requests) reset() {
-	// A password may have been among them.
+	// Erase the last request's arguments, which may have included a password.
 	if clear(p.text); cap(p.text) > usualText || cap(p.Args) > usualText/16 {
 		p.text, p.Args, p.Starts = nil, nil, nil
 	}
@@ -147,7 +148,7 @@ func (p *Requests) beginArgument(length int) {
 	case length > maxWord && (index == 0 || len(p.text) > maxText || !p.Command.MayBeKey(index)):
 		p.Args, p.keepLeft = append(p.Args, nil), 0
 	default:
-		// If the buffer moves, the arguments before stay where they are.
+		// If append moves the buffer, the earlier arguments still point into the old one, which stays valid.
 		from := len(p.text)
 		p.text = append(p.text, make([]byte, p.keepLeft)...)
 		p.Args = append(p.Args, p.text[from:])
@@ -185,7 +186,8 @@ func (p *Requests) finish() {
 	}
 }
 
-// readLine takes an inline command. One that is not known is more likely to be a sign of having lost the place.
+// readLine parses an inline command. An unknown one is treated as broken, since it more likely means that the parser
+// is out of step.
 func (p *Requests) readLine(data []byte) (int, progress) {
 	line, _, ends := bytes.Cut(data, []byte("\n"))
 	if len(p.text)+len(line) > maxInline {

@@ -15,7 +15,7 @@ import (
 	"time"
 )
 
-// Server is one back end's counters. They are those of when the port was last read.
+// Server is one backend's counters, as they were when the port was last read.
 type Server struct {
 	Requests      float64 `json:"requests"`
 	RequestBytes  float64 `json:"request_bytes"`
@@ -23,7 +23,7 @@ type Server struct {
 	Connections   int     `json:"server_connections"`
 }
 
-// Read returns a pool's servers by name: an alias, or else the address. A lone pool need not be named.
+// Read returns a pool's servers, by alias or else by address. The pool need not be named if it is the only one.
 func Read(ctx context.Context, addr, pool string) (map[string]Server, error) {
 	const patience, mostBytes = time.Second, 16 << 20
 	ctx, cancel := context.WithTimeout(ctx, patience)
@@ -35,7 +35,7 @@ func Read(ctx context.Context, addr, pool string) (map[string]Server, error) {
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 	var all json.RawMessage
-	_ = json.NewDecoder(io.LimitReader(conn, mostBytes)).Decode(&all) // it then has no pool
+	_ = json.NewDecoder(io.LimitReader(conn, mostBytes)).Decode(&all) // on failure, parse finds no pool and says so
 	return parse(all, addr, pool)
 }
 
@@ -58,9 +58,9 @@ func parse(all json.RawMessage, addr, pool string) (map[string]Server, error) {
 	return servers, nil
 }
 
-// objectsIn leaves out the counters that stand beside the pools, and beside the servers.
+// objectsIn returns an object's fields that are objects too, which leaves out the counters beside the pools and the servers.
 func objectsIn(object json.RawMessage) (fields map[string]json.RawMessage) {
-	_ = json.Unmarshal(object, &fields) // it then has none
+	_ = json.Unmarshal(object, &fields) // on failure, there are no fields
 	maps.DeleteFunc(fields, func(_ string, value json.RawMessage) bool { return value[0] != '{' })
 	return fields
 }

@@ -26,7 +26,7 @@ Settings are in ~/.config/keyheat/config.toml, and the journal of changes in ~/.
 /etc/keyheat/policy.toml binds every user. The manual is in /usr/share/doc/keyheat, or in docs beside the program.
 On the screen, ? lists the keys.`
 
-// The help's text is plain, and the generator would read it as Markdown.
+// plain escapes the help's plain text, which the generator would otherwise read as Markdown.
 var plain = strings.NewReplacer(`\`, `\\`, "<", `\<`, "*", `\*`, "_", `\_`)
 
 func quote(cmd *cobra.Command) {

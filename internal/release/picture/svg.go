@@ -38,7 +38,8 @@ func draw(screen *vt.Emulator) string {
 			drawRun(&shapes, &texts, left, top, []rune(run), first.Style)
 		}
 	}
-	return fmt.Sprintf(`<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 %d %d" font-family="Menlo,Consolas,DejaVu Sans Mono,monospace" font-size="15">
+	return fmt.Sprintf(`<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 %d %d" `+
+`font-family="Menlo,Consolas,DejaVu Sans Mono,monospace" font-size="15">
 <rect width="100%%" height="100%%" rx="8" fill="%s"/>
 <g shape-rendering="crispEdges">
 %s</g>
@@ -75,12 +76,15 @@ func drawRun(shapes, texts *strings.Builder, left, top int, run []rune, style uv
 		fmt.Fprintf(shapes, `<path d="%s" fill="%s" opacity="%g"/>`+"\n", blocks, front, opacity)
 	}
 	if words != "" {
-		weight := map[bool]string{true: "bold", false: "normal"}[style.Attrs&uv.AttrBold != 0]
+		weight := "normal"
+		if style.Attrs&uv.AttrBold != 0 {
+			weight = "bold"
+		}
 		fmt.Fprintf(texts, `<text y="%d" fill="%s" font-weight="%s">%s</text>`+"\n", top+15, front, weight, words)
 	}
 }
 
-// block has no width for a character that is no block or rule.
+// block returns the rectangle that draws a block or line character. Its width is 0 for any other character.
 func block(r rune) (width, height, rise float64) {
 	const tall = cellHeight - 4
 	switch {

@@ -1,5 +1,5 @@
-// Package passive is what the capture and the log share: it takes commands with
-// times of their own, and hands them to the model in slices of that time.
+// Package passive aggregates commands for the passive sources, which are packet captures and logs.
+// Each command comes with its own time, and goes to the model in a bucket of that time.
 package passive
 
 import (
@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// maxNodes bounds those that a file can name. The rest are counted as one.
+	// maxNodes bounds the nodes that a file can name. Any more are counted together, as "others".
 	maxNodes                  = 256
 	batchSize, batchNameBytes = 512, 256 << 10
 )
@@ -22,44 +22,46 @@ const (
 // Options say where the counts go.
 type Options struct {
 	Source snapshot.Source
-	// Name is the interface's or the file's.
+	// Name is the name of the interface or the file.
 	Name string
 	// DB is the only database whose keys count, if it is not negative.
 	DB int
-	// Router is a proxy's address, or empty for a log's lines that name no node. Its keys belong wherever PlaceOf says, if it can tell.
+	// Router is a proxy's address, or empty to stand for the log lines that name no node.
 	Router string
+	// NodeOf returns the node that has a key which was sent to Router, or "" if that is not known.
 	NodeOf func(key []byte) string
 
-	// Model is that of a watched target. Without one the ledger is offline: it calls Open at
-	// the first command, says what nodes there are, and calls Sealed at the end of each slice, until that returns false.
-	Model        *model.Model
-	Open         func(start time.Time) *model.Model
+	// Model is the watched target's model. Without one the aggregator is offline, and lists the nodes itself.
+	Model *model.Model
+	// Open makes an offline aggregator's model, at the first command.
+	Open func(start time.Time) *model.Model
+	// BucketClosed, if set, is called at the end of each bucket. Counting stops once it returns false.
 	BucketClosed func(end time.Time) (more bool)
 }
 
-// Op is one command. The ledger keeps none of its slices.
+// Op is one command. The aggregator copies what it keeps, so the caller may reuse the slices.
 type Op struct {
 	// Time is in Unix nanoseconds.
 	Time int64
 	Node *Node
-	// Command is in upper case, or empty if it is not known. Error is the first word of the reply, if that is one.
+	// Command is in upper case, or empty if it is not known. Error is the first word of an error reply.
 	Command, Error string
 	// Client is the connection, and Caller who it belongs to.
 	Client, Caller           []byte
 	RequestBytes, ReplyBytes int
-	// Judged is set if it is known whether it failed.
+	// Judged is set if it is known whether the command failed.
 	Judged bool
-	// Accesses need neither their command nor their client. The ledger may reorder them.
+	// Accesses has one for each key. The aggregator fills in their command and client, and may reorder them.
 	Accesses []model.Access
 }
 
-// AddAccess returns an empty one to fill in. Copying a whole one in would take much longer.
+// AddAccess appends an empty access for the caller to fill in, which is much faster than copying a finished one.
 func (op *Op) AddAccess() *model.Access {
 	op.Accesses = append(op.Accesses, model.Access{})
 	return &op.Accesses[len(op.Accesses)-1]
 }
 
-// Aggregator is safe for concurrent use.
+// Aggregator sums commands by node and by bucket of time, for the model. It is safe for concurrent use.
 type Aggregator struct {
 	options Options
 
@@ -70,14 +72,18 @@ type Aggregator struct {
 	inputClock
 	closed bool
 
+	// weight is how many commands each one stands for, while a capture samples connections.
 	weight float64
 	// names holds the bytes that the nodes' batches point to.
 	names          []byte
 	client, caller []byte
-	run, batched   int
+	// run numbers the runs of consecutive commands from one client.
+	run int
+	// batched counts the accesses in the nodes' batches.
+	batched int
 }
 
-// New returns a ledger that has counted nothing.
+// New returns an aggregator that has counted nothing.
 func New(options Options) *Aggregator {
 	l := &Aggregator{options: options, model: options.Model, nodes: map[string]*Node{}, weight: 1}
 	l.input = snapshot.Input{Source: options.Source, Name: escape.Text(options.Name), Offline: options.Model == nil}
@@ -105,7 +111,7 @@ func (l *Aggregator) node(addr string) *Node {
 	return l.nodes[addr]
 }
 
-// Count adds a command to the open slice, after sealing those that it is too late for.
+// Count adds a command to the open bucket, after closing any that ends before the command's time.
 func (l *Aggregator) Count(op *Op) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -142,7 +148,7 @@ func (l *Aggregator) Count(op *Op) {
 	}
 }
 
-// behind returns the back end that has the key, or else the proxy.
+// behind returns the backend that has the key, and counts the command there too. If none is known it returns the proxy.
 func (l *Aggregator) behind(op *Op, access *model.Access) *Node {
 	addr := l.options.NodeOf(access.Key)
 	if addr == "" || addr == op.Node.addr {
@@ -155,7 +161,7 @@ func (l *Aggregator) behind(op *Op, access *model.Access) *Node {
 	return backend
 }
 
-// distinct has a command touch a key once, however often it names it.
+// distinct merges the accesses to each key, so that a command counts once for a key however often it names it.
 func distinct(accesses []model.Access) []model.Access {
 	if len(accesses) < 2 {
 		return accesses
@@ -172,11 +178,13 @@ func distinct(accesses []model.Access) []model.Access {
 	return kept
 }
 
+// keep copies a name into the buffer that lasts until the next flush.
 func (l *Aggregator) keep(name []byte) []byte {
 	l.names = append(l.names, name...)
 	return l.names[len(l.names)-len(name):]
 }
 
+// list adds a node to an offline model's members, the first time that it has a command.
 func (l *Aggregator) list(n *Node) {
 	if n.listed || !l.input.Offline {
 		return
@@ -196,6 +204,7 @@ func (l *Aggregator) list(n *Node) {
 	l.model.SetMembers(topology, members, nil, time.Unix(0, l.latest))
 }
 
+// flush hands the nodes' batches to the model.
 func (l *Aggregator) flush() {
 	for _, n := range l.nodes {
 		if n.batch.Weight = l.weight; n.batch.Ops > 0 {
@@ -206,7 +215,7 @@ func (l *Aggregator) flush() {
 	l.names, l.client, l.caller, l.batched = l.names[:0], nil, nil, 0
 }
 
-// SetWeight says how many commands each stands for from now on.
+// SetWeight sets how many commands each counted one stands for from now on.
 func (l *Aggregator) SetWeight(weight float64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -214,7 +223,7 @@ func (l *Aggregator) SetWeight(weight float64) {
 	l.weight = weight
 }
 
-// Lose says that some bytes of requests to the node were not seen.
+// Lose records that some bytes of requests to the node were not captured.
 func (l *Aggregator) Lose(n *Node, requestBytes int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -228,7 +237,7 @@ func (l *Aggregator) Connect(n *Node) {
 	n.connected += l.weight
 }
 
-// UpdateInput changes what the user is told of the input, from the next slice on.
+// UpdateInput changes the input's status. The user sees the change when the open bucket closes.
 func (l *Aggregator) UpdateInput(change func(*snapshot.Input)) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -236,7 +245,7 @@ func (l *Aggregator) UpdateInput(change func(*snapshot.Input)) {
 	l.input.Problem = escape.Text(l.input.Problem)
 }
 
-// Input is the state so far.
+// Input returns the input's status so far.
 func (l *Aggregator) Input() snapshot.Input {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -26,7 +26,7 @@ type RingBuffer struct {
 	packer *flate.Writer
 }
 
-// Add drops the oldest frames to make room.
+// Add stores a frame, and drops the oldest ones to make room.
 func (r *RingBuffer) Add(frame Frame) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -39,7 +39,7 @@ func (r *RingBuffer) Add(frame Frame) {
 	_, _ = r.packer.Write(frame.Line)
 	_ = r.packer.Close()
 
-	// If the clock was set back, the frames that now lie ahead go.
+	// If the clock was set back, drop the frames that now lie in the future.
 	for len(r.times) > 0 && !frame.Time.After(r.times[len(r.times)-1]) {
 		r.drop(len(r.times) - 1)
 	}
@@ -54,14 +54,14 @@ func (r *RingBuffer) drop(at int) {
 	r.times, r.frames = slices.Delete(r.times, at, at+1), slices.Delete(r.frames, at, at+1)
 }
 
-// Times lists the frames, oldest first.
+// Times lists the frames' times, oldest first.
 func (r *RingBuffer) Times() []time.Time {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return slices.Clone(r.times)
 }
 
-// At returns the frame of one of the times, or the oldest if that one has gone.
+// At returns the first frame from that time on, or else the last.
 func (r *RingBuffer) At(at time.Time) (*snapshot.Snapshot, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

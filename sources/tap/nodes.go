@@ -8,15 +8,17 @@ import (
 	"github.com/keyheat/keyheat/model"
 )
 
-// placed is a line's counts, by the node that they belong to.
+// placed is a line's counts, grouped by the node that they belong to.
 type placed struct {
 	nodes map[string]*model.TapCounts
 	// keys and nameBytes say how much memory it takes.
 	keys, nameBytes int
-	ops, local      float64
-	foreign         bool
+	ops, local float64
+	// foreign is set if the line names a server that is not one of those watched.
+	foreign bool
 }
 
+// place assigns each of a line's keys to the node that the line names, or else to the primary of the key's slot.
 func (t *Tap) place(line *tapline.Line, from *sender) *placed {
 	p := &placed{nodes: map[string]*model.TapCounts{}}
 	type destination struct {
@@ -65,7 +67,7 @@ func (t *Tap) place(line *tapline.Line, from *sender) *placed {
 		p.keys, p.nameBytes, p.local = p.keys+1, p.nameBytes+len(name), p.local+float64(k.Local)
 	}
 
-	// The totals cover the commands on keys that are not listed, too.
+	// A line's totals also cover the commands on keys that it does not list.
 	stated := map[string]float64{}
 	for i, node := range line.Nodes {
 		stated[named[i].addr] += float64(node.Ops)

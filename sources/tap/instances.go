@@ -13,29 +13,33 @@ import (
 
 const (
 	maxSenders = 4096
-	// Lines past these are counted at once, instead of over their time.
+	// Beyond these bounds a line is counted at once, instead of being spread over its duration.
 	maxPendingLines = 8
 	maxPendingKeys  = 1_000_000
-	// A sender that is first heard within this time, and its period, was most
-	// likely there all along, and only took a while to connect.
+	// An instance that first reports within arrival plus its period of keyheat's start was most likely
+	// running all along, and only took a while to connect.
 	arrival = 1500 * time.Millisecond
-	// senderStays is how long one that has fallen silent is still listed.
+	// senderStays is how long an instance that has stopped reporting is still listed.
 	senderStays = 30 * time.Second
 )
 
 type senderID struct{ app, instance string }
 
+// sender is one process of an application that reports to the tap.
 type sender struct {
 	snapshot.Instance
-	name    string
-	heard   time.Time
-	period  time.Duration
+	// name is "app/instance".
+	name string
+	// heard is when its latest line came, and period is the duration that its latest counts covered.
+	heard  time.Time
+	period time.Duration
+	// pending are its lines that the model has not been given in full.
 	pending []spread
 }
 
-// spread is a line whose counts are dealt out evenly from start to end. Lines
-// come at any moment, so adding each to the tick that it fell in would make a
-// steady rate jump about. This way each is late by its own length, and exact.
+// spread is a line whose counts are given to the model evenly from start to end. Lines come at any moment, so
+// adding each to the tick in which it came would make a steady rate jump about. Spreading delays a line by its
+// own duration, and keeps the rate exact.
 type spread struct {
 	*placed
 	start, end time.Time
@@ -44,9 +48,10 @@ type spread struct {
 	backdated bool
 }
 
-// size is in keys, with long names counting as several.
+// size measures the line's memory in keys. A long name counts as several.
 func (p *placed) size() int { return p.keys + p.nameBytes/128 }
 
+// accept takes a valid line. connection names the instance if the line does not.
 func (t *Tap) accept(line *tapline.Line, connection string, now time.Time) error {
 	s, err := t.sender(senderID{cmp.Or(line.App, "unnamed"), cmp.Or(line.Instance, connection)}, line)
 	if s == nil {
@@ -91,7 +96,7 @@ func laterOf(a, b time.Time) time.Time {
 	return b
 }
 
-// sender returns nil, and no error, for a line that has only a token.
+// sender finds or adds the instance that sent a line. It returns nil, and no error, for a line that has only a token.
 func (t *Tap) sender(id senderID, line *tapline.Line) (*sender, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -110,6 +115,7 @@ func (t *Tap) sender(id senderID, line *tapline.Line) (*sender, error) {
 	return s, nil
 }
 
+// hear updates the instance's status from its latest line.
 func (s *sender) hear(line *tapline.Line, now time.Time) {
 	const mostRules, mostTexts = 100, 8
 	s.heard = now
@@ -131,7 +137,7 @@ func (t *Tap) countBad(bad error) {
 	t.status.LastError = escape.Text(bad.Error())
 }
 
-// tick deals out what falls in the time since the last one.
+// tick gives the model the counts that fall between the last tick and now, and closes that bucket.
 func (t *Tap) tick(now time.Time) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -162,7 +168,7 @@ func (t *Tap) tick(now time.Time) {
 	t.sealed = now
 }
 
-// deal reports whether the line is used up.
+// deal gives the model the share of a line that falls in the open bucket, and reports whether that was the last of it.
 func (t *Tap) deal(line spread, now time.Time) (done bool) {
 	until := now
 	if done = !line.end.After(now); done {

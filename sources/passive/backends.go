@@ -8,28 +8,32 @@ import (
 	"time"
 )
 
-// BackendMap knows which of a proxy's back ends has a key, with no need to know how the proxy hashes.
-// It learns from the commands that are seen to be passed on, and else by asking. It is safe for concurrent use.
+// BackendMap records which of a proxy's backends has each key, without knowing how the proxy hashes. It learns from
+// captured commands that the proxy forwards, or else from asking the backends. It is safe for concurrent use.
 type BackendMap struct {
 	mu   sync.Mutex
 	seed maphash.Seed
-	// Those that were seen are kept in two generations, by their hashes.
+	// seen and seenBefore are two generations of forwarded keys, by hash. Dropping the older one bounds their size.
 	seen, seenBefore map[uint64]string
-	asked            map[string]*claims
+	// asked holds the keys that the backends are asked about.
+	asked map[string]*claims
 }
 
+// claims is the backends' answers about one key.
 type claims struct {
+	// backends are those that have the key.
 	backends []string
-	used     bool
-	checked  time.Time
+	// used is set by each lookup, and checked is when it was last found set.
+	used    bool
+	checked time.Time
 }
 
-// NewBackendMap knows of no key.
+// NewBackendMap returns an empty map.
 func NewBackendMap() *BackendMap {
 	return &BackendMap{seed: maphash.MakeSeed(), seen: map[uint64]string{}, asked: map[string]*claims{}}
 }
 
-// Saw takes a command that the proxy has sent on.
+// Saw records that the proxy forwarded a command on the key to that backend.
 func (p *BackendMap) Saw(key []byte, backend string) {
 	const generation = 1 << 16
 	p.mu.Lock()
@@ -40,7 +44,7 @@ func (p *BackendMap) Saw(key []byte, backend string) {
 	p.seen[maphash.Bytes(p.seed, key)] = backend
 }
 
-// Of is empty for a key that no back end is known to have, or that several have.
+// Of returns the backend that has the key, or "" if none is known to or several have it.
 func (p *BackendMap) Of(key []byte) string {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -60,7 +64,7 @@ func (p *BackendMap) Of(key []byte) string {
 	return c.backends[0]
 }
 
-// Want has the back ends asked about a key, for as long as it is in use. It reports whether they are yet to be asked.
+// Want adds a key to those that the backends are asked about, for as long as it is in use. It reports whether it was added.
 func (p *BackendMap) Want(key string) (isNew bool) {
 	const most, longest = 64, 4 << 10
 	p.mu.Lock()
@@ -71,7 +75,7 @@ func (p *BackendMap) Want(key string) (isNew bool) {
 	return isNew
 }
 
-// Wanted lists the keys to ask a back end about.
+// Wanted lists the keys to ask a backend about, and forgets those that are no longer in use.
 func (p *BackendMap) Wanted() []string {
 	const unusedFor = 20 * time.Second
 	p.mu.Lock()
@@ -85,7 +89,7 @@ func (p *BackendMap) Wanted() []string {
 	return slices.Sorted(maps.Keys(p.asked))
 }
 
-// Claim takes a back end's answer, and reports whether it has just become the key's place.
+// Claim records whether a backend has a key, and reports whether it has just become the only one that does.
 func (p *BackendMap) Claim(key, backend string, has bool) (placed bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()

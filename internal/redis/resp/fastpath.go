@@ -1,6 +1,6 @@
 package resp
 
-// readWhole takes a request that lies whole in data, as nearly all do, without copying it.
+// readWhole is the fast path: it parses a request that lies whole in data, as nearly all do, without copying it.
 // It returns 0 for anything unusual, which is then read piece by piece.
 func (p *Requests) readWhole(data []byte) (used int) {
 	count, at := header(data, 0, '*')
@@ -29,7 +29,7 @@ func (p *Requests) readWhole(data []byte) (used int) {
 	return at
 }
 
-// header returns the number on the line at that place, or else -1, and where the next line begins.
+// header parses a line such as *2 or $5 at that offset. It returns the number, or else -1, and where the next line begins.
 func header(data []byte, at int, kind byte) (number, next int) {
 	const longest = len("$123456")
 	if at >= len(data) || data[at] != kind {

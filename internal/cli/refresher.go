@@ -22,9 +22,10 @@ import (
 	"github.com/keyheat/keyheat/internal/redis/target"
 )
 
+// keeperReady is what a copy refresher prints once it has started. Anything else is an error message.
 const keeperReady = "ready"
 
-// keeperBrief goes to a keeper on its stdin, which keeps the password out of the process list.
+// keeperBrief is sent to a copy refresher on its stdin, which keeps the password out of the process list.
 type keeperBrief struct {
 	Target  target.Flags
 	Prefix  rule.Prefix
@@ -32,8 +33,8 @@ type keeperBrief struct {
 	Order   actions.Order
 }
 
-// startKeeper runs keyheat again in a session of its own, which no hang-up
-// reaches. It is killed if ctx ends.
+// startKeeper runs keyheat again as a copy refresher, in a session of its own so that it survives a hang-up.
+// The process is killed if ctx ends.
 func startKeeper(ctx context.Context, o *actions.Operator, order actions.Order) error {
 	program, err := os.Executable()
 	if err != nil {
@@ -52,15 +53,15 @@ func startKeeper(ctx context.Context, o *actions.Operator, order actions.Order) 
 	if err != nil {
 		return err
 	}
-	answer, _ := io.ReadAll(stdout) // without one, it did not start
+	answer, _ := io.ReadAll(stdout) // no answer means that it did not start
 	go func() { _ = cmd.Wait() }()
 	if text := strings.TrimSpace(string(answer)); text != keeperReady {
-		return errors.New(cmp.Or(text, "it ended without a word"))
+		return errors.New(cmp.Or(text, "it exited with no message"))
 	}
 	return nil
 }
 
-// keepCommand is the keeper's side. It answers once, and closes its stdout.
+// keepCommand is the hidden command that a copy refresher runs. It answers its parent once, and closes its stdout.
 func keepCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:    "keep",

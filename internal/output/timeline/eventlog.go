@@ -8,20 +8,20 @@ import (
 )
 
 const (
-	// The first events are kept as well as the latest: they tell how it began.
+	// The first events are kept as well as the latest, since they show how an incident began.
 	firstEvents, maxEvents = 100, 500
 	maxRules               = 50
 )
 
-// EventLog is what an incident's note needs from a run of snapshots. Nothing changes it once it is made.
+// EventLog is what an incident note needs from a run of snapshots. It is immutable: With returns a new one.
 type EventLog struct {
 	Began  time.Time
 	Events []snapshot.Event
 	// Dropped counts the events that are missing from the middle.
 	Dropped int
-	// Worst is the moment with the gravest finding under the most load.
+	// Worst is the snapshot with the most severe finding under the most load, and Last is the latest.
 	Worst, Last *snapshot.Snapshot
-	// Rules has each as it was last seen, or when it last had a measured effect.
+	// Rules has each rule as it was first seen, or when it last had a measured effect.
 	Rules []snapshot.RuleStatus
 
 	worstLoad snapshot.Number
@@ -50,7 +50,7 @@ func alertsRaised(e snapshot.Event) int {
 	}
 }
 
-// With returns the story as it is after the snapshot.
+// With returns the event log with one more snapshot added.
 func (s EventLog) With(next *snapshot.Snapshot) *EventLog {
 	if s.Last == nil {
 		s.Began, s.Worst = next.Time, next
@@ -65,7 +65,7 @@ func (s EventLog) With(next *snapshot.Snapshot) *EventLog {
 			s.Events, s.Dropped = slices.Delete(s.Events, firstEvents, firstEvents+excess), s.Dropped+excess
 		}
 	}
-	// Of like moments the latest is best, since more is known of its keys by then.
+	// Among equally bad moments the latest is preferred, since more is known about its keys by then.
 	switch load := busiest(next); {
 	case Gravity(next) > Gravity(s.Worst):
 		s.Worst, s.worstLoad = next, load
@@ -85,7 +85,7 @@ func (s EventLog) With(next *snapshot.Snapshot) *EventLog {
 	return &s
 }
 
-// Gravity orders snapshots by their first finding.
+// Gravity scores how severe a snapshot's first finding is. Higher is worse, and 0 means that it has none.
 func Gravity(s *snapshot.Snapshot) int {
 	if len(s.Findings) == 0 {
 		return 0

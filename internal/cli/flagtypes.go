@@ -13,8 +13,7 @@ import (
 	"github.com/keyheat/keyheat/internal/base/units"
 )
 
-// number is a flag with bounds. The user writes it in units of scale, with or
-// without the suffix.
+// number is a flag with bounds. The user may write the suffix or leave it out, and the value is multiplied by scale.
 type number struct {
 	value       *float64
 	suffix      string
@@ -61,7 +60,7 @@ func (c *choice) Set(text string) error {
 	return nil
 }
 
-// length is a flag for a time from none to an hour.
+// length is a flag for a duration from 0 to an hour.
 type length struct{ value *time.Duration }
 
 func (l length) Type() string   { return "time" }

@@ -20,7 +20,7 @@ import (
 // round is some requests, and what a real server answered.
 type round struct{ sent, got []byte }
 
-// talk sends each round's commands at once. They are parted by commas, and one that ends in a line break is sent as it is.
+// talk sends each round's commands as one pipeline. Commas separate them, and one that ends in a line break is sent as it is.
 func talk(t testing.TB, s *testserver.Server, rounds ...string) (all []round) {
 	t.Helper()
 	conn, err := net.Dial("tcp", s.Addr)
@@ -55,7 +55,7 @@ func newConn() *testinput.Conn {
 	return &testinput.Conn{Client: netip.MustParseAddrPort("10.0.0.7:50000"), Server: netip.MustParseAddrPort("10.0.0.1:6379"), Up: 1<<32 - 50, Down: 1<<32 - 20}
 }
 
-// packetsOf has each round begin 10 ms after the one before, and be answered in 1 ms.
+// packetsOf cuts the rounds into packets. Each round begins 10 ms after the one before, and is answered in 1 ms.
 func packetsOf(c *testinput.Conn, size int, rounds []round) []testinput.Packet {
 	packets := c.Open(testinput.Start)
 	for i, r := range rounds {
@@ -82,7 +82,7 @@ func read(file []byte) (*snapshot.Snapshot, error) {
 	return ledger.Whole(), err
 }
 
-// summary has for each key its count, its bytes in and out, and its misses and errors.
+// summary lists each key with its count, its bytes in and out, and its shares of misses and errors.
 func summary(s *snapshot.Snapshot) string {
 	var rows []string
 	for _, r := range s.Keys {

@@ -9,38 +9,42 @@ import (
 	"golang.org/x/term"
 )
 
-// Once keyheat is told to end, it gives up on output that is not read, and then on anything else.
+// After a signal to exit, keyheat waits outputPatience for output that nobody reads, and lastPatience for anything else.
 const (
 	outputPatience = 3 * time.Second
 	lastPatience   = 6 * time.Second
 )
 
-// finishing is held, for reading, by what a signal must not cut short.
+// finishing is read-locked by work that a signal must not cut short.
 var finishing sync.RWMutex
 
+// mustFinish runs work that keyheat waits for even after a signal to exit, such as applying a change.
 func mustFinish(work func()) {
 	finishing.RLock()
 	defer finishing.RUnlock()
 	work()
 }
 
-// unlessStuck abandons run if it outlasts ctx by the patience, as it would on a pipe or a
-// terminal that nobody attends. keyheat could otherwise be ended only by SIGKILL.
+// unlessStuck calls run, and abandons it if it outlasts ctx by the timeout. A write to a pipe or a terminal
+// that nobody reads can block for ever, and only SIGKILL could then end keyheat.
 func unlessStuck(ctx context.Context, patience time.Duration, run func() error) error {
 	return unlessGivenUp(ctx, run, func() { time.Sleep(patience) })
 }
 
-// execute is unlessStuck for a whole command.
+// execute is like unlessStuck for a whole command, but never abandons work that is inside mustFinish.
 func execute(ctx context.Context, run func() error) error {
 	return unlessGivenUp(ctx, run, func() {
-		for time.Sleep(lastPatience); !finishing.TryLock(); time.Sleep(outputPatience) {
-			// What then finishes gets the time to say so.
+		time.Sleep(lastPatience)
+		for !finishing.TryLock() {
 			finishing.Lock()
 			finishing.Unlock() //nolint:staticcheck // it only waits
+			// Give the work that has just finished the time to print its result.
+			time.Sleep(outputPatience)
 		}
 	})
 }
 
+// unlessGivenUp calls run. If ctx ends and wait then returns first, it restores the terminal and returns a silent error.
 func unlessGivenUp(ctx context.Context, run func() error, wait func()) error {
 	modes := map[int]*term.State{}
 	for _, fd := range []int{int(os.Stdin.Fd()), int(os.Stdout.Fd())} {
@@ -59,6 +63,6 @@ func unlessGivenUp(ctx context.Context, run func() error, wait func()) error {
 	for fd, mode := range modes {
 		_ = term.Restore(fd, mode)
 	}
-	// A message might wait for the same reader.
+	// Print nothing, since a message could block on the same reader.
 	return &exit{status: exitFailed}
 }
