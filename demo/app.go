@@ -16,8 +16,8 @@ import (
 
 const (
 	appInstances = 4
-	// tills is how many purchases an instance makes at a time.
-	tills = 2
+	// checkoutWorkers is how many purchases an instance makes at a time.
+	checkoutWorkers = 2
 	// ordinaryVisits is the visits a second on an ordinary day, over all instances.
 	ordinaryVisits = 24_000
 	// Visits go out in pipelines, which keeps the demo light on a small machine.
@@ -34,7 +34,7 @@ func connect(addr string, instance int) *redis.ClusterClient {
 		// Linux has all of 127/8, so each instance can be a host of its own.
 		dialer.LocalAddr = &net.TCPAddr{IP: net.IPv4(127, 0, 0, byte(11+instance))}
 	}
-	return redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{addr}, Dialer: dialer.DialContext, PoolSize: 2 + tills, ClientName: instanceName(instance)})
+	return redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{addr}, Dialer: dialer.DialContext, PoolSize: 2 + checkoutWorkers, ClientName: instanceName(instance)})
 }
 
 // runApp is one instance of the shop's application, until ctx ends.
@@ -43,7 +43,7 @@ func (d *Demo) runApp(ctx context.Context, rdb *redis.ClusterClient, heat *clien
 	var selling sync.WaitGroup
 	defer selling.Wait()
 	defer close(v.buyers)
-	for range tills {
+	for range checkoutWorkers {
 		selling.Go(func() {
 			for range v.buyers {
 				_ = heat.Stock(stockKey).Take(ctx, 1) // the shop carries on after errors
@@ -57,7 +57,7 @@ func (d *Demo) runApp(ctx context.Context, rdb *redis.ClusterClient, heat *clien
 		last = now
 
 		v.runSteps(now)
-		scenario := d.playing.Load()
+		scenario := d.active.Load()
 		extra := scenario.extra(now)
 		total := ordinaryVisits + extra
 		for range int(total*share + rand.Float64()) {

@@ -27,7 +27,7 @@ type Demo struct {
 	folder   *folder
 	cluster  *localserver.Cluster
 	admin    *redis.ClusterClient
-	playing  atomic.Pointer[playing]
+	active   atomic.Pointer[activeScenario]
 	stopLoad context.CancelFunc
 	load     sync.WaitGroup
 }
@@ -55,8 +55,8 @@ func Start(ctx context.Context, app client.Options) (*Demo, error) {
 
 	ctx, d.stopLoad = context.WithCancel(ctx)
 	d.admin = connect(d.Addr, 0)
-	d.playing.Store(&playing{})
-	if err := stockShop(ctx, d.admin); err != nil {
+	d.active.Store(&activeScenario{})
+	if err := seedShop(ctx, d.admin); err != nil {
 		d.Stop()
 		return nil, fmt.Errorf("filling the demo's cluster: %w", err)
 	}
@@ -86,7 +86,7 @@ func (d *Demo) Play(ctx context.Context, name string, delay time.Duration) error
 		err = scenario.prepare(ctx, d.admin)
 	}
 	if err == nil {
-		d.playing.Store(&playing{scenario, time.Now().Add(delay)})
+		d.active.Store(&activeScenario{scenario, time.Now().Add(delay)})
 	}
 	return err
 }

@@ -26,13 +26,13 @@ func Scenarios() []Scenario {
 	return []Scenario{
 		{"flash-sale", "everyone opens one product's page", 36_000, (*visit).viewSaleItem, nil},
 		{"hot-counter", "every visit adds to one view counter", 20_000, (*visit).countView, nil},
-		{"big-and-hot", "a page reads the whole catalogue, of 400 kB", 120, (*visit).readCatalogue, stockCatalogue},
+		{"big-and-hot", "a page reads the whole catalogue, of 400 kB", 120, (*visit).readCatalogue, seedCatalogue},
 		{"missing-key", "a link leads to a product that does not exist", 20_000, (*visit).followDeadLink, nil},
 		{"crowded-tag", "all of a sale's carts share one hash tag", 18_000, (*visit).fillCart, nil},
-		{"expiry-stampede", "the home page expires, and all rebuild it at once", 18_000, (*visit).viewHome, stockHome},
+		{"expiry-stampede", "the home page expires, and all rebuild it at once", 18_000, (*visit).viewHome, seedHome},
 		{"retry-storm", "a new release misreads sessions, and retries each error", 1200, (*visit).misreadSession, nil},
 		{"rate-limiter", "a Lua script counts all requests in one key", 7000, (*visit).passLimiter, loadLimiter},
-		{"stock", "all buyers take from one stock figure", 5000, (*visit).buy, stockItem},
+		{"stock", "all buyers take from one stock figure", 5000, (*visit).buy, seedStock},
 		{"calm", "an ordinary day", 0, nil, nil},
 	}
 }
@@ -55,14 +55,14 @@ func FindScenario(name string) (Scenario, error) {
 	return Scenario{}, fmt.Errorf("there is no scenario %q: choose from %s", name, strings.Join(ScenarioNames(), ", "))
 }
 
-// playing is a scenario and the time at which it starts.
-type playing struct {
+// activeScenario is a scenario and the time at which it starts.
+type activeScenario struct {
 	Scenario
 	begins time.Time
 }
 
 // extra returns the visits a second that the scenario adds now. They climb to its peak, and stay there.
-func (p *playing) extra(now time.Time) float64 {
+func (p *activeScenario) extra(now time.Time) float64 {
 	const climb = time.Second
 	return p.peak * min(max(float64(now.Sub(p.begins))/float64(climb), 0), 1)
 }
@@ -79,7 +79,7 @@ func (v *visit) followDeadLink() { v.pipe.Get(v.ctx, productKey(10*products)) }
 
 const catalogueKey = "catalogue:all"
 
-func stockCatalogue(ctx context.Context, rdb *redis.ClusterClient) error {
+func seedCatalogue(ctx context.Context, rdb *redis.ClusterClient) error {
 	return rdb.Set(ctx, catalogueKey, strings.Repeat("lorem ipsum ", 400_000/12), 0).Err()
 }
 
@@ -100,7 +100,7 @@ const (
 	homeTTL, homeBuild = 25 * time.Second, 300 * time.Millisecond
 )
 
-func stockHome(ctx context.Context, rdb *redis.ClusterClient) error {
+func seedHome(ctx context.Context, rdb *redis.ClusterClient) error {
 	return rdb.Set(ctx, homeKey, productPage(0), homeTTL).Err()
 }
 
@@ -142,8 +142,8 @@ func (v *visit) passLimiter() {
 
 const stockKey = "stock:1001"
 
-// stockItem creates the stock figure unless it exists, since it may have been split.
-func stockItem(ctx context.Context, rdb *redis.ClusterClient) error {
+// seedStock creates the stock figure unless it exists, since it may have been split.
+func seedStock(ctx context.Context, rdb *redis.ClusterClient) error {
 	return rdb.SetNX(ctx, stockKey, 500_000_000, 0).Err()
 }
 

@@ -25,7 +25,7 @@ func productPage(id int) string { return strings.Repeat("lorem ipsum ", 20+id%50
 // productTTL varies by product, so that they do not all expire at once.
 func productTTL(id int) time.Duration { return 12*time.Hour + time.Duration(id%720)*time.Minute }
 
-func stockShop(ctx context.Context, rdb *redis.ClusterClient) error {
+func seedShop(ctx context.Context, rdb *redis.ClusterClient) error {
 	_, err := rdb.Pipelined(ctx, func(pipe redis.Pipeliner) error {
 		for id := range products {
 			pipe.Set(ctx, productKey(id), productPage(id), productTTL(id))
@@ -62,12 +62,12 @@ func newVisit(ctx context.Context, pipe redis.Pipeliner, seed uint64) *visit {
 func (v *visit) browse() {
 	// Multiplying by a prime scatters the popular products over the ids.
 	product := (int(v.product.Uint64()) + 1) * 7919 % products
-	switch dice := v.random.IntN(100); {
-	case dice < 62:
+	switch roll := v.random.IntN(100); {
+	case roll < 62:
 		v.pipe.Get(v.ctx, productKey(product))
-	case dice < 63:
+	case roll < 63:
 		v.pipe.Set(v.ctx, productKey(product), productPage(product), productTTL(product))
-	case dice < 80:
+	case roll < 80:
 		v.pipe.Incr(v.ctx, viewsKey(product))
 	default:
 		v.pipe.HGetAll(v.ctx, sessionKey(int(v.user.Uint64())))

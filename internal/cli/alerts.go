@@ -21,8 +21,8 @@ type alertFlags struct {
 	timeline.Alerts
 	webhook, record string
 	recordLimit     float64
-	// reel, if set, keeps the recent frames that the screen steps back through.
-	reel *recording.RingBuffer
+	// ring, if set, keeps the recent frames that the screen steps back through.
+	ring *recording.RingBuffer
 	// loud repeats warnings on stderr, for a report whose stdout nobody may be reading.
 	loud bool
 }
@@ -34,18 +34,18 @@ func (f *alertFlags) register(flags *pflag.FlagSet) {
 	flags.Var(&number{&f.Share, "%", 0.01, 0, 100}, "alert-share", "alert on a key with this `PERCENT` of its node, given --hot-min-ops")
 	flags.Var(&number{&f.Bandwidth, "", 1e6, 0, endless}, "alert-mb", "alert on a key with this many `MB`/s")
 	flags.Var(&number{&f.Skew, "x", 1, 0, endless}, "alert-skew", "alert on a node with this `RATIO` to its peers' median")
-	flags.Var(length{&f.Hold}, "alert-hold", "the `TIME` that a problem must last before an alert fires")
-	flags.Var(secretURL{&f.webhook}, "webhook", "post alerts to this `URL`, or set KEYHEAT_WEBHOOK")
+	flags.Var(durationFlag{&f.Hold}, "alert-hold", "the `TIME` that a problem must last before an alert fires")
+	flags.Var(secretURLFlag{&f.webhook}, "webhook", "post alerts to this `URL`, or set KEYHEAT_WEBHOOK")
 	flags.StringVar(&f.record, "record", "", "write snapshots to a new `FILE`, for keyheat replay")
 	flags.Var(&number{&f.recordLimit, "", 1e6, 0.1, 1e6}, "record-limit", "stop recording at this many `MB`")
 }
 
-// secretURL is a flag that accepts anything. It is checked later, since a flag's own error would print the URL.
-type secretURL struct{ value *string }
+// secretURLFlag is a flag that accepts anything. It is checked later, since a flag's own error would print the URL.
+type secretURLFlag struct{ value *string }
 
-func (u secretURL) Type() string          { return "url" }
-func (u secretURL) String() string        { return "" }
-func (u secretURL) Set(text string) error { *u.value = text; return nil }
+func (u secretURLFlag) Type() string          { return "url" }
+func (u secretURLFlag) String() string        { return "" }
+func (u secretURLFlag) Set(text string) error { *u.value = text; return nil }
 
 func (f *alertFlags) check() error {
 	if err := webhook.Check(f.webhook); err != nil && f.webhook != "" {
@@ -60,22 +60,22 @@ func (f *alertFlags) connect(feed *live.Feed, target string) (disconnect func() 
 		writer *recording.Writer
 		hook   *webhook.Hook
 	)
-	remark := func(text string) {
+	warn := func(text string) {
 		if feed.AddWarning(text); f.loud {
 			fmt.Fprintln(os.Stderr, "keyheat:", escape.Text(text))
 		}
 	}
 	if f.record != "" {
-		if writer, err = recording.Create(f.record, int64(f.recordLimit), remark); err != nil {
+		if writer, err = recording.Create(f.record, int64(f.recordLimit), warn); err != nil {
 			return nil, fmt.Errorf("--record: %w", err)
 		}
 		feed.OnFrame = append(feed.OnFrame, writer.Add)
 	}
-	if f.reel != nil {
-		feed.OnFrame = append(feed.OnFrame, f.reel.Add)
+	if f.ring != nil {
+		feed.OnFrame = append(feed.OnFrame, f.ring.Add)
 	}
 	if f.webhook != "" {
-		hook = webhook.Start(f.webhook, target, remark)
+		hook = webhook.Start(f.webhook, target, warn)
 		feed.OnAlert = func(e snapshot.Event) {
 			// What happened in a saved file must not page anyone now.
 			if time.Since(e.Time) < time.Minute {

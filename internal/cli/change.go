@@ -58,7 +58,7 @@ func (f *changeFlags) operator(args []string) (*actions.Operator, error) {
 
 func (f *watchFlags) operator(t *target.Target) (o *actions.Operator, err error) {
 	o = &actions.Operator{Target: t, Prefix: f.options.Tap.Prefix, ReadOnly: f.options.ReadOnly}
-	o.StartRefresher = func(order actions.Order) error { return startKeeper(context.Background(), o, order) }
+	o.StartRefresher = func(order actions.Order) error { return startRefresher(context.Background(), o, order) }
 	o.Journal, err = journal.Default()
 	return o, err
 }
@@ -79,10 +79,10 @@ func (f *changeFlags) run(ctx context.Context, args []string, request actions.Re
 		return f.watching.policy.refusal()
 	}
 	if request.Action != actions.Undo && request.Action != actions.Finish {
-		mentionUnfinished(ctx, o)
+		warnUnfinished(ctx, o)
 	}
 	if !f.samples || request.Action == actions.Withdraw {
-		return f.carryOut(ctx, o, request)
+		return f.planAndApply(ctx, o, request)
 	}
 	// Another keyheat, which is watching, may already be listening on the tap that the settings name.
 	f.watching.options.Tap.IfFree = !*f.watching.tap.given
@@ -98,14 +98,14 @@ func (f *changeFlags) run(ctx context.Context, args []string, request actions.Re
 			return errNotConfirmed
 		}
 		o.Traffic = trafficOf(feed)
-		return f.carryOut(ctx, o, request)
+		return f.planAndApply(ctx, o, request)
 	})
 }
 
 var errNotConfirmed = &exit{exitNotApplied, errors.New("nothing was changed")}
 
-// carryOut prints the plan, asks for confirmation unless --yes was given, and applies it.
-func (f *changeFlags) carryOut(ctx context.Context, o *actions.Operator, request actions.Request) error {
+// planAndApply prints the plan, asks for confirmation unless --yes was given, and applies it.
+func (f *changeFlags) planAndApply(ctx context.Context, o *actions.Operator, request actions.Request) error {
 	plan, err := o.Plan(ctx, request)
 	if err != nil {
 		return err
@@ -150,8 +150,8 @@ func progress(step string, done, total int) {
 	}
 }
 
-// mentionUnfinished warns of a change that was interrupted. It ignores errors, which the work that follows will meet too.
-func mentionUnfinished(ctx context.Context, o *actions.Operator) {
+// warnUnfinished warns of a change that was interrupted. It ignores errors, which the work that follows will meet too.
+func warnUnfinished(ctx context.Context, o *actions.Operator) {
 	if e, _ := o.Unfinished(ctx); e != nil {
 		fmt.Fprintln(os.Stderr, escape.Text(fmt.Sprintf(
 			"keyheat: change %s was interrupted (%s): keyheat finish completes it, and keyheat undo --id %[1]s takes it back", e.ID, e.Summary)))

@@ -43,9 +43,9 @@ func Commands() *cobra.Command {
 	cobra.EnableCommandSorting = false
 	root.AddCommand(
 		reportCommand(), doctorCommand(), replayCommand(), demoCommand(), actCommand(), warmCommand(), rulesCommand(), journalCommand(),
-		recallCommand(actions.Undo, "Take a change back"),
-		recallCommand(actions.Finish, "Complete a change that was interrupted"),
-		keepCommand(),
+		journalActionCommand(actions.Undo, "Take a change back"),
+		journalActionCommand(actions.Finish, "Complete a change that was interrupted"),
+		refresherCommand(),
 	)
 	config := root.PersistentFlags().String("config", "", "settings `FILE` (default keyheat/config.toml under $XDG_CONFIG_HOME or ~/.config)")
 	root.PersistentPreRunE = func(cmd *cobra.Command, args []string) error { return applySettings(*config, cmd, args) }
@@ -53,7 +53,7 @@ func Commands() *cobra.Command {
 	root.Flags().BoolP("version", "v", false, "print the version")
 	root.Version, root.SilenceErrors, root.SilenceUsage = version(), true, true
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
-		return usage(fmt.Errorf("%s: see %s --help", withoutRest(err), cmd.CommandPath()))
+		return usage(fmt.Errorf("%s: see %s --help", flagErrorText(err), cmd.CommandPath()))
 	})
 	return root
 }
@@ -84,8 +84,8 @@ func Run(args []string) int {
 	return failure.status
 }
 
-// withoutRest returns a flag error's text without its echo of a run of short flags, which may hold a password.
-func withoutRest(err error) string {
+// flagErrorText returns a flag error's text without its echo of a run of short flags, which may hold a password.
+func flagErrorText(err error) string {
 	text, _, _ := strings.Cut(err.Error(), " in -")
 	return text
 }

@@ -100,7 +100,7 @@ func showDemo(ctx context.Context, screen *screenFlags, running *demo.Demo, scen
 		return err
 	}
 	o := &actions.Operator{Target: t, Prefix: screen.options.Tap.Prefix, ReadOnly: screen.options.ReadOnly, Journal: journal.Journal{Dir: running.Dir()}}
-	o.StartRefresher = func(order actions.Order) error { return startKeeper(ctx, o, order) }
+	o.StartRefresher = func(order actions.Order) error { return startRefresher(ctx, o, order) }
 	// A few calm seconds come first, for contrast.
 	const calmFirst = 4 * time.Second
 	if err := running.Play(ctx, scenario, calmFirst); err != nil {

@@ -60,13 +60,13 @@ func (c *choice) Set(text string) error {
 	return nil
 }
 
-// length is a flag for a duration from 0 to an hour.
-type length struct{ value *time.Duration }
+// durationFlag is a flag for a duration from 0 to an hour.
+type durationFlag struct{ value *time.Duration }
 
-func (l length) Type() string   { return "time" }
-func (l length) String() string { return units.Exact(*l.value) }
+func (l durationFlag) Type() string   { return "time" }
+func (l durationFlag) String() string { return units.Exact(*l.value) }
 
-func (l length) Set(text string) (err error) {
+func (l durationFlag) Set(text string) (err error) {
 	if *l.value, err = actions.ParseTime(text); err == nil && (*l.value < 0 || *l.value > time.Hour) {
 		return errors.New("use a time from 0s to 1h")
 	}

@@ -17,13 +17,13 @@ func FuzzSettings(f *testing.F) {
 	})
 }
 
-func FuzzMoment(f *testing.F) {
+func FuzzEventTime(f *testing.F) {
 	for _, seed := range []string{"now", "18:00", "2026-11-27T18:00:00Z", "1.5d", "NaNd", "-1e18s", "18"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		base := time.Unix(1_800_000_000, 0)
-		if at, err := parseMoment(text, base); err == nil && at.Before(base.Add(-time.Minute)) && !strings.Contains(text, "-") {
+		if at, err := parseEventTime(text, base); err == nil && at.Before(base.Add(-time.Minute)) && !strings.Contains(text, "-") {
 			t.Errorf("%q is in the past: %v", text, at)
 		}
 	})

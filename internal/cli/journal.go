@@ -12,8 +12,8 @@ import (
 	"github.com/keyheat/keyheat/internal/output/report"
 )
 
-// recallCommand builds undo or finish, which both start from a change in the journal.
-func recallCommand(action actions.Action, short string) *cobra.Command {
+// journalActionCommand builds undo or finish, which both start from a change in the journal.
+func journalActionCommand(action actions.Action, short string) *cobra.Command {
 	var f changeFlags
 	request := actions.Request{Action: action}
 	cmd := &cobra.Command{
@@ -75,14 +75,14 @@ func rulesCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			leases, err := o.Rules(cmd.Context())
+			rules, err := o.Rules(cmd.Context())
 			if err != nil {
 				return err
 			}
-			if mentionUnfinished(cmd.Context(), o); asJSON {
-				return printLines(leases)
+			if warnUnfinished(cmd.Context(), o); asJSON {
+				return printLines(rules)
 			}
-			_, err = fmt.Print(report.Rules(leases))
+			_, err = fmt.Print(report.Rules(rules))
 			return err
 		},
 	}

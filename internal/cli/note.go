@@ -22,16 +22,16 @@ func changesAround(j journal.Journal, s *snapshot.Snapshot, from, to time.Time) 
 	})
 }
 
-func note(j journal.Journal, story *timeline.EventLog, shown *snapshot.Snapshot) string {
+func incidentNote(j journal.Journal, eventLog *timeline.EventLog, shown *snapshot.Snapshot) string {
 	const keys = 10
-	return report.Note(story, shown, changesAround(j, shown, story.Began, story.Last.Time), keys)
+	return report.Note(eventLog, shown, changesAround(j, shown, eventLog.Began, eventLog.Last.Time), keys)
 }
 
 // noteWriter returns a function that saves an incident note beside the journal, since copying it through
 // the terminal may fail unnoticed.
 func noteWriter(j journal.Journal) func(*timeline.EventLog, *snapshot.Snapshot) (text, path string, err error) {
-	return func(story *timeline.EventLog, shown *snapshot.Snapshot) (text, path string, err error) {
-		text, path = note(j, story, shown), filepath.Join(j.Dir, time.Now().Format("note-20060102-150405.md"))
+	return func(eventLog *timeline.EventLog, shown *snapshot.Snapshot) (text, path string, err error) {
+		text, path = incidentNote(j, eventLog, shown), filepath.Join(j.Dir, time.Now().Format("note-20060102-150405.md"))
 		if err = os.MkdirAll(j.Dir, 0o700); err == nil {
 			err = os.WriteFile(path, []byte(text), 0o600)
 		}

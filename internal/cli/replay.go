@@ -16,8 +16,8 @@ import (
 
 func replayCommand() *cobra.Command {
 	var (
-		look     themeFlag
-		markdown bool
+		chosenTheme themeFlag
+		markdown    bool
 	)
 	cmd := &cobra.Command{
 		Use:   "replay FILE",
@@ -29,7 +29,7 @@ func replayCommand() *cobra.Command {
 			return nil
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
-			theme, err := look.resolve()
+			theme, err := chosenTheme.resolve()
 			if err != nil {
 				return err
 			}
@@ -38,24 +38,24 @@ func replayCommand() *cobra.Command {
 				return err
 			}
 			defer file.Close()
-			remark := ""
+			lastWarning := ""
 			for _, warning := range file.Warnings {
-				remark = escape.Text(args[0] + ": " + warning)
-				fmt.Fprintln(os.Stderr, "keyheat:", remark)
+				lastWarning = escape.Text(args[0] + ": " + warning)
+				fmt.Fprintln(os.Stderr, "keyheat:", lastWarning)
 			}
 			j, err := journal.Default()
 			if err != nil {
 				return err
 			}
 			if markdown || !canDraw(os.Stdout) {
-				_, err = fmt.Print(note(j, file.EventLog(), file.EventLog().Worst))
+				_, err = fmt.Print(incidentNote(j, file.EventLog(), file.EventLog().Worst))
 				return err
 			}
 			options := ui.Options{Theme: theme, Operator: &actions.Operator{ReadOnly: true}, Past: file, EventLog: file.EventLog, WriteNote: noteWriter(j)}
-			return unlessStuck(cmd.Context(), outputPatience, func() error { return ui.Replay(cmd.Context(), remark, options) })
+			return unlessStuck(cmd.Context(), outputPatience, func() error { return ui.Replay(cmd.Context(), lastWarning, options) })
 		},
 	}
 	cmd.Flags().BoolVar(&markdown, "markdown", false, "print its incident note")
-	look.register(cmd.Flags())
+	chosenTheme.register(cmd.Flags())
 	return cmd
 }

@@ -88,24 +88,24 @@ func (f *themeFlag) resolve() (*themes.Theme, error) {
 // screenFlags are those of the commands that open the live screen.
 type screenFlags struct {
 	watchFlags
-	look   themeFlag
-	theme  *themes.Theme
-	window string
-	bell   bool
+	themeFlag themeFlag
+	theme     *themes.Theme
+	window    string
+	bell      bool
 }
 
 func (f *screenFlags) register(flags *pflag.FlagSet) {
 	f.watchFlags.register(flags)
 	f.alerts.register(flags)
 	flags.BoolVar(&f.bell, "bell", true, "ring the terminal's bell when an alert fires")
-	f.look.register(flags)
+	f.themeFlag.register(flags)
 	f.window = string(snapshot.Live)
 	windows := []string{string(snapshot.Live), string(snapshot.TenSeconds), string(snapshot.Minute)}
 	flags.Var(&choice{&f.window, "window", windows}, "window", "`NAME` of the first window: live, 10s or 60s")
 }
 
 func (f *screenFlags) check() (err error) {
-	if f.theme, err = f.look.resolve(); err != nil {
+	if f.theme, err = f.themeFlag.resolve(); err != nil {
 		return err
 	}
 	return f.watchFlags.check()
@@ -118,9 +118,9 @@ func (f *screenFlags) show(ctx context.Context, options ui.Options) error {
 		return (&reportFlags{watchFlags: f.watchFlags, report: defaultReport}).print(ctx, t)
 	}
 	// Waiting this long for a first answer reports most mistakes without flashing the screen.
-	const patience = 100 * time.Millisecond
-	f.options.Patient, f.alerts.reel = true, &recording.RingBuffer{}
-	return f.watch(ctx, t, patience, func(ctx context.Context, feed *live.Feed) error {
+	const firstAnswerWait = 100 * time.Millisecond
+	f.options.Patient, f.alerts.ring = true, &recording.RingBuffer{}
+	return f.watch(ctx, t, firstAnswerWait, func(ctx context.Context, feed *live.Feed) error {
 		// A change that is under way is finished, even after a hang-up.
 		defer mustFinish(operator.Wait)
 		if operator.Traffic = trafficOf(feed); f.options.Scanner != nil {
@@ -136,7 +136,7 @@ func (f *screenFlags) show(ctx context.Context, options ui.Options) error {
 // complete fills in the screen's options that come from the flags and the feed.
 func (f *screenFlags) complete(options ui.Options, feed *live.Feed) ui.Options {
 	options.Theme, options.Window, options.Bell = f.theme, snapshot.Window(f.window), f.bell
-	options.Past, options.EventLog, options.WriteNote = f.alerts.reel, feed.EventLog, noteWriter(options.Operator.Journal)
+	options.Past, options.EventLog, options.WriteNote = f.alerts.ring, feed.EventLog, noteWriter(options.Operator.Journal)
 	return options
 }
 
@@ -145,7 +145,7 @@ func (f *screenFlags) showOffline(ctx context.Context, input *sources.Offline, o
 	if !canDraw(os.Stdout) {
 		return (&reportFlags{watchFlags: f.watchFlags, report: defaultReport}).printOffline(ctx, input, 0)
 	}
-	input.Log.Follow, operator.ReadOnly, f.alerts.reel = true, true, &recording.RingBuffer{}
+	input.Log.Follow, operator.ReadOnly, f.alerts.ring = true, true, &recording.RingBuffer{}
 	take := sparing(snapshot.Live)
 	return f.read(ctx, input, func(feed *live.Feed, end time.Time) bool { take(feed, end); return true }, func(ctx context.Context, r *reading) error {
 		return unlessStuck(ctx, outputPatience, func() error { return ui.Run(ctx, r, f.complete(ui.Options{Operator: operator}, r.Feed)) })

@@ -26,7 +26,7 @@ var (
 		tap tap-token tap-cert tap-key tap-mode record-limit theme window`)
 	targetSettings = strings.Fields(`address host port socket uri db user pass pass-file askpass tls cacert cert key sni insecure
 		map sentinel-master sentinel-user sentinel-pass backends proxy-stats`)
-	tableSettings   = map[string][]string{
+	tableSettings = map[string][]string{
 		"thresholds": strings.Fields("hot-share hot-min-ops hot-ops hot-mb skew"),
 		"alerts":     strings.Fields("alert-ops alert-share alert-mb alert-skew alert-hold webhook bell"),
 	}
@@ -147,7 +147,7 @@ func (c *config) add(e settings.Entry, home string) error {
 		return fmt.Errorf("there is no setting %.40q here: choose from %s", e.Name, strings.Join(written, ", "))
 	}
 	if slices.Contains(fileSettings, names[at]) && len(e.Values) == 1 {
-		e.Values = []string{c.locate(e.Values[0], home)}
+		e.Values = []string{c.resolvePath(e.Values[0], home)}
 	}
 	c.targets[target][names[at]] = e
 	if err := c.check(names[at], e.Values); err != nil {
@@ -169,8 +169,8 @@ func (c *config) addColor(e settings.Entry) error {
 	return c.colors.Set(e.Name, e.Values)
 }
 
-// locate resolves a path from the settings file: ~/ is the home folder, and a relative path starts from the file's folder.
-func (c *config) locate(path, home string) string {
+// resolvePath resolves a path from the settings file: ~/ is the home folder, and a relative path starts from the file's folder.
+func (c *config) resolvePath(path, home string) string {
 	if rest, inHome := strings.CutPrefix(path, "~/"); inHome {
 		return filepath.Join(home, rest)
 	} else if path != "" && !filepath.IsAbs(path) {

@@ -9,10 +9,10 @@ import (
 	"golang.org/x/term"
 )
 
-// After a signal to exit, keyheat waits outputPatience for output that nobody reads, and lastPatience for anything else.
+// After a signal to exit, keyheat waits outputPatience for output that nobody reads, and exitTimeout for anything else.
 const (
 	outputPatience = 3 * time.Second
-	lastPatience   = 6 * time.Second
+	exitTimeout    = 6 * time.Second
 )
 
 // finishing is read-locked by work that a signal must not cut short.
@@ -27,14 +27,14 @@ func mustFinish(work func()) {
 
 // unlessStuck calls run, and abandons it if it outlasts ctx by the timeout. A write to a pipe or a terminal
 // that nobody reads can block for ever, and only SIGKILL could then end keyheat.
-func unlessStuck(ctx context.Context, patience time.Duration, run func() error) error {
-	return unlessGivenUp(ctx, run, func() { time.Sleep(patience) })
+func unlessStuck(ctx context.Context, timeout time.Duration, run func() error) error {
+	return unlessGivenUp(ctx, run, func() { time.Sleep(timeout) })
 }
 
 // execute is like unlessStuck for a whole command, but never abandons work that is inside mustFinish.
 func execute(ctx context.Context, run func() error) error {
 	return unlessGivenUp(ctx, run, func() {
-		time.Sleep(lastPatience)
+		time.Sleep(exitTimeout)
 		for !finishing.TryLock() {
 			finishing.Lock()
 			finishing.Unlock() //nolint:staticcheck // it only waits

@@ -73,17 +73,17 @@ func eventTimes(startText, endText string, now time.Time) (start, end time.Time,
 	if endText == "" {
 		return start, end, errors.New("warm needs the event's end: add --end 2h, or --end 20:00")
 	}
-	if start, err = parseMoment(startText, now); err != nil {
+	if start, err = parseEventTime(startText, now); err != nil {
 		return start, end, fmt.Errorf("--start: %w", err)
 	}
-	if end, err = parseMoment(endText, start); err != nil {
+	if end, err = parseEventTime(endText, start); err != nil {
 		return start, end, fmt.Errorf("--end: %w", err)
 	}
 	return start, end, nil
 }
 
-// parseMoment reads a point in time. A duration counts from base, and a time of day means its next occurrence after base.
-func parseMoment(text string, base time.Time) (time.Time, error) {
+// parseEventTime reads a point in time. A duration counts from base, and a time of day means its next occurrence after base.
+func parseEventTime(text string, base time.Time) (time.Time, error) {
 	if text == "now" {
 		return base, nil
 	}

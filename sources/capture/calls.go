@@ -21,52 +21,52 @@ type call struct {
 	script  script
 	// sent is when the request was captured, in Unix nanoseconds.
 	sent int64
-	// end is the TCP sequence number that follows the request.
-	end uint32
-	// formerDB is the database before this command ran, to go back to if it is a SELECT that fails.
-	db, formerDB int
+	// endSeq is the TCP sequence number that follows the request.
+	endSeq uint32
+	// previousDB is the database before this command ran, to go back to if it is a SELECT that fails.
+	db, previousDB int
 	// The call's keys are callQueue.uses[from:to].
 	from, to                 int
 	requestBytes, replyBytes int
-	// parted is how many of the reply's bytes were already credited to single keys, as with MGET.
-	parted int
+	// creditedBytes is how many of the reply's bytes were already credited to single keys, as with MGET.
+	creditedBytes int
 
-	pipelined, wholeValue, silent bool
-	missed, failed                model.Tristate
-	// code is the first word of an error reply.
-	code string
-	latency                       time.Duration
+	pipelined, wholeValue, noReply bool
+	missed, failed                 model.Tristate
+	// errorCode is the first word of an error reply.
+	errorCode string
+	latency   time.Duration
 }
 
-// use is one of a call's keys. Its name is callQueue.names[from:to].
-type use struct {
+// keyUse is one of a call's keys. Its name is callQueue.names[from:to].
+type keyUse struct {
 	from, to                 int
 	requestBytes, replyBytes int
 	write                    bool
 	missed                   model.Tristate
 }
 
-// calls holds a connection's requests until their replies come. Those before first have been counted, those
+// callQueue holds a connection's requests until their replies come. Those before first have been counted, those
 // from first to next are queued in a transaction, and next is the one whose reply is due.
-type calls struct {
+type callQueue struct {
 	queue       []call
-	uses        []use
+	uses        []keyUse
 	names       []byte
 	first, next int
 }
 
-func (q *calls) end() int { return len(q.queue) }
+func (q *callQueue) end() int { return len(q.queue) }
 
 // oldest returns when the oldest uncounted request was sent, or MaxInt64 if there is none.
-func (q *calls) oldest() int64 {
+func (q *callQueue) oldest() int64 {
 	if q.first == len(q.queue) {
 		return math.MaxInt64
 	}
 	return q.queue[q.first].sent
 }
 
-// hasParts reports whether each element of the call's reply belongs to one key, or to one command of a transaction.
-func (c *call) hasParts() bool { return c.command.Name == "MGET" || c.command.Name == "EXEC" }
+// splitsReply reports whether each element of the call's reply belongs to one key, or to one command of a transaction.
+func (c *call) splitsReply() bool { return c.command.Name == "MGET" || c.command.Name == "EXEC" }
 
 // script is a Lua script or a function that a command runs.
 type script struct {
@@ -75,14 +75,14 @@ type script struct {
 	typed bool
 }
 
-// expect queues a request, and returns its call for the connection to fill in.
-func (c *connection) expect(r *resp.Request) *call {
+// enqueue queues a request, and returns its call for the connection to fill in.
+func (c *connection) enqueue(r *resp.Request) *call {
 	q := &c.calls
 	if len(q.queue)-q.first >= maxWaiting || len(q.names) >= maxWaitingBytes {
-		c.goAdrift()
+		c.loseSync()
 	}
 	if q.queue == nil {
-		*q = c.flows.spare.take()
+		*q = c.flows.queues.take()
 	}
 	q.queue = append(q.queue, call{})
 	next := &q.queue[len(q.queue)-1]
@@ -95,16 +95,16 @@ func (c *connection) expect(r *resp.Request) *call {
 		next.script = c.script
 	}
 	// A key is credited with the request's bytes up to the next key. The first key also gets those before it.
-	keys, given := c.flows.keysOf(r), 0
+	keys, credited := c.flows.keysOf(r), 0
 	for i, key := range keys {
 		name, until := r.Args[key.Index], r.Bytes
 		if i+1 < len(keys) {
-			until = max(r.Starts[keys[i+1].Index], given)
+			until = max(r.Starts[keys[i+1].Index], credited)
 		}
 		if name != nil && (!next.script.typed || i == 0) {
 			q.names = append(q.names, name...)
-			q.uses = append(q.uses, use{from: len(q.names) - len(name), to: len(q.names), requestBytes: until - given, write: key.Write})
-			given = until
+			q.uses = append(q.uses, keyUse{from: len(q.names) - len(name), to: len(q.names), requestBytes: until - credited, write: key.Write})
+			credited = until
 		}
 	}
 	next.to = len(q.uses)
@@ -114,76 +114,76 @@ func (c *connection) expect(r *resp.Request) *call {
 // awaited returns the call whose reply is due. It returns nil if the server has not yet received that request,
 // since a reply now could then only be to a request that was not captured.
 func (c *connection) awaited() *call {
-	if q := &c.calls; q.next < len(q.queue) && int32(c.received-q.queue[q.next].end) >= 0 {
+	if q := &c.calls; q.next < len(q.queue) && int32(c.acked-q.queue[q.next].endSeq) >= 0 {
 		return &q.queue[q.next]
 	}
 	return nil
 }
 
-// answerPart credits one element of a reply to its key (MGET) or to its queued command (EXEC).
-func (c *connection) answerPart(whole *call, index int, part *resp.Value) {
+// handleElement credits one element of a reply to its key (MGET) or to its queued command (EXEC).
+func (c *connection) handleElement(parent *call, index int, element *resp.Value) {
 	q := &c.calls
-	if whole.command.Name == "MGET" && whole.from+index < whole.to {
-		u := &q.uses[whole.from+index]
-		u.replyBytes, u.missed, whole.parted = part.Bytes, model.TristateOf(part.Null), whole.parted+part.Bytes
-	} else if whole.command.Name == "EXEC" && q.first+index < q.next {
-		c.judge(&q.queue[q.first+index], part)
-		whole.replyBytes -= part.Bytes
+	if parent.command.Name == "MGET" && parent.from+index < parent.to {
+		u := &q.uses[parent.from+index]
+		u.replyBytes, u.missed, parent.creditedBytes = element.Bytes, model.TristateOf(element.Null), parent.creditedBytes+element.Bytes
+	} else if parent.command.Name == "EXEC" && q.first+index < q.next {
+		c.recordReply(&q.queue[q.first+index], element)
+		parent.replyBytes -= element.Bytes
 	}
 }
 
-// answer records a whole reply, and counts its call unless the server has only queued it in a transaction.
-func (c *connection) answer(awaited *call, reply *resp.Value) {
+// handleReply records a whole reply, and counts its call unless the server has only queued it in a transaction.
+func (c *connection) handleReply(awaited *call, reply *resp.Value) {
 	q := &c.calls
 	q.next++
 	if reply.Kind == '+' && string(reply.Word()) == "QUEUED" {
 		awaited.replyBytes += reply.Bytes
 		return
 	}
-	if c.judge(awaited, reply); reply.Failed() && awaited.command.Name == "SELECT" {
-		c.reselect(awaited)
+	if c.recordReply(awaited, reply); reply.Failed() && awaited.command.Name == "SELECT" {
+		c.undoSelect(awaited)
 	}
-	c.settle(q.next)
-	c.passSilent()
+	c.countUpTo(q.next)
+	c.countNoReplyCalls()
 }
 
-// reselect moves the calls after a failed SELECT back to the database that the connection was in before it.
-func (c *connection) reselect(failed *call) {
+// undoSelect moves the calls after a failed SELECT back to the database that the connection was in before it.
+func (c *connection) undoSelect(failed *call) {
 	for at := c.calls.next; at < c.calls.end(); at++ {
 		later := &c.calls.queue[at]
-		if later.formerDB = failed.formerDB; later.command == failed.command || later.command.Name == "RESET" {
+		if later.previousDB = failed.previousDB; later.command == failed.command || later.command.Name == "RESET" {
 			return
 		}
-		later.db = failed.formerDB
+		later.db = failed.previousDB
 	}
-	c.db = failed.formerDB
+	c.db = failed.previousDB
 }
 
-// judge records a reply's size and latency on its call, and whether it was an error or a miss.
-func (c *connection) judge(call *call, reply *resp.Value) {
+// recordReply records a reply's size and latency on its call, and whether it was an error or a miss.
+func (c *connection) recordReply(call *call, reply *resp.Value) {
 	call.replyBytes, call.failed, call.latency = call.replyBytes+reply.Bytes, model.TristateOf(reply.Failed()), time.Duration(max(c.flows.now-call.sent, 1))
 	if call.failed == model.Yes {
-		call.code = cmp.Or(string(reply.Word()), "other")
-	} else if !call.hasParts() {
+		call.errorCode = cmp.Or(string(reply.Word()), "other")
+	} else if !call.splitsReply() {
 		call.missed = model.TristateOf(reply.Null || reply.Empty && call.wholeValue)
 	}
 }
 
-// passSilent counts the calls at the head of the queue that will get no reply, as after CLIENT REPLY OFF.
-func (c *connection) passSilent() {
-	for q := &c.calls; q.next < len(q.queue) && q.queue[q.next].silent; {
-		c.settle(q.next + 1)
+// countNoReplyCalls counts the calls at the head of the queue that will get no reply, as after CLIENT REPLY OFF.
+func (c *connection) countNoReplyCalls() {
+	for q := &c.calls; q.next < len(q.queue) && q.queue[q.next].noReply; {
+		c.countUpTo(q.next + 1)
 	}
 }
 
-// settle counts the calls before that position in the queue, with or without their replies.
-func (c *connection) settle(until int) {
+// countUpTo counts the calls before that position in the queue, with or without their replies.
+func (c *connection) countUpTo(until int) {
 	q := &c.calls
 	for ; q.first < until; q.first++ {
 		c.count(&q.queue[q.first])
 	}
 	q.next = until
-	q.compact(&c.flows.spare)
+	q.compact(&c.flows.queues)
 }
 
 // count passes a call to the aggregator. Reply bytes that belong to no single key are shared evenly among its keys.
@@ -192,9 +192,9 @@ func (c *connection) count(call *call) {
 		return
 	}
 	q, op := &c.calls, &c.flows.op
-	op.Time, op.Node, op.Command, op.Error, op.Client, op.Caller = c.flows.now, c.node, call.command.Name, call.code, c.address, c.caller
-	op.RequestBytes, op.ReplyBytes, op.Judged, op.Accesses = call.requestBytes, call.replyBytes, call.failed != 0, op.Accesses[:0]
-	shared, inScript := call.replyBytes-call.parted, call.command.RunsScript()
+	op.Time, op.Node, op.Command, op.Error, op.Client, op.Caller = c.flows.now, c.node, call.command.Name, call.errorCode, c.address, c.caller
+	op.RequestBytes, op.ReplyBytes, op.OutcomeKnown, op.Accesses = call.requestBytes, call.replyBytes, call.failed != 0, op.Accesses[:0]
+	shared, inScript := call.replyBytes-call.creditedBytes, call.command.RunsScript()
 	for i, u := range q.uses[call.from:call.to] {
 		share := shared / (call.to - call.from - i)
 		shared -= share
@@ -203,13 +203,13 @@ func (c *connection) count(call *call) {
 		a.Script, a.Typed, a.InScript, a.Pipelined, a.WholeValue = call.script.name, call.script.typed, inScript, call.pipelined, call.wholeValue
 		a.Reply.Bytes, a.Reply.Latency, a.Reply.Missed, a.Reply.Failed = u.replyBytes+share, call.latency, cmp.Or(u.missed, call.missed), call.failed
 	}
-	c.flows.ledger.Count(op)
+	c.flows.aggregator.Count(op)
 }
 
-// spareCalls holds empty queues, so that an idle connection needs none.
-type spareCalls []calls
+// queuePool holds empty queues, so that an idle connection needs none.
+type queuePool []callQueue
 
-func (s *spareCalls) take() (q calls) {
+func (s *queuePool) take() (q callQueue) {
 	if last := len(*s) - 1; last >= 0 {
 		q, *s = (*s)[last], (*s)[:last]
 	}
@@ -217,20 +217,20 @@ func (s *spareCalls) take() (q calls) {
 }
 
 // put empties the queue, and keeps its buffers for reuse unless they have grown unusually large.
-func (s *spareCalls) put(q *calls) {
+func (s *queuePool) put(q *callQueue) {
 	const most, usualCalls, usualNameBytes = 128, 256, 16 << 10
 	if len(*s) < most && q.queue != nil && max(cap(q.queue), cap(q.uses)) <= usualCalls && cap(q.names) <= usualNameBytes {
-		*s = append(*s, calls{queue: q.queue[:0], uses: q.uses[:0], names: q.names[:0]})
+		*s = append(*s, callQueue{queue: q.queue[:0], uses: q.uses[:0], names: q.names[:0]})
 	}
-	*q = calls{}
+	*q = callQueue{}
 }
 
 // compact drops the calls that were counted, once they are most of the queue.
-func (q *calls) compact(spare *spareCalls) {
+func (q *callQueue) compact(pool *queuePool) {
 	const worthMoving = 256
 	switch {
 	case q.first == len(q.queue):
-		spare.put(q)
+		pool.put(q)
 	case q.first > len(q.queue)/2 && q.first > worthMoving:
 		uses, names := q.queue[q.first].from, len(q.names)
 		if uses < len(q.uses) {

@@ -47,10 +47,10 @@ func TestRepliesOfARealServerArePairedWithTheirRequests(t *testing.T) {
 		"HELLO 3, CLIENT TRACKING ON, GET t, SET t 1, GET x, DEL t": "t=3,67,12,miss100% x=1,20,3,miss100%",
 		"EVAL return(1) 1 s, NOSUCH x, GET a":                       "a=1,20,11 s=1,43,4",
 		"NOSUCH x, GET a":                                           "a=1,20,11",
-		"GET a, CLIENT SETNAME keyheat, GET x":                      "none of its 4 packets has a Redis command: check the capture's filter, " +
-"and that it has whole packets (tcpdump -s 0)",
+		"GET a, CLIENT SETNAME keyheat, GET x": "none of its 4 packets has a Redis command: check the capture's filter, " +
+			"and that it has whole packets (tcpdump -s 0)",
 	} {
-		rounds := talk(t, s, commands)
+		rounds := exchange(t, s, commands)
 		wantEqual(t, commands, summarise(packetsOf(newConn(), 1<<15, rounds)), want)
 		if !strings.Contains(commands, "keyheat") {
 			wantEqual(t, commands+", by the byte", summarise(packetsOf(newConn(), 1, rounds)), want)
@@ -70,23 +70,23 @@ func TestLargeRareKeyIsKeptAmongManyBusierOnes(t *testing.T) {
 		}
 		rounds = append(rounds, strings.Join(gets, ", "))
 	}
-	whole, err := read(fileOf(packetsOf(newConn(), 1<<15, talk(t, s, rounds...))))
-	if first := whole.Top(1, 1, snapshot.ByBytes).Keys[0]; err != nil || first.Text != "large" || first.Count != 1 || first.BytesOut != 200_011 {
+	complete, err := read(fileOf(packetsOf(newConn(), 1<<15, exchange(t, s, rounds...))))
+	if first := complete.Top(1, 1, snapshot.ByBytes).Keys[0]; err != nil || first.Text != "large" || first.Count != 1 || first.BytesOut != 200_011 {
 		t.Errorf("the first by bytes is %+v: %v", first, err)
 	}
 }
 
 func TestMissIsUnknownWhereAReplyIsNotTakenApart(t *testing.T) {
 	t.Parallel()
-	whole, _ := read(fileOf(packetsOf(newConn(), 1<<15, talk(t, start(t), "MULTI, MGET a x, EXEC"))))
-	if len(whole.Keys) != 2 || whole.Keys[0].MissFraction.Known() || whole.Keys[1].MissFraction.Known() {
-		t.Errorf("the keys are %+v", whole.Keys)
+	complete, _ := read(fileOf(packetsOf(newConn(), 1<<15, exchange(t, start(t), "MULTI, MGET a x, EXEC"))))
+	if len(complete.Keys) != 2 || complete.Keys[0].MissFraction.Known() || complete.Keys[1].MissFraction.Known() {
+		t.Errorf("the keys are %+v", complete.Keys)
 	}
 }
 
 func TestRowHasItsCallersLatencyAndARateByThePacketsTimes(t *testing.T) {
 	t.Parallel()
-	rounds := talk(t, start(t), "HELLO 2 AUTH default hunter2 SETNAME web-1", "SET k hunter2", strings.Repeat("GET a, ", 49)+"GET a")
+	rounds := exchange(t, start(t), "HELLO 2 AUTH default hunter2 SETNAME web-1", "SET k hunter2", strings.Repeat("GET a, ", 49)+"GET a")
 	s, _ := read(fileOf(packetsOf(newConn(), 1460, slices.Concat(rounds, slices.Repeat(rounds[2:], 199)))))
 	r := s.Keys[0]
 	got := fmt.Sprintf("%s on %s: %.0f/s over %.2f s, %.1f ms, from %v, %s", r.Text, r.Node, r.Ops, s.Seconds, r.LatencyMs, r.Callers, s.Findings[0].Kind)
@@ -99,7 +99,7 @@ func TestRowHasItsCallersLatencyAndARateByThePacketsTimes(t *testing.T) {
 func TestSplitRepeatedAndReorderedSegmentsChangeNothing(t *testing.T) {
 	t.Parallel()
 	value := strings.Repeat("v", 3000)
-	rounds := talk(t, start(t), "SET big "+value+", GET a, MGET big x", "SELECT 1, GET a", "MULTI, INCR n, GET n, EXEC", strings.Repeat("GET x, ", 600)+"GET n")
+	rounds := exchange(t, start(t), "SET big "+value+", GET a, MGET big x", "SELECT 1, GET a", "MULTI, INCR n, GET n, EXEC", strings.Repeat("GET x, ", 600)+"GET n")
 	want := summarise(packetsOf(newConn(), 1<<15, rounds))
 	testseed.Check(t, func(t *rapid.T) {
 		packets := packetsOf(newConn(), rapid.IntRange(60, 2000).Draw(t, "size"), rounds)
@@ -125,7 +125,7 @@ func TestJoiningMidStreamPairsNoReplyWithTheWrongRequest(t *testing.T) {
 	t.Parallel()
 	s := start(t)
 	lookalike := "x\r\n*2\r\n$3\r\nABC\r\n$1\r\nz\r\n"
-	rounds := talk(t, s, testinput.Request("SET", "k", strings.Repeat(lookalike, 20))+", GET x", "GET x, GET x, GET x", "GET a")
+	rounds := exchange(t, s, testinput.Request("SET", "k", strings.Repeat(lookalike, 20))+", GET x", "GET x, GET x, GET x", "GET a")
 	packets := packetsOf(newConn(), 100, rounds)
 	for from := 3; from < len(packets)-1; from++ {
 		if got := summarise(packets[from:]); !regexp.MustCompile(`^a=1,20,11( x=\d,\d+,\d+,miss100%)?$`).MatchString(got) {
@@ -144,7 +144,7 @@ func TestJoiningMidStreamPairsNoReplyWithTheWrongRequest(t *testing.T) {
 
 func TestLostPacketsAreShownAndWidenTheInterval(t *testing.T) {
 	t.Parallel()
-	all := packetsOf(newConn(), 1460, slices.Repeat(talk(t, start(t), "GET x", "GET a"), 500))
+	all := packetsOf(newConn(), 1460, slices.Repeat(exchange(t, start(t), "GET x", "GET a"), 500))
 	without := func(lost func(at int) bool) (packets []testinput.Packet) {
 		for at, p := range all {
 			if at < 10 || !lost(at) {
@@ -164,20 +164,20 @@ func TestLostPacketsAreShownAndWidenTheInterval(t *testing.T) {
 }
 
 func TestRequestsToAStalledServerAreCountedBeforeTheEnd(t *testing.T) {
-	c, ledger := newConn(), testinput.NewAggregator(snapshot.Capture)
-	f := newFlows(Options{}, ledger.Aggregator)
+	c, aggregator := newConn(), testinput.NewAggregator(snapshot.Capture)
+	f := newFlows(Options{}, aggregator.Aggregator)
 	request := []byte(testinput.Request("GET", "a"))
 	f.add(&segment{from: c.Client, to: c.Server, payload: request}, testinput.Start.UnixNano())
-	if f.passTime(testinput.Start.Add(sweepEvery).UnixNano()); ledger.Input().Commands > 0 {
+	if f.advance(testinput.Start.Add(sweepEvery).UnixNano()); aggregator.Input().Commands > 0 {
 		t.Error("it did not wait for the reply")
 	}
-	if f.passTime(testinput.Start.Add(2 * sweepEvery).UnixNano()); ledger.Input().Commands != 1 {
+	if f.advance(testinput.Start.Add(2 * sweepEvery).UnixNano()); aggregator.Input().Commands != 1 {
 		t.Error("it is still waiting")
 	}
 	for seq := range 3 * maxWaiting {
 		f.add(&segment{from: c.Client, to: c.Server, seq: uint32((1 + seq) * len(request)), payload: request}, f.now)
 	}
-	if counted := ledger.Input().Commands; counted < 2*maxWaiting {
+	if counted := aggregator.Input().Commands; counted < 2*maxWaiting {
 		t.Errorf("only %d were counted", counted)
 	}
 }
@@ -185,7 +185,7 @@ func TestRequestsToAStalledServerAreCountedBeforeTheEnd(t *testing.T) {
 func TestEveryKindOfFileAndAddressReadsTheSame(t *testing.T) {
 	t.Parallel()
 	s := start(t)
-	rounds := talk(t, s, "SET big "+strings.Repeat("v", 1000), "GET a")
+	rounds := exchange(t, s, "SET big "+strings.Repeat("v", 1000), "GET a")
 	for _, server := range []string{"10.0.0.1:6379", "[fd00::1]:6379"} {
 		for _, link := range []layers.LinkType{layers.LinkTypeEthernet, layers.LinkTypeNull, layers.LinkTypeRaw} {
 			for _, pcapng := range []bool{false, true} {
@@ -218,10 +218,10 @@ func TestEveryKindOfFileAndAddressReadsTheSame(t *testing.T) {
 
 func TestBadFileGivesWhatCouldBeReadAndNamesTheCause(t *testing.T) {
 	t.Parallel()
-	rounds := talk(t, start(t), "GET a", "GET x")
+	rounds := exchange(t, start(t), "GET a", "GET x")
 	packets := packetsOf(newConn(), 1460, rounds)
-	whole, last := fileOf(packets), len(fileOf(packets[:4]))
-	corrupt, otherLink := slices.Clone(whole), slices.Clone(whole)
+	complete, last := fileOf(packets), len(fileOf(packets[:4]))
+	corrupt, otherLink := slices.Clone(complete), slices.Clone(complete)
 	copy(corrupt[last+8:], "\xff\xff\xff\x7f")
 	otherLink[20] = 105
 	var ng bytes.Buffer
@@ -235,13 +235,13 @@ func TestBadFileGivesWhatCouldBeReadAndNamesTheCause(t *testing.T) {
 		file          []byte
 		counts, cause string
 	}{
-		"cut in a header": {whole[:last+5], "a=1", "cut short, in packet 5"},
-		"cut after one":   {whole[:last+16], "a=1", "cut short, in packet 5"},
-		"cut in a packet": {whole[:last+30], "a=1", "cut short, in packet 5"},
+		"cut in a header": {complete[:last+5], "a=1", "cut short, in packet 5"},
+		"cut after one":   {complete[:last+16], "a=1", "cut short, in packet 5"},
+		"cut in a packet": {complete[:last+30], "a=1", "cut short, in packet 5"},
 		"cut pcapng":      {ng.Bytes()[:ng.Len()-30], "a=1", "cut short, in packet 5"},
 		"corrupt":         {corrupt, "a=1", "packet 5 and all after it cannot be read"},
 		"empty":           {nil, "", "it is empty"},
-		"no packet":       {whole[:24], "", "none of its 0 packets"},
+		"no packet":       {complete[:24], "", "none of its 0 packets"},
 		"text":            {[]byte(testserver.MonitorLine("lua", "GET", "a")), "", "text goes to --log"},
 		"radio":           {otherLink, "", "link type 105"},
 		"TLS":             {other("\x16\x03\x01\x02\x00\x01"), "", "is TLS, which a capture cannot read: use --sources sample"},

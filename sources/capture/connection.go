@@ -13,19 +13,19 @@ import (
 // connection follows one client connection. It tracks the state that the server keeps for it: the selected database,
 // the client's name, and whether replies are turned off.
 type connection struct {
-	flows          *flows
-	client, server netip.AddrPort
-	up, down       stream
-	// seen is the time of the latest packet, in Unix nanoseconds.
-	seen int64
+	flows              *flows
+	client, server     netip.AddrPort
+	toServer, toClient stream
+	// lastSeen is the time of the latest packet, in Unix nanoseconds.
+	lastSeen int64
 
 	requests resp.Requests
 	replies  resp.Replies
-	// adrift is set while it is not known where the next reply begins, or which request it answers.
-	adrift bool
-	// received is the server's latest acknowledgement: the sequence number up to which it has had the requests.
-	received uint32
-	calls    calls
+	// outOfSync is set while it is not known where the next reply begins, or which request it answers.
+	outOfSync bool
+	// acked is the server's latest acknowledgement: the sequence number up to which it has had the requests.
+	acked uint32
+	calls callQueue
 
 	// These are set at the first command. A connection from a proxy to its backend has a backend, and no node.
 	node            *passive.Node
@@ -33,12 +33,12 @@ type connection struct {
 	address, caller []byte
 
 	db int
-	// fresh is set if the capture saw the connection open.
-	fresh bool
+	// sawOpen is set if the capture saw the connection open.
+	sawOpen bool
 	// ignored is set for traffic that is not counted: keyheat's own, TLS, replication and MONITOR.
 	ignored bool
-	// repliesOff and skipsNext follow CLIENT REPLY.
-	repliesOff, skipsNext bool
+	// repliesOff and skipNextReply follow CLIENT REPLY.
+	repliesOff, skipNextReply bool
 	// script is the latest script that the client has run.
 	script script
 }
@@ -49,20 +49,20 @@ type (
 	replySide   connection
 )
 
-func newConnection(f *flows, client, server netip.AddrPort, fresh bool) *connection {
-	c := &connection{flows: f, client: client, server: server, fresh: fresh, adrift: !fresh}
-	c.up, c.down = stream{to: (*requestSide)(c), allHeld: &f.heldBytes}, stream{to: (*replySide)(c), allHeld: &f.heldBytes}
-	if fresh {
+func newConnection(f *flows, client, server netip.AddrPort, sawOpen bool) *connection {
+	c := &connection{flows: f, client: client, server: server, sawOpen: sawOpen, outOfSync: !sawOpen}
+	c.toServer, c.toClient = stream{receiver: (*requestSide)(c), allHeld: &f.heldBytes}, stream{receiver: (*replySide)(c), allHeld: &f.heldBytes}
+	if sawOpen {
 		c.requests.Begin()
 	}
 	return c
 }
 
 func (c *connection) add(s *segment) {
-	own, other := &c.up, &c.down
-	if c.seen = c.flows.now; s.from == c.server {
+	own, other := &c.toServer, &c.toClient
+	if c.lastSeen = c.flows.now; s.from == c.server {
 		own, other = other, own
-		c.received = s.ack
+		c.acked = s.ack
 	}
 	if own.ended = own.ended || s.fin; c.ignored {
 		return
@@ -71,7 +71,7 @@ func (c *connection) add(s *segment) {
 		other.acknowledge(s.ack)
 	}
 	switch {
-	case s.syn && !own.begun:
+	case s.syn && !own.started:
 		own.beginAt(s.seq + 1)
 	case s.syn:
 	case c.address == nil && isTLS(s.payload):
@@ -84,85 +84,85 @@ func (c *connection) add(s *segment) {
 
 // waitsSince reports whether a request or a segment has been held since before that time.
 func (c *connection) waitsSince(then int64) bool {
-	return c.calls.oldest() < then || c.seen < then && len(c.up.held)+len(c.down.held) > 0
+	return c.calls.oldest() < then || c.lastSeen < then && len(c.toServer.held)+len(c.toClient.held) > 0
 }
 
-// giveUp stops waiting for missing segments and replies, and counts every request that it has.
-func (c *connection) giveUp() {
-	c.up.giveUp()
-	c.down.giveUp()
-	c.goAdrift()
+// flush stops waiting for missing segments and replies, and counts every request that it has.
+func (c *connection) flush() {
+	c.toServer.flush()
+	c.toClient.flush()
+	c.loseSync()
 }
 
-// goAdrift counts the queued requests without their replies, which can no longer be matched to them.
-func (c *connection) goAdrift() {
-	c.settle(c.calls.end())
+// loseSync counts the queued requests without their replies, which can no longer be matched to them.
+func (c *connection) loseSync() {
+	c.countUpTo(c.calls.end())
 	c.replies.Reset()
-	c.adrift = true
+	c.outOfSync = true
 }
 
 // pause prepares for a time in which the filter leaves this connection out, so that the gap is not taken for packet loss.
 func (c *connection) pause() {
-	c.giveUp()
-	c.up.begun, c.down.begun, c.requests = false, false, resp.Requests{}
+	c.flush()
+	c.toServer.started, c.toClient.started, c.requests = false, false, resp.Requests{}
 }
 
 func (side *requestSide) receive(data []byte, end uint32) {
 	c := (*connection)(side)
 	for pipelined := false; len(data) > 0 && !c.ignored; pipelined = true {
-		used, whole := c.requests.Parse(data)
-		if data = data[used:]; whole {
-			c.request(&c.requests.Request, end-uint32(len(data)), pipelined)
+		used, complete := c.requests.Parse(data)
+		if data = data[used:]; complete {
+			c.handleRequest(&c.requests.Request, end-uint32(len(data)), pipelined)
 		}
 	}
-	c.noteLoss()
+	c.reportLoss()
 }
 
 func (side *requestSide) valueLeft() int { return side.requests.ValueLeft() }
 func (side *replySide) valueLeft() int   { return side.replies.ValueLeft() }
 
-func (side *requestSide) miss(missing int) {
+func (side *requestSide) gap(missing int) {
 	c := (*connection)(side)
 	if c.requests.Gap(missing); c.requests.Skipped > 0 {
 		// Nobody knows how many replies the lost requests will get.
-		c.goAdrift()
+		c.loseSync()
 	}
-	c.noteLoss()
+	c.reportLoss()
 }
 
-// noteLoss reports the request bytes that the parser had to skip.
-func (c *connection) noteLoss() {
+// reportLoss reports the request bytes that the parser had to skip.
+func (c *connection) reportLoss() {
 	if c.requests.Skipped > 0 && c.node != nil {
-		c.flows.ledger.Lose(c.node, c.requests.Skipped)
+		c.flows.aggregator.AddLostBytes(c.node, c.requests.Skipped)
 	}
 	c.requests.Skipped = 0
 }
 
-func (c *connection) request(r *resp.Request, end uint32, pipelined bool) {
+func (c *connection) handleRequest(r *resp.Request, end uint32, pipelined bool) {
 	if c.address == nil {
 		if !r.Known {
 			// It may be a module's command. Queue it, so that its reply is not matched to a later request.
-			c.expect(r).end = end
+			c.enqueue(r).endSeq = end
 			return
 		}
 		c.identify()
 	}
-	formerDB, answered := c.db, !c.repliesOff && !c.skipsNext
-	if c.skipsNext = false; len(r.Command.Specs) == 0 {
-		answered = c.follow(r, answered)
+	previousDB, answered := c.db, !c.repliesOff && !c.skipNextReply
+	if c.skipNextReply = false; len(r.Command.Specs) == 0 {
+		answered = c.trackState(r, answered)
 	}
 	switch {
 	case c.ignored:
-		c.calls = calls{}
+		c.calls = callQueue{}
 	case c.backend != "":
 		for _, key := range c.flows.keysOf(r) {
-			c.flows.Backends.Saw(r.Args[key.Index], c.backend)
+			c.flows.Backends.Observe(r.Args[key.Index], c.backend)
 		}
 	default:
-		next := c.expect(r)
-		next.sent, next.end, next.db, next.formerDB, next.pipelined = c.flows.now, end, c.db, formerDB, pipelined
-		if next.silent = !answered; next.silent {
-			c.passSilent()
+		next := c.enqueue(r)
+		next.sent, next.endSeq, next.db, next.previousDB, next.pipelined = c.flows.now, end, c.db, previousDB, pipelined
+		if next.noReply = !answered; next.noReply {
+			c.countNoReplyCalls()
 		}
 	}
 }
@@ -171,21 +171,21 @@ func (c *connection) request(r *resp.Request, end uint32, pipelined bool) {
 func (c *connection) identify() {
 	f := c.flows
 	c.address, c.caller, c.ignored = c.client.AppendTo(nil), c.client.Addr().AppendTo(nil), f.Own != nil && f.Own(c.client)
-	if c.place(); c.fresh && !c.ignored && c.node != nil {
-		f.ledger.Connect(c.node)
+	if c.resolveServer(); c.sawOpen && !c.ignored && c.node != nil {
+		f.aggregator.AddConnection(c.node)
 	}
 }
 
-func (c *connection) place() {
+func (c *connection) resolveServer() {
 	if server := c.flows.serverAt(c.server); server.Backend {
 		c.backend = server.Addr
 	} else {
-		c.node = c.flows.ledger.Node(server.Addr)
+		c.node = c.flows.aggregator.Node(server.Addr)
 	}
 }
 
-// follow applies a keyless command to the connection's state, and reports whether the command gets one reply.
-func (c *connection) follow(r *resp.Request, answered bool) bool {
+// trackState applies a keyless command to the connection's state, and reports whether the command gets one reply.
+func (c *connection) trackState(r *resp.Request, answered bool) bool {
 	is := func(at int, word string) bool { return at < len(r.Args) && bytes.EqualFold(r.Args[at], []byte(word)) }
 	switch name := r.Command.Name; {
 	case name == "SELECT" && len(r.Args) == 2:
@@ -197,10 +197,10 @@ func (c *connection) follow(r *resp.Request, answered bool) bool {
 		c.setName(nil)
 		return true
 	case name == "CLIENT" && is(1, "REPLY") && len(r.Args) == 3:
-		if c.skipsNext = is(2, "SKIP"); !c.skipsNext {
+		if c.skipNextReply = is(2, "SKIP"); !c.skipNextReply {
 			c.repliesOff = is(2, "OFF")
 		}
-		return !c.skipsNext && !c.repliesOff
+		return !c.skipNextReply && !c.repliesOff
 	case name == "CLIENT" && is(1, "SETNAME") && len(r.Args) == 3:
 		c.setName(r.Args[2])
 	case name == "HELLO":
@@ -232,32 +232,32 @@ func (c *connection) setName(name []byte) {
 func (side *replySide) receive(data []byte, _ uint32) {
 	c := (*connection)(side)
 	if c.node == nil {
-		c.calls = calls{}
+		c.calls = callQueue{}
 	}
 	// After losing sync, assume that a reply begins with the first segment that follows a captured request.
-	if c.adrift = c.adrift && c.awaited() == nil; c.adrift || c.node == nil {
+	if c.outOfSync = c.outOfSync && c.awaited() == nil; c.outOfSync || c.node == nil {
 		return
 	}
 	for {
 		awaited := c.awaited()
-		used, event := c.replies.Parse(data, awaited != nil && awaited.hasParts())
+		used, event := c.replies.Parse(data, awaited != nil && awaited.splitsReply())
 		switch data = data[used:]; {
 		case event == resp.Nothing:
 			return
 		case event == resp.Broken:
-			c.goAdrift()
+			c.loseSync()
 			return
 		case awaited == nil || c.replies.Whole.Kind == '>':
 		case event == resp.Element:
-			c.answerPart(awaited, c.replies.Index, &c.replies.Element)
+			c.handleElement(awaited, c.replies.Index, &c.replies.Element)
 		default:
-			c.answer(awaited, &c.replies.Whole)
+			c.handleReply(awaited, &c.replies.Whole)
 		}
 	}
 }
 
-func (side *replySide) miss(missing int) {
+func (side *replySide) gap(missing int) {
 	if c := (*connection)(side); !c.replies.Gap(missing) {
-		c.goAdrift()
+		c.loseSync()
 	}
 }

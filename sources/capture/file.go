@@ -24,11 +24,11 @@ type packetReader interface {
 
 // Read counts the packets of a pcap or pcapng file, to its end. Its error says why
 // some or all of the file could not be read, and what came before that is counted.
-func Read(file io.Reader, options Options, ledger *passive.Aggregator) error {
-	f := newFlows(options, ledger)
+func Read(file io.Reader, options Options, aggregator *passive.Aggregator) error {
+	f := newFlows(options, aggregator)
 	err := f.read(bufio.NewReaderSize(file, 256<<10))
 	f.end()
-	switch in := ledger.Input(); {
+	switch in := aggregator.Input(); {
 	case err != nil || in.Commands > 0:
 	case in.Problem != "":
 		err = errors.New(in.Problem)
@@ -38,10 +38,10 @@ func Read(file io.Reader, options Options, ledger *passive.Aggregator) error {
 		err = fmt.Errorf("none of its %d packets has a command for that address: leave the address out to see every server", f.packets)
 	default:
 		err = fmt.Errorf("none of its %d packets has a Redis command: check the capture's filter, "+
-"and that it has whole packets (tcpdump -s 0)", f.packets)
+			"and that it has whole packets (tcpdump -s 0)", f.packets)
 	}
 	if err != nil {
-		ledger.UpdateInput(func(in *snapshot.Input) { in.Problem = err.Error() })
+		aggregator.UpdateInput(func(in *snapshot.Input) { in.Problem = err.Error() })
 	}
 	return err
 }
@@ -80,7 +80,7 @@ func (f *flows) read(file *bufio.Reader) error {
 		unknown error
 	)
 	for {
-		data, about, err := packets.ZeroCopyReadPacketData()
+		data, info, err := packets.ZeroCopyReadPacketData()
 		switch {
 		case errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF) && len(data) > 0:
 			return fmt.Errorf("it is cut short, in packet %d", f.packets+1)
@@ -88,20 +88,20 @@ func (f *flows) read(file *bufio.Reader) error {
 			return unknown
 		case err != nil:
 			return fmt.Errorf("packet %d and all after it cannot be read: %w", f.packets+1, err)
-		case about.Timestamp.Year() > 2200 || about.Timestamp.Before(time.Unix(0, 0)):
+		case info.Timestamp.Year() > 2200 || info.Timestamp.Before(time.Unix(0, 0)):
 			return fmt.Errorf("packet %d has no usable time", f.packets+1)
 		}
 		link := packets.LinkType()
-		if len(about.AncillaryData) > 0 {
-			link, _ = about.AncillaryData[0].(layers.LinkType)
+		if len(info.AncillaryData) > 0 {
+			link, _ = info.AncillaryData[0].(layers.LinkType)
 		}
 		if f.packets++; f.packets%256 == 0 {
-			f.tell()
+			f.updateStatus()
 		}
 		if first, known := firstLayers[link]; !known && unknown == nil {
 			unknown = fmt.Errorf("packets of link type %d are left out: only Ethernet, Linux cooked, loopback and raw IP are read", link)
-		} else if d.decode(first, data, about.Length-len(data), &s) {
-			f.add(&s, about.Timestamp.UnixNano())
+		} else if d.decode(first, data, info.Length-len(data), &s) {
+			f.add(&s, info.Timestamp.UnixNano())
 		}
 	}
 }

@@ -8,8 +8,8 @@ import (
 
 const (
 	maxHalvings = 8
-	// mixer scatters port numbers evenly. Their low bits would not do, since Linux hands out even ports first.
-	mixer = 0x9e3779b1
+	// portHashFactor scatters port numbers evenly. Their low bits would not do, since Linux hands out even ports first.
+	portHashFactor = 0x9e3779b1
 	// maxPorts is as many as a BPF jump can span. With more, the filter passes every port.
 	maxPorts = 110
 )
@@ -21,10 +21,12 @@ type filter struct {
 	halvings int
 }
 
-// follows reports whether the connection between two ports is in the sample. It must agree with program.
-func (f filter) follows(a, b uint16) bool { return (uint32(a)+uint32(b))*mixer <= f.highest() }
+// includes reports whether the connection between two ports is in the sample. It must agree with program.
+func (f filter) includes(a, b uint16) bool {
+	return (uint32(a)+uint32(b))*portHashFactor <= f.maxHash()
+}
 
-func (f filter) highest() uint32 { return math.MaxUint32 >> f.halvings }
+func (f filter) maxHash() uint32 { return math.MaxUint32 >> f.halvings }
 
 // program returns the filter as BPF, for packets that begin with their IP header.
 func (f filter) program() []bpf.Instruction {
@@ -62,7 +64,7 @@ func (f filter) program() []bpf.Instruction {
 	}
 	return append(program,
 		source, bpf.StoreScratch{Src: bpf.RegA}, destination, bpf.LoadScratch{Dst: bpf.RegX},
-		bpf.ALUOpX{Op: bpf.ALUOpAdd}, bpf.ALUOpConstant{Op: bpf.ALUOpMul, Val: mixer},
-		bpf.JumpIf{Cond: bpf.JumpLessOrEqual, Val: f.highest(), SkipTrue: 1}, drop,
+		bpf.ALUOpX{Op: bpf.ALUOpAdd}, bpf.ALUOpConstant{Op: bpf.ALUOpMul, Val: portHashFactor},
+		bpf.JumpIf{Cond: bpf.JumpLessOrEqual, Val: f.maxHash(), SkipTrue: 1}, drop,
 		bpf.RetConstant{Val: math.MaxInt32})
 }

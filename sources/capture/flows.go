@@ -14,8 +14,8 @@ import (
 const (
 	maxConnections = 1 << 16
 	// A request is counted without its reply once it has waited for one to two sweeps.
-	sweepEvery = 5 * time.Second
-	idleFor    = 10 * time.Minute
+	sweepEvery  = 5 * time.Second
+	idleTimeout = 10 * time.Minute
 )
 
 // Server is what lies at one end of a connection.
@@ -36,43 +36,43 @@ type Options struct {
 	Backends *passive.BackendMap
 }
 
-// ends identifies a connection by its two endpoints, in an order that does not depend on the packet's direction.
-type ends struct {
+// connectionID identifies a connection by its two endpoints, in an order that does not depend on the packet's direction.
+type connectionID struct {
 	addrs [2][16]byte
 	ports [2]uint16
 }
 
-func endsOf(s *segment) ends {
+func connectionIDOf(s *segment) connectionID {
 	a, b := s.from, s.to
 	if a.Port() > b.Port() || a.Port() == b.Port() && b.Addr().Less(a.Addr()) {
 		a, b = b, a
 	}
-	return ends{[2][16]byte{a.Addr().As16(), b.Addr().As16()}, [2]uint16{a.Port(), b.Port()}}
+	return connectionID{[2][16]byte{a.Addr().As16(), b.Addr().As16()}, [2]uint16{a.Port(), b.Port()}}
 }
 
 // flows follows every connection. It belongs to one goroutine.
 type flows struct {
 	Options
-	ledger      *passive.Aggregator
-	connections map[ends]*connection
+	aggregator  *passive.Aggregator
+	connections map[connectionID]*connection
 	// found holds the endpoints that have been sent commands, for when Servers is nil.
 	found map[netip.AddrPort]bool
-	// now is the latest packet's time and swept the latest sweep's, in Unix nanoseconds.
-	now, swept int64
+	// now is the latest packet's time and lastSweep the latest sweep's, in Unix nanoseconds.
+	now, lastSweep int64
 	// heldBytes is the size of the out-of-order segments of all streams.
 	heldBytes int
 	// These are reused from command to command.
-	op    passive.Op
-	keys  []keyspec.Key
-	spare spareCalls
+	op     passive.Op
+	keys   []keyspec.Key
+	queues queuePool
 
 	packets, tcpPackets int64
 	// encrypted counts the TLS connections, and untracked the packets passed over because of maxConnections.
-	encrypted, turnedAway int64
+	encrypted, untracked int64
 }
 
-func newFlows(options Options, ledger *passive.Aggregator) *flows {
-	return &flows{Options: options, ledger: ledger, connections: map[ends]*connection{}, found: map[netip.AddrPort]bool{}}
+func newFlows(options Options, aggregator *passive.Aggregator) *flows {
+	return &flows{Options: options, aggregator: aggregator, connections: map[connectionID]*connection{}, found: map[netip.AddrPort]bool{}}
 }
 
 // keysOf returns the positions of a request's keys. The result is valid until the next call.
@@ -83,10 +83,10 @@ func (f *flows) keysOf(r *resp.Request) []keyspec.Key {
 
 func (f *flows) add(s *segment, at int64) {
 	f.tcpPackets++
-	f.passTime(at)
-	id := endsOf(s)
+	f.advance(at)
+	id := connectionIDOf(s)
 	c := f.connections[id]
-	if c != nil && s.syn && !s.acks && s.seq+1 != c.up.next {
+	if c != nil && s.syn && !s.acks && s.seq+1 != c.toServer.next {
 		// A new connection has reused the port.
 		f.close(id)
 		c = nil
@@ -97,7 +97,7 @@ func (f *flows) add(s *segment, at int64) {
 		}
 		f.connections[id] = c
 	}
-	if c.add(s); s.rst || c.up.ended && c.down.ended {
+	if c.add(s); s.rst || c.toServer.ended && c.toClient.ended {
 		f.close(id)
 	}
 }
@@ -121,7 +121,7 @@ func (f *flows) open(s *segment) *connection {
 		return nil
 	}
 	if len(f.connections) >= maxConnections {
-		f.turnedAway++
+		f.untracked++
 		return nil
 	}
 	return newConnection(f, client, server, begins)
@@ -154,48 +154,48 @@ func isTLS(data []byte) bool {
 	return len(data) >= 5 && (data[0] == 0x16 || data[0] == 0x17) && data[1] == 3 && data[2] <= 4
 }
 
-func (f *flows) close(id ends) {
-	f.connections[id].giveUp()
+func (f *flows) close(id connectionID) {
+	f.connections[id].flush()
 	delete(f.connections, id)
 }
 
-// passTime sets the present, and every few seconds sweeps: it counts overdue requests and drops idle connections.
-func (f *flows) passTime(to int64) {
-	if f.now = to; to-f.swept < int64(sweepEvery) && to >= f.swept-int64(sweepEvery) {
+// advance sets the present, and every few seconds sweeps: it counts overdue requests and drops idle connections.
+func (f *flows) advance(to int64) {
+	if f.now = to; to-f.lastSweep < int64(sweepEvery) && to >= f.lastSweep-int64(sweepEvery) {
 		return
 	}
-	before, idle := f.swept, int64(idleFor)
-	if f.swept = to; len(f.connections) > maxConnections/2 {
+	before, idle := f.lastSweep, int64(idleTimeout)
+	if f.lastSweep = to; len(f.connections) > maxConnections/2 {
 		idle = int64(sweepEvery)
 	}
-	maps.DeleteFunc(f.connections, func(_ ends, c *connection) bool {
+	maps.DeleteFunc(f.connections, func(_ connectionID, c *connection) bool {
 		if c.waitsSince(before) {
-			c.giveUp()
+			c.flush()
 		}
-		return c.seen < min(before, to-idle)
+		return c.lastSeen < min(before, to-idle)
 	})
-	f.tell()
+	f.updateStatus()
 }
 
 func (f *flows) end() {
 	for id := range f.connections {
 		f.close(id)
 	}
-	f.tell()
+	f.updateStatus()
 }
 
 // NoTLS explains that encrypted traffic cannot be captured, and names the sources to use instead.
 const NoTLS = "its traffic is TLS, which a capture cannot read: use --sources sample or hotkeys, the tap, or a proxy's log"
 
-// tell updates the packet count and the problem that the user is shown.
-func (f *flows) tell() {
-	f.ledger.UpdateInput(func(in *snapshot.Input) {
+// updateStatus updates the packet count and the problem that the user is shown.
+func (f *flows) updateStatus() {
+	f.aggregator.UpdateInput(func(in *snapshot.Input) {
 		switch in.Records = f.packets; {
 		case f.encrypted > 0 && in.Commands == 0:
 			in.Problem = NoTLS
 		case f.encrypted > 0 && f.Servers != nil:
 			in.Problem = "some of " + NoTLS
-		case f.turnedAway > 0:
+		case f.untracked > 0:
 			in.Problem = "only 65,536 connections at a time are followed"
 		default:
 			in.Problem = ""

@@ -20,8 +20,8 @@ import (
 // round is some requests, and what a real server answered.
 type round struct{ sent, got []byte }
 
-// talk sends each round's commands as one pipeline. Commas separate them, and one that ends in a line break is sent as it is.
-func talk(t testing.TB, s *testserver.Server, rounds ...string) (all []round) {
+// exchange sends each round's commands as one pipeline. Commas separate them, and one that ends in a line break is sent as it is.
+func exchange(t testing.TB, s *testserver.Server, rounds ...string) (all []round) {
 	t.Helper()
 	conn, err := net.Dial("tcp", s.Addr)
 	if err != nil {
@@ -77,9 +77,9 @@ func fileOf(packets []testinput.Packet) []byte {
 }
 
 func read(file []byte) (*snapshot.Snapshot, error) {
-	ledger := testinput.NewAggregator(snapshot.Capture)
-	err := Read(bytes.NewReader(file), Options{}, ledger.Aggregator)
-	return ledger.Whole(), err
+	aggregator := testinput.NewAggregator(snapshot.Capture)
+	err := Read(bytes.NewReader(file), Options{}, aggregator.Aggregator)
+	return aggregator.Whole(), err
 }
 
 // summary lists each key with its count, its bytes in and out, and its shares of misses and errors.

@@ -21,13 +21,13 @@ type Live struct {
 	flows   *flows
 	known   *knownServers
 	filter  filter
-	// calm is how long the capture has kept up easily: with no drops, and busy for at most a quarter of the time.
-	calm time.Duration
+	// keptUpFor is how long the capture has kept up easily: with no drops, and busy for at most a quarter of the time.
+	keptUpFor time.Duration
 }
 
 // Open starts to capture at once. The options must have Servers, and the capture follows changes to them.
-func Open(interfaceName string, options Options, ledger *passive.Aggregator) (l *Live, err error) {
-	l = &Live{flows: newFlows(options, ledger), known: options.Servers.known.Load()}
+func Open(interfaceName string, options Options, aggregator *passive.Aggregator) (l *Live, err error) {
+	l = &Live{flows: newFlows(options, aggregator), known: options.Servers.known.Load()}
 	l.filter.ports = l.known.ports
 	l.socket, err = openSocket(interfaceName, l.filter)
 	return l, err
@@ -37,20 +37,20 @@ func Open(interfaceName string, options Options, ledger *passive.Aggregator) (l 
 func (l *Live) Run(ctx context.Context) {
 	defer l.socket.close()
 	f, busy := l.flows, time.Duration(0)
-	for reviewed := time.Now(); ctx.Err() == nil; {
+	for adjusted := time.Now(); ctx.Err() == nil; {
 		l.followServers()
 		if began := time.Now(); l.socket.read(l.count) {
 			busy += time.Since(began)
 		} else {
 			// The kernel may still hold packets from the last two block timeouts.
-			caughtUp := began.Add(-2 * handOverEvery)
-			f.passTime(max(caughtUp.UnixNano(), f.now))
-			f.ledger.Advance(caughtUp)
+			caughtUp := began.Add(-2 * blockTimeout)
+			f.advance(max(caughtUp.UnixNano(), f.now))
+			f.aggregator.Advance(caughtUp)
 			l.socket.wait()
 		}
-		if elapsed := time.Since(reviewed); elapsed >= clock.Tick {
-			l.review(l.socket.dropped(), busy, elapsed)
-			reviewed, busy = time.Now(), 0
+		if elapsed := time.Since(adjusted); elapsed >= clock.Tick {
+			l.adjustSampling(l.socket.dropped(), busy, elapsed)
+			adjusted, busy = time.Now(), 0
 		}
 	}
 }
@@ -58,7 +58,7 @@ func (l *Live) Run(ctx context.Context) {
 func (l *Live) count(data []byte, cut int, at int64) {
 	// The filter is checked again, since the kernel may have accepted the packet before the filter changed.
 	var s segment
-	if l.flows.packets++; l.decoder.decode(layers.LayerTypeIPv4, data, cut, &s) && l.filter.follows(s.from.Port(), s.to.Port()) {
+	if l.flows.packets++; l.decoder.decode(layers.LayerTypeIPv4, data, cut, &s) && l.filter.includes(s.from.Port(), s.to.Port()) {
 		l.flows.add(&s, at)
 	}
 }
@@ -74,43 +74,43 @@ func (l *Live) followServers() {
 		if !l.flows.isServer(c.server) {
 			l.flows.close(id)
 		} else if c.address != nil {
-			c.place()
+			c.resolveServer()
 		}
 	}
-	l.review(0, 0, 0)
+	l.adjustSampling(0, 0, 0)
 }
 
-// review follows half as many connections while packets are being dropped, and twice as many once there is time to spare.
-func (l *Live) review(dropped float64, busy, elapsed time.Duration) {
-	const bearable, calmFor = 0.005, 5 * time.Second
-	if l.calm += elapsed; dropped > 0 || busy > elapsed/4 {
-		l.calm = 0
+// adjustSampling follows half as many connections while packets are being dropped, and twice as many once there is time to spare.
+func (l *Live) adjustSampling(dropped float64, busy, elapsed time.Duration) {
+	const maxDropShare, widenAfter = 0.005, 5 * time.Second
+	if l.keptUpFor += elapsed; dropped > 0 || busy > elapsed/4 {
+		l.keptUpFor = 0
 	}
 	next := filter{ports: l.known.ports, halvings: l.filter.halvings}
-	if narrower := (filter{halvings: next.halvings + 1}); dropped > bearable && l.hasEnough(narrower) {
+	if narrower := (filter{halvings: next.halvings + 1}); dropped > maxDropShare && l.leavesEnough(narrower) {
 		next.halvings++
-	} else if l.calm >= calmFor && next.halvings > 0 {
-		next.halvings, l.calm = next.halvings-1, 0
+	} else if l.keptUpFor >= widenAfter && next.halvings > 0 {
+		next.halvings, l.keptUpFor = next.halvings-1, 0
 	}
-	l.flows.tell()
+	l.flows.updateStatus()
 	if next.halvings == l.filter.halvings && slices.Equal(next.ports, l.filter.ports) || l.socket.apply(next) != nil {
 		return
 	}
 	for id, c := range l.flows.connections {
-		if !next.follows(id.ports[0], id.ports[1]) {
+		if !next.includes(id.ports[0], id.ports[1]) {
 			c.pause()
 		}
 	}
 	l.filter = next
-	l.flows.ledger.SetWeight(float64(int(1) << next.halvings))
+	l.flows.aggregator.SetWeight(float64(int(1) << next.halvings))
 }
 
-// hasEnough reports whether a narrower filter would leave enough busy connections to represent the rest.
-func (l *Live) hasEnough(narrower filter) bool {
+// leavesEnough reports whether a narrower filter would leave enough busy connections to represent the rest.
+func (l *Live) leavesEnough(narrower filter) bool {
 	const enough = 4
 	count := 0
 	for id, c := range l.flows.connections {
-		if c.node != nil && !c.ignored && l.flows.now-c.seen < int64(time.Second) && narrower.follows(id.ports[0], id.ports[1]) {
+		if c.node != nil && !c.ignored && l.flows.now-c.lastSeen < int64(time.Second) && narrower.includes(id.ports[0], id.ports[1]) {
 			count++
 		}
 	}

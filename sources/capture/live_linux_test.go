@@ -18,9 +18,9 @@ import (
 func TestCaptureThatFallsBehindSamplesWholeConnectionsAndScales(t *testing.T) {
 	testserver.NeedCapture(t)
 	const connections, gets = 200, 20
-	s, other, servers, ledger := start(t), start(t), &Servers{Local: true}, testinput.NewAggregator(snapshot.Capture)
+	s, other, servers, aggregator := start(t), start(t), &Servers{Local: true}, testinput.NewAggregator(snapshot.Capture)
 	servers.Set(t.Context(), map[string]Server{s.Addr: {Addr: s.Addr}})
-	l, err := Open("lo", Options{Servers: servers}, ledger.Aggregator)
+	l, err := Open("lo", Options{Servers: servers}, aggregator.Aggregator)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -67,16 +67,16 @@ func TestCaptureThatFallsBehindSamplesWholeConnectionsAndScales(t *testing.T) {
 	}
 	dropped := l.socket.dropped()
 	catchUp()
-	if l.review(dropped, clock.Tick, clock.Tick); l.filter.halvings != 1 {
+	if l.adjustSampling(dropped, clock.Tick, clock.Tick); l.filter.halvings != 1 {
 		t.Fatalf("after dropping %.2f it follows %+v", dropped, l.filter)
 	}
 	if some := load("sampled"); some > all*3/4 {
 		t.Errorf("the kernel handed over %d packets, and %d before", some, all)
 	}
-	l.review(0, 0, time.Minute)
+	l.adjustSampling(0, 0, time.Minute)
 	load("again")
 
-	snap, seen := ledger.Whole(), 0
+	snap, seen := aggregator.Whole(), 0
 	for _, r := range snap.Keys {
 		count, want := float64(r.Count), float64(connections*gets)
 		switch {

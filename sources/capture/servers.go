@@ -21,7 +21,7 @@ type Servers struct {
 }
 
 type knownServers struct {
-	byEnd map[netip.AddrPort]Server
+	byEndpoint map[netip.AddrPort]Server
 	// byPort holds the servers that were given by port alone.
 	byPort map[uint16]Server
 	ports  []uint16
@@ -30,7 +30,7 @@ type knownServers struct {
 // Set replaces the servers, which are keyed by the address that reaches them. An address with no host matches
 // every server on its port.
 func (s *Servers) Set(ctx context.Context, servers map[string]Server) {
-	known, own := &knownServers{byEnd: map[netip.AddrPort]Server{}, byPort: map[uint16]Server{}}, s.ownAddresses()
+	known, own := &knownServers{byEndpoint: map[netip.AddrPort]Server{}, byPort: map[uint16]Server{}}, s.ownAddresses()
 	for addr, server := range servers {
 		host, portText, _ := net.SplitHostPort(addr)
 		number, err := strconv.ParseUint(portText, 10, 16)
@@ -42,13 +42,13 @@ func (s *Servers) Set(ctx context.Context, servers map[string]Server) {
 			known.byPort[port] = server
 		}
 		for _, ip := range hosts {
-			known.byEnd[netip.AddrPortFrom(ip, port)] = server
+			known.byEndpoint[netip.AddrPortFrom(ip, port)] = server
 			if !slices.Contains(own, ip) && (!s.Local || !ip.IsLoopback()) {
 				continue
 			}
 			for _, other := range own {
-				if _, taken := known.byEnd[netip.AddrPortFrom(other, port)]; !taken {
-					known.byEnd[netip.AddrPortFrom(other, port)] = server
+				if _, taken := known.byEndpoint[netip.AddrPortFrom(other, port)]; !taken {
+					known.byEndpoint[netip.AddrPortFrom(other, port)] = server
 				}
 			}
 		}
@@ -88,7 +88,7 @@ func (s *Servers) resolve(ctx context.Context, host string) []netip.Addr {
 
 func (s *Servers) find(end netip.AddrPort) (Server, bool) {
 	known := s.known.Load()
-	server, found := known.byEnd[end]
+	server, found := known.byEndpoint[end]
 	if !found {
 		if server, found = known.byPort[end.Port()]; found && server.Addr == "" {
 			server.Addr = end.String()

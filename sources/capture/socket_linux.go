@@ -16,8 +16,8 @@ import (
 
 const (
 	blockBytes, blocks = 256 << 10, 128
-	// handOverEvery is how long the kernel waits before it hands over a block that is not full.
-	handOverEvery = 8 * time.Millisecond
+	// blockTimeout is how long the kernel waits before it hands over a block that is not full.
+	blockTimeout = 8 * time.Millisecond
 )
 
 // socket is a packet socket with a ring buffer that the kernel fills. When that is full the capture misses packets,
@@ -49,7 +49,7 @@ func openSocket(interfaceName string, f filter) (*socket, error) {
 	s := &socket{fd: fd}
 	err = errors.Join(s.apply(f), unix.SetsockoptInt(fd, unix.SOL_PACKET, unix.PACKET_VERSION, unix.TPACKET_V3),
 		unix.SetsockoptTpacketReq3(fd, unix.SOL_PACKET, unix.PACKET_RX_RING, &unix.TpacketReq3{
-			Block_size: blockBytes, Block_nr: blocks, Frame_size: blockBytes, Frame_nr: blocks, Retire_blk_tov: uint32(handOverEvery.Milliseconds()),
+			Block_size: blockBytes, Block_nr: blocks, Frame_size: blockBytes, Frame_nr: blocks, Retire_blk_tov: uint32(blockTimeout.Milliseconds()),
 		}))
 	if err == nil {
 		s.ring, err = unix.Mmap(fd, 0, blocks*blockBytes, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
@@ -106,7 +106,7 @@ func (s *socket) read(each func(data []byte, cut int, at int64)) bool {
 // wait returns when there is a block, or after a short while.
 func (s *socket) wait() {
 	events := []unix.PollFd{{Fd: int32(s.fd), Events: unix.POLLIN}}
-	if _, _ = unix.Poll(events, int(handOverEvery.Milliseconds())); events[0].Revents&unix.POLLERR != 0 {
+	if _, _ = unix.Poll(events, int(blockTimeout.Milliseconds())); events[0].Revents&unix.POLLERR != 0 {
 		// The interface has gone down. Reading the error clears it, and the capture goes on when it is back.
 		_, _ = unix.GetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_ERROR)
 	}

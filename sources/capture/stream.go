@@ -18,15 +18,15 @@ type receiver interface {
 	receive(data []byte, end uint32)
 	// valueLeft returns how many of the next bytes are the rest of a value, which the receiver would only skip.
 	valueLeft() int
-	// miss reports that the next bytes were not captured.
-	miss(bytes int)
+	// gap reports that the next bytes were not captured.
+	gap(bytes int)
 }
 
 // stream reassembles one direction of a TCP connection.
 type stream struct {
-	to           receiver
-	next         uint32
-	begun, ended bool
+	receiver       receiver
+	next           uint32
+	started, ended bool
 	// held are the segments that came after a missing one, in order.
 	held []heldSegment
 	// allHeld points to the size of every stream's held segments.
@@ -44,13 +44,13 @@ func (s *stream) ahead(seq uint32) int { return int(int32(seq - s.next)) }
 
 func (s *stream) beginAt(seq uint32) {
 	s.release(len(s.held))
-	s.next, s.begun = seq, true
+	s.next, s.started = seq, true
 }
 
 func (s *stream) add(seq uint32, data []byte, cut int) {
-	if ahead := s.ahead(seq); !s.begun || ahead > maxWindow || ahead < -maxWindow {
+	if ahead := s.ahead(seq); !s.started || ahead > maxWindow || ahead < -maxWindow {
 		s.beginAt(seq)
-		s.to.miss(s.to.valueLeft())
+		s.receiver.gap(s.receiver.valueLeft())
 	}
 	if s.ahead(seq) <= 0 {
 		s.deliver(heldSegment{seq, data, cut})
@@ -68,18 +68,18 @@ func (s *stream) add(seq uint32, data []byte, cut int) {
 func (s *stream) deliver(h heldSegment) {
 	if old := -s.ahead(h.seq); old < len(h.data) {
 		s.next += uint32(len(h.data) - old)
-		s.to.receive(h.data[old:], s.next)
+		s.receiver.receive(h.data[old:], s.next)
 	}
 	end := h.seq + uint32(len(h.data)+h.cut)
-	if left := s.to.valueLeft(); left > 0 && left <= s.ahead(end) {
+	if left := s.receiver.valueLeft(); left > 0 && left <= s.ahead(end) {
 		// The end of a value was not captured. Supply its last byte, so that the parser stays in step.
 		s.next += uint32(left)
-		s.to.miss(left - 1)
-		s.to.receive([]byte("\n"), s.next)
+		s.receiver.gap(left - 1)
+		s.receiver.receive([]byte("\n"), s.next)
 	}
 	if missing := s.ahead(end); missing > 0 {
 		s.next += uint32(missing)
-		s.to.miss(missing)
+		s.receiver.gap(missing)
 	}
 }
 
@@ -105,7 +105,7 @@ func (s *stream) release(count int) {
 // acknowledge takes an ACK from the other side. Bytes that it covers and the capture missed will not be sent again,
 // so the stream stops waiting for them.
 func (s *stream) acknowledge(ack uint32) {
-	if !s.begun {
+	if !s.started {
 		s.beginAt(ack)
 	} else if ahead := s.ahead(ack); ahead > 0 && ahead <= maxWindow && (ahead > 1 || !s.ended) {
 		s.skipTo(ack)
@@ -123,8 +123,8 @@ func (s *stream) skipTo(seq uint32) {
 	}
 }
 
-// giveUp delivers every held segment, without waiting any longer for the missing ones.
-func (s *stream) giveUp() {
+// flush delivers every held segment, without waiting any longer for the missing ones.
+func (s *stream) flush() {
 	if len(s.held) > 0 {
 		s.skipTo(s.held[len(s.held)-1].seq)
 	}

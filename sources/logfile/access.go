@@ -58,10 +58,10 @@ func (p *accessParser) parse(f *Format, text []byte, op *passive.Op) (node strin
 	}
 	op.RequestBytes, op.ReplyBytes = int(numbers[requestBytesField]), int(numbers[replyBytesField])
 	reply := model.Reply{
-		Bytes: op.ReplyBytes / len(p.keys), Missed: p.answer(missField), Failed: p.answer(errorField),
+		Bytes: op.ReplyBytes / len(p.keys), Missed: p.tristate(missField), Failed: p.tristate(errorField),
 		Latency: time.Duration(1e9*numbers[latencyField] + 1e6*numbers[latencyMsField] + 1e3*numbers[latencyUsField]),
 	}
-	if op.Judged = reply.Failed != 0; reply.Failed == model.Yes {
+	if op.OutcomeKnown = reply.Failed != 0; reply.Failed == model.Yes {
 		op.Error = "logged"
 	}
 	for _, key := range p.keys {
@@ -115,7 +115,7 @@ func (p *accessParser) decode(f *Format, text []byte) error {
 			}
 		}
 		if which != keyField {
-			p.values[which] = plain(p.values[which])
+			p.values[which] = unquote(p.values[which])
 		}
 	}
 	keys := []json.RawMessage{p.values[keyField]}
@@ -125,7 +125,7 @@ func (p *accessParser) decode(f *Format, text []byte) error {
 	}
 	for _, key := range keys {
 		if key != nil && string(key) != "null" {
-			p.keys = append(p.keys, plain(key))
+			p.keys = append(p.keys, unquote(key))
 		}
 	}
 	if len(p.keys) == 0 {
@@ -134,8 +134,8 @@ func (p *accessParser) decode(f *Format, text []byte) error {
 	return nil
 }
 
-// plain returns a JSON string's text, or any other value as it is written.
-func plain(value json.RawMessage) []byte {
+// unquote returns a JSON string's text, or any other value as it is written.
+func unquote(value json.RawMessage) []byte {
 	var text string
 	if len(value) == 0 || json.Unmarshal(value, &text) != nil {
 		return value
@@ -156,8 +156,8 @@ func (p *accessParser) number(which field) (float64, error) {
 	return n, nil
 }
 
-// answer reads a yes-or-no field. Any text means yes, except the usual ways of writing no.
-func (p *accessParser) answer(which field) model.Tristate {
+// tristate reads a yes-or-no field. Any text means yes, except the usual ways of writing no.
+func (p *accessParser) tristate(which field) model.Tristate {
 	if p.values[which] == nil {
 		return 0
 	}

@@ -25,8 +25,8 @@ import (
 // Stdin is the name of the standard input.
 const Stdin = "-"
 
-// hopeless is how many lines may fail to match, with none matching, before the file is given up on.
-const hopeless = 10_000
+// maxLeadingUnmatched is how many lines may fail to match, with none matching, before the file is given up on.
+const maxLeadingUnmatched = 10_000
 
 // Options say what to read, and how.
 type Options struct {
@@ -41,10 +41,10 @@ type Options struct {
 // Log is a log file that is open for reading.
 type Log struct {
 	Options
-	ledger *passive.Aggregator
-	file   *os.File
-	// arriving is set while lines are read as they are written, so that a line with no time can be given the present.
-	arriving bool
+	aggregator *passive.Aggregator
+	file       *os.File
+	// realTime is set while lines are read as they are written, so that a line with no time can be given the present.
+	realTime bool
 
 	op      passive.Op
 	monitor monitorParser
@@ -61,18 +61,18 @@ type Log struct {
 }
 
 // Open opens the log. It fails if the file cannot be read, or with OnlyNew if its existing lines do not match the format.
-func Open(options Options, ledger *passive.Aggregator) (l *Log, err error) {
-	l = &Log{Options: options, ledger: ledger, file: os.Stdin, nodes: map[string]*passive.Node{}}
+func Open(options Options, aggregator *passive.Aggregator) (l *Log, err error) {
+	l = &Log{Options: options, aggregator: aggregator, file: os.Stdin, nodes: map[string]*passive.Node{}}
 	if l.Path != Stdin {
 		if l.file, err = os.Open(l.Path); err != nil {
 			return nil, err
 		}
 	}
-	about, err := l.file.Stat()
-	if err == nil && about.IsDir() {
+	info, err := l.file.Stat()
+	if err == nil && info.IsDir() {
 		err = errors.New("it is a folder")
 	}
-	if l.arriving = err == nil && !about.Mode().IsRegular(); l.arriving || l.Path == Stdin {
+	if l.realTime = err == nil && !info.Mode().IsRegular(); l.realTime || l.Path == Stdin {
 		l.Follow = false
 	} else if err == nil && l.OnlyNew {
 		err = l.skipOld()
@@ -87,11 +87,11 @@ func Open(options Options, ledger *passive.Aggregator) (l *Log, err error) {
 // skipOld seeks to the end of the file. It parses the first lines beforehand, so that a wrong format is reported at once.
 func (l *Log) skipOld() error {
 	const tried = 256 << 10
-	trial := Log{Options: l.Options, arriving: true}
+	trial := Log{Options: l.Options, realTime: true}
 	if err := trial.scan(io.LimitReader(l.file, tried)); err != nil || trial.matched == 0 && trial.unmatched > 0 {
-		return cmp.Or(err, trial.mismatch())
+		return cmp.Or(err, trial.noMatchError())
 	}
-	l.arriving = true
+	l.realTime = true
 	_, err := l.file.Seek(0, io.SeekEnd)
 	return err
 }
@@ -99,8 +99,8 @@ func (l *Log) skipOld() error {
 // Read counts lines until there will be no more, or ctx ends. Its error says why
 // some or all of them could not be read, and what came before that is counted.
 func (l *Log) Read(ctx context.Context) (err error) {
-	if l.arriving {
-		l.ledger.Resume()
+	if l.realTime {
+		l.aggregator.Resume()
 	}
 	for again := true; again && err == nil; {
 		tail := &tail{Log: l, ctx: ctx}
@@ -112,12 +112,12 @@ func (l *Log) Read(ctx context.Context) (err error) {
 	}
 	_ = l.file.Close()
 	if err == nil && l.matched == 0 && ctx.Err() == nil {
-		err = l.mismatch()
+		err = l.noMatchError()
 	}
 	if err != nil {
 		l.problem = err.Error()
 	}
-	l.tell()
+	l.updateStatus()
 	return err
 }
 
@@ -129,23 +129,23 @@ func (l *Log) scan(from io.Reader) error {
 		text, cut, err := lines.Line()
 		if len(text) > 0 || err == nil {
 			l.lines++
-			l.take(bytes.TrimSpace(text), cut, err != nil)
+			l.handleLine(bytes.TrimSpace(text), cut, err != nil)
 		}
 		switch {
 		case errors.Is(err, io.EOF):
 			return nil
 		case err != nil:
 			return err
-		case l.matched == 0 && l.unmatched >= hopeless:
-			return l.mismatch()
+		case l.matched == 0 && l.unmatched >= maxLeadingUnmatched:
+			return l.noMatchError()
 		}
 	}
 }
 
 var errCutShort = errors.New("it is cut short")
 
-// take parses and counts one line. cut is how many bytes of it were dropped, and last is set if it has no line break.
-func (l *Log) take(text []byte, cut int, last bool) {
+// handleLine parses and counts one line. cut is how many bytes of it were dropped, and last is set if it has no line break.
+func (l *Log) handleLine(text []byte, cut int, last bool) {
 	var (
 		node string
 		err  error
@@ -164,23 +164,23 @@ func (l *Log) take(text []byte, cut int, last bool) {
 		}
 	}
 	if err == nil && l.op.Time == 0 {
-		if l.op.Time = time.Now().UnixNano(); !l.arriving {
-			err = errTimeless
+		if l.op.Time = time.Now().UnixNano(); !l.realTime {
+			err = errNoTime
 		} else if l.problem == "" {
 			l.problem = "its lines have no time, so rates are those at which they arrive"
 		}
 	}
 	if err != nil {
-		l.refuse(text, err, last)
+		l.rejectLine(text, err, last)
 		return
 	}
-	if l.matched++; l.ledger != nil {
+	if l.matched++; l.aggregator != nil {
 		l.op.Node = l.node(node)
-		l.ledger.Count(&l.op)
+		l.aggregator.Count(&l.op)
 	}
 }
 
-var errTimeless = errors.New("it has no time, and so gives no rate: name the field or the group, or pipe new lines in as they come")
+var errNoTime = errors.New("it has no time, and so gives no rate: name the field or the group, or pipe new lines in as they come")
 
 var (
 	// secret matches the words that a password may follow.
@@ -196,8 +196,8 @@ func hideValue(quoted []byte) []byte {
 	return append([]byte(`"..."`), quoted[len(bytes.TrimRight(quoted, " ")):]...)
 }
 
-// refuse counts a line that does not match. It keeps the first as an example, with its values and any password hidden.
-func (l *Log) refuse(text []byte, why error, last bool) {
+// rejectLine counts a line that does not match. It keeps the first as an example, with its values and any password hidden.
+func (l *Log) rejectLine(text []byte, why error, last bool) {
 	const longest = 160
 	if l.unmatched++; last && l.matched > 0 {
 		l.problem = fmt.Sprintf("its last line, %d, is cut short", l.lines)
@@ -220,7 +220,7 @@ func (l *Log) refuse(text []byte, why error, last bool) {
 	}
 }
 
-func (l *Log) mismatch() error {
+func (l *Log) noMatchError() error {
 	if l.unmatched == 0 {
 		return errors.New("it has no command")
 	}
@@ -234,7 +234,7 @@ func (l *Log) node(named string) *passive.Node {
 	}
 	n := l.nodes[named]
 	if n == nil {
-		if n = l.ledger.Node(l.Node(named)); len(l.nodes) < most {
+		if n = l.aggregator.Node(l.Node(named)); len(l.nodes) < most {
 			l.nodes[named] = n
 		}
 	}
@@ -244,7 +244,7 @@ func (l *Log) node(named string) *passive.Node {
 	return n
 }
 
-// tell updates the line counts and the problem that the user is shown.
-func (l *Log) tell() {
-	l.ledger.UpdateInput(func(in *snapshot.Input) { in.Records, in.Unmatched, in.Problem = l.lines, l.unmatched, l.problem })
+// updateStatus updates the line counts and the problem that the user is shown.
+func (l *Log) updateStatus() {
+	l.aggregator.UpdateInput(func(in *snapshot.Input) { in.Records, in.Unmatched, in.Problem = l.lines, l.unmatched, l.problem })
 }

@@ -36,11 +36,11 @@ func options(t testing.TB, text string, format Format) Options {
 }
 
 func read(t testing.TB, text string, format Format) (*snapshot.Snapshot, error) {
-	ledger := testinput.NewAggregator(snapshot.Log)
-	l, err := Open(options(t, text, format), ledger.Aggregator)
+	aggregator := testinput.NewAggregator(snapshot.Log)
+	l, err := Open(options(t, text, format), aggregator.Aggregator)
 	check(t, err)
 	err = l.Read(t.Context())
-	return ledger.Whole(), err
+	return aggregator.Whole(), err
 }
 
 func format(t testing.TB, pattern string, fields ...string) Format {
@@ -89,14 +89,14 @@ func TestAccessLogsGiveWhatTheyHaveAndNoMore(t *testing.T) {
 		{`{"time":"2026-01-02T15:04:05Z","key":"k"}` + "\n" + `{"ts":1767366248000,"keys":["k",7],"other":{}}`,
 			"k=2 on server over 4 s from (unknown): writes NaN, misses NaN, errors NaN, NaN ms, NaN B/s", Format{}},
 		{`{"@timestamp":1767366245.5,"cmd":"get","key":"k","client":"[::1]:5","node":"b:1","db":"2",` +
-`"miss":true,"error":null,"latency_us":1500,"request_bytes":10,"reply_bytes":30}`,
+			`"miss":true,"error":null,"latency_us":1500,"request_bytes":10,"reply_bytes":30}`,
 			"k=1 on b:1 over 1 s from ::1: writes 0, misses 1, errors 0, 1.5 ms, 40 B/s", Format{}},
 		{`{"at":"2026-01-02 15:04:05,250","redis":{"key":"k","op":"SET"},"net.peer":"fd00::7","err":"timeout","key":"not this"}`,
 			"k=1 on server over 1 s from fd00::7: writes 1, misses NaN, errors 1, NaN ms, NaN B/s",
-format(t, "", "time=at", "key=redis.key", "command = redis.op", "client=net.peer", "error=err")},
+			format(t, "", "time=at", "key=redis.key", "command = redis.op", "client=net.peer", "error=err")},
 		{"10.0.0.7:5 [02/Jan/2026:15:04:05 +0100] GET k 0.002\nstarting\n10.0.0.7:6 [02/Jan/2026:15:04:06 +0100] DEL k -",
 			"k=2 on server over 2 s from 10.0.0.7: writes 0.5, misses NaN, errors NaN, 2 ms, NaN B/s",
-format(t, `^(?P<client>\S+) \[(?P<time>.*)\] (?<command>\w+) (?P<key>\S+) (?P<latency_s>\S+)`)},
+			format(t, `^(?P<client>\S+) \[(?P<time>.*)\] (?<command>\w+) (?P<key>\S+) (?P<latency_s>\S+)`)},
 	} {
 		s, err := read(t, c.text, c.format)
 		check(t, err)
@@ -126,7 +126,7 @@ func TestRatesAreByTheLinesTimesWhateverTheClockDoes(t *testing.T) {
 func TestOutlierMovesNoClockAndDisorderIsReported(t *testing.T) {
 	for name, c := range map[string]struct {
 		timeOf func(ms int) int
-		told   bool
+		reported   bool
 	}{
 		"an hour early": {func(ms int) int { return map[bool]int{true: ms - 3600_000, false: ms}[ms%1000 == 500] }, false},
 		"an hour late":  {func(ms int) int { return map[bool]int{true: ms + 3600_000, false: ms}[ms%1000 == 500] }, false},
@@ -138,7 +138,7 @@ func TestOutlierMovesNoClockAndDisorderIsReported(t *testing.T) {
 			fmt.Fprintf(&text, `{"key":"k","cmd":"JSON.SET","ts":%d}`+"\n", 1767366000_000+c.timeOf(ms))
 		}
 		s, err := read(t, text.String(), Format{})
-		if check(t, err); s.Keys[0].Count != 10_000 || (s.Input.Problem != "") != c.told || !c.told && s.Seconds != 9.999 || !strings.Contains(s.Verdict, "unknown mix") {
+		if check(t, err); s.Keys[0].Count != 10_000 || (s.Input.Problem != "") != c.reported || !c.reported && s.Seconds != 9.999 || !strings.Contains(s.Verdict, "unknown mix") {
 			t.Errorf("%s gave %v over %v s: %s %s", name, s.Keys[0].Count, s.Seconds, s.Input.Problem, s.Verdict)
 		}
 	}
@@ -151,21 +151,21 @@ func TestBadFileGivesWhatCouldBeReadAndNamesTheCause(t *testing.T) {
 	fmt.Fprint(packer, line)
 	check(t, packer.Close())
 	for text, want := range map[string]string{
-		line + line[:len(line)-2]:                   "a=1: its last line, 2, is cut short",
-		"":                                          ": it has no command",
-		"\nGET /cart 200\nGET /home 200\n":          ": no line matches; in line 2, " +
-"it is neither MONITOR's output nor JSON, so it needs --log-pattern: GET /cart 200",
-		"login password=hunter2\n":                  "--log-pattern: login pass...",
-		`{"name":"a"}`:                              `it has no field "key", so it needs --log-fields key=NAME: {"name":"..."}`,
-		`{"url": "a:b@c", "n":1, "v":"x\"y:"}`:      `{"url": "...", "n":1, "v":"..."}`,
-		"to redis://app:hunter2@cache":              "--log-pattern: to redis://...",
-		`set "card" "4111`:                          `--log-pattern: set "..." "..."`,
-		`{"key":"a"}`:                               "it has no time, and so gives no rate",
-		`{"key":"a","time":"noon"}`:                 "its time is neither",
-		`{"key":"a","time":1767366245,"db":"main"}`: "its db is no number",
-		"\x1b[2J\n":                                 `: \x1b[2J`,
-		packed.String():                             "it is not text",
-		strings.Repeat("no\n", hopeless) + line:     ": no line matches",
+		line + line[:len(line)-2]: "a=1: its last line, 2, is cut short",
+		"":                        ": it has no command",
+		"\nGET /cart 200\nGET /home 200\n": ": no line matches; in line 2, " +
+			"it is neither MONITOR's output nor JSON, so it needs --log-pattern: GET /cart 200",
+		"login password=hunter2\n":                         "--log-pattern: login pass...",
+		`{"name":"a"}`:                                     `it has no field "key", so it needs --log-fields key=NAME: {"name":"..."}`,
+		`{"url": "a:b@c", "n":1, "v":"x\"y:"}`:             `{"url": "...", "n":1, "v":"..."}`,
+		"to redis://app:hunter2@cache":                     "--log-pattern: to redis://...",
+		`set "card" "4111`:                                 `--log-pattern: set "..." "..."`,
+		`{"key":"a"}`:                                      "it has no time, and so gives no rate",
+		`{"key":"a","time":"noon"}`:                        "its time is neither",
+		`{"key":"a","time":1767366245,"db":"main"}`:        "its db is no number",
+		"\x1b[2J\n":                                        `: \x1b[2J`,
+		packed.String():                                    "it is not text",
+		strings.Repeat("no\n", maxLeadingUnmatched) + line: ": no line matches",
 	} {
 		s, _ := read(t, text, Format{})
 		if got := testinput.Counts(s) + ": " + s.Input.Problem; !strings.Contains(got, want) {
@@ -185,9 +185,9 @@ func TestBadFileGivesWhatCouldBeReadAndNamesTheCause(t *testing.T) {
 func TestGrowingFileIsFollowedThroughRotationAndTruncation(t *testing.T) {
 	line := func(key string) string { return testserver.MonitorLine("h:1", "GET", key) + "\n" }
 	for _, onlyNew := range []bool{false, true} {
-		wanted, ledger := options(t, line("old"), Format{}), testinput.NewAggregator(snapshot.Log)
+		wanted, aggregator := options(t, line("old"), Format{}), testinput.NewAggregator(snapshot.Log)
 		wanted.Follow, wanted.OnlyNew = true, onlyNew
-		l, err := Open(wanted, ledger.Aggregator)
+		l, err := Open(wanted, aggregator.Aggregator)
 		check(t, err)
 		ctx, cancel := context.WithCancel(t.Context())
 		done, want := make(chan error), int64(0)
@@ -195,11 +195,11 @@ func TestGrowingFileIsFollowedThroughRotationAndTruncation(t *testing.T) {
 		counts := func(more int64) {
 			t.Helper()
 			want += more
-			testserver.Eventually(t, fmt.Sprint(want, " lines are counted"), func() bool { return ledger.Input().Commands == want })
+			testserver.Eventually(t, fmt.Sprint(want, " lines are counted"), func() bool { return aggregator.Input().Commands == want })
 		}
 		if !onlyNew {
 			counts(1)
-			testserver.Eventually(t, "it is taken for a saved file", func() bool { return ledger.Input().Ended })
+			testserver.Eventually(t, "it is taken for a saved file", func() bool { return aggregator.Input().Ended })
 		}
 		file, err := os.OpenFile(wanted.Path, os.O_APPEND|os.O_WRONLY, 0)
 		check(t, err)
@@ -213,10 +213,10 @@ func TestGrowingFileIsFollowedThroughRotationAndTruncation(t *testing.T) {
 		counts(3)
 		check(t, os.WriteFile(wanted.Path, []byte(line("truncated")), 0o600))
 		counts(1)
-		ended := ledger.Input().Ended
+		ended := aggregator.Input().Ended
 		cancel()
 		check(t, <-done)
-		if got := testinput.Counts(ledger.Whole()); ended || strings.Replace(got, "old=1 ", "", 1) != "halves=1 late=1 new=1 rotated=2 truncated=1" {
+		if got := testinput.Counts(aggregator.Whole()); ended || strings.Replace(got, "old=1 ", "", 1) != "halves=1 late=1 new=1 rotated=2 truncated=1" {
 			t.Errorf("it gave %s", got)
 		}
 	}
@@ -232,10 +232,10 @@ func FuzzLines(f *testing.F) {
 		if err != nil {
 			format, _ = NewFormat(nil, patternOrFields)
 		}
-		ledger := testinput.NewAggregator(snapshot.Log)
-		l := &Log{Options: Options{Format: format, Node: func(string) string { return "server" }}, ledger: ledger.Aggregator, nodes: map[string]*passive.Node{}}
+		aggregator := testinput.NewAggregator(snapshot.Log)
+		l := &Log{Options: Options{Format: format, Node: func(string) string { return "server" }}, aggregator: aggregator.Aggregator, nodes: map[string]*passive.Node{}}
 		_ = l.scan(strings.NewReader(text))
-		if _, err := json.Marshal(ledger.Whole()); err != nil || l.matched+l.unmatched > l.lines || ledger.Input().Commands > l.matched {
+		if _, err := json.Marshal(aggregator.Whole()); err != nil || l.matched+l.unmatched > l.lines || aggregator.Input().Commands > l.matched {
 			t.Errorf("%d lines gave %d and %d: %v", l.lines, l.matched, l.unmatched, err)
 		}
 	})

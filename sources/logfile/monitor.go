@@ -26,7 +26,7 @@ type monitorParser struct {
 // parse reports whether the line counts as a command.
 func (p *monitorParser) parse(text []byte, cut int, op *passive.Op) (counts bool, err error) {
 	l := &p.line
-	if !l.Parse(bytes.TrimPrefix(text, []byte("+"))) || !isUsable(l.Micros/1e6) {
+	if !l.Parse(bytes.TrimPrefix(text, []byte("+"))) || !isPlausibleTime(l.Micros/1e6) {
 		return false, errNoFormat
 	} else if cut == 0 && text[len(text)-1] != '"' {
 		return false, errCutShort
@@ -54,7 +54,7 @@ func (p *monitorParser) parse(text []byte, cut int, op *passive.Op) (counts bool
 		return false, nil
 	}
 	op.Time, op.Command, op.Client, op.Caller, op.RequestBytes = 1000*l.Micros, command.Name, p.client, p.host, l.Plain+l.Escaped+cut
-	op.Error, op.ReplyBytes, op.Judged, op.Accesses = "", 0, false, op.Accesses[:0]
+	op.Error, op.ReplyBytes, op.OutcomeKnown, op.Accesses = "", 0, false, op.Accesses[:0]
 	p.keys, p.names = command.AppendKeys(p.keys[:0], l.Args), p.names[:0]
 	for _, key := range p.keys {
 		a := op.AddAccess()

@@ -18,31 +18,31 @@ type tail struct {
 func (t *tail) Read(p []byte) (int, error) {
 	const pollEvery = 50 * time.Millisecond
 	for waited := false; t.ctx.Err() == nil; waited = true {
-		t.tell()
+		t.updateStatus()
 		n, err := t.file.Read(p)
 		if n > 0 && waited && t.next == nil {
-			t.arriving = true
-			t.ledger.Resume()
+			t.realTime = true
+			t.aggregator.Resume()
 		}
 		if n > 0 || !errors.Is(err, io.EOF) || !t.Follow || t.next != nil {
 			return n, err
 		}
-		if !t.arriving && !waited {
+		if !t.realTime && !waited {
 			if t.matched == 0 && t.unmatched > 0 {
-				return 0, t.mismatch()
+				return 0, t.noMatchError()
 			}
 			// It may be a saved file, which will never grow.
-			t.ledger.End()
+			t.aggregator.End()
 		}
 		time.Sleep(pollEvery)
 		// The old file is read once more, for what was written to it meanwhile.
-		t.next = t.successor()
+		t.next = t.openReplacement()
 	}
 	return 0, io.EOF
 }
 
-// successor opens the file that is now at the log's path, if the log has been rotated or truncated, and else returns nil.
-func (t *tail) successor() *os.File {
+// openReplacement opens the file that is now at the log's path, if the log has been rotated or truncated, and else returns nil.
+func (t *tail) openReplacement() *os.File {
 	old, oldErr := t.file.Stat()
 	now, err := os.Stat(t.Path)
 	offset, seekErr := t.file.Seek(0, io.SeekCurrent)
@@ -60,7 +60,7 @@ func (t *tail) successor() *os.File {
 	if err != nil {
 		return nil
 	}
-	t.arriving = true
-	t.ledger.Resume()
+	t.realTime = true
+	t.aggregator.Resume()
 	return next
 }

@@ -12,8 +12,8 @@ var layouts = []string{
 	"2006/01/02 15:04:05", "02/Jan/2006:15:04:05 -0700", "02 Jan 2006 15:04:05",
 }
 
-// isUsable accepts the years 1973 to 2223, a range narrow enough for a Unix time's size to tell its unit.
-func isUsable(unixSeconds int64) bool { return unixSeconds >= 1e8 && unixSeconds < 8e9 }
+// isPlausibleTime accepts the years 1973 to 2223, a range narrow enough for a Unix time's size to tell its unit.
+func isPlausibleTime(unixSeconds int64) bool { return unixSeconds >= 1e8 && unixSeconds < 8e9 }
 
 // timeParser reads timestamps. It first tries the layout that matched the line before.
 type timeParser struct{ layout int }
@@ -26,13 +26,13 @@ func (p *timeParser) parse(value []byte) (int64, error) {
 	text := string(value)
 	if number, err := strconv.ParseFloat(text, 64); err == nil {
 		for _, perSecond := range []float64{1, 1e3, 1e6, 1e9} {
-			if seconds := number / perSecond; seconds < 8e9 && isUsable(int64(seconds)) {
+			if seconds := number / perSecond; seconds < 8e9 && isPlausibleTime(int64(seconds)) {
 				return 1000 * int64(seconds*1e6+0.5), nil
 			}
 		}
 	}
 	for range layouts {
-		if at, err := time.ParseInLocation(layouts[p.layout], text, time.Local); err == nil && isUsable(at.Unix()) {
+		if at, err := time.ParseInLocation(layouts[p.layout], text, time.Local); err == nil && isPlausibleTime(at.Unix()) {
 			return at.UnixNano(), nil
 		}
 		p.layout = (p.layout + 1) % len(layouts)

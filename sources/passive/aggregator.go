@@ -49,8 +49,8 @@ type Op struct {
 	// Client is the connection, and Caller who it belongs to.
 	Client, Caller           []byte
 	RequestBytes, ReplyBytes int
-	// Judged is set if it is known whether the command failed.
-	Judged bool
+	// OutcomeKnown is set if it is known whether the command failed.
+	OutcomeKnown bool
 	// Accesses has one for each key. The aggregator fills in their command and client, and may reorder them.
 	Accesses []model.Access
 }
@@ -85,84 +85,84 @@ type Aggregator struct {
 
 // New returns an aggregator that has counted nothing.
 func New(options Options) *Aggregator {
-	l := &Aggregator{options: options, model: options.Model, nodes: map[string]*Node{}, weight: 1}
-	l.input = snapshot.Input{Source: options.Source, Name: escape.Text(options.Name), Offline: options.Model == nil}
-	if l.model != nil {
-		l.beginLive()
-		l.model.SetInput(l.input)
+	a := &Aggregator{options: options, model: options.Model, nodes: map[string]*Node{}, weight: 1}
+	a.input = snapshot.Input{Source: options.Source, Name: escape.Text(options.Name), Offline: options.Model == nil}
+	if a.model != nil {
+		a.beginLive()
+		a.model.SetInput(a.input)
 	}
-	return l
+	return a
 }
 
 // Node returns the node at an address. Offline, it is listed once it has had a command.
-func (l *Aggregator) Node(addr string) *Node {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.node(addr)
+func (a *Aggregator) Node(addr string) *Node {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.node(addr)
 }
 
-func (l *Aggregator) node(addr string) *Node {
-	if l.nodes[addr] == nil && len(l.nodes) >= maxNodes {
+func (a *Aggregator) node(addr string) *Node {
+	if a.nodes[addr] == nil && len(a.nodes) >= maxNodes {
 		addr = "others"
 	}
-	if l.nodes[addr] == nil {
-		l.nodes[addr] = newNode(addr, addr == l.options.Router && l.options.NodeOf != nil)
+	if a.nodes[addr] == nil {
+		a.nodes[addr] = newNode(addr, addr == a.options.Router && a.options.NodeOf != nil)
 	}
-	return l.nodes[addr]
+	return a.nodes[addr]
 }
 
 // Count adds a command to the open bucket, after closing any that ends before the command's time.
-func (l *Aggregator) Count(op *Op) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if !l.closed {
-		l.reach(op.Time)
+func (a *Aggregator) Count(op *Op) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if !a.closed {
+		a.moveClock(op.Time)
 	}
-	if l.closed {
+	if a.closed {
 		return
 	}
-	l.input.Commands++
-	l.list(op.Node)
-	op.Node.count(op, l.weight, l.input.Commands)
-	if !bytes.Equal(op.Client, l.client) || !bytes.Equal(op.Caller, l.caller) {
-		l.client, l.caller, l.run = l.keep(op.Client), l.keep(op.Caller), l.run+1
+	a.input.Commands++
+	a.addMember(op.Node)
+	op.Node.count(op, a.weight, a.input.Commands)
+	if !bytes.Equal(op.Client, a.client) || !bytes.Equal(op.Caller, a.caller) {
+		a.client, a.caller, a.run = a.copyName(op.Client), a.copyName(op.Caller), a.run+1
 	}
-	accesses := distinct(op.Accesses)
+	accesses := mergeByKey(op.Accesses)
 	for i := range accesses {
 		access := &accesses[i]
-		if l.options.DB >= 0 && access.DB != l.options.DB {
+		if a.options.DB >= 0 && access.DB != a.options.DB {
 			continue
 		}
 		to := op.Node
 		if to.isProxy {
-			to = l.behind(op, access)
+			to = a.backendFor(op, access)
 		}
-		to.countLookup(access, l.weight)
+		to.countLookup(access, a.weight)
 		to.batch.Accesses = append(to.batch.Accesses, *access)
 		kept := &to.batch.Accesses[len(to.batch.Accesses)-1]
-		kept.Key, kept.Command, kept.Client, kept.Caller, kept.Run = l.keep(access.Key), op.Command, l.client, l.caller, l.run
-		l.batched++
+		kept.Key, kept.Command, kept.Client, kept.Caller, kept.Run = a.copyName(access.Key), op.Command, a.client, a.caller, a.run
+		a.batched++
 	}
-	if l.batched >= batchSize || len(l.names) >= batchNameBytes {
-		l.flush()
+	if a.batched >= batchSize || len(a.names) >= batchNameBytes {
+		a.flush()
 	}
 }
 
-// behind returns the backend that has the key, and counts the command there too. If none is known it returns the proxy.
-func (l *Aggregator) behind(op *Op, access *model.Access) *Node {
-	addr := l.options.NodeOf(access.Key)
+// backendFor returns the backend that has the key, and counts the command there too. If none is known it returns the proxy.
+func (a *Aggregator) backendFor(op *Op, access *model.Access) *Node {
+	addr := a.options.NodeOf(access.Key)
 	if addr == "" || addr == op.Node.addr {
 		return op.Node
 	}
-	backend, part := l.node(addr), *op
-	part.RequestBytes, part.ReplyBytes = access.RequestBytes, access.Reply.Bytes
-	l.list(backend)
-	backend.count(&part, l.weight, l.input.Commands)
+	backend, share := a.node(addr), *op
+	share.RequestBytes, share.ReplyBytes = access.RequestBytes, access.Reply.Bytes
+	a.addMember(backend)
+	backend.count(&share, a.weight, a.input.Commands)
 	return backend
 }
 
-// distinct merges the accesses to each key, so that a command counts once for a key however often it names it.
-func distinct(accesses []model.Access) []model.Access {
+// mergeByKey merges the accesses to each key, so that a command counts once for a key however often it names it.
+func mergeByKey(accesses []model.Access) []model.Access {
 	if len(accesses) < 2 {
 		return accesses
 	}
@@ -178,15 +178,15 @@ func distinct(accesses []model.Access) []model.Access {
 	return kept
 }
 
-// keep copies a name into the buffer that lasts until the next flush.
-func (l *Aggregator) keep(name []byte) []byte {
-	l.names = append(l.names, name...)
-	return l.names[len(l.names)-len(name):]
+// copyName copies a name into the buffer that lasts until the next flush.
+func (a *Aggregator) copyName(name []byte) []byte {
+	a.names = append(a.names, name...)
+	return a.names[len(a.names)-len(name):]
 }
 
-// list adds a node to an offline model's members, the first time that it has a command.
-func (l *Aggregator) list(n *Node) {
-	if n.listed || !l.input.Offline {
+// addMember adds a node to an offline model's members, the first time that it has a command.
+func (a *Aggregator) addMember(n *Node) {
+	if n.listed || !a.input.Offline {
 		return
 	}
 	n.listed = true
@@ -194,60 +194,60 @@ func (l *Aggregator) list(n *Node) {
 		members  []model.Member
 		topology snapshot.OptionalString
 	)
-	for _, n := range l.nodes {
+	for _, n := range a.nodes {
 		if n.listed && n.isProxy {
 			members, topology = append(members, model.Member{Addr: n.addr, Role: snapshot.Proxy}), snapshot.Proxy
 		} else if n.listed {
 			members = append(members, model.Member{Addr: n.addr})
 		}
 	}
-	l.model.SetMembers(topology, members, nil, time.Unix(0, l.latest))
+	a.model.SetMembers(topology, members, nil, time.Unix(0, a.latest))
 }
 
 // flush hands the nodes' batches to the model.
-func (l *Aggregator) flush() {
-	for _, n := range l.nodes {
-		if n.batch.Weight = l.weight; n.batch.Ops > 0 {
-			l.model.AddPassiveBatch(n.addr, &n.batch)
+func (a *Aggregator) flush() {
+	for _, n := range a.nodes {
+		if n.batch.Weight = a.weight; n.batch.Ops > 0 {
+			a.model.AddPassiveBatch(n.addr, &n.batch)
 			n.batch.Ops, n.batch.Accesses = 0, n.batch.Accesses[:0]
 		}
 	}
-	l.names, l.client, l.caller, l.batched = l.names[:0], nil, nil, 0
+	a.names, a.client, a.caller, a.batched = a.names[:0], nil, nil, 0
 }
 
 // SetWeight sets how many commands each counted one stands for from now on.
-func (l *Aggregator) SetWeight(weight float64) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.flush()
-	l.weight = weight
+func (a *Aggregator) SetWeight(weight float64) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.flush()
+	a.weight = weight
 }
 
-// Lose records that some bytes of requests to the node were not captured.
-func (l *Aggregator) Lose(n *Node, requestBytes int) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	n.lostBytes += l.weight * float64(requestBytes)
+// AddLostBytes records that some bytes of requests to the node were not captured.
+func (a *Aggregator) AddLostBytes(n *Node, requestBytes int) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	n.lostBytes += a.weight * float64(requestBytes)
 }
 
-// Connect counts a new connection to the node.
-func (l *Aggregator) Connect(n *Node) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	n.connected += l.weight
+// AddConnection counts a new connection to the node.
+func (a *Aggregator) AddConnection(n *Node) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	n.newConnections += a.weight
 }
 
 // UpdateInput changes the input's status. The user sees the change when the open bucket closes.
-func (l *Aggregator) UpdateInput(change func(*snapshot.Input)) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	change(&l.input)
-	l.input.Problem = escape.Text(l.input.Problem)
+func (a *Aggregator) UpdateInput(change func(*snapshot.Input)) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	change(&a.input)
+	a.input.Problem = escape.Text(a.input.Problem)
 }
 
 // Input returns the input's status so far.
-func (l *Aggregator) Input() snapshot.Input {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.state()
+func (a *Aggregator) Input() snapshot.Input {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.status()
 }

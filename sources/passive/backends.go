@@ -16,11 +16,11 @@ type BackendMap struct {
 	// seen and seenBefore are two generations of forwarded keys, by hash. Dropping the older one bounds their size.
 	seen, seenBefore map[uint64]string
 	// asked holds the keys that the backends are asked about.
-	asked map[string]*claims
+	asked map[string]*keyOwners
 }
 
-// claims is the backends' answers about one key.
-type claims struct {
+// keyOwners is the backends' answers about one key.
+type keyOwners struct {
 	// backends are those that have the key.
 	backends []string
 	// used is set by each lookup, and checked is when it was last found set.
@@ -30,31 +30,31 @@ type claims struct {
 
 // NewBackendMap returns an empty map.
 func NewBackendMap() *BackendMap {
-	return &BackendMap{seed: maphash.MakeSeed(), seen: map[uint64]string{}, asked: map[string]*claims{}}
+	return &BackendMap{seed: maphash.MakeSeed(), seen: map[uint64]string{}, asked: map[string]*keyOwners{}}
 }
 
-// Saw records that the proxy forwarded a command on the key to that backend.
-func (p *BackendMap) Saw(key []byte, backend string) {
+// Observe records that the proxy forwarded a command on the key to that backend.
+func (m *BackendMap) Observe(key []byte, backend string) {
 	const generation = 1 << 16
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if len(p.seen) >= generation {
-		p.seen, p.seenBefore = map[uint64]string{}, p.seen
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if len(m.seen) >= generation {
+		m.seen, m.seenBefore = map[uint64]string{}, m.seen
 	}
-	p.seen[maphash.Bytes(p.seed, key)] = backend
+	m.seen[maphash.Bytes(m.seed, key)] = backend
 }
 
 // Of returns the backend that has the key, or "" if none is known to or several have it.
-func (p *BackendMap) Of(key []byte) string {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	id := maphash.Bytes(p.seed, key)
-	if backend := p.seen[id]; backend != "" {
+func (m *BackendMap) Of(key []byte) string {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	id := maphash.Bytes(m.seed, key)
+	if backend := m.seen[id]; backend != "" {
 		return backend
-	} else if backend := p.seenBefore[id]; backend != "" {
+	} else if backend := m.seenBefore[id]; backend != "" {
 		return backend
 	}
-	c := p.asked[string(key)]
+	c := m.asked[string(key)]
 	if c == nil {
 		return ""
 	}
@@ -65,35 +65,35 @@ func (p *BackendMap) Of(key []byte) string {
 }
 
 // Want adds a key to those that the backends are asked about, for as long as it is in use. It reports whether it was added.
-func (p *BackendMap) Want(key string) (isNew bool) {
+func (m *BackendMap) Want(key string) (isNew bool) {
 	const most, longest = 64, 4 << 10
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if isNew = p.asked[key] == nil && len(p.asked) < most && len(key) <= longest; isNew {
-		p.asked[key] = &claims{checked: time.Now()}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if isNew = m.asked[key] == nil && len(m.asked) < most && len(key) <= longest; isNew {
+		m.asked[key] = &keyOwners{checked: time.Now()}
 	}
 	return isNew
 }
 
 // Wanted lists the keys to ask a backend about, and forgets those that are no longer in use.
-func (p *BackendMap) Wanted() []string {
+func (m *BackendMap) Wanted() []string {
 	const unusedFor = 20 * time.Second
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	maps.DeleteFunc(p.asked, func(_ string, c *claims) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	maps.DeleteFunc(m.asked, func(_ string, c *keyOwners) bool {
 		if c.used {
 			c.used, c.checked = false, time.Now()
 		}
 		return time.Since(c.checked) > unusedFor
 	})
-	return slices.Sorted(maps.Keys(p.asked))
+	return slices.Sorted(maps.Keys(m.asked))
 }
 
 // Claim records whether a backend has a key, and reports whether it has just become the only one that does.
-func (p *BackendMap) Claim(key, backend string, has bool) (placed bool) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	c := p.asked[key]
+func (m *BackendMap) Claim(key, backend string, has bool) (placed bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	c := m.asked[key]
 	if c == nil || slices.Contains(c.backends, backend) == has {
 		return false
 	}

@@ -13,9 +13,9 @@ type Node struct {
 	isProxy, listed bool
 	batch           model.Batch
 
-	usage                        model.Usage
-	errors, connected, lostBytes float64
-	commands, codes              calls
+	usage                             model.Usage
+	errors, newConnections, lostBytes float64
+	commands, errorCodes              callCounts
 	// lastOp is the number of the latest command, so that a backend counts a command once even if it has several of its keys.
 	lastOp int64
 
@@ -35,13 +35,13 @@ func (n *Node) count(op *Op, weight float64, number int64) {
 	if n.lastOp == number {
 		return
 	}
-	n.lastOp, n.hasErrors = number, n.hasErrors || op.Judged
+	n.lastOp, n.hasErrors = number, n.hasErrors || op.OutcomeKnown
 	n.batch.Ops++
 	n.usage.Counted++
 	n.usage.Ops += weight
 	if n.commands.add(op.Command, weight); op.Error != "" {
 		n.errors += weight
-		n.codes.add(op.Error, weight)
+		n.errorCodes.add(op.Error, weight)
 	}
 }
 
@@ -55,20 +55,20 @@ func (n *Node) countLookup(access *model.Access, weight float64) {
 	}
 }
 
-// total returns the node's totals for the open bucket, and resets them for the next.
-func (n *Node) total(source snapshot.Source) model.Poll {
+// takeTotals returns the node's totals for the open bucket, and resets them for the next.
+func (n *Node) takeTotals(source snapshot.Source) model.Poll {
 	u, seen := model.IndirectUsage(), n.usage
 	u.Ops, u.Counted, u.Hits, u.Misses = seen.Ops, seen.Counted, seen.Hits, seen.Misses
 	n.hasRequestBytes, n.hasReplyBytes = n.hasRequestBytes || seen.NetIn > 0, n.hasReplyBytes || seen.NetOut > 0
 	u.NetIn, u.NetOut = knownIf(n.hasRequestBytes, seen.NetIn), knownIf(n.hasReplyBytes, seen.NetOut)
-	u.Errors, u.NewClients = knownIf(n.hasErrors, n.errors), knownIf(source == snapshot.Capture, n.connected)
+	u.Errors, u.NewClients = knownIf(n.hasErrors, n.errors), knownIf(source == snapshot.Capture, n.newConnections)
 	if seen.NetIn > 0 {
 		n.bytesPerRequest = seen.NetIn / seen.Ops
 	}
 	u.Lost = n.lostBytes / n.bytesPerRequest
 
-	total := model.Poll{Usage: u, Commands: n.commands, Errors: n.codes}
-	n.usage, n.commands, n.codes, n.errors, n.connected, n.lostBytes = model.Usage{}, nil, nil, 0, 0, 0
+	total := model.Poll{Usage: u, Commands: n.commands, Errors: n.errorCodes}
+	n.usage, n.commands, n.errorCodes, n.errors, n.newConnections, n.lostBytes = model.Usage{}, nil, nil, 0, 0, 0
 	return total
 }
 
@@ -79,10 +79,10 @@ func knownIf(known bool, value float64) float64 {
 	return math.NaN()
 }
 
-// calls counts commands or error codes by name. Few are in use at a time, so a list is faster than a map.
-type calls []model.CallCount
+// callCounts counts commands or error codes by name. Few are in use at a time, so a list is faster than a map.
+type callCounts []model.CallCount
 
-func (c *calls) add(name string, weight float64) {
+func (c *callCounts) add(name string, weight float64) {
 	const most = 64
 	for i := range *c {
 		if (*c)[i].Name == name {

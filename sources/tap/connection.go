@@ -21,8 +21,8 @@ const (
 	// A line longer than a connection's own buffer borrows one of a few large ones.
 	ownBuffer    = 32 << 10
 	largeBuffers = 16
-	// patience is how long an instance may take to give its token, or to finish a line in a large buffer.
-	patience = 5 * time.Second
+	// lineTimeout is how long an instance may take to give its token, or to finish a line in a large buffer.
+	lineTimeout = 5 * time.Second
 )
 
 var (
@@ -36,60 +36,60 @@ type connection struct {
 	socket net.Conn
 	name   string
 	lines  int
-	// admitted is set once the instance has given the token, or if none is required.
-	admitted bool
-	// deaf is set once an error could not be written to the instance. No more are sent.
-	deaf bool
+	// authenticated is set once the instance has given the token, or if none is required.
+	authenticated bool
+	// writeFailed is set once an error could not be written to the instance. No more are sent.
+	writeFailed bool
 }
 
 func (c *connection) serve(ctx context.Context) {
 	defer c.socket.Close()
 	defer context.AfterFunc(ctx, func() { _ = c.socket.Close() })()
-	if c.admitted = c.tap.options.Token == ""; !c.admitted {
-		c.readBy(time.Now().Add(patience))
+	if c.authenticated = c.tap.options.Token == ""; !c.authenticated {
+		c.setReadDeadline(time.Now().Add(lineTimeout))
 	}
 	reader := bufio.NewReaderSize(c.socket, ownBuffer)
 	for {
 		c.lines++
 		text, err := reader.ReadSlice('\n')
-		var bad error
+		var lineErr error
 		switch {
 		case errors.Is(err, bufio.ErrBufferFull):
-			bad, err = c.takeLarge(ctx, text, reader)
+			lineErr, err = c.handleLargeLine(ctx, text, reader)
 		case err == nil || errors.Is(err, io.EOF):
-			bad = c.take(text)
+			lineErr = c.handleLine(text)
 		}
 		if _, notTLS := errors.AsType[tls.RecordHeaderError](err); notTLS {
-			bad = errors.New("an instance does not speak TLS: give it tls://")
+			lineErr = errors.New("an instance does not speak TLS: give it tls://")
 		} else if errors.Is(err, os.ErrDeadlineExceeded) {
-			bad = fmt.Errorf("a first or a large line must be complete within %s", patience)
+			lineErr = fmt.Errorf("a first or a large line must be complete within %s", lineTimeout)
 		}
-		if bad != nil {
-			c.refuse(bad)
+		if lineErr != nil {
+			c.refuse(lineErr)
 		}
-		if err != nil || bad != nil && !c.admitted {
+		if err != nil || lineErr != nil && !c.authenticated {
 			return
 		}
 	}
 }
 
-func (c *connection) readBy(deadline time.Time) { _ = c.socket.SetReadDeadline(deadline) }
+func (c *connection) setReadDeadline(deadline time.Time) { _ = c.socket.SetReadDeadline(deadline) }
 
-// takeLarge handles a line that is longer than the reader's buffer. bad is what is wrong with the line,
+// handleLargeLine handles a line that is longer than the reader's buffer. lineErr is what is wrong with the line,
 // and err what is wrong with the connection.
-func (c *connection) takeLarge(ctx context.Context, start []byte, reader *bufio.Reader) (bad, err error) {
-	if !c.admitted {
+func (c *connection) handleLargeLine(ctx context.Context, start []byte, reader *bufio.Reader) (lineErr, err error) {
+	if !c.authenticated {
 		return fmt.Errorf("%w, and may have only %d bytes", errToken, ownBuffer), nil
 	}
 	var text []byte
 	select {
-	case text = <-c.tap.large:
+	case text = <-c.tap.largeBuffers:
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	defer func() { c.tap.large <- text[:0] }()
-	c.readBy(time.Now().Add(patience))
-	defer c.readBy(time.Time{})
+	defer func() { c.tap.largeBuffers <- text[:0] }()
+	c.setReadDeadline(time.Now().Add(lineTimeout))
+	defer c.setReadDeadline(time.Time{})
 
 	text = append(text, start...)
 	length := len(text)
@@ -104,23 +104,23 @@ func (c *connection) takeLarge(ctx context.Context, start []byte, reader *bufio.
 	case length > tapline.MaxBytes:
 		return errTooLong, err
 	case err == nil || errors.Is(err, io.EOF):
-		return c.take(text), err
+		return c.handleLine(text), err
 	}
 	return nil, err
 }
 
-func (c *connection) take(text []byte) error {
+func (c *connection) handleLine(text []byte) error {
 	text = bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\ufeff")))
 	if len(text) == 0 {
 		return nil
 	}
 	line, err := decode(text)
-	if !c.admitted {
+	if !c.authenticated {
 		if subtle.ConstantTimeCompare([]byte(line.Token), []byte(c.tap.options.Token)) != 1 {
 			return errToken
 		}
-		c.admitted = true
-		c.readBy(time.Time{})
+		c.authenticated = true
+		c.setReadDeadline(time.Time{})
 	}
 	if err != nil {
 		return err
@@ -129,17 +129,17 @@ func (c *connection) take(text []byte) error {
 }
 
 // refuse counts a bad line, and tells the instance what was wrong with it.
-func (c *connection) refuse(bad error) {
-	c.tap.countBad(bad)
-	if c.deaf {
+func (c *connection) refuse(lineErr error) {
+	c.tap.countBad(lineErr)
+	if c.writeFailed {
 		return
 	}
-	text, _ := json.Marshal(tapline.Refusal{V: tapline.Version, Line: c.lines, Error: bad.Error()}) // cannot fail
+	text, _ := json.Marshal(tapline.Refusal{V: tapline.Version, Line: c.lines, Error: lineErr.Error()}) // cannot fail
 	// Under TLS a write may read too, for the handshake.
 	const brief = 100 * time.Millisecond
-	if _ = c.socket.SetWriteDeadline(time.Now().Add(brief)); !c.admitted {
-		c.readBy(time.Now().Add(brief))
+	if _ = c.socket.SetWriteDeadline(time.Now().Add(brief)); !c.authenticated {
+		c.setReadDeadline(time.Now().Add(brief))
 	}
 	_, err := c.socket.Write(append(text, '\n'))
-	c.deaf = err != nil
+	c.writeFailed = err != nil
 }

@@ -12,8 +12,8 @@ import (
 	"github.com/keyheat/keyheat/internal/protocol/tapline"
 )
 
-// mostCount is far above any real count, and keeps sums from overflowing.
-const mostCount = 1e12
+// maxCount is far above any real count, and keeps sums from overflowing.
+const maxCount = 1e12
 
 // decode parses and validates a line. It returns what it could read even with an error. The error never quotes the line,
 // which may hold the token.
@@ -86,7 +86,7 @@ func checkCount(k *tapline.Count, nodes int) (problem string) {
 
 func areCounts(counts ...int64) bool {
 	for _, count := range counts {
-		if count < 0 || count > mostCount {
+		if count < 0 || count > maxCount {
 			return false
 		}
 	}

@@ -12,36 +12,36 @@ import (
 )
 
 const (
-	maxSenders = 4096
+	maxInstances = 4096
 	// Beyond these bounds a line is counted at once, instead of being spread over its duration.
 	maxPendingLines = 8
 	maxPendingKeys  = 1_000_000
-	// An instance that first reports within arrival plus its period of keyheat's start was most likely
+	// An instance that first reports within startupGrace plus its period of keyheat's start was most likely
 	// running all along, and only took a while to connect.
-	arrival = 1500 * time.Millisecond
-	// senderStays is how long an instance that has stopped reporting is still listed.
-	senderStays = 30 * time.Second
+	startupGrace = 1500 * time.Millisecond
+	// instanceExpiry is how long an instance that has stopped reporting is still listed.
+	instanceExpiry = 30 * time.Second
 )
 
-type senderID struct{ app, instance string }
+type instanceID struct{ app, instance string }
 
-// sender is one process of an application that reports to the tap.
-type sender struct {
+// instance is one process of an application that reports to the tap.
+type instance struct {
 	snapshot.Instance
-	// name is "app/instance".
-	name string
-	// heard is when its latest line came, and period is the duration that its latest counts covered.
-	heard  time.Time
-	period time.Duration
+	// fullName is "app/instance".
+	fullName string
+	// lastSeen is when its latest line came, and period is the duration that its latest counts covered.
+	lastSeen time.Time
+	period   time.Duration
 	// pending are its lines that the model has not been given in full.
-	pending []spread
+	pending []pendingLine
 }
 
-// spread is a line whose counts are given to the model evenly from start to end. Lines come at any moment, so
+// pendingLine is a line whose counts are given to the model evenly from start to end. Lines come at any moment, so
 // adding each to the tick in which it came would make a steady rate jump about. Spreading delays a line by its
 // own duration, and keeps the rate exact.
-type spread struct {
-	*placed
+type pendingLine struct {
+	*nodeCounts
 	start, end time.Time
 	length     time.Duration
 	// backdated is set if its rate also stands for all the time before start.
@@ -49,19 +49,19 @@ type spread struct {
 }
 
 // size measures the line's memory in keys. A long name counts as several.
-func (p *placed) size() int { return p.keys + p.nameBytes/128 }
+func (p *nodeCounts) size() int { return p.keys + p.nameBytes/128 }
 
 // accept takes a valid line. connection names the instance if the line does not.
 func (t *Tap) accept(line *tapline.Line, connection string, now time.Time) error {
-	s, err := t.sender(senderID{cmp.Or(line.App, "unnamed"), cmp.Or(line.Instance, connection)}, line)
+	s, err := t.findOrAddInstance(instanceID{cmp.Or(line.App, "unnamed"), cmp.Or(line.Instance, connection)}, line)
 	if s == nil {
 		return err
 	}
-	p := t.place(line, s)
+	p := t.groupByNode(line, s)
 
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	s.hear(line, now)
+	s.update(line, now)
 	if p.foreign {
 		t.status.ForeignLines++
 	}
@@ -69,12 +69,12 @@ func (t *Tap) accept(line *tapline.Line, connection string, now time.Time) error
 		return nil
 	}
 	length := time.Duration(line.Ms * float64(time.Millisecond))
-	next := spread{placed: p, start: now, end: now.Add(length), length: length}
-	if s.period == 0 && now.Sub(t.began) < arrival+length {
-		next.start, next.backdated = t.sealed, true
+	next := pendingLine{nodeCounts: p, start: now, end: now.Add(length), length: length}
+	if s.period == 0 && now.Sub(t.began) < startupGrace+length {
+		next.start, next.backdated = t.bucketStart, true
 	} else if last := len(s.pending) - 1; last >= 0 && s.pending[last].end.Sub(now).Abs() < length/2 {
 		// Back to back with the line before, which hides the jitter of the network.
-		next.start = laterOf(s.pending[last].end, t.sealed)
+		next.start = laterOf(s.pending[last].end, t.bucketStart)
 		next.end = next.start.Add(length)
 	}
 	s.period = length
@@ -96,29 +96,29 @@ func laterOf(a, b time.Time) time.Time {
 	return b
 }
 
-// sender finds or adds the instance that sent a line. It returns nil, and no error, for a line that has only a token.
-func (t *Tap) sender(id senderID, line *tapline.Line) (*sender, error) {
+// findOrAddInstance finds or adds the instance that sent a line. It returns nil, and no error, for a line that has only a token.
+func (t *Tap) findOrAddInstance(id instanceID, line *tapline.Line) (*instance, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	s := t.senders[id]
+	s := t.instances[id]
 	switch {
 	case s != nil:
 	case line.App == "" && line.Ms == 0:
-	case len(t.senders) >= maxSenders:
-		return nil, fmt.Errorf(`the tap follows %d instances: keep "instance" the same from line to line`, maxSenders)
+	case len(t.instances) >= maxInstances:
+		return nil, fmt.Errorf(`the tap follows %d instances: keep "instance" the same from line to line`, maxInstances)
 	default:
-		s = &sender{heard: time.Now()}
+		s = &instance{lastSeen: time.Now()}
 		s.App, s.Name = escape.Text(id.app), escape.Text(id.instance)
-		s.name, s.Ops, s.Local = s.App+"/"+s.Name, snapshot.Unknown(), snapshot.Unknown()
-		t.senders[id] = s
+		s.fullName, s.Ops, s.Local = s.App+"/"+s.Name, snapshot.Unknown(), snapshot.Unknown()
+		t.instances[id] = s
 	}
 	return s, nil
 }
 
-// hear updates the instance's status from its latest line.
-func (s *sender) hear(line *tapline.Line, now time.Time) {
+// update copies the status that an instance reports from its latest line.
+func (s *instance) update(line *tapline.Line, now time.Time) {
 	const mostRules, mostTexts = 100, 8
-	s.heard = now
+	s.lastSeen = now
 	s.Dropped += line.Dropped
 	s.Rules = append([]int64{}, line.Rules[:min(len(line.Rules), mostRules)]...)
 	s.Accepts, s.Problems = []string{}, []string{}
@@ -130,11 +130,11 @@ func (s *sender) hear(line *tapline.Line, now time.Time) {
 	}
 }
 
-func (t *Tap) countBad(bad error) {
+func (t *Tap) countBad(lineErr error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.status.BadLines++
-	t.status.LastError = escape.Text(bad.Error())
+	t.status.LastError = escape.Text(lineErr.Error())
 }
 
 // tick gives the model the counts that fall between the last tick and now, and closes that bucket.
@@ -142,15 +142,15 @@ func (t *Tap) tick(now time.Time) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	status := t.status
-	status.Instances = make([]snapshot.Instance, 0, len(t.senders))
-	for id, s := range t.senders {
-		s.pending = slices.DeleteFunc(s.pending, func(line spread) bool { return t.deal(line, now) })
+	status.Instances = make([]snapshot.Instance, 0, len(t.instances))
+	for id, s := range t.instances {
+		s.pending = slices.DeleteFunc(s.pending, func(line pendingLine) bool { return t.deliver(line, now) })
 		for i := range s.pending {
 			s.pending[i].backdated = false
 		}
-		silence := max(now.Sub(s.heard), 0)
-		if silence > senderStays+2*s.period {
-			delete(t.senders, id)
+		silence := max(now.Sub(s.lastSeen), 0)
+		if silence > instanceExpiry+2*s.period {
+			delete(t.instances, id)
 			continue
 		}
 		shown := s.Instance
@@ -163,22 +163,22 @@ func (t *Tap) tick(now time.Time) {
 	slices.SortFunc(status.Instances, func(a, b snapshot.Instance) int {
 		return cmp.Or(cmp.Compare(a.App, b.App), cmp.Compare(a.Name, b.Name))
 	})
-	t.model.CloseTapBucket(t.sealed, now)
+	t.model.CloseTapBucket(t.bucketStart, now)
 	t.model.SetTap(status)
-	t.sealed = now
+	t.bucketStart = now
 }
 
-// deal gives the model the share of a line that falls in the open bucket, and reports whether that was the last of it.
-func (t *Tap) deal(line spread, now time.Time) (done bool) {
+// deliver gives the model the share of a line that falls in the open bucket, and reports whether that was the last of it.
+func (t *Tap) deliver(line pendingLine, now time.Time) (done bool) {
 	until := now
 	if done = !line.end.After(now); done {
 		until = line.end
 		t.pendingKeys -= line.size()
 	}
-	part := until.Sub(laterOf(line.start, t.sealed)).Seconds() / line.length.Seconds()
+	fraction := until.Sub(laterOf(line.start, t.bucketStart)).Seconds() / line.length.Seconds()
 	for addr, counts := range line.nodes {
-		if part > 0 {
-			t.model.AddTapCounts(addr, counts, part, line.length)
+		if fraction > 0 {
+			t.model.AddTapCounts(addr, counts, fraction, line.length)
 		}
 		if line.backdated {
 			t.model.BackfillTapCounts(addr, counts, line.length)

@@ -35,9 +35,9 @@ func (t *Tap) listen() (err error) {
 		t.listener, scheme = tls.NewListener(t.listener, t.options.TLS), "tls"
 	}
 	t.status.Addr = scheme + "://" + t.listener.Addr().String()
-	t.large = make(chan []byte, largeBuffers)
+	t.largeBuffers = make(chan []byte, largeBuffers)
 	for range largeBuffers {
-		t.large <- nil
+		t.largeBuffers <- nil
 	}
 	return nil
 }
@@ -93,7 +93,7 @@ func (t *Tap) serve(ctx context.Context) {
 	// Closing removes the socket's file, so Run must not return before it has.
 	serving.Go(func() { <-ctx.Done(); _ = t.listener.Close() })
 
-	room := make(chan struct{}, maxConnections)
+	slots := make(chan struct{}, maxConnections)
 	for number := 1; ctx.Err() == nil; number++ {
 		socket, err := t.listener.Accept()
 		if err != nil {
@@ -103,9 +103,9 @@ func (t *Tap) serve(ctx context.Context) {
 		}
 		c := &connection{tap: t, socket: socket, name: fmt.Sprint("connection-", number)}
 		select {
-		case room <- struct{}{}:
+		case slots <- struct{}{}:
 			serving.Go(func() {
-				defer func() { <-room }()
+				defer func() { <-slots }()
 				c.serve(ctx)
 			})
 		default:

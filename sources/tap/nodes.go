@@ -8,19 +8,19 @@ import (
 	"github.com/keyheat/keyheat/model"
 )
 
-// placed is a line's counts, grouped by the node that they belong to.
-type placed struct {
+// nodeCounts is a line's counts, grouped by the node that they belong to.
+type nodeCounts struct {
 	nodes map[string]*model.TapCounts
 	// keys and nameBytes say how much memory it takes.
 	keys, nameBytes int
-	ops, local float64
+	ops, local      float64
 	// foreign is set if the line names a server that is not one of those watched.
 	foreign bool
 }
 
-// place assigns each of a line's keys to the node that the line names, or else to the primary of the key's slot.
-func (t *Tap) place(line *tapline.Line, from *sender) *placed {
-	p := &placed{nodes: map[string]*model.TapCounts{}}
+// groupByNode assigns each of a line's keys to the node that the line names, or else to the primary of the key's slot.
+func (t *Tap) groupByNode(line *tapline.Line, from *instance) *nodeCounts {
+	p := &nodeCounts{nodes: map[string]*model.TapCounts{}}
 	type destination struct {
 		addr    string
 		foreign bool
@@ -48,7 +48,7 @@ func (t *Tap) place(line *tapline.Line, from *sender) *placed {
 		}
 		counts := p.nodes[to.addr]
 		if counts == nil {
-			counts = &model.TapCounts{App: from.App, Instance: from.name, Keys: make([]model.TapKeyCount, 0, (len(line.Keys)-i)/len(named))}
+			counts = &model.TapCounts{App: from.App, Instance: from.fullName, Keys: make([]model.TapKeyCount, 0, (len(line.Keys)-i)/len(named))}
 			p.nodes[to.addr] = counts
 		}
 		counts.Ops += float64(k.Reads + k.Writes)

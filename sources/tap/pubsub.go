@@ -16,8 +16,8 @@ import (
 
 const (
 	inviteEvery = time.Second
-	// invitationLasts is how long applications go on publishing after the last invitation.
-	invitationLasts = 3 * time.Second
+	// invitationLifetime is how long applications go on publishing after the last invitation.
+	invitationLifetime = 3 * time.Second
 	// All applications together may publish this much, under the default budget or a larger one.
 	linesPerSecond, bytesPerSecond = 50, 100_000
 	defaultBudget                  = 0.01
@@ -83,7 +83,7 @@ func (t *Tap) claimInvite(now time.Time, budget float64) *rule.Invite {
 		return nil
 	}
 	t.nextInvite = now.Add(inviteEvery - clock.Tick/2)
-	instances := max(len(t.senders), 1)
+	instances := max(len(t.instances), 1)
 	if t.options.Subscribers != nil {
 		instances = max(instances, t.options.Subscribers())
 	}
@@ -96,13 +96,13 @@ func (t *Tap) claimInvite(now time.Time, budget float64) *rule.Invite {
 }
 
 // planInvite shares a fraction of the total allowed rate among the instances.
-func planInvite(instances int, part float64) *rule.Invite {
+func planInvite(instances int, fraction float64) *rule.Invite {
 	// Applications report on ticks of their own, so a period is a whole number of those.
-	period := time.Duration(float64(instances) / (part * linesPerSecond) * float64(time.Second))
+	period := time.Duration(float64(instances) / (fraction * linesPerSecond) * float64(time.Second))
 	period = (period + clock.Tick - 1).Truncate(clock.Tick)
 	return &rule.Invite{
-		ForMs: invitationLasts.Milliseconds(), EveryMs: period.Milliseconds(),
-		MaxBytes: int(part * bytesPerSecond * period.Seconds() / float64(instances)),
+		ForMs: invitationLifetime.Milliseconds(), EveryMs: period.Milliseconds(),
+		MaxBytes: int(fraction * bytesPerSecond * period.Seconds() / float64(instances)),
 	}
 }
 
@@ -117,14 +117,14 @@ func (t *Tap) Listen(ctx context.Context, client *redis.Client) error {
 	defer t.subscribed.Store(false)
 	return subscription.Receive(ctx, time.Time{}, func(payload string) bool {
 		t.cost.Add(int64(lineCost + time.Duration(len(payload))*lineByteCost))
-		if err := t.takePublished(payload); err != nil {
+		if err := t.handlePublished(payload); err != nil {
 			t.countBad(err)
 		}
 		return true
 	})
 }
 
-func (t *Tap) takePublished(text string) error {
+func (t *Tap) handlePublished(text string) error {
 	if len(text) > tapline.MaxBytes {
 		return errTooLong
 	}

@@ -52,24 +52,24 @@ type Tap struct {
 	// db is the one database to count, or negative for all.
 	db       int
 	listener net.Listener
-	// large is the pool of buffers for long lines.
-	large chan []byte
+	// largeBuffers is the pool of buffers for long lines.
+	largeBuffers chan []byte
 
-	mu      sync.Mutex
-	status  snapshot.Tap
-	senders map[senderID]*sender
+	mu        sync.Mutex
+	status    snapshot.Tap
+	instances map[instanceID]*instance
 	// pendingKeys counts the keys in every instance's pending lines.
 	pendingKeys int
-	// began is when the tap opened, and sealed is when the open bucket began.
-	began, sealed time.Time
+	// began is when the tap opened, and bucketStart is when the open bucket began.
+	began, bucketStart time.Time
 
 	invitations
 }
 
 // Open starts to listen, unless the tap is over Pub/Sub. The caller must then call Run, which closes the socket.
 func Open(options Options, m *model.Model, locator Locator, db int) (t *Tap, err error) {
-	t = &Tap{options: options, model: m, locator: locator, db: db, senders: map[senderID]*sender{}, began: time.Now()}
-	t.sealed, t.status.Addr = t.began, "pubsub"
+	t = &Tap{options: options, model: m, locator: locator, db: db, instances: map[instanceID]*instance{}, began: time.Now()}
+	t.bucketStart, t.status.Addr = t.began, "pubsub"
 	if !options.PubSub {
 		if err := t.listen(); err != nil {
 			return nil, err

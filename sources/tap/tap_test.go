@@ -36,7 +36,7 @@ func open(t testing.TB, options Options) (*Tap, *model.Model) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	tap.began, tap.sealed = start, start
+	tap.began, tap.bucketStart = start, start
 	return tap, m
 }
 
@@ -51,7 +51,7 @@ func TestRateIsSteadyWheneverLinesCome(t *testing.T) {
 		due := tap.began.Add(700*time.Millisecond + period)
 		for now := tap.began.Add(clock.Tick); now.Sub(tap.began) < 20*time.Second; now = now.Add(clock.Tick) {
 			for ; due.Before(now); due = due.Add(period) {
-				arrives := laterOf(due.Add(-time.Duration(random.Int64N(20))*time.Millisecond), tap.sealed)
+				arrives := laterOf(due.Add(-time.Duration(random.Int64N(20))*time.Millisecond), tap.bucketStart)
 				if err := tap.accept(line, "", arrives); err != nil {
 					t.Fatal(err)
 				}
@@ -69,7 +69,7 @@ func TestRateIsSteadyWheneverLinesCome(t *testing.T) {
 
 func TestFloodIsCountedInBoundedMemory(t *testing.T) {
 	tap, m := open(t, Options{PubSub: true})
-	now := tap.began.Add(time.Minute + arrival)
+	now := tap.began.Add(time.Minute + startupGrace)
 	tap.tick(now)
 	line := &tapline.Line{App: "shop", Ms: tapline.MaxMs, Keys: []tapline.Count{{Key: new("hot"), Figures: tapline.Figures{Reads: 1}}}}
 	for range 1000 {
@@ -80,11 +80,11 @@ func TestFloodIsCountedInBoundedMemory(t *testing.T) {
 		t.Errorf("%d keys are pending, and %v were counted", tap.pendingKeys, ops)
 	}
 	var err error
-	for instance := 0; err == nil && instance <= maxSenders; instance++ {
+	for instance := 0; err == nil && instance <= maxInstances; instance++ {
 		err = tap.accept(line, fmt.Sprint(instance), now)
 	}
-	if err == nil || len(tap.senders) != maxSenders {
-		t.Errorf("there are %d instances", len(tap.senders))
+	if err == nil || len(tap.instances) != maxInstances {
+		t.Errorf("there are %d instances", len(tap.instances))
 	}
 }
 
@@ -107,7 +107,7 @@ func FuzzLine(f *testing.F) {
 		if got, err := decode(text); err == nil && json.Unmarshal(text, &want) == nil && len(got.Keys) != len(want.Keys) {
 			t.Errorf("it was read as %+v, want %+v", got, want)
 		}
-		_ = tap.takePublished(string(text))
+		_ = tap.handlePublished(string(text))
 		tap.tick(time.Now().Add(clock.Tick))
 		for _, row := range m.Snapshot(time.Now(), snapshot.Live).Keys {
 			if !(row.Ops >= 0 && row.Share >= 0 && row.Share <= 1) {
@@ -127,7 +127,7 @@ func processCPU() time.Duration {
 // with snapshots taken as the screen does. The CPU is the whole process's, the
 // instances' and the garbage collector's included.
 func BenchmarkTap(b *testing.B) {
-	const senders, keys, length = 500, 500, 20 * time.Second
+	const instances, keys, length = 500, 500, 20 * time.Second
 	path := b.TempDir() + "/s"
 	tap, m := open(b, Options{Address: tapline.Address{Network: "unix", Addr: path}, Mode: 0o600})
 	ctx, stop := context.WithCancel(b.Context())
@@ -137,8 +137,8 @@ func BenchmarkTap(b *testing.B) {
 	running.Go(func() { tap.Run(ctx) })
 
 	zipf := rand.NewZipf(rand.New(rand.NewPCG(1, 0)), 1.2, 1, 1e6)
-	for sender := range senders {
-		line := tapline.Line{V: 1, App: "shop", Instance: fmt.Sprint("web-", sender), Ms: 250}
+	for number := range instances {
+		line := tapline.Line{V: 1, App: "shop", Instance: fmt.Sprint("web-", number), Ms: 250}
 		for seen := map[uint64]bool{}; len(line.Keys) < keys; {
 			if id := zipf.Uint64(); !seen[id] {
 				seen[id] = true

@@ -11,7 +11,7 @@ const (
 	// A position in a name becomes a wildcard once it has held this many different words.
 	// The first position gets more, since it names the kind of key and there may be many kinds.
 	manyWords, manyFirstWords = 24, 96
-	maxPlaces                 = 4096
+	maxPositions              = 4096
 	// maxName is how much of a name is read. The rest becomes a wildcard.
 	maxName = 200
 )
@@ -19,18 +19,18 @@ const (
 // Finder learns which parts of names vary. A part with digits always does.
 type Finder struct {
 	seed maphash.Seed
-	// places holds the words seen after each prefix of a pattern, by the prefix's hash.
-	places map[uint64]*place
-	out    []byte
+	// positions holds the words seen after each prefix of a pattern, by the prefix's hash.
+	positions map[uint64]*position
+	out       []byte
 }
 
-type place struct {
+type position struct {
 	words    []uint64
 	variable bool
 }
 
 // New returns a finder that has learnt nothing.
-func New() *Finder { return &Finder{seed: maphash.MakeSeed(), places: map[uint64]*place{}} }
+func New() *Finder { return &Finder{seed: maphash.MakeSeed(), positions: map[uint64]*position{}} }
 
 // Learn records a name, and returns its pattern, which is valid until the next call.
 func (f *Finder) Learn(name string) []byte { return f.find(name, true) }
@@ -63,20 +63,20 @@ func (f *Finder) addWord(word string, learns bool) {
 		return
 	}
 	id := maphash.Bytes(f.seed, f.out[:begins])
-	p := f.places[id]
+	p := f.positions[id]
 	if p == nil && learns {
-		if len(f.places) >= maxPlaces {
-			clear(f.places)
+		if len(f.positions) >= maxPositions {
+			clear(f.positions)
 		}
-		p = &place{}
-		f.places[id] = p
+		p = &position{}
+		f.positions[id] = p
 	}
 	if learns && !p.variable {
 		if hash := maphash.Bytes(f.seed, f.out[begins:]); !slices.Contains(p.words, hash) {
 			p.words = append(p.words, hash)
 		}
 		if len(p.words) >= manyFirstWords || len(p.words) >= manyWords && begins > 0 {
-			*p = place{variable: true}
+			*p = position{variable: true}
 		}
 	}
 	if p != nil && p.variable {

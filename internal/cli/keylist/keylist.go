@@ -56,7 +56,7 @@ func Read(from io.Reader, name, column string) (*List, error) {
 	if t, found := findHeader(text, column); found && (isTable || t.hasColumns(text)) {
 		l.readTable(text, t)
 	} else if isTable {
-		if t, err = headless(text, column); err != nil {
+		if t, err = tableByPosition(text, column); err != nil {
 			return nil, err
 		}
 		l.readTable(text, t)
@@ -99,18 +99,18 @@ type table struct {
 	separator rune
 	// column counts from 0.
 	column int
-	// below is the header's line, counting from 1, or 0 if there is none.
-	below int
+	// headerLine is the header's line, counting from 1, or 0 if there is none.
+	headerLine int
 }
 
 // hasColumns reports whether the header and the row after it have several cells. That tells a table from a plain list
 // in which a key happens to look like a header.
 func (t table) hasColumns(text string) (wide bool) {
 	eachRow(text, t.separator, func(line int, cells []string) bool {
-		if line >= t.below {
+		if line >= t.headerLine {
 			wide = len(cells) > 1
 		}
-		return line < t.below || line == t.below && wide
+		return line < t.headerLine || line == t.headerLine && wide
 	})
 	return wide
 }
@@ -156,8 +156,8 @@ func findHeader(text, column string) (best table, found bool) {
 	return best, widest > 0
 }
 
-// headless lays out a table whose key column is given by number, or is its only column.
-func headless(text, column string) (t table, err error) {
+// tableByPosition lays out a table whose key column is given by number, or is its only column.
+func tableByPosition(text, column string) (t table, err error) {
 	number, notNumber := strconv.Atoi(column)
 	if column != "" && (notNumber != nil || number < 1) {
 		return t, fmt.Errorf("no column is headed %.40q: give --column a header, or a number from 1", column)
@@ -177,9 +177,9 @@ func headless(text, column string) (t table, err error) {
 	}
 	eachRow(text, t.separator, func(line int, cells []string) bool {
 		if t.column < len(cells) && keyHeader.MatchString(cells[t.column]) {
-			t.below = line
+			t.headerLine = line
 		}
-		return t.below == 0 && line < headerWithin
+		return t.headerLine == 0 && line < headerWithin
 	})
 	return t, nil
 }
@@ -189,9 +189,9 @@ func (l *List) readTable(text string, t table) {
 	dropsTitles := t.hasColumns(text)
 	eachRow(text, t.separator, func(line int, cells []string) bool {
 		switch {
-		case line < t.below && !dropsTitles:
-			l.reject(line, fmt.Sprintf("it is above the header, which is on line %d", t.below))
-		case line <= t.below:
+		case line < t.headerLine && !dropsTitles:
+			l.reject(line, fmt.Sprintf("it is above the header, which is on line %d", t.headerLine))
+		case line <= t.headerLine:
 		case t.column >= len(cells) || cells[t.column] == "":
 			l.reject(line, "its key is empty")
 		default:

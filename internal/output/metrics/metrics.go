@@ -19,9 +19,9 @@ import (
 const (
 	// MaxKeys bounds the keys that have series at any moment. leastShare bounds them over time:
 	// without it, the tail of the ranking would bring new labels with every scrape.
-	MaxKeys      = 100
-	leastShare   = 0.01
-	longestLabel = 120
+	MaxKeys  = 100
+	minShare = 0.01
+	maxLabel = 120
 )
 
 // gauge is one metric of a T.
@@ -30,14 +30,14 @@ type gauge[T any] struct {
 	value      func(*T) snapshot.Number
 }
 
-func flag(set bool) snapshot.Number {
+func boolValue(set bool) snapshot.Number {
 	if set {
 		return 1
 	}
 	return 0
 }
 
-var ownGauges = []gauge[snapshot.Snapshot]{
+var globalGauges = []gauge[snapshot.Snapshot]{
 	{"budget_ratio", "Share of a core that watching may cost a node.", func(s *snapshot.Snapshot) snapshot.Number { return s.Budget }},
 	{"data_age_seconds", "Age of the figures.", func(s *snapshot.Snapshot) snapshot.Number {
 		return s.AgeMs/1000 + snapshot.Number(time.Since(s.Time).Seconds())
@@ -46,8 +46,8 @@ var ownGauges = []gauge[snapshot.Snapshot]{
 }
 
 var nodeGauges = []gauge[snapshot.Node]{
-	{"node_up", "Whether the node answers.", func(n *snapshot.Node) snapshot.Number { return flag(n.Up) }},
-	{"node_blind", "Whether its keys cannot be seen.", func(n *snapshot.Node) snapshot.Number { return flag(!n.Up || n.Blind != "") }},
+	{"node_up", "Whether the node answers.", func(n *snapshot.Node) snapshot.Number { return boolValue(n.Up) }},
+	{"node_blind", "Whether its keys cannot be seen.", func(n *snapshot.Node) snapshot.Number { return boolValue(!n.Up || n.Blind != "") }},
 	{"node_ops_per_second", "Clients' commands.", func(n *snapshot.Node) snapshot.Number { return n.Ops }},
 	{"node_cpu_ratio", "Share of a core that its main thread uses.", func(n *snapshot.Node) snapshot.Number { return n.CPU }},
 	{"node_receive_bytes_per_second", "Network input.", func(n *snapshot.Node) snapshot.Number { return n.NetIn }},
@@ -65,7 +65,7 @@ var nodeGauges = []gauge[snapshot.Node]{
 }
 
 var keyGauges = []gauge[snapshot.Row]{
-	{"key_hot", "Whether the key is hot.", func(r *snapshot.Row) snapshot.Number { return flag(r.Hot) }},
+	{"key_hot", "Whether the key is hot.", func(r *snapshot.Row) snapshot.Number { return boolValue(r.Hot) }},
 	{"key_ops_per_second", "Commands on the key.", func(r *snapshot.Row) snapshot.Number { return r.Ops }},
 	{"key_share_ratio", "Its part of its node's commands.", func(r *snapshot.Row) snapshot.Number { return r.Share }},
 	{"key_write_ratio", "The part of its commands that write.", func(r *snapshot.Row) snapshot.Number { return r.WriteFraction }},
@@ -83,12 +83,12 @@ func (collector) Describe(chan<- *prometheus.Desc) {}
 
 func (c collector) Collect(out chan<- prometheus.Metric) {
 	s := c.latest().Top(min(c.top, MaxKeys), 0, snapshot.ByOps)
-	send(out, ownGauges, s, nil)
+	send(out, globalGauges, s, nil)
 	for i := range s.Nodes {
 		send(out, nodeGauges, &s.Nodes[i], prometheus.Labels{"node": s.Nodes[i].Addr, "role": string(s.Nodes[i].Role)})
 	}
 	for i := range s.Keys {
-		if r := &s.Keys[i]; r.Hot || r.Share*r.OpsLow/r.Ops >= leastShare && r.OpsLow >= 10 {
+		if r := &s.Keys[i]; r.Hot || r.Share*r.OpsLow/r.Ops >= minShare && r.OpsLow >= 10 {
 			send(out, keyGauges, r, prometheus.Labels{"node": r.Node, "db": strconv.Itoa(r.DB), "key": label(r.Key)})
 		}
 	}
@@ -113,7 +113,7 @@ func send[T any](out chan<- prometheus.Metric, gauges []gauge[T], item *T, label
 
 // label shortens a long key name. It adds a hash, to tell apart names that begin and end alike.
 func label(key snapshot.Key) string {
-	brief := key.Short(longestLabel)
+	brief := key.Short(maxLabel)
 	if brief == key.Display() {
 		return brief
 	}

@@ -20,16 +20,16 @@ const maxLine = 64 << 20
 
 // File is a recording that is open for reading. It holds only an index in memory.
 type File struct {
-	file   *os.File
-	times  []time.Time
-	places []place
-	story  *timeline.EventLog
+	file     *os.File
+	times    []time.Time
+	lines    []lineRange
+	eventLog *timeline.EventLog
 	// Warnings say what could not be read.
 	Warnings []string
 }
 
-// place is where a frame's line lies in the file.
-type place struct {
+// lineRange is where a frame's line lies in the file.
+type lineRange struct {
 	offset int64
 	length int
 }
@@ -40,7 +40,7 @@ func Open(path string) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &File{file: file, story: &timeline.EventLog{}}
+	f := &File{file: file, eventLog: &timeline.EventLog{}}
 	if err := f.index(); err != nil {
 		_ = file.Close()
 		return nil, fmt.Errorf("%s cannot be played: %w", path, err)
@@ -73,7 +73,7 @@ func (f *File) index() error {
 		if len(bytes.TrimSpace(line)) == 0 {
 			continue
 		}
-		s, err := skim(line)
+		s, err := decodeSummary(line)
 		switch {
 		case errors.Is(err, errNewer):
 			return err
@@ -84,8 +84,8 @@ func (f *File) index() error {
 				first, problem = number, err
 			}
 		default:
-			f.add(s.Time, place{offset + int64(len(lines.Bytes())-len(line)), len(line)})
-			if f.story = f.story.With(s); f.story.Worst == s {
+			f.add(s.Time, lineRange{offset + int64(len(lines.Bytes())-len(line)), len(line)})
+			if f.eventLog = f.eventLog.With(s); f.eventLog.Worst == s {
 				worst = len(f.times) - 1
 			}
 		}
@@ -103,31 +103,31 @@ func (f *File) index() error {
 	}
 	// The event log got its snapshots without their keys, so load in full the two that a note shows.
 	if s, err := f.At(f.times[worst]); err == nil {
-		f.story.Worst = s
+		f.eventLog.Worst = s
 	}
 	if s, err := f.At(f.times[len(f.times)-1]); err == nil {
-		f.story.Last = s
+		f.eventLog.Last = s
 	}
 	return nil
 }
 
 // add indexes a frame. It keeps the times in order even if the clock was set back during the recording.
-func (f *File) add(at time.Time, p place) {
+func (f *File) add(at time.Time, p lineRange) {
 	if count := len(f.times); count > 0 && !at.After(f.times[count-1]) {
 		at = f.times[count-1].Add(clock.Tick)
 	}
-	f.times, f.places = append(f.times, at), append(f.places, p)
+	f.times, f.lines = append(f.times, at), append(f.lines, p)
 }
 
 // Times lists the frames' times, oldest first.
 func (f *File) Times() []time.Time { return f.times }
 
 // EventLog returns the event log of the whole recording.
-func (f *File) EventLog() *timeline.EventLog { return f.story }
+func (f *File) EventLog() *timeline.EventLog { return f.eventLog }
 
 // At returns the first frame from that time on, or else the last.
 func (f *File) At(at time.Time) (*snapshot.Snapshot, error) {
-	p := f.places[frameAt(f.times, at)]
+	p := f.lines[frameAt(f.times, at)]
 	line := make([]byte, p.length)
 	if _, err := f.file.ReadAt(line, p.offset); err != nil && !errors.Is(err, io.EOF) {
 		return nil, err

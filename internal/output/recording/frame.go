@@ -18,7 +18,7 @@ import (
 const (
 	keysKept, groupsKept = 30, 10
 	// Frames are further apart while there is no finding and no rule.
-	troubledEvery, calmEvery = time.Second, 5 * time.Second
+	activeEvery, calmEvery = time.Second, 5 * time.Second
 )
 
 // Frame is a snapshot that has been chosen for keeping, encoded as one line of JSON.
@@ -31,16 +31,16 @@ type Frame struct {
 type FrameSampler struct{ last *snapshot.Snapshot }
 
 // Take returns the snapshot as a frame, unless it has no event or new finding and comes too soon after the last frame.
-func (c *FrameSampler) Take(s *snapshot.Snapshot) (frame Frame, taken bool) {
-	every := troubledEvery
+func (f *FrameSampler) Take(s *snapshot.Snapshot) (frame Frame, taken bool) {
+	every := activeEvery
 	if len(s.Findings)+len(s.Rules) == 0 {
 		every = calmEvery
 	}
-	repeats := c.last != nil && s.SameFindings(c.last) && s.Time.Sub(c.last.Time) < every-clock.Tick/2
+	repeats := f.last != nil && s.SameFindings(f.last) && s.Time.Sub(f.last.Time) < every-clock.Tick/2
 	if len(s.Events) == 0 && (!s.Settled || repeats) {
 		return frame, false
 	}
-	c.last = s
+	f.last = s
 	var line bytes.Buffer
 	encoder := json.NewEncoder(&line)
 	encoder.SetEscapeHTML(false)
@@ -57,8 +57,8 @@ func decode(line []byte) (*snapshot.Snapshot, error) {
 	return &s, check(&s, err)
 }
 
-// skim is decode without the keys and the groups, which are most of a line.
-func skim(line []byte) (*snapshot.Snapshot, error) {
+// decodeSummary is decode without the keys and the groups, which are most of a line.
+func decodeSummary(line []byte) (*snapshot.Snapshot, error) {
 	var s struct {
 		snapshot.Snapshot
 		Keys     ignored `json:"keys"`
@@ -83,7 +83,7 @@ func check(s *snapshot.Snapshot, err error) error {
 	case s.Version == 0 || s.Time.IsZero() || s.Nodes == nil:
 		return errors.New("it is no snapshot")
 	}
-	makeSafe(reflect.ValueOf(s).Elem())
+	escapeStrings(reflect.ValueOf(s).Elem())
 	for _, f := range s.Findings {
 		if s.Node(f.Node) == nil {
 			return errors.New("a finding is about a node that is not listed")
@@ -92,8 +92,8 @@ func check(s *snapshot.Snapshot, err error) error {
 	return nil
 }
 
-// makeSafe escapes every string that could reach a terminal. It does not change what keyheat itself wrote.
-func makeSafe(v reflect.Value) {
+// escapeStrings escapes every string that could reach a terminal. It does not change what keyheat itself wrote.
+func escapeStrings(v reflect.Value) {
 	switch v.Kind() {
 	case reflect.String:
 		if v.CanSet() && v.Type() != reflect.TypeFor[snapshot.RawName]() {
@@ -101,15 +101,15 @@ func makeSafe(v reflect.Value) {
 		}
 	case reflect.Pointer:
 		if !v.IsNil() && v.CanSet() {
-			makeSafe(v.Elem())
+			escapeStrings(v.Elem())
 		}
 	case reflect.Slice:
 		for i := range v.Len() {
-			makeSafe(v.Index(i))
+			escapeStrings(v.Index(i))
 		}
 	case reflect.Struct:
 		for i := range v.NumField() {
-			makeSafe(v.Field(i))
+			escapeStrings(v.Field(i))
 		}
 	}
 }

@@ -55,10 +55,10 @@ func TestVersionOneOpensWholeHoweverItWasSaved(t *testing.T) {
 				t.Fatalf("%s: the frame at %v is %+v: %v", how, at, s, err)
 			}
 		}
-		story := f.EventLog()
-		if worst := story.Worst; len(f.Times()) != 3 || len(f.Warnings) > 0 || story.Events[0].Title() != "read-hot began" ||
+		eventLog := f.EventLog()
+		if worst := eventLog.Worst; len(f.Times()) != 3 || len(f.Warnings) > 0 || eventLog.Events[0].Title() != "read-hot began" ||
 			worst.Keys[0].Raw != "product:1001" || !worst.Keys[0].Hot || *worst.Findings[0].Key != worst.Keys[0].Key || worst.Keys[0].LFU.Known() {
-			t.Errorf("%s: %d frames, warnings %q, and the event log %+v", how, len(f.Times()), f.Warnings, story)
+			t.Errorf("%s: %d frames, warnings %q, and the event log %+v", how, len(f.Times()), f.Warnings, eventLog)
 		}
 	}
 }
@@ -106,15 +106,15 @@ func TestDamageCostsOnlyItsLineAndEditsStayText(t *testing.T) {
 }
 
 func TestWriterKeepsToItsLimitAndReplacesNothing(t *testing.T) {
-	path, told := filepath.Join(t.TempDir(), "recording"), make(chan string, 1)
-	w, err := Create(path, 250, func(why string) { told <- why })
+	path, messages := filepath.Join(t.TempDir(), "recording"), make(chan string, 1)
+	w, err := Create(path, 250, func(why string) { messages <- why })
 	if err != nil {
 		t.Fatal(err)
 	}
 	for range 5 {
 		w.Add(Frame{Line: make([]byte, 100)})
 	}
-	why, err := <-told, w.Close()
+	why, err := <-messages, w.Close()
 	_, again := Create(path, 250, nil)
 	if stat, _ := os.Stat(path); err != nil || stat.Size() != 200 || stat.Mode().Perm() != 0o600 || !strings.Contains(why, "limit of 250B") || again == nil {
 		t.Errorf("it said %q and %v, left %+v, and then %v", why, err, stat, again)
@@ -122,30 +122,30 @@ func TestWriterKeepsToItsLimitAndReplacesNothing(t *testing.T) {
 }
 
 func TestFullDiskIsReported(t *testing.T) {
-	told := make(chan string, 1)
-	w, err := Create("/dev/full", 1000, func(why string) { told <- why })
+	messages := make(chan string, 1)
+	w, err := Create("/dev/full", 1000, func(why string) { messages <- why })
 	if err != nil {
 		t.Skip(err)
 	}
 	w.Add(Frame{Line: []byte("{}\n")})
-	if why, err := <-told, w.Close(); !strings.Contains(why, "no space left") || err == nil {
+	if why, err := <-messages, w.Close(); !strings.Contains(why, "no space left") || err == nil {
 		t.Errorf("it said %q and %v", why, err)
 	}
 }
 
 func TestRingBufferHoldsTheLastMinutes(t *testing.T) {
 	var (
-		reel   RingBuffer
-		camera FrameSampler
-		start  = time.Unix(1_700_000_000, 0)
+		ring    RingBuffer
+		sampler FrameSampler
+		start   = time.Unix(1_700_000_000, 0)
 	)
 	for at := time.Duration(0); at <= time.Hour; at += clock.Tick {
-		if frame, taken := camera.Take(&snapshot.Snapshot{Version: 1, Time: start.Add(at), Settled: true, Nodes: []snapshot.Node{}}); taken {
-			reel.Add(frame)
+		if frame, taken := sampler.Take(&snapshot.Snapshot{Version: 1, Time: start.Add(at), Settled: true, Nodes: []snapshot.Node{}}); taken {
+			ring.Add(frame)
 		}
 	}
-	oldest, err := reel.At(start)
-	if times := reel.Times(); err != nil || len(times) != int(reelLength/calmEvery)+1 || oldest.Time.Sub(start) != time.Hour-reelLength {
+	oldest, err := ring.At(start)
+	if times := ring.Times(); err != nil || len(times) != int(ringDuration/calmEvery)+1 || oldest.Time.Sub(start) != time.Hour-ringDuration {
 		t.Errorf("it holds %d frames from %v: %v", len(times), oldest.Time.Sub(start), err)
 	}
 }

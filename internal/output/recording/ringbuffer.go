@@ -13,17 +13,17 @@ import (
 )
 
 const (
-	reelLength = 10 * time.Minute
-	reelBytes  = 8 << 20
+	ringDuration = 10 * time.Minute
+	ringBytes    = 8 << 20
 )
 
 // RingBuffer holds the last few minutes' frames, compressed. It is safe for concurrent use, and the zero value is ready.
 type RingBuffer struct {
-	mu     sync.Mutex
-	times  []time.Time
-	frames [][]byte
-	bytes  int
-	packer *flate.Writer
+	mu         sync.Mutex
+	times      []time.Time
+	frames     [][]byte
+	bytes      int
+	compressor *flate.Writer
 }
 
 // Add stores a frame, and drops the oldest ones to make room.
@@ -31,20 +31,20 @@ func (r *RingBuffer) Add(frame Frame) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	// None of these can fail: the level is valid, and the output is memory.
-	var packed bytes.Buffer
-	if r.packer == nil {
-		r.packer, _ = flate.NewWriter(nil, flate.BestSpeed)
+	var compressed bytes.Buffer
+	if r.compressor == nil {
+		r.compressor, _ = flate.NewWriter(nil, flate.BestSpeed)
 	}
-	r.packer.Reset(&packed)
-	_, _ = r.packer.Write(frame.Line)
-	_ = r.packer.Close()
+	r.compressor.Reset(&compressed)
+	_, _ = r.compressor.Write(frame.Line)
+	_ = r.compressor.Close()
 
 	// If the clock was set back, drop the frames that now lie in the future.
 	for len(r.times) > 0 && !frame.Time.After(r.times[len(r.times)-1]) {
 		r.drop(len(r.times) - 1)
 	}
-	r.times, r.frames, r.bytes = append(r.times, frame.Time), append(r.frames, bytes.Clone(packed.Bytes())), r.bytes+packed.Len()
-	for len(r.times) > 1 && (r.bytes > reelBytes || frame.Time.Sub(r.times[0]) > reelLength) {
+	r.times, r.frames, r.bytes = append(r.times, frame.Time), append(r.frames, bytes.Clone(compressed.Bytes())), r.bytes+compressed.Len()
+	for len(r.times) > 1 && (r.bytes > ringBytes || frame.Time.Sub(r.times[0]) > ringDuration) {
 		r.drop(0)
 	}
 }

@@ -21,7 +21,7 @@ type Writer struct {
 
 // Create starts a recording of at most limit bytes. It refuses a file that is not empty.
 // notify gets a message for the user when the recording stops or resumes.
-func Create(path string, limit int64, tell func(news string)) (*Writer, error) {
+func Create(path string, limit int64, notify func(message string)) (*Writer, error) {
 	const queued = 64
 	// Key names may be sensitive, so only the owner can read the file.
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
@@ -35,7 +35,7 @@ func Create(path string, limit int64, tell func(news string)) (*Writer, error) {
 	w := &Writer{queue: make(chan Frame, queued), done: make(chan struct{})}
 	go func() {
 		defer close(w.done)
-		lost := w.copyTo(file, limit, tell)
+		lost := w.copyTo(file, limit, notify)
 		if err := cmp.Or(lost, file.Close()); err != nil {
 			w.err = fmt.Errorf("the recording in %s has a gap: %w", path, withoutPath(err))
 		}
@@ -44,19 +44,19 @@ func Create(path string, limit int64, tell func(news string)) (*Writer, error) {
 }
 
 // copyTo writes the queued frames, and returns the first error. It carries on after one, since a full disk may be cleared.
-func (w *Writer) copyTo(file *os.File, limit int64, tell func(string)) (lost error) {
+func (w *Writer) copyTo(file *os.File, limit int64, notify func(string)) (lost error) {
 	size, failing := int64(0), false
 	for frame := range w.queue {
 		if size+int64(len(frame.Line)) > limit {
-			tell(fmt.Sprintf("The recording has stopped at its limit of %s. --record-limit sets that.", units.Bytes(float64(limit))))
+			notify(fmt.Sprintf("The recording has stopped at its limit of %s. --record-limit sets that.", units.Bytes(float64(limit))))
 			break
 		}
 		_, err := file.Write(frame.Line)
 		switch {
 		case err != nil && !failing:
-			tell(fmt.Sprintf("The recording is held up: %v.", withoutPath(err)))
+			notify(fmt.Sprintf("The recording is held up: %v.", withoutPath(err)))
 		case err == nil && failing:
-			tell("The recording goes on, after a gap.")
+			notify("The recording goes on, after a gap.")
 		}
 		failing = err != nil
 		lost = cmp.Or(lost, err)

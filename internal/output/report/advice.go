@@ -15,14 +15,14 @@ import (
 func advice(s *snapshot.Snapshot) string {
 	const most = 3
 	var (
-		out  strings.Builder
-		told []snapshot.Kind
+		out     strings.Builder
+		printed []snapshot.Kind
 	)
 	for _, f := range s.Findings {
-		if len(f.Advice) == 0 || slices.Contains(told, f.Kind) || len(told) == most {
+		if len(f.Advice) == 0 || slices.Contains(printed, f.Kind) || len(printed) == most {
 			continue
 		}
-		told = append(told, f.Kind)
+		printed = append(printed, f.Kind)
 		fmt.Fprintf(&out, "\n%s: %s\n", f.Kind, f.Text)
 		for _, line := range slices.Concat(f.Evidence, f.Notes) {
 			fmt.Fprintf(&out, "  %s\n", line)
@@ -52,7 +52,7 @@ func groups(s *snapshot.Snapshot) string {
 		list  []snapshot.Group
 	}{{"PATTERN", s.Patterns}, {"SLOT", s.Slots}, {"CALLER", s.Callers}} {
 		writeTable(&out, "OPS/S,+-,WRITE,KEYS,BUSIEST ON,SHARE,"+view.title, view.list[:min(len(view.list), most)], func(g snapshot.Group) []string {
-			return []string{units.Count(g.Ops), units.Margin(g.Margin()), units.Percent(g.WriteFraction), units.Count(g.DistinctKeys), g.Node, units.Percent(g.Share), g.Title(longestName)}
+			return []string{units.Count(g.Ops), units.Margin(g.Margin()), units.Percent(g.WriteFraction), units.Count(g.DistinctKeys), g.Node, units.Percent(g.Share), g.Title(maxNameLength)}
 		})
 	}
 	if s.Scan == nil {
@@ -67,7 +67,7 @@ func groups(s *snapshot.Snapshot) string {
 		fmt.Fprintf(&out, "keyheat does not switch the policy. This would:\n  %s\n%s\n", a.Commands[0], a.Cost)
 	}
 	writeTable(&out, "COUNTER,NODE,DB,KEY", s.Scan.Keys, func(c snapshot.LFUCounter) []string {
-		return []string{strconv.Itoa(c.Counter), c.Node, strconv.Itoa(c.DB), c.Short(longestName)}
+		return []string{strconv.Itoa(c.Counter), c.Node, strconv.Itoa(c.DB), c.Short(maxNameLength)}
 	})
 	return out.String()
 }

@@ -52,9 +52,9 @@ func Journal(entries []*journal.Entry) string {
 	return cmp.Or(strings.TrimPrefix(out.String(), "\n"), "No change has been made.\n")
 }
 
-const leaseTitles = "ID,RULE,TERMS,LEFT,FOLLOWING,BY,DB"
+const ruleTitles = "ID,RULE,TERMS,LEFT,FOLLOWING,BY,DB"
 
-func leaseCells(l *snapshot.ActiveRule, now time.Time) []string {
+func ruleCells(l *snapshot.ActiveRule, now time.Time) []string {
 	left := units.Duration(l.Expires.Sub(now))
 	if wait := l.Starts.Sub(now); wait > time.Second {
 		left += ", starts in " + units.Duration(wait)
@@ -63,14 +63,14 @@ func leaseCells(l *snapshot.ActiveRule, now time.Time) []string {
 }
 
 // Rules lists the rules in force, then their copies and the state of their copy refreshers.
-func Rules(leases []snapshot.ActiveRule) string {
+func Rules(rules []snapshot.ActiveRule) string {
 	var out strings.Builder
-	writeTable(&out, leaseTitles+",KEY", leases, func(l snapshot.ActiveRule) []string {
-		return append(leaseCells(&l, time.Now()), l.KeysText(longestName))
+	writeTable(&out, ruleTitles+",KEY", rules, func(l snapshot.ActiveRule) []string {
+		return append(ruleCells(&l, time.Now()), l.KeysText(maxNameLength))
 	})
-	for _, l := range leases {
+	for _, l := range rules {
 		for _, c := range l.Copies {
-			fmt.Fprintf(&out, "%s: copy %s on %s\n", l.ID, c.Short(longestName), c.Node)
+			fmt.Fprintf(&out, "%s: copy %s on %s\n", l.ID, c.Short(maxNameLength), c.Node)
 		}
 		if l.Refresher != "" {
 			fmt.Fprintf(&out, "%s: %s\n", l.ID, l.Refresher)
@@ -79,11 +79,11 @@ func Rules(leases []snapshot.ActiveRule) string {
 	return cmp.Or(strings.TrimPrefix(out.String(), "\n"), "No rule is in force.\n")
 }
 
-func writeMitigations(out *strings.Builder, s *snapshot.Snapshot) {
-	writeTable(out, leaseTitles+",KEY OPS/S,NODE OPS/S,EFFECT,KEY", s.Rules, func(m snapshot.RuleStatus) []string {
-		return append(leaseCells(&m.ActiveRule, s.Time),
-			units.Count(m.KeyOpsBefore)+" to "+units.Count(m.KeyOps), units.Count(m.NodeOpsBefore)+" to "+units.Count(m.NodeOps),
-			m.EffectText(), m.KeysText(longestName))
+func writeRules(out *strings.Builder, s *snapshot.Snapshot) {
+	writeTable(out, ruleTitles+",KEY OPS/S,NODE OPS/S,EFFECT,KEY", s.Rules, func(r snapshot.RuleStatus) []string {
+		return append(ruleCells(&r.ActiveRule, s.Time),
+			units.Count(r.KeyOpsBefore)+" to "+units.Count(r.KeyOps), units.Count(r.NodeOpsBefore)+" to "+units.Count(r.NodeOps),
+			r.EffectText(), r.KeysText(maxNameLength))
 	})
 	for i := range s.Rules {
 		if text := s.Rules[i].ProblemText(); text != "" {

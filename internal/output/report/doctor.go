@@ -14,26 +14,26 @@ import (
 
 var figures = regexp.MustCompile(`\d[\d.]*[kMG]?`)
 
-// alike reports whether two checks differ only in their numbers, such as how many keys a node has.
-func alike(a, b sources.Check) bool {
+// sameCheck reports whether two checks differ only in their numbers, such as how many keys a node has.
+func sameCheck(a, b sources.Check) bool {
 	a.Text, b.Text = figures.ReplaceAllString(a.Text, ""), figures.ReplaceAllString(b.Text, "")
 	return a == b
 }
 
 // Doctor lists each node's checks, then a summary and the ACL commands that would grant user what is denied.
-func Doctor(checkups []sources.NodeReport, user string) string {
+func Doctor(reports []sources.NodeReport, user string) string {
 	var (
 		out    strings.Builder
 		grants []string
 		seen   int
 	)
-	for i, c := range checkups {
+	for i, c := range reports {
 		if c.SeesKeys {
 			seen++
 		}
 		fmt.Fprintf(&out, "%s  %s", c.Addr, strings.TrimSpace(string(c.Role+"  "+c.Server)))
-		if same := slices.IndexFunc(checkups[:i], func(other sources.NodeReport) bool { return slices.EqualFunc(other.Checks, c.Checks, alike) }); same >= 0 {
-			fmt.Fprintf(&out, "\n  The same as %s.\n\n", checkups[same].Addr)
+		if same := slices.IndexFunc(reports[:i], func(other sources.NodeReport) bool { return slices.EqualFunc(other.Checks, c.Checks, sameCheck) }); same >= 0 {
+			fmt.Fprintf(&out, "\n  The same as %s.\n\n", reports[same].Addr)
 			continue
 		}
 		for _, check := range c.Checks {
@@ -46,8 +46,8 @@ func Doctor(checkups []sources.NodeReport, user string) string {
 		}
 		out.WriteString("\n\n")
 	}
-	fmt.Fprintf(&out, "Keys can be seen on %d of %s.", seen, units.Of(len(checkups), "node"))
-	if seen < len(checkups) {
+	fmt.Fprintf(&out, "Keys can be seen on %d of %s.", seen, units.Of(len(reports), "node"))
+	if seen < len(reports) {
 		out.WriteString(" The tap needs none of these sources: applications report to it.")
 	}
 	return out.String() + "\n" + grantLines(grants, escape.Word(cmp.Or(user, "default")))

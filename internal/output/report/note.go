@@ -17,12 +17,12 @@ import (
 
 // Note writes an incident note in Markdown. Its figures are those of the shown
 // snapshot, or of the event log's worst moment if that was more severe.
-func Note(story *timeline.EventLog, shown *snapshot.Snapshot, changes []*journal.Entry, top int) string {
+func Note(eventLog *timeline.EventLog, shown *snapshot.Snapshot, changes []*journal.Entry, top int) string {
 	s, when := shown, "At "+timeOfDay(shown.Time)
-	if story.Worst != nil && timeline.Gravity(story.Worst) > timeline.Gravity(shown) {
-		s, when = story.Worst, "At its worst, at "+timeOfDay(story.Worst.Time)
+	if eventLog.Worst != nil && timeline.SeverityScore(eventLog.Worst) > timeline.SeverityScore(shown) {
+		s, when = eventLog.Worst, "At its worst, at "+timeOfDay(eventLog.Worst.Time)
 	}
-	began, last := cmp.Or(story.Began, shown.Time), cmp.Or(story.Last, shown)
+	began, last := cmp.Or(eventLog.Began, shown.Time), cmp.Or(eventLog.Last, shown)
 	var out strings.Builder
 	fmt.Fprintf(&out, "# Hot keys on %s\n\n", markdown.Code(s.Target))
 	fmt.Fprintf(&out, "%s, watched from %s to %s UTC by keyheat (%s).\n\n", markdown.Text(cmp.Or(s.TopologyText(), "No answer")),
@@ -33,10 +33,10 @@ func Note(story *timeline.EventLog, shown *snapshot.Snapshot, changes []*journal
 	}
 
 	s = s.Top(top, 8, snapshot.ByOps)
-	noteTimeline(&out, story)
+	noteTimeline(&out, eventLog)
 	noteFindings(&out, s)
 	noteTable(&out, "Keys", "Key,DB,Node,Ops/s,Margin,Share,Writes,Bytes,Size,TTL", s.Keys, func(r snapshot.Row) []string {
-		name := markdown.Code(r.Short(longestName))
+		name := markdown.Code(r.Short(maxNameLength))
 		if r.Hot {
 			name += " **hot**"
 		}
@@ -46,20 +46,20 @@ func Note(story *timeline.EventLog, shown *snapshot.Snapshot, changes []*journal
 	noteTable(&out, "Callers", "Caller,Ops/s,Writes,Busiest on,Share there", s.Callers, func(g snapshot.Group) []string {
 		return []string{markdown.Code(g.Name), markdown.Text(units.Count(g.Ops)), markdown.Text(units.Percent(g.WriteFraction)), markdown.Code(g.Node), markdown.Text(units.Percent(g.Share))}
 	})
-	noteActions(&out, story, changes)
+	noteActions(&out, eventLog, changes)
 	return out.String()
 }
 
 func timeOfDay(t time.Time) string { return t.UTC().Format(time.TimeOnly) }
 
-func noteTimeline(out *strings.Builder, story *timeline.EventLog) {
+func noteTimeline(out *strings.Builder, eventLog *timeline.EventLog) {
 	out.WriteString("\n## Timeline\n\n")
-	for _, e := range story.Events {
+	for _, e := range eventLog.Events {
 		fmt.Fprintf(out, "- %s %s: %s\n", timeOfDay(e.Time), markdown.Text(e.Title()), markdown.Text(e.Text))
 	}
-	if story.Dropped > 0 {
-		fmt.Fprintf(out, "\n%s from the middle are left out.\n", units.Of(story.Dropped, "event"))
-	} else if len(story.Events) == 0 {
+	if eventLog.Dropped > 0 {
+		fmt.Fprintf(out, "\n%s from the middle are left out.\n", units.Of(eventLog.Dropped, "event"))
+	} else if len(eventLog.Events) == 0 {
 		out.WriteString("Nothing happened while it was watched.\n")
 	}
 }
@@ -90,18 +90,18 @@ func noteFindings(out *strings.Builder, s *snapshot.Snapshot) {
 }
 
 // noteActions lists the rules that were seen, whoever made them, and the other changes in this user's journal, such as to TTLs.
-func noteActions(out *strings.Builder, story *timeline.EventLog, changes []*journal.Entry) {
+func noteActions(out *strings.Builder, eventLog *timeline.EventLog, changes []*journal.Entry) {
 	type action struct {
 		time                  time.Time
 		id, who, what, effect string
 	}
 	var actions []action
-	for _, m := range story.Rules {
-		a := action{m.Starts, m.ID, m.By, fmt.Sprintf("%s rule on %s (%s)", m.Kind, m.KeysText(longestName), m.Terms), "not measured"}
-		if m.Effect == snapshot.Relieved || m.Effect == snapshot.NoRelief {
-			a.effect = cmp.Or(m.Problem, "relieved") + ": " + m.ChangeText()
+	for _, r := range eventLog.Rules {
+		a := action{r.Starts, r.ID, r.By, fmt.Sprintf("%s rule on %s (%s)", r.Kind, r.KeysText(maxNameLength), r.Terms), "not measured"}
+		if r.Effect == snapshot.Relieved || r.Effect == snapshot.NoRelief {
+			a.effect = cmp.Or(r.Problem, "relieved") + ": " + r.ChangeText()
 		}
-		if story.Last != nil && !slices.ContainsFunc(story.Last.Rules, func(now snapshot.RuleStatus) bool { return now.ID == m.ID }) {
+		if eventLog.Last != nil && !slices.ContainsFunc(eventLog.Last.Rules, func(now snapshot.RuleStatus) bool { return now.ID == r.ID }) {
 			a.effect += "; since ended"
 		}
 		actions = append(actions, a)

@@ -55,17 +55,17 @@ func Run(ctx context.Context, feed *live.Feed, out io.Writer, options Options) (
 
 // Whole prints one report on all that the feed has seen.
 func Whole(feed *live.Feed, now time.Time, out io.Writer, options Options) (outcome Outcome, err error) {
-	snap, story := feed.Snapshot(now, snapshot.Whole), feed.EventLog()
-	snap.Events = story.Events
-	if outcome.note(snap); !outcome.Hot && snap.Input != nil && snap.Input.Offline && story.Worst != nil {
+	snap, eventLog := feed.Snapshot(now, snapshot.Whole), feed.EventLog()
+	snap.Events = eventLog.Events
+	if outcome.update(snap); !outcome.Hot && snap.Input != nil && snap.Input.Offline && eventLog.Worst != nil {
 		// An average over the whole file can hide the very minute that it was saved for.
-		if at := slices.IndexFunc(story.Worst.Findings, func(f snapshot.Finding) bool { return f.IsAboutKeyOrSlot() }); at >= 0 {
+		if at := slices.IndexFunc(eventLog.Worst.Findings, func(f snapshot.Finding) bool { return f.IsAboutKeyOrSlot() }); at >= 0 {
 			outcome.Hot, snap.WasHot = true, true
-			snap.Verdict = fmt.Sprintf("On average no key is hot, but at %s: %s --markdown gives the timeline.", timeOfDay(story.Worst.Time), story.Worst.Findings[at].Text)
+			snap.Verdict = fmt.Sprintf("On average no key is hot, but at %s: %s --markdown gives the timeline.", timeOfDay(eventLog.Worst.Time), eventLog.Worst.Findings[at].Text)
 		}
 	}
 	if options.Markdown {
-		_, err = io.WriteString(out, Note(story, snap, options.Changes(snap), options.Top))
+		_, err = io.WriteString(out, Note(eventLog, snap, options.Changes(snap), options.Top))
 		return outcome, err
 	}
 	return outcome, options.print(out, snap)
@@ -123,7 +123,7 @@ func (f *Follower) Print(feed *live.Feed, snap *snapshot.Snapshot) {
 	shown := *snap
 	shown.Events = slices.DeleteFunc(slices.Clone(feed.EventLog().Events), func(e snapshot.Event) bool { return !e.Time.After(f.printed) || e.Time.After(shown.Time) })
 	f.printed = shown.Time
-	f.Outcome.note(&shown)
+	f.Outcome.update(&shown)
 	f.Err = f.Options.print(f.Out, &shown)
 }
 
@@ -144,7 +144,7 @@ func snapshots(ctx context.Context, feed *live.Feed, window snapshot.Window, dur
 	}
 }
 
-func (o *Outcome) note(s *snapshot.Snapshot) {
+func (o *Outcome) update(s *snapshot.Snapshot) {
 	o.Hot = o.Hot || slices.ContainsFunc(s.Findings, func(f snapshot.Finding) bool { return f.IsAboutKeyOrSlot() })
 	o.Blind = s.Has(snapshot.Blind)
 }

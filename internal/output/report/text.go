@@ -12,8 +12,8 @@ import (
 	"github.com/keyheat/keyheat/model/snapshot"
 )
 
-// longestName keeps a huge key name from swamping the report. The JSON has the whole name.
-const longestName = 200
+// maxNameLength keeps a huge key name from swamping the report. The JSON has the whole name.
+const maxNameLength = 200
 
 // Text formats a snapshot as the text report.
 func Text(s *snapshot.Snapshot) string {
@@ -29,8 +29,8 @@ func Text(s *snapshot.Snapshot) string {
 	for _, f := range s.Findings[min(len(s.Findings), 1):] {
 		fmt.Fprintf(&out, "%s: %s\n", f.Severity, f.Text)
 	}
-	for _, limit := range s.Degradations {
-		fmt.Fprintf(&out, "degraded: %s\n", limit.Text())
+	for _, degradation := range s.Degradations {
+		fmt.Fprintf(&out, "degraded: %s\n", degradation.Text())
 	}
 	for _, e := range s.Events {
 		if e.IsAlert() || e.Name == snapshot.InternalEvent {
@@ -39,7 +39,7 @@ func Text(s *snapshot.Snapshot) string {
 	}
 
 	writeTable(&out, "NODE,ROLE,STATE,OPS/S,CPU,NET IN,NET OUT,CLIENTS,MEMORY,HITS,LATENCY,LAG,SKEW", s.Nodes, nodeCells)
-	writeMitigations(&out, s)
+	writeRules(&out, s)
 
 	rows := make([]*snapshot.Row, len(s.Keys))
 	for i := range rows {
@@ -69,7 +69,7 @@ func Text(s *snapshot.Snapshot) string {
 	if s.Tap == nil {
 		return out.String()
 	}
-	writeTable(&out, "OPS/S,LOCAL/S,DROPPED,RULES,AGE,APP,INSTANCE,PROBLEMS", s.Tap.Instances, senderCells)
+	writeTable(&out, "OPS/S,LOCAL/S,DROPPED,RULES,AGE,APP,INSTANCE,PROBLEMS", s.Tap.Instances, instanceCells)
 	fmt.Fprintf(&out, "\ntap: %s\n", s.Tap.Text())
 	return out.String()
 }
@@ -81,7 +81,7 @@ func exactCount(count snapshot.Number) string {
 	return strconv.FormatFloat(float64(count), 'f', 0, 64)
 }
 
-func senderCells(s snapshot.Instance) []string {
+func instanceCells(s snapshot.Instance) []string {
 	return []string{
 		units.Count(s.Ops), units.Count(s.Local), strconv.FormatInt(s.Dropped, 10), strconv.Itoa(len(s.Rules)),
 		units.Millis(s.AgeMs), s.App, s.Name, cmp.Or(strings.Join(s.Problems, "; "), "-"),
@@ -124,6 +124,6 @@ func keyCells(r *snapshot.Row) []string {
 	}
 	return []string{
 		r.OpsText(), r.MarginText(), units.Percent(r.Share), units.Percent(r.WriteFraction), r.BandwidthText(), r.CPUText(),
-		cmp.Or(string(r.Type), units.Unknown), r.SizeText(), r.TTLText(), r.Node, strconv.Itoa(r.DB), hot, r.Short(longestName),
+		cmp.Or(string(r.Type), units.Unknown), r.SizeText(), r.TTLText(), r.Node, strconv.Itoa(r.DB), hot, r.Short(maxNameLength),
 	}
 }

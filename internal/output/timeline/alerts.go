@@ -9,8 +9,8 @@ import (
 	"github.com/keyheat/keyheat/model/snapshot"
 )
 
-// slack is the fraction of its threshold down to which an alert goes on firing, so that it does not flap.
-const slack = 0.75
+// hysteresis is the fraction of its threshold down to which an alert goes on firing, so that it does not flap.
+const hysteresis = 0.75
 
 // Alerts are the thresholds at which alerts fire. A critical finding always fires one. A threshold of 0 is off.
 type Alerts struct {
@@ -36,7 +36,7 @@ func (a Alerts) conditions(s *snapshot.Snapshot) (all []condition) {
 		}
 	}
 	over := func(name, node string, key *snapshot.Key, value snapshot.Number, threshold float64, text func() string) {
-		if threshold == 0 || !(float64(value) >= slack*threshold) {
+		if threshold == 0 || !(float64(value) >= hysteresis*threshold) {
 			return
 		}
 		c := conditionOf(&snapshot.Finding{Kind: snapshot.Kind(name), Severity: snapshot.Warning, Node: node, Key: key, Text: text()})
@@ -48,13 +48,13 @@ func (a Alerts) conditions(s *snapshot.Snapshot) (all []condition) {
 		if r.OpsLow == 0 || r.Stale() {
 			continue
 		}
-		says := func(value, threshold string) string {
+		describe := func(value, threshold string) string {
 			return fmt.Sprintf("%s on %s has %s, over the threshold of %s.", r.Short(60), r.Node, value, threshold)
 		}
-		over("key-ops", r.Node, &r.Key, r.Ops, a.Ops, func() string { return says(r.OpsText()+" ops/s", units.Count(a.Ops)) })
-		over("key-bandwidth", r.Node, &r.Key, r.Bandwidth, a.Bandwidth, func() string { return says(r.BandwidthText(), units.Bandwidth(a.Bandwidth)) })
-		if float64(r.Ops) >= slack*a.MinOps {
-			over("key-share", r.Node, &r.Key, r.Share, a.Share, func() string { return says(units.Percent(r.Share)+" of the commands", units.Percent(a.Share)) })
+		over("key-ops", r.Node, &r.Key, r.Ops, a.Ops, func() string { return describe(r.OpsText()+" ops/s", units.Count(a.Ops)) })
+		over("key-bandwidth", r.Node, &r.Key, r.Bandwidth, a.Bandwidth, func() string { return describe(r.BandwidthText(), units.Bandwidth(a.Bandwidth)) })
+		if float64(r.Ops) >= hysteresis*a.MinOps {
+			over("key-share", r.Node, &r.Key, r.Share, a.Share, func() string { return describe(units.Percent(r.Share)+" of the commands", units.Percent(a.Share)) })
 		}
 	}
 	for i := range s.Nodes {

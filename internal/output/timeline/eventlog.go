@@ -29,9 +29,9 @@ type EventLog struct {
 }
 
 // Firing counts the alerts that were not resolved at that time.
-func (s *EventLog) Firing(at time.Time) int {
-	count := s.firing
-	for _, e := range s.Events {
+func (l *EventLog) Firing(at time.Time) int {
+	count := l.firing
+	for _, e := range l.Events {
 		if e.Time.After(at) {
 			count -= alertsRaised(e)
 		}
@@ -51,53 +51,53 @@ func alertsRaised(e snapshot.Event) int {
 }
 
 // With returns the event log with one more snapshot added.
-func (s EventLog) With(next *snapshot.Snapshot) *EventLog {
-	if s.Last == nil {
-		s.Began, s.Worst = next.Time, next
+func (l EventLog) With(next *snapshot.Snapshot) *EventLog {
+	if l.Last == nil {
+		l.Began, l.Worst = next.Time, next
 	}
-	s.Last = next
+	l.Last = next
 	for _, e := range next.Events {
-		s.firing += alertsRaised(e)
+		l.firing += alertsRaised(e)
 	}
 	if len(next.Events) > 0 {
-		s.Events = slices.Concat(s.Events, next.Events)
-		if excess := len(s.Events) - maxEvents; excess > 0 {
-			s.Events, s.Dropped = slices.Delete(s.Events, firstEvents, firstEvents+excess), s.Dropped+excess
+		l.Events = slices.Concat(l.Events, next.Events)
+		if excess := len(l.Events) - maxEvents; excess > 0 {
+			l.Events, l.Dropped = slices.Delete(l.Events, firstEvents, firstEvents+excess), l.Dropped+excess
 		}
 	}
 	// Among equally bad moments the latest is preferred, since more is known about its keys by then.
 	switch load := busiest(next); {
-	case Gravity(next) > Gravity(s.Worst):
-		s.Worst, s.worstLoad = next, load
-	case Gravity(next) == Gravity(s.Worst) && load >= 0.9*s.worstLoad:
-		s.Worst, s.worstLoad = next, max(load, s.worstLoad)
+	case SeverityScore(next) > SeverityScore(l.Worst):
+		l.Worst, l.worstLoad = next, load
+	case SeverityScore(next) == SeverityScore(l.Worst) && load >= 0.9*l.worstLoad:
+		l.Worst, l.worstLoad = next, max(load, l.worstLoad)
 	}
 	if len(next.Rules) > 0 {
-		s.Rules = slices.Clone(s.Rules)
+		l.Rules = slices.Clone(l.Rules)
 	}
-	for _, m := range slices.Backward(next.Rules[:min(len(next.Rules), maxRules)]) {
-		if at := slices.IndexFunc(s.Rules, func(known snapshot.RuleStatus) bool { return known.ID == m.ID }); at < 0 {
-			s.Rules = append(s.Rules[max(len(s.Rules)+1-maxRules, 0):], m)
-		} else if m.Effect != "" {
-			s.Rules[at] = m
+	for _, r := range slices.Backward(next.Rules[:min(len(next.Rules), maxRules)]) {
+		if at := slices.IndexFunc(l.Rules, func(known snapshot.RuleStatus) bool { return known.ID == r.ID }); at < 0 {
+			l.Rules = append(l.Rules[max(len(l.Rules)+1-maxRules, 0):], r)
+		} else if r.Effect != "" {
+			l.Rules[at] = r
 		}
 	}
-	return &s
+	return &l
 }
 
-// Gravity scores how severe a snapshot's first finding is. Higher is worse, and 0 means that it has none.
-func Gravity(s *snapshot.Snapshot) int {
+// SeverityScore says how severe a snapshot's first finding is. Higher is worse, and 0 means that it has none.
+func SeverityScore(s *snapshot.Snapshot) int {
 	if len(s.Findings) == 0 {
 		return 0
 	}
-	f, gravity := &s.Findings[0], 1
+	f, score := &s.Findings[0], 1
 	if f.IsAboutKeyOrSlot() {
-		gravity += 2
+		score += 2
 	}
 	if f.Severity == snapshot.Critical {
-		gravity += 3
+		score += 3
 	}
-	return gravity
+	return score
 }
 
 func busiest(s *snapshot.Snapshot) (ops snapshot.Number) {

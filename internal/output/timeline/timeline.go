@@ -41,7 +41,7 @@ type subject struct {
 type tracked struct {
 	event       snapshot.Event
 	since, seen time.Time
-	told        bool
+	reported    bool
 }
 
 // tracker emits an event when a condition has lasted long enough, and another when it has ended.
@@ -92,7 +92,7 @@ func conditionOf(f *snapshot.Finding) condition {
 }
 
 func (t *tracker) observe(s *snapshot.Snapshot, conditions []condition) (events []snapshot.Event) {
-	tell := func(event snapshot.Event, state snapshot.EventState) {
+	emit := func(event snapshot.Event, state snapshot.EventState) {
 		event.Time, event.State = s.Time, state
 		events = append(events, event)
 	}
@@ -102,12 +102,12 @@ func (t *tracker) observe(s *snapshot.Snapshot, conditions []condition) (events 
 			known = &tracked{since: s.Time}
 			t.all[c.subject] = known
 		}
-		if known == nil || !known.told && !c.raises {
+		if known == nil || !known.reported && !c.raises {
 			continue
 		}
-		if known.seen = s.Time; !known.told && s.Time.Sub(known.since) >= t.hold {
-			known.event, known.told = c.event, true
-			tell(c.event, t.begins)
+		if known.seen = s.Time; !known.reported && s.Time.Sub(known.since) >= t.hold {
+			known.event, known.reported = c.event, true
+			emit(c.event, t.begins)
 		}
 	}
 	oldestFirst := func(a, b subject) int {
@@ -117,13 +117,13 @@ func (t *tracker) observe(s *snapshot.Snapshot, conditions []condition) (events 
 		known := t.all[id]
 		switch {
 		case known.seen.Equal(s.Time):
-		case !known.told:
+		case !known.reported:
 			delete(t.all, id)
 		case hidden(s, id, known.event):
 			known.seen = s.Time
 		case s.Time.Sub(known.seen) >= endHold:
 			known.event.Text = fmt.Sprintf("Over after %s. It was: %s", known.seen.Sub(known.since).Round(time.Second), known.event.Text)
-			tell(known.event, t.ends)
+			emit(known.event, t.ends)
 			delete(t.all, id)
 		}
 	}
@@ -140,31 +140,31 @@ func hidden(s *snapshot.Snapshot, id subject, event snapshot.Event) bool {
 }
 
 func (t *Timeline) observeRules(s *snapshot.Snapshot) (events []snapshot.Event) {
-	tell := func(m *snapshot.RuleStatus, state snapshot.EventState, text string) {
+	emit := func(r *snapshot.RuleStatus, state snapshot.EventState, text string) {
 		events = append(events, snapshot.Event{
-			Time: s.Time, State: state, Name: "rule", Severity: snapshot.Notice, Node: snapshot.OptionalString(m.Node), Key: new(m.Key),
-			Text: fmt.Sprintf("The %s rule on %s %s.", m.Kind, m.KeysText(60), text),
+			Time: s.Time, State: state, Name: "rule", Severity: snapshot.Notice, Node: snapshot.OptionalString(r.Node), Key: new(r.Key),
+			Text: fmt.Sprintf("The %s rule on %s %s.", r.Kind, r.KeysText(60), text),
 		})
 	}
 	before := t.effects
 	t.effects = make(map[string]snapshot.RuleStatus, len(s.Rules))
-	for _, m := range s.Rules[:min(len(s.Rules), maxTracked)] {
-		old, known := before[m.ID]
-		if delete(before, m.ID); !known {
-			tell(&m, snapshot.Began, fmt.Sprintf("is in force (%s), by %s", m.Terms, m.By))
+	for _, r := range s.Rules[:min(len(s.Rules), maxTracked)] {
+		old, known := before[r.ID]
+		if delete(before, r.ID); !known {
+			emit(&r, snapshot.Began, fmt.Sprintf("is in force (%s), by %s", r.Terms, r.By))
 		}
 		switch {
-		case m.Effect == old.Effect || m.Effect != snapshot.Relieved && m.Effect != snapshot.NoRelief:
-			m.Effect = old.Effect
-		case m.Effect == snapshot.Relieved:
-			tell(&m, snapshot.Noted, "has helped: "+m.ChangeText())
+		case r.Effect == old.Effect || r.Effect != snapshot.Relieved && r.Effect != snapshot.NoRelief:
+			r.Effect = old.Effect
+		case r.Effect == snapshot.Relieved:
+			emit(&r, snapshot.Noted, "has helped: "+r.ChangeText())
 		default:
-			tell(&m, snapshot.Noted, "has not helped: "+m.Problem)
+			emit(&r, snapshot.Noted, "has not helped: "+r.Problem)
 		}
-		t.effects[m.ID] = m
+		t.effects[r.ID] = r
 	}
-	for _, m := range slices.SortedFunc(maps.Values(before), func(a, b snapshot.RuleStatus) int { return cmp.Compare(a.Rev, b.Rev) }) {
-		tell(&m, snapshot.Ended, "has ended")
+	for _, r := range slices.SortedFunc(maps.Values(before), func(a, b snapshot.RuleStatus) int { return cmp.Compare(a.Rev, b.Rev) }) {
+		emit(&r, snapshot.Ended, "has ended")
 	}
 	return events
 }

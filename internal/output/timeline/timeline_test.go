@@ -14,24 +14,24 @@ const node = "10.0.0.1:6379"
 
 var start = time.Unix(1_700_000_000, 0)
 
-// spell is a period in which one key has a steady rate, on a node in some state.
-type spell struct {
+// phase is a period in which one key has a steady rate, on a node in some state.
+type phase struct {
 	seconds  int
 	ops      snapshot.Number
 	severity snapshot.Severity
 	blind    string
 }
 
-// told runs the phases through a timeline, and returns the events, each with the second in which it came.
-func told(alerts Alerts, spells ...spell) (events []string) {
+// eventsOf runs the phases through a timeline, and returns the events, each with the second in which it came.
+func eventsOf(alerts Alerts, phases ...phase) (events []string) {
 	timeline, now := New(alerts), start
-	for _, sp := range spells {
-		for range sp.seconds * int(time.Second/clock.Tick) {
+	for _, p := range phases {
+		for range p.seconds * int(time.Second/clock.Tick) {
 			row := snapshot.UnknownRow(snapshot.Key{Text: "k", Raw: "k", Node: node})
-			row.Ops, row.OpsLow, row.Share, row.Bandwidth = sp.ops, sp.ops, sp.ops/(sp.ops+100), 100*sp.ops
-			s := &snapshot.Snapshot{Time: now, Keys: []snapshot.Row{*row}, Nodes: []snapshot.Node{{Addr: node, Up: true, Blind: sp.blind, Skew: snapshot.Skew{Worst: sp.ops / 1000}}}}
-			if sp.severity != "" {
-				s.Findings = []snapshot.Finding{{Kind: snapshot.ReadHot, Severity: sp.severity, Node: node, Key: &row.Key}}
+			row.Ops, row.OpsLow, row.Share, row.Bandwidth = p.ops, p.ops, p.ops/(p.ops+100), 100*p.ops
+			s := &snapshot.Snapshot{Time: now, Keys: []snapshot.Row{*row}, Nodes: []snapshot.Node{{Addr: node, Up: true, Blind: p.blind, Skew: snapshot.Skew{Worst: p.ops / 1000}}}}
+			if p.severity != "" {
+				s.Findings = []snapshot.Finding{{Kind: snapshot.ReadHot, Severity: p.severity, Node: node, Key: &row.Key}}
 			}
 			for _, e := range timeline.Observe(s) {
 				events = append(events, fmt.Sprintf("%.0f %s", e.Time.Sub(start).Truncate(time.Second).Seconds(), e.Title()))
@@ -44,10 +44,10 @@ func told(alerts Alerts, spells ...spell) (events []string) {
 
 func TestAlertsHoldFireOnceAndResolve(t *testing.T) {
 	const hold = 3 * time.Second
-	surge := []spell{{seconds: 10, ops: 6000}, {seconds: 5, ops: 10}}
+	surge := []phase{{seconds: 10, ops: 6000}, {seconds: 5, ops: 10}}
 	for name, c := range map[string]struct {
 		alerts Alerts
-		spells []spell
+		phases []phase
 		want   []string
 	}{
 		"no threshold": {Alerts{}, surge, nil},
@@ -56,60 +56,60 @@ func TestAlertsHoldFireOnceAndResolve(t *testing.T) {
 		"bandwidth":    {Alerts{Bandwidth: 5e5}, surge, []string{"3 alert key-bandwidth firing", "11 alert key-bandwidth resolved"}},
 		"skew":         {Alerts{Skew: 5}, surge, []string{"3 alert node-skew firing", "11 alert node-skew resolved"}},
 		"spikes shorter than the hold": {Alerts{Ops: 5000},
-			[]spell{{seconds: 2, ops: 6000}, {seconds: 1, ops: 4500}, {seconds: 2, ops: 6000}, {seconds: 5}}, nil},
+			[]phase{{seconds: 2, ops: 6000}, {seconds: 1, ops: 4500}, {seconds: 2, ops: 6000}, {seconds: 5}}, nil},
 		"hovering at the threshold": {Alerts{Ops: 5000},
-			[]spell{{seconds: 4, ops: 6000}, {seconds: 9, ops: 4500}, {seconds: 4, ops: 6000}}, []string{"3 alert key-ops firing"}},
+			[]phase{{seconds: 4, ops: 6000}, {seconds: 9, ops: 4500}, {seconds: 4, ops: 6000}}, []string{"3 alert key-ops firing"}},
 		"out of sight is not resolved": {Alerts{Ops: 5000},
-			[]spell{{seconds: 4, ops: 6000}, {seconds: 20, blind: "denied"}, {seconds: 3}}, []string{"3 alert key-ops firing", "25 alert key-ops resolved"}},
-		"a notice is no alert": {Alerts{}, []spell{{seconds: 5, severity: snapshot.Notice}, {seconds: 3}}, []string{"0 read-hot began", "6 read-hot ended"}},
-		"a critical finding is": {Alerts{}, []spell{{seconds: 5, severity: snapshot.Critical}, {seconds: 3}},
+			[]phase{{seconds: 4, ops: 6000}, {seconds: 20, blind: "denied"}, {seconds: 3}}, []string{"3 alert key-ops firing", "25 alert key-ops resolved"}},
+		"a notice is no alert": {Alerts{}, []phase{{seconds: 5, severity: snapshot.Notice}, {seconds: 3}}, []string{"0 read-hot began", "6 read-hot ended"}},
+		"a critical finding is": {Alerts{}, []phase{{seconds: 5, severity: snapshot.Critical}, {seconds: 3}},
 			[]string{"0 read-hot began", "3 alert read-hot firing", "6 read-hot ended", "6 alert read-hot resolved"}},
 	} {
 		c.alerts.Hold = hold
-		if got := told(c.alerts, c.spells...); !slices.Equal(got, c.want) {
+		if got := eventsOf(c.alerts, c.phases...); !slices.Equal(got, c.want) {
 			t.Errorf("%s: the events are %q, want %q", name, got, c.want)
 		}
 	}
 }
 
 func TestRuleIsReportedOnceAtEachStage(t *testing.T) {
-	timeline, story := New(Alerts{}), &EventLog{}
+	timeline, eventLog := New(Alerts{}), &EventLog{}
 	for i, effect := range []snapshot.Effect{snapshot.Measuring, snapshot.Relieved, "", snapshot.Relieved, "gone"} {
 		s := &snapshot.Snapshot{Time: start.Add(time.Duration(i) * time.Second)}
 		if effect != "gone" {
 			s.Rules = []snapshot.RuleStatus{{ActiveRule: snapshot.ActiveRule{ID: "a", Kind: "cache", Terms: "2s stale", By: "me", Key: snapshot.Key{Text: "k"}, NodeOpsBefore: 9000}, NodeOps: 900, KeyOps: snapshot.Unknown(), Effect: effect}}
 		}
 		s.Events = timeline.Observe(s)
-		story = story.With(s)
+		eventLog = eventLog.With(s)
 	}
 	var texts []string
-	for _, e := range story.Events {
+	for _, e := range eventLog.Events {
 		texts = append(texts, e.Text)
 	}
 	want := []string{"The cache rule on k is in force (2s stale), by me.", "The cache rule on k has helped: its node went from 9.0k to 900 ops/s.", "The cache rule on k has ended."}
-	if !slices.Equal(texts, want) || len(story.Rules) != 1 || story.Rules[0].Effect != snapshot.Relieved {
-		t.Errorf("the events are %q, and the rules %+v", texts, story.Rules)
+	if !slices.Equal(texts, want) || len(eventLog.Rules) != 1 || eventLog.Rules[0].Effect != snapshot.Relieved {
+		t.Errorf("the events are %q, and the rules %+v", texts, eventLog.Rules)
 	}
 }
 
 func TestLongEventLogKeepsItsBeginningAndItsEnd(t *testing.T) {
-	story := &EventLog{}
+	eventLog := &EventLog{}
 	for i := range 2000 {
-		story = story.With(&snapshot.Snapshot{Events: []snapshot.Event{{Text: fmt.Sprint(i)}}})
+		eventLog = eventLog.With(&snapshot.Snapshot{Events: []snapshot.Event{{Text: fmt.Sprint(i)}}})
 	}
-	if events := story.Events; len(events) != maxEvents || story.Dropped != 1500 || events[0].Text != "0" || events[maxEvents-1].Text != "1999" {
-		t.Errorf("%d events are kept and %d dropped", len(events), story.Dropped)
+	if events := eventLog.Events; len(events) != maxEvents || eventLog.Dropped != 1500 || events[0].Text != "0" || events[maxEvents-1].Text != "1999" {
+		t.Errorf("%d events are kept and %d dropped", len(events), eventLog.Dropped)
 	}
 }
 
 func TestAlertStillCountsOnceItsEventIsDropped(t *testing.T) {
-	story := &EventLog{}
+	eventLog := &EventLog{}
 	for i := range 2000 {
 		e := snapshot.Event{Time: start.Add(time.Duration(i) * time.Second)}
 		e.State = map[int]snapshot.EventState{10: snapshot.Firing, 200: snapshot.Firing, 300: snapshot.Firing, 400: snapshot.Resolved, 1990: snapshot.Resolved}[i]
-		story = story.With(&snapshot.Snapshot{Events: []snapshot.Event{e}})
+		eventLog = eventLog.With(&snapshot.Snapshot{Events: []snapshot.Event{e}})
 	}
-	if before, now := story.Firing(start.Add(1900*time.Second)), story.Firing(start.Add(time.Hour)); before != 2 || now != 1 {
+	if before, now := eventLog.Firing(start.Add(1900*time.Second)), eventLog.Firing(start.Add(time.Hour)); before != 2 || now != 1 {
 		t.Errorf("%d were firing, and %d are", before, now)
 	}
 }

@@ -17,11 +17,11 @@ import (
 )
 
 const (
-	queued         = 256
-	tries          = 3
+	queueSize      = 256
+	maxAttempts    = 3
 	requestTimeout = 5 * time.Second
-	// lastChance is how long alerts that are still queued may delay an exit.
-	lastChance = 2 * time.Second
+	// closeTimeout is how long alerts that are still queued may delay an exit.
+	closeTimeout = 2 * time.Second
 )
 
 // payload is a public interface. Chat services show its text.
@@ -53,7 +53,7 @@ func Check(address string) error {
 // Start returns a hook for alerts about the target. It calls failed for each alert that is lost.
 func Start(address, target string, failed func(why string)) *Hook {
 	ctx, cancel := context.WithCancel(context.Background())
-	h := &Hook{url: address, target: target, failed: failed, queue: make(chan snapshot.Event, queued), done: make(chan struct{}), cancel: cancel}
+	h := &Hook{url: address, target: target, failed: failed, queue: make(chan snapshot.Event, queueSize), done: make(chan struct{}), cancel: cancel}
 	// Following a redirect would turn the POST into a GET, and lose the alert unnoticed.
 	h.client = http.Client{Timeout: requestTimeout, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 	go func() {
@@ -79,7 +79,7 @@ func (h *Hook) Send(event snapshot.Event) {
 // Close waits briefly for the queued alerts to be sent, and stops the hook.
 func (h *Hook) Close() {
 	close(h.queue)
-	defer time.AfterFunc(lastChance, h.cancel).Stop()
+	defer time.AfterFunc(closeTimeout, h.cancel).Stop()
 	<-h.done
 	h.cancel()
 }
@@ -94,8 +94,8 @@ func (h *Hook) deliver(ctx context.Context, event snapshot.Event) error {
 		return err
 	}
 	for try := 1; ; try++ {
-		lasting, err := h.post(ctx, body)
-		if err == nil || lasting || try == tries {
+		permanent, err := h.post(ctx, body)
+		if err == nil || permanent || try == maxAttempts {
 			return err
 		}
 		select {
@@ -107,7 +107,7 @@ func (h *Hook) deliver(ctx context.Context, event snapshot.Event) error {
 }
 
 // post sends the body once, and reports whether a failure is permanent, so that a retry is pointless.
-func (h *Hook) post(ctx context.Context, body []byte) (lasting bool, err error) {
+func (h *Hook) post(ctx context.Context, body []byte) (permanent bool, err error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, h.url, bytes.NewReader(body))
 	if err != nil {
 		return true, errors.New("its URL cannot be used")

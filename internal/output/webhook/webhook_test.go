@@ -32,12 +32,12 @@ func TestAlertIsTriedAgainAndItsKeyStaysText(t *testing.T) {
 func TestLostAlertIsReportedWithoutTheURL(t *testing.T) {
 	server := httptest.NewServer(http.RedirectHandler("/elsewhere", http.StatusFound))
 	for _, want := range []string{"302 Found", "connection refused"} {
-		var told string
-		h := Start(server.URL+"/secret", "cache", func(why string) { told = why })
+		var message string
+		h := Start(server.URL+"/secret", "cache", func(why string) { message = why })
 		h.Send(snapshot.Event{Name: "key-ops", State: snapshot.Firing})
 		h.Close()
-		if !strings.Contains(told, want) || strings.Contains(told, "secret") {
-			t.Errorf("it said %q, want %q", told, want)
+		if !strings.Contains(message, want) || strings.Contains(message, "secret") {
+			t.Errorf("it said %q, want %q", message, want)
 		}
 		server.Close()
 	}

@@ -43,7 +43,7 @@ var unknown = &Command{Name: "(unknown)"}
 // Table holds one server's commands, by the names that its clients use.
 // The zero value is ready.
 type Table struct {
-	learnt  map[string]*Command
+	learned map[string]*Command
 	pending map[string]struct{}
 }
 
@@ -56,14 +56,14 @@ func (t *Table) Lookup(name []byte) (c *Command, known bool) {
 		return unknown, true
 	}
 	upper := toUpper(&buffer, name)
-	if c, ok := t.learnt[string(upper)]; ok {
+	if c, ok := t.learned[string(upper)]; ok {
 		return c, true
 	}
-	if len(t.learnt)+len(t.pending) >= maxCommands {
+	if len(t.learned)+len(t.pending) >= maxCommands {
 		return unknown, true
 	}
 	if t.pending == nil {
-		t.pending, t.learnt = map[string]struct{}{}, map[string]*Command{}
+		t.pending, t.learned = map[string]struct{}{}, map[string]*Command{}
 	}
 	t.pending[string(upper)] = struct{}{}
 	if c, ok := builtin()[string(upper)]; ok {
@@ -138,7 +138,7 @@ func (t *Table) Learn(name string, reply map[string]*redis.CommandInfo) {
 	if c == nil {
 		c = unknown
 	}
-	t.learnt[name] = c
+	t.learned[name] = c
 }
 
 func hasKeySpecs(reply map[string]*redis.CommandInfo) bool {

@@ -12,8 +12,8 @@ import (
 const maxInline = 64 << 10
 
 var (
-	arrayStart = regexp.MustCompile(`^\*[1-9]\d{0,6}\r\n\$\d{1,2}\r\n([A-Za-z._-]+)\r\n`)
-	lonelyLine = regexp.MustCompile(`^([A-Za-z]{3,20})( [^\r\n]*)?\r?\n$`)
+	arrayStart    = regexp.MustCompile(`^\*[1-9]\d{0,6}\r\n\$\d{1,2}\r\n([A-Za-z._-]+)\r\n`)
+	inlineCommand = regexp.MustCompile(`^([A-Za-z]{3,20})( [^\r\n]*)?\r?\n$`)
 )
 
 // Start returns where the first request begins in bytes from the middle of a stream, or -1.
@@ -27,7 +27,7 @@ func Start(data []byte) int {
 		_, known := keyspec.Offline(match[1])
 		return known
 	}
-	if len(data) < 1024 && isKnown(lonelyLine.FindSubmatch(data)) {
+	if len(data) < 1024 && isKnown(inlineCommand.FindSubmatch(data)) {
 		return 0
 	}
 	for at := 0; at < len(data); {

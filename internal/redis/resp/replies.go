@@ -58,14 +58,14 @@ type Replies struct {
 	begun bool
 	// inElements is set once the reply has proved to be an aggregate. The current value is then Element, not Whole.
 	inElements bool
-	// owed counts the values, at any depth, that the current value still needs.
-	owed int
+	// valuesLeft counts the values, at any depth, that the current value still needs.
+	valuesLeft int
 	// elementsLeft counts the reply's top-level elements to come, and bytesLeft the rest of a bulk string.
 	elementsLeft, bytesLeft int
-	// leads is set while reading the current value's own header or text, as opposed to a nested value or an attribute.
-	leads bool
-	// led is set once the current value's kind is known.
-	led bool
+	// inOwnHeader is set while reading the current value's own header or text, as opposed to a nested value or an attribute.
+	inOwnHeader bool
+	// hasKind is set once the current value's kind is known.
+	hasKind bool
 }
 
 // Reset makes the parser expect the start of a reply.
@@ -81,7 +81,7 @@ func (p *Replies) Gap(missing int) bool {
 		return false
 	}
 	p.bytesLeft -= missing
-	p.took(missing)
+	p.addBytes(missing)
 	return true
 }
 
@@ -92,12 +92,14 @@ func (p *Replies) current() *Value {
 	return &p.Whole
 }
 
-func (p *Replies) took(n int) { p.Whole.Bytes, p.Element.Bytes = p.Whole.Bytes+n, p.Element.Bytes+n }
+func (p *Replies) addBytes(n int) {
+	p.Whole.Bytes, p.Element.Bytes = p.Whole.Bytes+n, p.Element.Bytes+n
+}
 
 // Parse reads up to the end of one reply or, if elements is set, of one of its elements. It returns how many bytes it consumed.
 func (p *Replies) Parse(data []byte, elements bool) (used int, event Event) {
 	for {
-		if p.begun && p.owed == 0 && p.state == beforeKind && p.elementsLeft == 0 {
+		if p.begun && p.valuesLeft == 0 && p.state == beforeKind && p.elementsLeft == 0 {
 			p.begun = false
 			return used, Whole
 		} else if used == len(data) {
@@ -105,11 +107,11 @@ func (p *Replies) Parse(data []byte, elements bool) (used int, event Event) {
 		}
 		n, outcome := p.step(data[used:])
 		used += n
-		switch p.took(n); {
+		switch p.addBytes(n); {
 		case outcome == broken:
 			p.Reset()
 			return len(data), Broken
-		case outcome == finished && p.owed == 0 && p.inElements && p.led:
+		case outcome == finished && p.valuesLeft == 0 && p.inElements && p.hasKind:
 			if p.elementsLeft--; elements {
 				return used, Element
 			}
@@ -124,7 +126,7 @@ func (p *Replies) step(data []byte) (used int, outcome progress) {
 		return 1, p.beginValue(data[0])
 	case inText:
 		line, _, ends := bytes.Cut(data, []byte("\n"))
-		if p.leads {
+		if p.inOwnHeader {
 			p.current().readWord(line)
 		}
 		if !ends {
@@ -136,7 +138,7 @@ func (p *Replies) step(data []byte) (used int, outcome progress) {
 		if outcome != finished {
 			return used, outcome
 		}
-		p.open()
+		p.applyNumber()
 		if p.state == inBulk {
 			return used, unfinished
 		}
@@ -153,18 +155,18 @@ func (p *Replies) step(data []byte) (used int, outcome progress) {
 func (p *Replies) beginValue(kind byte) progress {
 	switch {
 	case !p.begun:
-		p.Whole, p.Index, p.begun, p.inElements, p.owed, p.led = Value{}, -1, true, false, 1, false
-	case p.owed == 0:
-		p.Element, p.Index, p.owed, p.led = Value{}, p.Index+1, 1, false
+		p.Whole, p.Index, p.begun, p.inElements, p.valuesLeft, p.hasKind = Value{}, -1, true, false, 1, false
+	case p.valuesLeft == 0:
+		p.Element, p.Index, p.valuesLeft, p.hasKind = Value{}, p.Index+1, 1, false
 	}
 	// An attribute and all that it holds come before the value that they are about.
-	if p.leads = !p.led && p.owed == 1 && kind != '|'; p.leads {
-		p.led = true
+	if p.inOwnHeader = !p.hasKind && p.valuesLeft == 1 && kind != '|'; p.inOwnHeader {
+		p.hasKind = true
 		current := p.current()
 		current.Kind = kind
 		current.Null = kind == '_'
 	}
-	switch p.kind, p.number, p.owed = kind, (number{}), p.owed-1; kind {
+	switch p.kind, p.number, p.valuesLeft = kind, (number{}), p.valuesLeft-1; kind {
 	case '+', '-', ':', '_', ',', '#', '(':
 		p.state = inText
 	case '$', '=', '!', '*', '~', '>', '%', '|':
@@ -175,24 +177,24 @@ func (p *Replies) beginValue(kind byte) progress {
 	return unfinished
 }
 
-// open acts on the length of a bulk string, or the count of an aggregate, that has just been read.
-func (p *Replies) open() {
+// applyNumber acts on the length of a bulk string, or the count of an aggregate, that has just been read.
+func (p *Replies) applyNumber() {
 	n := p.number.value
 	if p.kind == '%' || p.kind == '|' {
 		n *= 2
 	}
 	switch {
 	case p.number.negative:
-		p.current().Null = p.current().Null || p.leads
+		p.current().Null = p.current().Null || p.inOwnHeader
 	case p.kind == '$' || p.kind == '=' || p.kind == '!':
 		p.state, p.bytesLeft = inBulk, n+len("\r\n")
 	case p.kind == '|':
-		p.owed += n + 1
-	case p.leads && n > 0 && !p.inElements:
-		p.inElements, p.elementsLeft, p.led = true, n, false
+		p.valuesLeft += n + 1
+	case p.inOwnHeader && n > 0 && !p.inElements:
+		p.inElements, p.elementsLeft, p.hasKind = true, n, false
 	default:
-		p.current().Empty = p.current().Empty || p.leads && n == 0
-		p.owed += n
+		p.current().Empty = p.current().Empty || p.inOwnHeader && n == 0
+		p.valuesLeft += n
 	}
 }
 

@@ -13,8 +13,8 @@ const (
 	maxKey, maxText = 64<<10 + 1, 1 << 20
 	// maxWord is enough for a keyword, a count or a name. A longer argument that is no key is skipped.
 	maxWord = 64
-	// usualText is the largest buffer that is kept from one request to the next.
-	usualText = 4 << 10
+	// maxReusedText is the largest buffer that is kept from one request to the next.
+	maxReusedText = 4 << 10
 )
 
 // Request is one parsed command. It is valid until the next call of Parse, and may point into the data given to the last.
@@ -132,7 +132,7 @@ func (p *Requests) Parse(data []byte) (used int, whole bool) {
 
 func (p *Requests) reset() {
 	// Erase the last request's arguments, which may have included a password.
-	if clear(p.text); cap(p.text) > usualText || cap(p.Args) > usualText/16 {
+	if clear(p.text); cap(p.text) > maxReusedText || cap(p.Args) > maxReusedText/16 {
 		p.text, p.Args, p.Starts = nil, nil, nil
 	}
 	p.text, p.Args, p.Starts, p.Bytes = p.text[:0], p.Args[:0], p.Starts[:0], 0

@@ -111,7 +111,7 @@ func TestValuesAndPasswordsAreNotKept(t *testing.T) {
 	for range 100 {
 		p.Parse([]byte(strings.Repeat("value", 10_000)))
 	}
-	if held := string(p.text[:cap(p.text)]); strings.Contains(held, "secret") || strings.Contains(held, "value") || len(held) > usualText {
+	if held := string(p.text[:cap(p.text)]); strings.Contains(held, "secret") || strings.Contains(held, "value") || len(held) > maxReusedText {
 		t.Errorf("it holds %.100q", held)
 	}
 	p.Gap(495_000_000)

@@ -25,8 +25,8 @@ type Server struct {
 
 // Read returns a pool's servers, by alias or else by address. The pool need not be named if it is the only one.
 func Read(ctx context.Context, addr, pool string) (map[string]Server, error) {
-	const patience, mostBytes = time.Second, 16 << 20
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	const timeout, maxBytes = time.Second, 16 << 20
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	conn, err := (&net.Dialer{}).DialContext(ctx, "tcp", addr)
 	if err != nil {
@@ -35,7 +35,7 @@ func Read(ctx context.Context, addr, pool string) (map[string]Server, error) {
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 	var all json.RawMessage
-	_ = json.NewDecoder(io.LimitReader(conn, mostBytes)).Decode(&all) // on failure, parse finds no pool and says so
+	_ = json.NewDecoder(io.LimitReader(conn, maxBytes)).Decode(&all) // on failure, parse finds no pool and says so
 	return parse(all, addr, pool)
 }
 

@@ -17,7 +17,7 @@ import (
 const columns, rows = 100, 24
 
 func main() {
-	svg, err := take(os.Args[1])
+	svg, err := capture(os.Args[1])
 	if err == nil {
 		err = os.WriteFile(os.Args[2], []byte(svg), 0o644)
 	}
@@ -26,7 +26,7 @@ func main() {
 	}
 }
 
-func take(keyheat string) (svg string, err error) {
+func capture(keyheat string) (svg string, err error) {
 	demo := exec.Command(keyheat, "demo", "--theme", "dark", "--bell=false")
 	demo.Env = append(os.Environ(), "TERM=xterm-256color", "COLORTERM=truecolor", "LC_ALL=C.UTF-8", "NO_COLOR=")
 	terminal, err := pty.StartWithSize(demo, &pty.Winsize{Cols: columns, Rows: rows})

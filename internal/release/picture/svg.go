@@ -12,9 +12,9 @@ import (
 )
 
 const (
-	cellWidth, cellHeight = 9, 20
-	margin                = 10
-	paper, ink            = "#16181d", "#d8dce3"
+	cellWidth, cellHeight  = 9, 20
+	margin                 = 10
+	background, foreground = "#16181d", "#d8dce3"
 )
 
 func hex(c color.Color, unset string) string {
@@ -39,20 +39,20 @@ func draw(screen *vt.Emulator) string {
 		}
 	}
 	return fmt.Sprintf(`<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 %d %d" `+
-`font-family="Menlo,Consolas,DejaVu Sans Mono,monospace" font-size="15">
+		`font-family="Menlo,Consolas,DejaVu Sans Mono,monospace" font-size="15">
 <rect width="100%%" height="100%%" rx="8" fill="%s"/>
 <g shape-rendering="crispEdges">
 %s</g>
 %s</svg>
-`, columns*cellWidth+2*margin, rows*cellHeight+2*margin, paper, shapes.String(), texts.String())
+`, columns*cellWidth+2*margin, rows*cellHeight+2*margin, background, shapes.String(), texts.String())
 }
 
 func drawRun(shapes, texts *strings.Builder, left, top int, run []rune, style uv.Style) {
-	front, back := hex(style.Fg, ink), hex(style.Bg, paper)
+	front, back := hex(style.Fg, foreground), hex(style.Bg, background)
 	if style.Attrs&uv.AttrReverse != 0 {
 		front, back = back, front
 	}
-	if back != paper {
+	if back != background {
 		fmt.Fprintf(shapes, `<path d="M%d %dh%dv%dH%[1]dz" fill="%[5]s"/>`+"\n", left, top, len(run)*cellWidth, cellHeight, back)
 	}
 	var words, word, blocks string
