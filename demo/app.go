@@ -34,7 +34,9 @@ func connect(addr string, instance int) *redis.ClusterClient {
 		// Linux has all of 127/8, so each instance can be a host of its own.
 		dialer.LocalAddr = &net.TCPAddr{IP: net.IPv4(127, 0, 0, byte(11+instance))}
 	}
-	return redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{addr}, Dialer: dialer.DialContext, PoolSize: 2 + checkoutWorkers, ClientName: instanceName(instance)})
+	return redis.NewClusterClient(&redis.ClusterOptions{
+		Addrs: []string{addr}, Dialer: dialer.DialContext, PoolSize: 2 + checkoutWorkers, ClientName: instanceName(instance),
+	})
 }
 
 // runApp is one instance of the shop's application, until ctx ends.

@@ -63,7 +63,9 @@ func Start(ctx context.Context, app client.Options) (*Demo, error) {
 	d.Tap = cmp.Or(app.Tap, d.folder.tap())
 	for number := range appInstances {
 		rdb := connect(d.Addr, number)
-		app.App, app.Instance, app.Tap = "shop", instanceName(number), d.Tap
+		app.App = "shop"
+		app.Instance = instanceName(number)
+		app.Tap = d.Tap
 		app.Accept = []client.Kind{client.Cache, client.Copies, client.ReplicaReads, client.Limit, client.Merge}
 		heat, err := client.Attach(rdb, app)
 		if err != nil {

@@ -27,7 +27,8 @@ func newFolder() (*folder, error) {
 		return nil, err
 	}
 	// The lock gets its name only once it is held, or another demo could win it.
-	f, unnamed := &folder{path: path}, filepath.Join(path, "new.lock")
+	f := &folder{path: path}
+	unnamed := filepath.Join(path, "new.lock")
 	if f.lock, err = lock(unnamed, os.O_CREATE); err == nil {
 		err = os.Rename(unnamed, filepath.Join(path, lockName))
 	}

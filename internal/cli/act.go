@@ -44,7 +44,8 @@ func remedyCommand(remedy actions.Remedy) *cobra.Command {
 		Short: remedy.Help,
 		Args:  oneThenTarget("a key"),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			if request.Key = args[0]; f.where.quotedInput {
+			request.Key = args[0]
+			if f.where.quotedInput {
 				if request.Key, err = escape.Unquote(args[0]); err != nil {
 					return usage(fmt.Errorf("--quoted-input: %w", err))
 				}

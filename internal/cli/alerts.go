@@ -28,7 +28,9 @@ type alertFlags struct {
 }
 
 func (f *alertFlags) register(flags *pflag.FlagSet) {
-	f.Hold, f.recordLimit, f.webhook = 5*time.Second, 200e6, os.Getenv("KEYHEAT_WEBHOOK")
+	f.Hold = 5 * time.Second
+	f.recordLimit = 200e6
+	f.webhook = os.Getenv("KEYHEAT_WEBHOOK")
 	endless := math.MaxFloat64
 	flags.Var(&number{&f.Ops, "", 1, 0, endless}, "alert-ops", "alert on a key with this many `OPS`/s, as well as on critical findings")
 	flags.Var(&number{&f.Share, "%", 0.01, 0, 100}, "alert-share", "alert on a key with this `PERCENT` of its node, given --hot-min-ops")
@@ -61,7 +63,8 @@ func (f *alertFlags) connect(feed *live.Feed, target string) (disconnect func() 
 		hook   *webhook.Hook
 	)
 	warn := func(text string) {
-		if feed.AddWarning(text); f.loud {
+		feed.AddWarning(text)
+		if f.loud {
 			fmt.Fprintln(os.Stderr, "keyheat:", escape.Text(text))
 		}
 	}
@@ -84,7 +87,8 @@ func (f *alertFlags) connect(feed *live.Feed, target string) (disconnect func() 
 		}
 	}
 	return func() (err error) {
-		if feed.Disconnect(); hook != nil {
+		feed.Disconnect()
+		if hook != nil {
 			hook.Close()
 		}
 		if writer != nil {

@@ -74,7 +74,8 @@ func (f *changeFlags) run(ctx context.Context, args []string, request actions.Re
 	if err != nil {
 		return err
 	}
-	request.DB, o.Progress = max(o.Target.DB, 0), progress
+	request.DB = max(o.Target.DB, 0)
+	o.Progress = progress
 	if o.ReadOnly {
 		return f.watching.policy.refusal()
 	}
@@ -154,6 +155,7 @@ func progress(step string, done, total int) {
 func warnUnfinished(ctx context.Context, o *actions.Operator) {
 	if e, _ := o.Unfinished(ctx); e != nil {
 		fmt.Fprintln(os.Stderr, escape.Text(fmt.Sprintf(
-			"keyheat: change %s was interrupted (%s): keyheat finish completes it, and keyheat undo --id %[1]s takes it back", e.ID, e.Summary)))
+			"keyheat: change %s was interrupted (%s): keyheat finish completes it, and keyheat undo --id %[1]s takes it back",
+			e.ID, e.Summary)))
 	}
 }

@@ -47,11 +47,14 @@ func Commands() *cobra.Command {
 		journalActionCommand(actions.Finish, "Complete a change that was interrupted"),
 		refresherCommand(),
 	)
-	config := root.PersistentFlags().String("config", "", "settings `FILE` (default keyheat/config.toml under $XDG_CONFIG_HOME or ~/.config)")
+	config := root.PersistentFlags().String("config", "",
+		"settings `FILE` (default keyheat/config.toml under $XDG_CONFIG_HOME or ~/.config)")
 	root.PersistentPreRunE = func(cmd *cobra.Command, args []string) error { return applySettings(*config, cmd, args) }
 	root.PersistentFlags().Bool("help", false, "print this help")
 	root.Flags().BoolP("version", "v", false, "print the version")
-	root.Version, root.SilenceErrors, root.SilenceUsage = version(), true, true
+	root.Version = version()
+	root.SilenceErrors = true
+	root.SilenceUsage = true
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return usage(fmt.Errorf("%s: see %s --help", flagErrorText(err), cmd.CommandPath()))
 	})

@@ -43,7 +43,9 @@ func demoCommand() *cobra.Command {
 			}
 			ctx := cmd.Context()
 			fmt.Fprintln(os.Stderr, "keyheat: starting a local cluster of three primaries and three replicas")
-			running, err := demo.Start(ctx, client.Options{Tap: screen.tap.where, TapToken: screen.options.Tap.Token, Prefix: screen.tap.prefix})
+			running, err := demo.Start(ctx, client.Options{
+				Tap: screen.tap.where, TapToken: screen.options.Tap.Token, Prefix: screen.tap.prefix,
+			})
 			if ctx.Err() != nil && err != nil {
 				return nil
 			} else if err != nil {
@@ -64,7 +66,8 @@ func demoCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.StringVar(&name, "scenario", demo.ScenarioNames()[0], "`NAME`: "+strings.Join(demo.ScenarioNames(), ", "))
-	flags.BoolVar(&headless, "headless", false, "print the cluster's address and keep serving, with no screen; each line of stdin names the next scenario")
+	flags.BoolVar(&headless, "headless", false,
+		"print the cluster's address and keep serving, with no screen; each line of stdin names the next scenario")
 	screen.register(flags)
 	return cmd
 }
@@ -99,7 +102,9 @@ func showDemo(ctx context.Context, screen *screenFlags, running *demo.Demo, scen
 	if err != nil {
 		return err
 	}
-	o := &actions.Operator{Target: t, Prefix: screen.options.Tap.Prefix, ReadOnly: screen.options.ReadOnly, Journal: journal.Journal{Dir: running.Dir()}}
+	o := &actions.Operator{
+		Target: t, Prefix: screen.options.Tap.Prefix, ReadOnly: screen.options.ReadOnly, Journal: journal.Journal{Dir: running.Dir()},
+	}
 	o.StartRefresher = func(order actions.Order) error { return startRefresher(ctx, o, order) }
 	// A few calm seconds come first, for contrast.
 	const calmFirst = 4 * time.Second

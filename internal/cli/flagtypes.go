@@ -67,7 +67,8 @@ func (l durationFlag) Type() string   { return "time" }
 func (l durationFlag) String() string { return units.Exact(*l.value) }
 
 func (l durationFlag) Set(text string) (err error) {
-	if *l.value, err = actions.ParseTime(text); err == nil && (*l.value < 0 || *l.value > time.Hour) {
+	*l.value, err = actions.ParseTime(text)
+	if err == nil && (*l.value < 0 || *l.value > time.Hour) {
 		return errors.New("use a time from 0s to 1h")
 	}
 	return err

@@ -7,7 +7,8 @@ import (
 )
 
 func FuzzSettings(f *testing.F) {
-	f.Add("budget = 1\n[alerts]\nhold = \"10s\"\n[colors]\nheat = [\"#8be9fd\", 9]\n[targets.a]\naddress = \"h:1\"\nthresholds.hot-ops = 5_000\n")
+	f.Add("budget = 1\n[alerts]\nhold = \"10s\"\n[colors]\nheat = [\"#8be9fd\", 9]\n" +
+		"[targets.a]\naddress = \"h:1\"\nthresholds.hot-ops = 5_000\n")
 	f.Add("targets = {a = {map = [], sources = [\"sample\"]}}\n[[x]]\n")
 	f.Add("alerts.webhook = []\ncolors.base = []\n")
 	f.Fuzz(func(t *testing.T, text string) {

@@ -79,7 +79,8 @@ func rulesCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if warnUnfinished(cmd.Context(), o); asJSON {
+			warnUnfinished(cmd.Context(), o)
+			if asJSON {
 				return printLines(rules)
 			}
 			_, err = fmt.Print(report.Rules(rules))

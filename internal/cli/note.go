@@ -18,7 +18,8 @@ func changesAround(j journal.Journal, s *snapshot.Snapshot, from, to time.Time) 
 	const earlier = 2 * time.Hour
 	entries, _, _ := j.Entries() // the note is still useful without the journal
 	return slices.DeleteFunc(entries, func(e *journal.Entry) bool {
-		return e.Time.Before(from.Add(-earlier)) || e.Time.After(to.Add(time.Second)) || e.Server.Addr != s.Target && s.Node(e.Server.Addr) == nil
+		return e.Time.Before(from.Add(-earlier)) || e.Time.After(to.Add(time.Second)) ||
+			e.Server.Addr != s.Target && s.Node(e.Server.Addr) == nil
 	})
 }
 
@@ -31,7 +32,8 @@ func incidentNote(j journal.Journal, eventLog *timeline.EventLog, shown *snapsho
 // the terminal may fail unnoticed.
 func noteWriter(j journal.Journal) func(*timeline.EventLog, *snapshot.Snapshot) (text, path string, err error) {
 	return func(eventLog *timeline.EventLog, shown *snapshot.Snapshot) (text, path string, err error) {
-		text, path = incidentNote(j, eventLog, shown), filepath.Join(j.Dir, time.Now().Format("note-20060102-150405.md"))
+		text = incidentNote(j, eventLog, shown)
+		path = filepath.Join(j.Dir, time.Now().Format("note-20060102-150405.md"))
 		if err = os.MkdirAll(j.Dir, 0o700); err == nil {
 			err = os.WriteFile(path, []byte(text), 0o600)
 		}

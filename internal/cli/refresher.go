@@ -45,7 +45,8 @@ func startRefresher(ctx context.Context, o *actions.Operator, order actions.Orde
 		return err
 	}
 	cmd := exec.CommandContext(ctx, program, "keep")
-	cmd.Stdin, cmd.SysProcAttr = bytes.NewReader(spec), &syscall.SysProcAttr{Setsid: true}
+	cmd.Stdin = bytes.NewReader(spec)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	stdout, err := cmd.StdoutPipe()
 	if err == nil {
 		err = cmd.Start()

@@ -51,7 +51,9 @@ func replayCommand() *cobra.Command {
 				_, err = fmt.Print(incidentNote(j, file.EventLog(), file.EventLog().Worst))
 				return err
 			}
-			options := ui.Options{Theme: theme, Operator: &actions.Operator{ReadOnly: true}, Past: file, EventLog: file.EventLog, WriteNote: noteWriter(j)}
+			options := ui.Options{
+				Theme: theme, Operator: &actions.Operator{ReadOnly: true}, Past: file, EventLog: file.EventLog, WriteNote: noteWriter(j),
+			}
 			return unlessStuck(cmd.Context(), outputPatience, func() error { return ui.Replay(cmd.Context(), lastWarning, options) })
 		},
 	}

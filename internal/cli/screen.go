@@ -119,11 +119,13 @@ func (f *screenFlags) show(ctx context.Context, options ui.Options) error {
 	}
 	// Waiting this long for a first answer reports most mistakes without flashing the screen.
 	const firstAnswerWait = 100 * time.Millisecond
-	f.options.Patient, f.alerts.ring = true, &recording.RingBuffer{}
+	f.options.Patient = true
+	f.alerts.ring = &recording.RingBuffer{}
 	return f.watch(ctx, t, firstAnswerWait, func(ctx context.Context, feed *live.Feed) error {
 		// A change that is under way is finished, even after a hang-up.
 		defer mustFinish(operator.Wait)
-		if operator.Traffic = trafficOf(feed); f.options.Scanner != nil {
+		operator.Traffic = trafficOf(feed)
+		if f.options.Scanner != nil {
 			options.Scanner = f.options.Scanner
 		}
 		if options.Stage == nil {
@@ -135,8 +137,12 @@ func (f *screenFlags) show(ctx context.Context, options ui.Options) error {
 
 // complete fills in the screen's options that come from the flags and the feed.
 func (f *screenFlags) complete(options ui.Options, feed *live.Feed) ui.Options {
-	options.Theme, options.Window, options.Bell = f.theme, snapshot.Window(f.window), f.bell
-	options.Past, options.EventLog, options.WriteNote = f.alerts.ring, feed.EventLog, noteWriter(options.Operator.Journal)
+	options.Theme = f.theme
+	options.Window = snapshot.Window(f.window)
+	options.Bell = f.bell
+	options.Past = f.alerts.ring
+	options.EventLog = feed.EventLog
+	options.WriteNote = noteWriter(options.Operator.Journal)
 	return options
 }
 
@@ -145,9 +151,15 @@ func (f *screenFlags) showOffline(ctx context.Context, input *sources.Offline, o
 	if !canDraw(os.Stdout) {
 		return (&reportFlags{watchFlags: f.watchFlags, report: defaultReport}).printOffline(ctx, input, 0)
 	}
-	input.Log.Follow, operator.ReadOnly, f.alerts.ring = true, true, &recording.RingBuffer{}
+	input.Log.Follow = true
+	operator.ReadOnly = true
+	f.alerts.ring = &recording.RingBuffer{}
 	take := sparing(snapshot.Live)
-	return f.read(ctx, input, func(feed *live.Feed, end time.Time) bool { take(feed, end); return true }, func(ctx context.Context, r *reading) error {
+	onBucket := func(feed *live.Feed, end time.Time) bool {
+		take(feed, end)
+		return true
+	}
+	return f.read(ctx, input, onBucket, func(ctx context.Context, r *reading) error {
 		return unlessStuck(ctx, outputPatience, func() error { return ui.Run(ctx, r, f.complete(ui.Options{Operator: operator}, r.Feed)) })
 	})
 }

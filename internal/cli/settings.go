@@ -99,7 +99,8 @@ func addressUnderFlags(chosen map[string]settings.Entry, flags *pflag.FlagSet) s
 // readConfig reads and checks the settings file. It returns nil if no path was given and the default file does not exist.
 func readConfig(path string) (*config, error) {
 	home, _ := os.UserHomeDir() // without one, there is no file
-	file, err := settings.Read(cmp.Or(path, filepath.Join(cmp.Or(os.Getenv("XDG_CONFIG_HOME"), filepath.Join(home, ".config")), "keyheat", "config.toml")))
+	configHome := cmp.Or(os.Getenv("XDG_CONFIG_HOME"), filepath.Join(home, ".config"))
+	file, err := settings.Read(cmp.Or(path, filepath.Join(configHome, "keyheat", "config.toml")))
 	if path == "" && errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	} else if err != nil {
@@ -115,7 +116,9 @@ func readConfig(path string) (*config, error) {
 }
 
 func (c *config) add(e settings.Entry, home string) error {
-	table, target, names := e.Table, "", generalSettings
+	table := e.Table
+	target := ""
+	names := generalSettings
 	switch {
 	case slices.Equal(table, []string{"colors"}):
 		return c.addColor(e)
@@ -123,13 +126,20 @@ func (c *config) add(e settings.Entry, home string) error {
 		return nil
 	case slices.Equal(table, []string{"targets"}):
 		// A target that is only an address needs no table.
-		table, target, names, e.Name = nil, e.Name, targetSettings, "address"
+		table = nil
+		target = e.Name
+		names = targetSettings
+		e.Name = "address"
 	case len(table) >= 2 && table[0] == "targets" && table[1] != "":
-		table, target, names = table[2:], table[1], slices.Concat(targetSettings, generalSettings)
+		target = table[1]
+		table = table[2:]
+		names = slices.Concat(targetSettings, generalSettings)
 	}
 	if len(table) > 0 {
-		if names = tableSettings[table[0]]; names == nil || len(table) > 1 {
-			return fmt.Errorf("there is no table [%s]: choose from [thresholds], [alerts], [colors] and [targets.NAME]", strings.Join(e.Table, "."))
+		names = tableSettings[table[0]]
+		if names == nil || len(table) > 1 {
+			return fmt.Errorf("there is no table [%s]: choose from [thresholds], [alerts], [colors] and [targets.NAME]",
+				strings.Join(e.Table, "."))
 		}
 	}
 	if c.targets[target] == nil {

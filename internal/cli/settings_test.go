@@ -42,7 +42,8 @@ func TestMistakeNamesItsLineAndNoSecret(t *testing.T) {
 		"[colors]\nheat = [\"#fff\", \"red\"]":             `line 2: "red" is no colour`,
 		"[[targets]]":                                      "line 1: a table's name goes in single brackets",
 	} {
-		if _, err := configOf(t, text, 0o644); err == nil || !strings.Contains(err.Error(), "config.toml, "+want) || strings.Contains(err.Error(), "hunter2") {
+		if _, err := configOf(t, text, 0o644); err == nil || !strings.Contains(err.Error(), "config.toml, "+want) ||
+			strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%q gives %v, want %s", text, err, want)
 		}
 	}
@@ -74,8 +75,10 @@ func TestDocumentedFileReadsTheSameHoweverItIsSaved(t *testing.T) {
 			t.Fatal(err)
 		}
 		prod, general := c.targets["prod"], c.targets[""]
-		got := fmt.Sprint(prod["address"].Values, prod["hot-ops"].Values, general["alert-hold"].Values, c.targets["staging"]["address"].Values, c.colors != nil)
-		if got != "[cache-1.internal:7001] [50000] [10s] [10.0.3.4:6379] true" || prod["cacert"].Values[0] != filepath.Join(filepath.Dir(c.file.Path), "ca.pem") {
+		got := fmt.Sprint(prod["address"].Values, prod["hot-ops"].Values, general["alert-hold"].Values,
+			c.targets["staging"]["address"].Values, c.colors != nil)
+		if got != "[cache-1.internal:7001] [50000] [10s] [10.0.3.4:6379] true" ||
+			prod["cacert"].Values[0] != filepath.Join(filepath.Dir(c.file.Path), "ca.pem") {
 			t.Errorf("it reads as %s, and %+v", got, prod)
 		}
 	}
@@ -87,7 +90,8 @@ func TestTargetWithoutAnAddressIsRefused(t *testing.T) {
 		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		if err := applySettings(path, reportCommand(), []string{"prod"}); err == nil || !strings.Contains(err.Error(), `"prod" has no address`) {
+		if err := applySettings(path, reportCommand(), []string{"prod"}); err == nil ||
+			!strings.Contains(err.Error(), `"prod" has no address`) {
 			t.Errorf("%q gave %v", text, err)
 		}
 	}

@@ -35,7 +35,9 @@ func (f *tapFlags) register(flags *pflag.FlagSet) {
 }
 
 func (f *tapFlags) resolve() (options tap.Options, err error) {
-	options = tap.Options{PubSub: f.where == "pubsub", Prefix: rule.Prefix(f.prefix), Token: cmp.Or(f.token, os.Getenv("KEYHEAT_TAP_TOKEN"))}
+	options = tap.Options{
+		PubSub: f.where == "pubsub", Prefix: rule.Prefix(f.prefix), Token: cmp.Or(f.token, os.Getenv("KEYHEAT_TAP_TOKEN")),
+	}
 	if err := options.Prefix.Check(); err != nil {
 		return options, fmt.Errorf("--prefix: %w", err)
 	}

@@ -36,7 +36,8 @@ func (f *targetFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.SentinelLogin.User, "sentinel-user", "", "Sentinels' own ACL user's `NAME`")
 	flags.StringVar(&f.SentinelLogin.Password, "sentinel-pass", "", "Sentinels' own `PASSWORD`, or set KEYHEAT_SENTINEL_AUTH")
 	flags.StringSliceVar(&f.Backends, "backends", nil, "`LIST` of the servers behind a proxy, each HOST:PORT or ALIAS=HOST:PORT")
-	flags.StringVar(&f.ProxyStats, "proxy-stats", "", "twemproxy's statistics, as `[HOST:]PORT[/POOL]`, which name its servers and give their load")
+	flags.StringVar(&f.ProxyStats, "proxy-stats", "",
+		"twemproxy's statistics, as `[HOST:]PORT[/POOL]`, which name its servers and give their load")
 
 	// A pasted redis-cli line may have these. Watching needs none of them.
 	flags.BoolP("cluster", "c", false, "")

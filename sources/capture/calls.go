@@ -75,7 +75,7 @@ type script struct {
 	typed bool
 }
 
-// enqueue queues a request, and returns its call for the connection to fill in.
+// enqueue adds a request to the queue, and returns its call for the connection to fill in.
 func (c *connection) enqueue(r *resp.Request) *call {
 	q := &c.calls
 	if len(q.queue)-q.first >= maxWaiting || len(q.names) >= maxWaitingBytes {
@@ -86,7 +86,10 @@ func (c *connection) enqueue(r *resp.Request) *call {
 	}
 	q.queue = append(q.queue, call{})
 	next := &q.queue[len(q.queue)-1]
-	next.command, next.requestBytes, next.wholeValue, next.from = r.Command, r.Bytes, r.Command.ReturnsWholeValue(r.Args), len(q.uses)
+	next.command = r.Command
+	next.requestBytes = r.Bytes
+	next.wholeValue = r.Command.ReturnsWholeValue(r.Args)
+	next.from = len(q.uses)
 	if r.Command.RunsScript() && len(r.Args) > 1 && r.Args[1] != nil {
 		if string(r.Args[1]) != c.script.name {
 			c.script.name = r.Command.Script(r.Args[1])
@@ -95,15 +98,19 @@ func (c *connection) enqueue(r *resp.Request) *call {
 		next.script = c.script
 	}
 	// A key is credited with the request's bytes up to the next key. The first key also gets those before it.
-	keys, credited := c.flows.keysOf(r), 0
+	keys := c.flows.keysOf(r)
+	credited := 0
 	for i, key := range keys {
-		name, until := r.Args[key.Index], r.Bytes
+		name := r.Args[key.Index]
+		until := r.Bytes
 		if i+1 < len(keys) {
 			until = max(r.Starts[keys[i+1].Index], credited)
 		}
 		if name != nil && (!next.script.typed || i == 0) {
 			q.names = append(q.names, name...)
-			q.uses = append(q.uses, keyUse{from: len(q.names) - len(name), to: len(q.names), requestBytes: until - credited, write: key.Write})
+			q.uses = append(q.uses, keyUse{
+				from: len(q.names) - len(name), to: len(q.names), requestBytes: until - credited, write: key.Write,
+			})
 			credited = until
 		}
 	}
@@ -125,7 +132,9 @@ func (c *connection) handleElement(parent *call, index int, element *resp.Value)
 	q := &c.calls
 	if parent.command.Name == "MGET" && parent.from+index < parent.to {
 		u := &q.uses[parent.from+index]
-		u.replyBytes, u.missed, parent.creditedBytes = element.Bytes, model.TristateOf(element.Null), parent.creditedBytes+element.Bytes
+		u.replyBytes = element.Bytes
+		u.missed = model.TristateOf(element.Null)
+		parent.creditedBytes += element.Bytes
 	} else if parent.command.Name == "EXEC" && q.first+index < q.next {
 		c.recordReply(&q.queue[q.first+index], element)
 		parent.replyBytes -= element.Bytes
@@ -140,7 +149,8 @@ func (c *connection) handleReply(awaited *call, reply *resp.Value) {
 		awaited.replyBytes += reply.Bytes
 		return
 	}
-	if c.recordReply(awaited, reply); reply.Failed() && awaited.command.Name == "SELECT" {
+	c.recordReply(awaited, reply)
+	if reply.Failed() && awaited.command.Name == "SELECT" {
 		c.undoSelect(awaited)
 	}
 	c.countUpTo(q.next)
@@ -151,7 +161,8 @@ func (c *connection) handleReply(awaited *call, reply *resp.Value) {
 func (c *connection) undoSelect(failed *call) {
 	for at := c.calls.next; at < c.calls.end(); at++ {
 		later := &c.calls.queue[at]
-		if later.previousDB = failed.previousDB; later.command == failed.command || later.command.Name == "RESET" {
+		later.previousDB = failed.previousDB
+		if later.command == failed.command || later.command.Name == "RESET" {
 			return
 		}
 		later.db = failed.previousDB
@@ -161,7 +172,9 @@ func (c *connection) undoSelect(failed *call) {
 
 // recordReply records a reply's size and latency on its call, and whether it was an error or a miss.
 func (c *connection) recordReply(call *call, reply *resp.Value) {
-	call.replyBytes, call.failed, call.latency = call.replyBytes+reply.Bytes, model.TristateOf(reply.Failed()), time.Duration(max(c.flows.now-call.sent, 1))
+	call.replyBytes += reply.Bytes
+	call.failed = model.TristateOf(reply.Failed())
+	call.latency = time.Duration(max(c.flows.now-call.sent, 1))
 	if call.failed == model.Yes {
 		call.errorCode = cmp.Or(string(reply.Word()), "other")
 	} else if !call.splitsReply() {
@@ -192,16 +205,35 @@ func (c *connection) count(call *call) {
 		return
 	}
 	q, op := &c.calls, &c.flows.op
-	op.Time, op.Node, op.Command, op.Error, op.Client, op.Caller = c.flows.now, c.node, call.command.Name, call.errorCode, c.address, c.caller
-	op.RequestBytes, op.ReplyBytes, op.OutcomeKnown, op.Accesses = call.requestBytes, call.replyBytes, call.failed != 0, op.Accesses[:0]
-	shared, inScript := call.replyBytes-call.creditedBytes, call.command.RunsScript()
+	op.Time = c.flows.now
+	op.Node = c.node
+	op.Command = call.command.Name
+	op.Error = call.errorCode
+	op.Client = c.address
+	op.Caller = c.caller
+	op.RequestBytes = call.requestBytes
+	op.ReplyBytes = call.replyBytes
+	op.OutcomeKnown = call.failed != 0
+	op.Accesses = op.Accesses[:0]
+	shared := call.replyBytes - call.creditedBytes
+	inScript := call.command.RunsScript()
 	for i, u := range q.uses[call.from:call.to] {
 		share := shared / (call.to - call.from - i)
 		shared -= share
 		a := op.AddAccess()
-		a.Key, a.DB, a.RequestBytes, a.Write = q.names[u.from:u.to], call.db, u.requestBytes, u.write
-		a.Script, a.Typed, a.InScript, a.Pipelined, a.WholeValue = call.script.name, call.script.typed, inScript, call.pipelined, call.wholeValue
-		a.Reply.Bytes, a.Reply.Latency, a.Reply.Missed, a.Reply.Failed = u.replyBytes+share, call.latency, cmp.Or(u.missed, call.missed), call.failed
+		a.Key = q.names[u.from:u.to]
+		a.DB = call.db
+		a.RequestBytes = u.requestBytes
+		a.Write = u.write
+		a.Script = call.script.name
+		a.Typed = call.script.typed
+		a.InScript = inScript
+		a.Pipelined = call.pipelined
+		a.WholeValue = call.wholeValue
+		a.Reply.Bytes = u.replyBytes + share
+		a.Reply.Latency = call.latency
+		a.Reply.Missed = cmp.Or(u.missed, call.missed)
+		a.Reply.Failed = call.failed
 	}
 	c.flows.aggregator.Count(op)
 }
@@ -211,7 +243,8 @@ type queuePool []callQueue
 
 func (s *queuePool) take() (q callQueue) {
 	if last := len(*s) - 1; last >= 0 {
-		q, *s = (*s)[last], (*s)[:last]
+		q = (*s)[last]
+		*s = (*s)[:last]
 	}
 	return q
 }
@@ -232,17 +265,23 @@ func (q *callQueue) compact(pool *queuePool) {
 	case q.first == len(q.queue):
 		pool.put(q)
 	case q.first > len(q.queue)/2 && q.first > worthMoving:
-		uses, names := q.queue[q.first].from, len(q.names)
+		uses := q.queue[q.first].from
+		names := len(q.names)
 		if uses < len(q.uses) {
 			names = q.uses[uses].from
 		}
-		q.queue, q.uses, q.names = slices.Delete(q.queue, 0, q.first), slices.Delete(q.uses, 0, uses), slices.Delete(q.names, 0, names)
+		q.queue = slices.Delete(q.queue, 0, q.first)
+		q.uses = slices.Delete(q.uses, 0, uses)
+		q.names = slices.Delete(q.names, 0, names)
 		for i := range q.queue {
-			q.queue[i].from, q.queue[i].to = q.queue[i].from-uses, q.queue[i].to-uses
+			q.queue[i].from -= uses
+			q.queue[i].to -= uses
 		}
 		for i := range q.uses {
-			q.uses[i].from, q.uses[i].to = q.uses[i].from-names, q.uses[i].to-names
+			q.uses[i].from -= names
+			q.uses[i].to -= names
 		}
-		q.first, q.next = 0, q.next-q.first
+		q.next -= q.first
+		q.first = 0
 	}
 }

@@ -71,7 +71,8 @@ func TestLargeRareKeyIsKeptAmongManyBusierOnes(t *testing.T) {
 		rounds = append(rounds, strings.Join(gets, ", "))
 	}
 	complete, err := read(fileOf(packetsOf(newConn(), 1<<15, exchange(t, s, rounds...))))
-	if first := complete.Top(1, 1, snapshot.ByBytes).Keys[0]; err != nil || first.Text != "large" || first.Count != 1 || first.BytesOut != 200_011 {
+	if first := complete.Top(1, 1, snapshot.ByBytes).Keys[0]; err != nil || first.Text != "large" ||
+		first.Count != 1 || first.BytesOut != 200_011 {
 		t.Errorf("the first by bytes is %+v: %v", first, err)
 	}
 }
@@ -89,7 +90,8 @@ func TestRowHasItsCallersLatencyAndARateByThePacketsTimes(t *testing.T) {
 	rounds := exchange(t, start(t), "HELLO 2 AUTH default hunter2 SETNAME web-1", "SET k hunter2", strings.Repeat("GET a, ", 49)+"GET a")
 	s, _ := read(fileOf(packetsOf(newConn(), 1460, slices.Concat(rounds, slices.Repeat(rounds[2:], 199)))))
 	r := s.Keys[0]
-	got := fmt.Sprintf("%s on %s: %.0f/s over %.2f s, %.1f ms, from %v, %s", r.Text, r.Node, r.Ops, s.Seconds, r.LatencyMs, r.Callers, s.Findings[0].Kind)
+	got := fmt.Sprintf("%s on %s: %.0f/s over %.2f s, %.1f ms, from %v, %s", r.Text, r.Node,
+		r.Ops, s.Seconds, r.LatencyMs, r.Callers, s.Findings[0].Kind)
 	wantEqual(t, "the row", got, "a on 10.0.0.1:6379: 4975/s over 2.01 s, 1.0 ms, from [{web-1@10.0.0.7 1}], read-hot")
 	if text, _ := json.Marshal(s); bytes.Contains(text, []byte("hunter2")) || s.Nodes[0].CPU.Known() || s.Nodes[0].Clients.Known() {
 		t.Errorf("the snapshot is %s", text)
@@ -99,7 +101,8 @@ func TestRowHasItsCallersLatencyAndARateByThePacketsTimes(t *testing.T) {
 func TestSplitRepeatedAndReorderedSegmentsChangeNothing(t *testing.T) {
 	t.Parallel()
 	value := strings.Repeat("v", 3000)
-	rounds := exchange(t, start(t), "SET big "+value+", GET a, MGET big x", "SELECT 1, GET a", "MULTI, INCR n, GET n, EXEC", strings.Repeat("GET x, ", 600)+"GET n")
+	rounds := exchange(t, start(t), "SET big "+value+", GET a, MGET big x", "SELECT 1, GET a",
+		"MULTI, INCR n, GET n, EXEC", strings.Repeat("GET x, ", 600)+"GET n")
 	want := summarise(packetsOf(newConn(), 1<<15, rounds))
 	testseed.Check(t, func(t *rapid.T) {
 		packets := packetsOf(newConn(), rapid.IntRange(60, 2000).Draw(t, "size"), rounds)
@@ -109,9 +112,13 @@ func TestSplitRepeatedAndReorderedSegmentsChangeNothing(t *testing.T) {
 			switch next := min(at+later, len(packets)-1); {
 			case rapid.Bool().Draw(t, "repeats"):
 				cut := rapid.IntRange(0, len(p.Payload)).Draw(t, "cut")
-				p.Seq, p.Payload, p.Time = p.Seq+uint32(cut), p.Payload[cut:], packets[next].Time
+				p.Seq += uint32(cut)
+				p.Payload = p.Payload[cut:]
+				p.Time = packets[next].Time
 				packets = slices.Insert(packets, next+1, p)
-			case !slices.ContainsFunc(packets[at:next+1], func(other testinput.Packet) bool { return other.Time != p.Time || other.From != p.From }):
+			case !slices.ContainsFunc(packets[at:next+1], func(other testinput.Packet) bool {
+				return other.Time != p.Time || other.From != p.From
+			}):
 				packets[at], packets[next] = packets[next], p
 			}
 		}
@@ -139,7 +146,8 @@ func TestJoiningMidStreamPairsNoReplyWithTheWrongRequest(t *testing.T) {
 	old := c.Send(testinput.Start, false, rounds[1].got)
 	request := c.Send(testinput.Start, true, rounds[2].sent)
 	request.Ack = old.Seq
-	wantEqual(t, "a busy connection", summarise([]testinput.Packet{request, old, c.Send(testinput.Start, false, rounds[2].got)}), "a=1,20,11")
+	wantEqual(t, "a busy connection", summarise([]testinput.Packet{request, old, c.Send(testinput.Start, false, rounds[2].got)}),
+		"a=1,20,11")
 }
 
 func TestLostPacketsAreShownAndWidenTheInterval(t *testing.T) {
@@ -156,11 +164,15 @@ func TestLostPacketsAreShownAndWidenTheInterval(t *testing.T) {
 	describe := func(packets []testinput.Packet) string {
 		s, _ := read(fileOf(packets))
 		a := s.Keys[slices.IndexFunc(s.Keys, func(r snapshot.Row) bool { return r.Text == "a" })]
-		return fmt.Sprintf("%s, lost %.2f, a misses %.0f and may be %.1f times that", testinput.Counts(s), s.Input.Lost, a.MissFraction, a.OpsHigh/a.Ops)
+		return fmt.Sprintf("%s, lost %.2f, a misses %.0f and may be %.1f times that",
+			testinput.Counts(s), s.Input.Lost, a.MissFraction, a.OpsHigh/a.Ops)
 	}
-	wantEqual(t, "lost requests", describe(without(func(at int) bool { return at%20 == 2 })), "a=500 x=401, lost 0.10, a misses 0 and may be 1.1 times that")
-	wantEqual(t, "lost replies", describe(without(func(at int) bool { return at%20 == 3 })), "a=500 x=500, lost 0.00, a misses 0 and may be 1.0 times that")
-	wantEqual(t, "one direction", describe(without(func(at int) bool { return at%2 == 1 })), "a=500 x=500, lost 0.00, a misses 0 and may be 1.0 times that")
+	wantEqual(t, "lost requests", describe(without(func(at int) bool { return at%20 == 2 })),
+		"a=500 x=401, lost 0.10, a misses 0 and may be 1.1 times that")
+	wantEqual(t, "lost replies", describe(without(func(at int) bool { return at%20 == 3 })),
+		"a=500 x=500, lost 0.00, a misses 0 and may be 1.0 times that")
+	wantEqual(t, "one direction", describe(without(func(at int) bool { return at%2 == 1 })),
+		"a=500 x=500, lost 0.00, a misses 0 and may be 1.0 times that")
 }
 
 func TestRequestsToAStalledServerAreCountedBeforeTheEnd(t *testing.T) {
@@ -168,10 +180,12 @@ func TestRequestsToAStalledServerAreCountedBeforeTheEnd(t *testing.T) {
 	f := newFlows(Options{}, aggregator.Aggregator)
 	request := []byte(testinput.Request("GET", "a"))
 	f.add(&segment{from: c.Client, to: c.Server, payload: request}, testinput.Start.UnixNano())
-	if f.advance(testinput.Start.Add(sweepEvery).UnixNano()); aggregator.Input().Commands > 0 {
+	f.advance(testinput.Start.Add(sweepEvery).UnixNano())
+	if aggregator.Input().Commands > 0 {
 		t.Error("it did not wait for the reply")
 	}
-	if f.advance(testinput.Start.Add(2 * sweepEvery).UnixNano()); aggregator.Input().Commands != 1 {
+	f.advance(testinput.Start.Add(2 * sweepEvery).UnixNano())
+	if aggregator.Input().Commands != 1 {
 		t.Error("it is still waiting")
 	}
 	for seq := range 3 * maxWaiting {
@@ -257,7 +271,10 @@ func TestBadFileGivesWhatCouldBeReadAndNamesTheCause(t *testing.T) {
 
 func FuzzFile(f *testing.F) {
 	rounds := []round{
-		{[]byte(testinput.Request("MULTI") + testinput.Request("MGET", "a", "b") + "EXEC\n"), []byte("+OK\r\n+QUEUED\r\n*1\r\n*2\r\n_\r\n$1\r\nv\r\n")},
+		{
+			[]byte(testinput.Request("MULTI") + testinput.Request("MGET", "a", "b") + "EXEC\n"),
+			[]byte("+OK\r\n+QUEUED\r\n*1\r\n*2\r\n_\r\n$1\r\nv\r\n"),
+		},
 		{[]byte(testinput.Request("SELECT", "1") + "CLIENT REPLY SKIP\nEVAL x 1 k\nGET a\n"), []byte("-ERR\r\n>1\r\n:1\r\n$-1\r\n")},
 	}
 	for _, pcapng := range []bool{false, true} {

@@ -51,7 +51,8 @@ type (
 
 func newConnection(f *flows, client, server netip.AddrPort, sawOpen bool) *connection {
 	c := &connection{flows: f, client: client, server: server, sawOpen: sawOpen, outOfSync: !sawOpen}
-	c.toServer, c.toClient = stream{receiver: (*requestSide)(c), allHeld: &f.heldBytes}, stream{receiver: (*replySide)(c), allHeld: &f.heldBytes}
+	c.toServer = stream{receiver: (*requestSide)(c), allHeld: &f.heldBytes}
+	c.toClient = stream{receiver: (*replySide)(c), allHeld: &f.heldBytes}
 	if sawOpen {
 		c.requests.Begin()
 	}
@@ -60,11 +61,13 @@ func newConnection(f *flows, client, server netip.AddrPort, sawOpen bool) *conne
 
 func (c *connection) add(s *segment) {
 	own, other := &c.toServer, &c.toClient
-	if c.lastSeen = c.flows.now; s.from == c.server {
+	c.lastSeen = c.flows.now
+	if s.from == c.server {
 		own, other = other, own
 		c.acked = s.ack
 	}
-	if own.ended = own.ended || s.fin; c.ignored {
+	own.ended = own.ended || s.fin
+	if c.ignored {
 		return
 	}
 	if s.acks {
@@ -104,14 +107,17 @@ func (c *connection) loseSync() {
 // pause prepares for a time in which the filter leaves this connection out, so that the gap is not taken for packet loss.
 func (c *connection) pause() {
 	c.flush()
-	c.toServer.started, c.toClient.started, c.requests = false, false, resp.Requests{}
+	c.toServer.started = false
+	c.toClient.started = false
+	c.requests = resp.Requests{}
 }
 
 func (side *requestSide) receive(data []byte, end uint32) {
 	c := (*connection)(side)
 	for pipelined := false; len(data) > 0 && !c.ignored; pipelined = true {
 		used, complete := c.requests.Parse(data)
-		if data = data[used:]; complete {
+		data = data[used:]
+		if complete {
 			c.handleRequest(&c.requests.Request, end-uint32(len(data)), pipelined)
 		}
 	}
@@ -123,7 +129,8 @@ func (side *replySide) valueLeft() int   { return side.replies.ValueLeft() }
 
 func (side *requestSide) gap(missing int) {
 	c := (*connection)(side)
-	if c.requests.Gap(missing); c.requests.Skipped > 0 {
+	c.requests.Gap(missing)
+	if c.requests.Skipped > 0 {
 		// Nobody knows how many replies the lost requests will get.
 		c.loseSync()
 	}
@@ -147,8 +154,10 @@ func (c *connection) handleRequest(r *resp.Request, end uint32, pipelined bool) 
 		}
 		c.identify()
 	}
-	previousDB, answered := c.db, !c.repliesOff && !c.skipNextReply
-	if c.skipNextReply = false; len(r.Command.Specs) == 0 {
+	previousDB := c.db
+	answered := !c.repliesOff && !c.skipNextReply
+	c.skipNextReply = false
+	if len(r.Command.Specs) == 0 {
 		answered = c.trackState(r, answered)
 	}
 	switch {
@@ -160,8 +169,13 @@ func (c *connection) handleRequest(r *resp.Request, end uint32, pipelined bool) 
 		}
 	default:
 		next := c.enqueue(r)
-		next.sent, next.endSeq, next.db, next.previousDB, next.pipelined = c.flows.now, end, c.db, previousDB, pipelined
-		if next.noReply = !answered; next.noReply {
+		next.sent = c.flows.now
+		next.endSeq = end
+		next.db = c.db
+		next.previousDB = previousDB
+		next.pipelined = pipelined
+		next.noReply = !answered
+		if next.noReply {
 			c.countNoReplyCalls()
 		}
 	}
@@ -170,8 +184,11 @@ func (c *connection) handleRequest(r *resp.Request, end uint32, pipelined bool) 
 // identify runs at the connection's first known command, which proves that it carries Redis traffic.
 func (c *connection) identify() {
 	f := c.flows
-	c.address, c.caller, c.ignored = c.client.AppendTo(nil), c.client.Addr().AppendTo(nil), f.Own != nil && f.Own(c.client)
-	if c.resolveServer(); c.sawOpen && !c.ignored && c.node != nil {
+	c.address = c.client.AppendTo(nil)
+	c.caller = c.client.Addr().AppendTo(nil)
+	c.ignored = f.Own != nil && f.Own(c.client)
+	c.resolveServer()
+	if c.sawOpen && !c.ignored && c.node != nil {
 		f.aggregator.AddConnection(c.node)
 	}
 }
@@ -193,11 +210,13 @@ func (c *connection) trackState(r *resp.Request, answered bool) bool {
 			c.db = db
 		}
 	case name == "RESET":
-		c.db, c.repliesOff = 0, false
+		c.db = 0
+		c.repliesOff = false
 		c.setName(nil)
 		return true
 	case name == "CLIENT" && is(1, "REPLY") && len(r.Args) == 3:
-		if c.skipNextReply = is(2, "SKIP"); !c.skipNextReply {
+		c.skipNextReply = is(2, "SKIP")
+		if !c.skipNextReply {
 			c.repliesOff = is(2, "OFF")
 		}
 		return !c.skipNextReply && !c.repliesOff
@@ -222,7 +241,8 @@ func (c *connection) trackState(r *resp.Request, answered bool) bool {
 }
 
 func (c *connection) setName(name []byte) {
-	c.ignored, c.caller = c.ignored || bytes.HasPrefix(name, []byte("keyheat")), nil
+	c.ignored = c.ignored || bytes.HasPrefix(name, []byte("keyheat"))
+	c.caller = nil
 	if len(name) > 0 {
 		c.caller = append(append(c.caller, name...), '@')
 	}
@@ -235,13 +255,15 @@ func (side *replySide) receive(data []byte, _ uint32) {
 		c.calls = callQueue{}
 	}
 	// After losing sync, assume that a reply begins with the first segment that follows a captured request.
-	if c.outOfSync = c.outOfSync && c.awaited() == nil; c.outOfSync || c.node == nil {
+	c.outOfSync = c.outOfSync && c.awaited() == nil
+	if c.outOfSync || c.node == nil {
 		return
 	}
 	for {
 		awaited := c.awaited()
 		used, event := c.replies.Parse(data, awaited != nil && awaited.splitsReply())
-		switch data = data[used:]; {
+		data = data[used:]
+		switch {
 		case event == resp.Nothing:
 			return
 		case event == resp.Broken:

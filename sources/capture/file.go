@@ -95,7 +95,8 @@ func (f *flows) read(file *bufio.Reader) error {
 		if len(info.AncillaryData) > 0 {
 			link, _ = info.AncillaryData[0].(layers.LinkType)
 		}
-		if f.packets++; f.packets%256 == 0 {
+		f.packets++
+		if f.packets%256 == 0 {
 			f.updateStatus()
 		}
 		if first, known := firstLayers[link]; !known && unknown == nil {

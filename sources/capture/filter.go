@@ -51,7 +51,8 @@ func (f filter) program() []bpf.Instruction {
 		bpf.LoadMemShift{}, bpf.LoadAbsolute{Off: 9, Size: 1},
 		passIf(tcp), drop,
 	}
-	source, destination := bpf.LoadIndirect{Size: 2}, bpf.LoadIndirect{Off: 2, Size: 2}
+	source := bpf.LoadIndirect{Size: 2}
+	destination := bpf.LoadIndirect{Off: 2, Size: 2}
 	if len(f.ports) <= maxPorts {
 		end := len(program) + 2*(len(f.ports)+1)
 		for _, load := range []bpf.Instruction{source, destination} {

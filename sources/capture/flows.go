@@ -92,12 +92,14 @@ func (f *flows) add(s *segment, at int64) {
 		c = nil
 	}
 	if c == nil {
-		if c = f.open(s); c == nil {
+		c = f.open(s)
+		if c == nil {
 			return
 		}
 		f.connections[id] = c
 	}
-	if c.add(s); s.rst || c.toServer.ended && c.toClient.ended {
+	c.add(s)
+	if s.rst || c.toServer.ended && c.toClient.ended {
 		f.close(id)
 	}
 }
@@ -161,11 +163,14 @@ func (f *flows) close(id connectionID) {
 
 // advance sets the present, and every few seconds sweeps: it counts overdue requests and drops idle connections.
 func (f *flows) advance(to int64) {
-	if f.now = to; to-f.lastSweep < int64(sweepEvery) && to >= f.lastSweep-int64(sweepEvery) {
+	f.now = to
+	if to-f.lastSweep < int64(sweepEvery) && to >= f.lastSweep-int64(sweepEvery) {
 		return
 	}
-	before, idle := f.lastSweep, int64(idleTimeout)
-	if f.lastSweep = to; len(f.connections) > maxConnections/2 {
+	before := f.lastSweep
+	idle := int64(idleTimeout)
+	f.lastSweep = to
+	if len(f.connections) > maxConnections/2 {
 		idle = int64(sweepEvery)
 	}
 	maps.DeleteFunc(f.connections, func(_ connectionID, c *connection) bool {
@@ -190,7 +195,8 @@ const NoTLS = "its traffic is TLS, which a capture cannot read: use --sources sa
 // updateStatus updates the packet count and the problem that the user is shown.
 func (f *flows) updateStatus() {
 	f.aggregator.UpdateInput(func(in *snapshot.Input) {
-		switch in.Records = f.packets; {
+		in.Records = f.packets
+		switch {
 		case f.encrypted > 0 && in.Commands == 0:
 			in.Problem = NoTLS
 		case f.encrypted > 0 && f.Servers != nil:

@@ -43,7 +43,8 @@ func exchange(t testing.TB, s *testserver.Server, rounds ...string) (all []round
 			n, err = conn.Read(buffer)
 			r.got = append(r.got, buffer[:n]...)
 		}
-		if all = append(all, r); err != nil {
+		all = append(all, r)
+		if err != nil {
 			t.Fatalf("%.80s: %v", commands, err)
 		}
 	}
@@ -52,7 +53,10 @@ func exchange(t testing.TB, s *testserver.Server, rounds ...string) (all []round
 
 func newConn() *testinput.Conn {
 	// The sequence numbers wrap around.
-	return &testinput.Conn{Client: netip.MustParseAddrPort("10.0.0.7:50000"), Server: netip.MustParseAddrPort("10.0.0.1:6379"), Up: 1<<32 - 50, Down: 1<<32 - 20}
+	return &testinput.Conn{
+		Client: netip.MustParseAddrPort("10.0.0.7:50000"), Server: netip.MustParseAddrPort("10.0.0.1:6379"),
+		Up: 1<<32 - 50, Down: 1<<32 - 20,
+	}
 }
 
 // packetsOf cuts the rounds into packets. Each round begins 10 ms after the one before, and is answered in 1 ms.

@@ -36,7 +36,8 @@ func Open(interfaceName string, options Options, aggregator *passive.Aggregator)
 // Run counts until ctx ends, and closes the capture.
 func (l *Live) Run(ctx context.Context) {
 	defer l.socket.close()
-	f, busy := l.flows, time.Duration(0)
+	f := l.flows
+	busy := time.Duration(0)
 	for adjusted := time.Now(); ctx.Err() == nil; {
 		l.followServers()
 		if began := time.Now(); l.socket.read(l.count) {
@@ -50,7 +51,8 @@ func (l *Live) Run(ctx context.Context) {
 		}
 		if elapsed := time.Since(adjusted); elapsed >= clock.Tick {
 			l.adjustSampling(l.socket.dropped(), busy, elapsed)
-			adjusted, busy = time.Now(), 0
+			adjusted = time.Now()
+			busy = 0
 		}
 	}
 }
@@ -58,7 +60,8 @@ func (l *Live) Run(ctx context.Context) {
 func (l *Live) count(data []byte, cut int, at int64) {
 	// The filter is checked again, since the kernel may have accepted the packet before the filter changed.
 	var s segment
-	if l.flows.packets++; l.decoder.decode(layers.LayerTypeIPv4, data, cut, &s) && l.filter.includes(s.from.Port(), s.to.Port()) {
+	l.flows.packets++
+	if l.decoder.decode(layers.LayerTypeIPv4, data, cut, &s) && l.filter.includes(s.from.Port(), s.to.Port()) {
 		l.flows.add(&s, at)
 	}
 }
@@ -83,14 +86,16 @@ func (l *Live) followServers() {
 // adjustSampling follows half as many connections while packets are being dropped, and twice as many once there is time to spare.
 func (l *Live) adjustSampling(dropped float64, busy, elapsed time.Duration) {
 	const maxDropShare, widenAfter = 0.005, 5 * time.Second
-	if l.keptUpFor += elapsed; dropped > 0 || busy > elapsed/4 {
+	l.keptUpFor += elapsed
+	if dropped > 0 || busy > elapsed/4 {
 		l.keptUpFor = 0
 	}
 	next := filter{ports: l.known.ports, halvings: l.filter.halvings}
 	if narrower := (filter{halvings: next.halvings + 1}); dropped > maxDropShare && l.leavesEnough(narrower) {
 		next.halvings++
 	} else if l.keptUpFor >= widenAfter && next.halvings > 0 {
-		next.halvings, l.keptUpFor = next.halvings-1, 0
+		next.halvings--
+		l.keptUpFor = 0
 	}
 	l.flows.updateStatus()
 	if next.halvings == l.filter.halvings && slices.Equal(next.ports, l.filter.ports) || l.socket.apply(next) != nil {

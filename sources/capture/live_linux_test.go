@@ -18,7 +18,10 @@ import (
 func TestCaptureThatFallsBehindSamplesWholeConnectionsAndScales(t *testing.T) {
 	testserver.NeedCapture(t)
 	const connections, gets = 200, 20
-	s, other, servers, aggregator := start(t), start(t), &Servers{Local: true}, testinput.NewAggregator(snapshot.Capture)
+	s := start(t)
+	other := start(t)
+	servers := &Servers{Local: true}
+	aggregator := testinput.NewAggregator(snapshot.Capture)
 	servers.Set(t.Context(), map[string]Server{s.Addr: {Addr: s.Addr}})
 	l, err := Open("lo", Options{Servers: servers}, aggregator.Aggregator)
 	if err != nil {
@@ -67,7 +70,8 @@ func TestCaptureThatFallsBehindSamplesWholeConnectionsAndScales(t *testing.T) {
 	}
 	dropped := l.socket.dropped()
 	catchUp()
-	if l.adjustSampling(dropped, clock.Tick, clock.Tick); l.filter.halvings != 1 {
+	l.adjustSampling(dropped, clock.Tick, clock.Tick)
+	if l.filter.halvings != 1 {
 		t.Fatalf("after dropping %.2f it follows %+v", dropped, l.filter)
 	}
 	if some := load("sampled"); some > all*3/4 {

@@ -33,9 +33,14 @@ type decoder struct {
 
 // firstLayers has where the packets of each link type begin. Raw IP begins with either version.
 var firstLayers = map[layers.LinkType]gopacket.LayerType{
-	layers.LinkTypeEthernet: layers.LayerTypeEthernet, layers.LinkTypeLinuxSLL: layers.LayerTypeLinuxSLL, layers.LinkTypeLinuxSLL2: layers.LayerTypeLinuxSLL2,
-	layers.LinkTypeNull: layers.LayerTypeLoopback, layers.LinkTypeLoop: layers.LayerTypeLoopback,
-	layers.LinkTypeRaw: layers.LayerTypeIPv4, layers.LinkTypeIPv4: layers.LayerTypeIPv4, layers.LinkTypeIPv6: layers.LayerTypeIPv6,
+	layers.LinkTypeEthernet:  layers.LayerTypeEthernet,
+	layers.LinkTypeLinuxSLL:  layers.LayerTypeLinuxSLL,
+	layers.LinkTypeLinuxSLL2: layers.LayerTypeLinuxSLL2,
+	layers.LinkTypeNull:      layers.LayerTypeLoopback,
+	layers.LinkTypeLoop:      layers.LayerTypeLoopback,
+	layers.LinkTypeRaw:       layers.LayerTypeIPv4,
+	layers.LinkTypeIPv4:      layers.LayerTypeIPv4,
+	layers.LinkTypeIPv6:      layers.LayerTypeIPv6,
 }
 
 // decode reports whether the packet is TCP. cut is how many of its bytes were not captured.
@@ -51,18 +56,21 @@ func (d *decoder) decode(next gopacket.LayerType, data []byte, cut int, s *segme
 		}
 		switch next {
 		case layers.LayerTypeIPv4:
-			from, to = netip.AddrFrom4([4]byte(d.ip4.SrcIP)), netip.AddrFrom4([4]byte(d.ip4.DstIP))
+			from = netip.AddrFrom4([4]byte(d.ip4.SrcIP))
+			to = netip.AddrFrom4([4]byte(d.ip4.DstIP))
 		case layers.LayerTypeIPv6:
-			from, to = netip.AddrFrom16([16]byte(d.ip6.SrcIP)), netip.AddrFrom16([16]byte(d.ip6.DstIP))
+			from = netip.AddrFrom16([16]byte(d.ip6.SrcIP))
+			to = netip.AddrFrom16([16]byte(d.ip6.DstIP))
 		case layers.LayerTypeTCP:
 			t := &d.tcp
 			*s = segment{
-				netip.AddrPortFrom(from, uint16(t.SrcPort)), netip.AddrPortFrom(to, uint16(t.DstPort)),
-				t.Seq, t.Ack, t.SYN, t.ACK, t.FIN, t.RST, t.Payload, max(cut, 0),
+				from: netip.AddrPortFrom(from, uint16(t.SrcPort)), to: netip.AddrPortFrom(to, uint16(t.DstPort)),
+				seq: t.Seq, ack: t.Ack, syn: t.SYN, acks: t.ACK, fin: t.FIN, rst: t.RST, payload: t.Payload, cut: max(cut, 0),
 			}
 			return from.IsValid()
 		}
-		next, data = layer.NextLayerType(), layer.LayerPayload()
+		next = layer.NextLayerType()
+		data = layer.LayerPayload()
 	}
 }
 

@@ -30,15 +30,18 @@ type knownServers struct {
 // Set replaces the servers, which are keyed by the address that reaches them. An address with no host matches
 // every server on its port.
 func (s *Servers) Set(ctx context.Context, servers map[string]Server) {
-	known, own := &knownServers{byEndpoint: map[netip.AddrPort]Server{}, byPort: map[uint16]Server{}}, s.ownAddresses()
+	known := &knownServers{byEndpoint: map[netip.AddrPort]Server{}, byPort: map[uint16]Server{}}
+	own := s.ownAddresses()
 	for addr, server := range servers {
 		host, portText, _ := net.SplitHostPort(addr)
 		number, err := strconv.ParseUint(portText, 10, 16)
 		if err != nil {
 			continue
 		}
-		port, hosts := uint16(number), s.resolve(ctx, host)
-		if known.ports = append(known.ports, port); host == "" {
+		port := uint16(number)
+		hosts := s.resolve(ctx, host)
+		known.ports = append(known.ports, port)
+		if host == "" {
 			known.byPort[port] = server
 		}
 		for _, ip := range hosts {
@@ -90,7 +93,8 @@ func (s *Servers) find(end netip.AddrPort) (Server, bool) {
 	known := s.known.Load()
 	server, found := known.byEndpoint[end]
 	if !found {
-		if server, found = known.byPort[end.Port()]; found && server.Addr == "" {
+		server, found = known.byPort[end.Port()]
+		if found && server.Addr == "" {
 			server.Addr = end.String()
 		}
 	}

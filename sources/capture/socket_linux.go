@@ -49,7 +49,8 @@ func openSocket(interfaceName string, f filter) (*socket, error) {
 	s := &socket{fd: fd}
 	err = errors.Join(s.apply(f), unix.SetsockoptInt(fd, unix.SOL_PACKET, unix.PACKET_VERSION, unix.TPACKET_V3),
 		unix.SetsockoptTpacketReq3(fd, unix.SOL_PACKET, unix.PACKET_RX_RING, &unix.TpacketReq3{
-			Block_size: blockBytes, Block_nr: blocks, Frame_size: blockBytes, Frame_nr: blocks, Retire_blk_tov: uint32(blockTimeout.Milliseconds()),
+			Block_size: blockBytes, Block_nr: blocks, Frame_size: blockBytes, Frame_nr: blocks,
+			Retire_blk_tov: uint32(blockTimeout.Milliseconds()),
 		}))
 	if err == nil {
 		s.ring, err = unix.Mmap(fd, 0, blocks*blockBytes, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
@@ -82,7 +83,9 @@ func (s *socket) apply(f filter) error {
 	for i, step := range raw {
 		program[i] = unix.SockFilter{Code: step.Op, Jt: step.Jt, Jf: step.Jf, K: step.K}
 	}
-	return unix.SetsockoptSockFprog(s.fd, unix.SOL_SOCKET, unix.SO_ATTACH_FILTER, &unix.SockFprog{Len: uint16(len(program)), Filter: &program[0]})
+	return unix.SetsockoptSockFprog(s.fd, unix.SOL_SOCKET, unix.SO_ATTACH_FILTER, &unix.SockFprog{
+		Len: uint16(len(program)), Filter: &program[0],
+	})
 }
 
 // read passes on one block's packets, and reports whether a block was ready. Their times are in Unix nanoseconds.
@@ -106,7 +109,8 @@ func (s *socket) read(each func(data []byte, cut int, at int64)) bool {
 // wait returns when there is a block, or after a short while.
 func (s *socket) wait() {
 	events := []unix.PollFd{{Fd: int32(s.fd), Events: unix.POLLIN}}
-	if _, _ = unix.Poll(events, int(blockTimeout.Milliseconds())); events[0].Revents&unix.POLLERR != 0 {
+	_, _ = unix.Poll(events, int(blockTimeout.Milliseconds()))
+	if events[0].Revents&unix.POLLERR != 0 {
 		// The interface has gone down. Reading the error clears it, and the capture goes on when it is back.
 		_, _ = unix.GetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_ERROR)
 	}

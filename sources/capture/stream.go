@@ -58,7 +58,8 @@ func (s *stream) add(seq uint32, data []byte, cut int) {
 		return
 	}
 	at, _ := slices.BinarySearchFunc(s.held, s.ahead(seq), func(h heldSegment, ahead int) int { return s.ahead(h.seq) - ahead })
-	s.held, *s.allHeld = slices.Insert(s.held, at, heldSegment{seq, bytes.Clone(data), cut}), *s.allHeld+len(data)
+	s.held = slices.Insert(s.held, at, heldSegment{seq, bytes.Clone(data), cut})
+	*s.allHeld += len(data)
 	if len(s.held) > maxHeld || *s.allHeld > maxHeldBytes {
 		s.skipTo(s.held[0].seq)
 	}
@@ -97,7 +98,8 @@ func (s *stream) release(count int) {
 		*s.allHeld -= len(h.data)
 		clear(h.data)
 	}
-	if s.held = slices.Delete(s.held, 0, count); len(s.held) == 0 {
+	s.held = slices.Delete(s.held, 0, count)
+	if len(s.held) == 0 {
 		s.held = nil
 	}
 }

@@ -27,7 +27,9 @@ type accessParser struct {
 
 // parse fills in op from a line, and returns the node that the line names. The time is 0 if the line has none.
 func (p *accessParser) parse(f *Format, text []byte, op *passive.Op) (node string, err error) {
-	if p.values, p.keys = [fieldCount][]byte{}, p.keys[:0]; f.pattern != nil {
+	p.values = [fieldCount][]byte{}
+	p.keys = p.keys[:0]
+	if f.pattern != nil {
 		err = p.match(f, text)
 	} else {
 		err = p.decode(f, text)
@@ -41,7 +43,8 @@ func (p *accessParser) parse(f *Format, text []byte, op *passive.Op) (node strin
 		// A bare IPv6 address has no port to drop.
 		host = p.values[clientField]
 	}
-	if *op = (passive.Op{Client: p.values[clientField], Caller: host, Accesses: op.Accesses[:0]}); known {
+	*op = passive.Op{Client: p.values[clientField], Caller: host, Accesses: op.Accesses[:0]}
+	if known {
 		op.Command = command.Name
 	}
 	if len(host) == 0 {
@@ -56,12 +59,14 @@ func (p *accessParser) parse(f *Format, text []byte, op *passive.Op) (node strin
 			return "", err
 		}
 	}
-	op.RequestBytes, op.ReplyBytes = int(numbers[requestBytesField]), int(numbers[replyBytesField])
+	op.RequestBytes = int(numbers[requestBytesField])
+	op.ReplyBytes = int(numbers[replyBytesField])
 	reply := model.Reply{
 		Bytes: op.ReplyBytes / len(p.keys), Missed: p.tristate(missField), Failed: p.tristate(errorField),
 		Latency: time.Duration(1e9*numbers[latencyField] + 1e6*numbers[latencyMsField] + 1e3*numbers[latencyUsField]),
 	}
-	if op.OutcomeKnown = reply.Failed != 0; reply.Failed == model.Yes {
+	op.OutcomeKnown = reply.Failed != 0
+	if reply.Failed == model.Yes {
 		op.Error = "logged"
 	}
 	for _, key := range p.keys {

@@ -62,7 +62,8 @@ func NewFormat(entries []string, pattern string) (f Format, err error) {
 	for _, entry := range entries {
 		name, inLog, _ := strings.Cut(entry, "=")
 		which, err := fieldNamed(strings.TrimSpace(name))
-		if inLog = strings.TrimSpace(inLog); err == nil && inLog == "" {
+		inLog = strings.TrimSpace(inLog)
+		if err == nil && inLog == "" {
 			err = fmt.Errorf("write %s=NAME, with the name that it has in the log", name)
 		}
 		if err != nil {

@@ -72,7 +72,8 @@ func Open(options Options, aggregator *passive.Aggregator) (l *Log, err error) {
 	if err == nil && info.IsDir() {
 		err = errors.New("it is a folder")
 	}
-	if l.realTime = err == nil && !info.Mode().IsRegular(); l.realTime || l.Path == Stdin {
+	l.realTime = err == nil && !info.Mode().IsRegular()
+	if l.realTime || l.Path == Stdin {
 		l.Follow = false
 	} else if err == nil && l.OnlyNew {
 		err = l.skipOld()
@@ -104,7 +105,8 @@ func (l *Log) Read(ctx context.Context) (err error) {
 	}
 	for again := true; again && err == nil; {
 		tail := &tail{Log: l, ctx: ctx}
-		if err = l.scan(tail); tail.next != nil {
+		err = l.scan(tail)
+		if tail.next != nil {
 			_ = l.file.Close()
 			l.file = tail.next
 		}
@@ -158,13 +160,15 @@ func (l *Log) handleLine(text []byte, cut int, last bool) {
 		node, err = l.access.parse(&l.Format, text, &l.op)
 	default:
 		var counts bool
-		if counts, err = l.monitor.parse(text, cut, &l.op); err == nil && !counts {
+		counts, err = l.monitor.parse(text, cut, &l.op)
+		if err == nil && !counts {
 			l.matched++
 			return
 		}
 	}
 	if err == nil && l.op.Time == 0 {
-		if l.op.Time = time.Now().UnixNano(); !l.realTime {
+		l.op.Time = time.Now().UnixNano()
+		if !l.realTime {
 			err = errNoTime
 		} else if l.problem == "" {
 			l.problem = "its lines have no time, so rates are those at which they arrive"
@@ -174,7 +178,8 @@ func (l *Log) handleLine(text []byte, cut int, last bool) {
 		l.rejectLine(text, err, last)
 		return
 	}
-	if l.matched++; l.aggregator != nil {
+	l.matched++
+	if l.aggregator != nil {
 		l.op.Node = l.node(node)
 		l.aggregator.Count(&l.op)
 	}
@@ -199,7 +204,8 @@ func hideValue(quoted []byte) []byte {
 // rejectLine counts a line that does not match. It keeps the first as an example, with its values and any password hidden.
 func (l *Log) rejectLine(text []byte, why error, last bool) {
 	const longest = 160
-	if l.unmatched++; last && l.matched > 0 {
+	l.unmatched++
+	if last && l.matched > 0 {
 		l.problem = fmt.Sprintf("its last line, %d, is cut short", l.lines)
 	}
 	if l.example != "" || l.matched > 0 {
@@ -211,7 +217,8 @@ func (l *Log) rejectLine(text []byte, why error, last bool) {
 		shown = shown[:at[1]]
 	}
 	switch {
-	case bytes.ContainsRune(shown, 0) || !utf8.Valid(shown[:min(len(shown), 4)]) && bytes.ContainsFunc(shown, func(r rune) bool { return r < '\t' }):
+	case bytes.ContainsRune(shown, 0) ||
+		!utf8.Valid(shown[:min(len(shown), 4)]) && bytes.ContainsFunc(shown, func(r rune) bool { return r < '\t' }):
 		l.example = "it is not text. Packets go to --pcap, and a compressed log through zcat to --log -"
 	case len(shown) < len(text):
 		l.example = fmt.Sprintf("in line %d, %v: %s...", l.lines, why, shown)
@@ -234,7 +241,8 @@ func (l *Log) node(named string) *passive.Node {
 	}
 	n := l.nodes[named]
 	if n == nil {
-		if n = l.aggregator.Node(l.Node(named)); len(l.nodes) < most {
+		n = l.aggregator.Node(l.Node(named))
+		if len(l.nodes) < most {
 			l.nodes[named] = n
 		}
 	}
@@ -246,5 +254,9 @@ func (l *Log) node(named string) *passive.Node {
 
 // updateStatus updates the line counts and the problem that the user is shown.
 func (l *Log) updateStatus() {
-	l.aggregator.UpdateInput(func(in *snapshot.Input) { in.Records, in.Unmatched, in.Problem = l.lines, l.unmatched, l.problem })
+	l.aggregator.UpdateInput(func(in *snapshot.Input) {
+		in.Records = l.lines
+		in.Unmatched = l.unmatched
+		in.Problem = l.problem
+	})
 }

@@ -68,13 +68,17 @@ func TestRealMonitorOutputIsCountedHoweverItWasSaved(t *testing.T) {
 	}
 	printed := strings.NewReplacer("\r\n+", "\n", "\r\n", "\n").Replace(raw[1:])
 	wide, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(printed, "\n", "\r\n"))
-	for name, text := range map[string]string{"raw": raw, "redis-cli": printed, "PowerShell": wide, "pasted": "\ufeff\n  " + strings.TrimSpace(printed)} {
+	for name, text := range map[string]string{
+		"raw": raw, "redis-cli": printed, "PowerShell": wide, "pasted": "\ufeff\n  " + strings.TrimSpace(printed),
+	} {
 		snap, err := read(t, text, Format{})
-		if got, want := fmt.Sprint(testinput.Counts(snap), " ", snap.Input.Unmatched, " ", err), `=1 a \"\xff=2 n=1 n@3=1 0 <nil>`; got != want {
+		got := fmt.Sprint(testinput.Counts(snap), " ", snap.Input.Unmatched, " ", err)
+		if want := `=1 a \"\xff=2 n=1 n@3=1 0 <nil>`; got != want {
 			t.Errorf("%s gave %s, want %s", name, got, want)
 		}
 		for _, r := range snap.Keys {
-			if r.Callers[0].Name != "127.0.0.1" || (r.Text == "n") != (len(r.Scripts) == 1) || r.MissFraction.Known() || r.LatencyMs.Known() {
+			if r.Callers[0].Name != "127.0.0.1" || (r.Text == "n") != (len(r.Scripts) == 1) ||
+				r.MissFraction.Known() || r.LatencyMs.Known() {
 				t.Errorf("%s gave %+v", name, r)
 			}
 		}
@@ -102,7 +106,8 @@ func TestAccessLogsGiveWhatTheyHaveAndNoMore(t *testing.T) {
 		check(t, err)
 		r := s.Keys[0]
 		got := fmt.Sprintf("%s=%v on %s over %v s from %s: writes %v, misses %v, errors %v, %v ms, %v B/s",
-			r.Text, r.Count, r.Node, s.Seconds, r.Callers[0].Name, r.WriteFraction, r.MissFraction, r.ErrorFraction, r.LatencyMs, r.Bandwidth)
+			r.Text, r.Count, r.Node, s.Seconds, r.Callers[0].Name, r.WriteFraction,
+			r.MissFraction, r.ErrorFraction, r.LatencyMs, r.Bandwidth)
 		if got != c.want || s.Input.Unmatched != int64(strings.Count(c.text, "starting")) {
 			t.Errorf("%s gave\n%s, want\n%s", c.text, got, c.want)
 		}
@@ -118,15 +123,16 @@ func TestRatesAreByTheLinesTimesWhateverTheClockDoes(t *testing.T) {
 		}
 	}
 	s, err := read(t, text.String(), Format{})
-	if check(t, err); s.Keys[0].Count != 20_000 || s.Keys[0].Ops < 999 || s.Keys[0].Ops > 1006 || !strings.Contains(s.Input.Problem, "sort it") {
+	check(t, err)
+	if s.Keys[0].Count != 20_000 || s.Keys[0].Ops < 999 || s.Keys[0].Ops > 1006 || !strings.Contains(s.Input.Problem, "sort it") {
 		t.Errorf("it gave %+v over %v s", s.Keys[0], s.Seconds)
 	}
 }
 
 func TestOutlierMovesNoClockAndDisorderIsReported(t *testing.T) {
 	for name, c := range map[string]struct {
-		timeOf func(ms int) int
-		reported   bool
+		timeOf   func(ms int) int
+		reported bool
 	}{
 		"an hour early": {func(ms int) int { return map[bool]int{true: ms - 3600_000, false: ms}[ms%1000 == 500] }, false},
 		"an hour late":  {func(ms int) int { return map[bool]int{true: ms + 3600_000, false: ms}[ms%1000 == 500] }, false},
@@ -138,7 +144,9 @@ func TestOutlierMovesNoClockAndDisorderIsReported(t *testing.T) {
 			fmt.Fprintf(&text, `{"key":"k","cmd":"JSON.SET","ts":%d}`+"\n", 1767366000_000+c.timeOf(ms))
 		}
 		s, err := read(t, text.String(), Format{})
-		if check(t, err); s.Keys[0].Count != 10_000 || (s.Input.Problem != "") != c.reported || !c.reported && s.Seconds != 9.999 || !strings.Contains(s.Verdict, "unknown mix") {
+		check(t, err)
+		if s.Keys[0].Count != 10_000 || (s.Input.Problem != "") != c.reported ||
+			!c.reported && s.Seconds != 9.999 || !strings.Contains(s.Verdict, "unknown mix") {
 			t.Errorf("%s gave %v over %v s: %s %s", name, s.Keys[0].Count, s.Seconds, s.Input.Problem, s.Verdict)
 		}
 	}
@@ -173,7 +181,8 @@ func TestBadFileGivesWhatCouldBeReadAndNamesTheCause(t *testing.T) {
 		}
 	}
 	for want, c := range map[string][2]string{
-		"choose from key, time": {"", "name=a"}, "write key=NAME": {"", "key"}, "needs a group for the key": {`\S+`}, "missing closing": {`(?P<key>`},
+		"choose from key, time": {"", "name=a"}, "write key=NAME": {"", "key"},
+		"needs a group for the key": {`\S+`}, "missing closing": {`(?P<key>`},
 		`no field "user"`: {`(?P<key>.)(?P<user>.)`}, "give one": {`(?P<key>.)`, "key=a"},
 	} {
 		if _, err := NewFormat(strings.Fields(c[1]), c[0]); err == nil || !strings.Contains(err.Error(), want) {
@@ -216,7 +225,8 @@ func TestGrowingFileIsFollowedThroughRotationAndTruncation(t *testing.T) {
 		ended := aggregator.Input().Ended
 		cancel()
 		check(t, <-done)
-		if got := testinput.Counts(aggregator.Whole()); ended || strings.Replace(got, "old=1 ", "", 1) != "halves=1 late=1 new=1 rotated=2 truncated=1" {
+		if got := testinput.Counts(aggregator.Whole()); ended ||
+			strings.Replace(got, "old=1 ", "", 1) != "halves=1 late=1 new=1 rotated=2 truncated=1" {
 			t.Errorf("it gave %s", got)
 		}
 	}
@@ -233,9 +243,14 @@ func FuzzLines(f *testing.F) {
 			format, _ = NewFormat(nil, patternOrFields)
 		}
 		aggregator := testinput.NewAggregator(snapshot.Log)
-		l := &Log{Options: Options{Format: format, Node: func(string) string { return "server" }}, aggregator: aggregator.Aggregator, nodes: map[string]*passive.Node{}}
+		l := &Log{
+			Options:    Options{Format: format, Node: func(string) string { return "server" }},
+			aggregator: aggregator.Aggregator,
+			nodes:      map[string]*passive.Node{},
+		}
 		_ = l.scan(strings.NewReader(text))
-		if _, err := json.Marshal(aggregator.Whole()); err != nil || l.matched+l.unmatched > l.lines || aggregator.Input().Commands > l.matched {
+		if _, err := json.Marshal(aggregator.Whole()); err != nil || l.matched+l.unmatched > l.lines ||
+			aggregator.Input().Commands > l.matched {
 			t.Errorf("%d lines gave %d and %d: %v", l.lines, l.matched, l.unmatched, err)
 		}
 	})

@@ -40,7 +40,9 @@ func (p *monitorParser) parse(text []byte, cut int, op *passive.Op) (counts bool
 	}
 	inScript := string(l.Client) == "lua"
 	if !inScript {
-		if p.script, p.typed = "", false; !bytes.Equal(p.client, l.Client) {
+		p.script = ""
+		p.typed = false
+		if !bytes.Equal(p.client, l.Client) {
 			p.client = append(p.client[:0], l.Client...)
 			p.host, _ = monitor.SplitClient(p.client)
 		}
@@ -53,18 +55,32 @@ func (p *monitorParser) parse(text []byte, cut int, op *passive.Op) (counts bool
 	if !command.IsOp(false) {
 		return false, nil
 	}
-	op.Time, op.Command, op.Client, op.Caller, op.RequestBytes = 1000*l.Micros, command.Name, p.client, p.host, l.Plain+l.Escaped+cut
-	op.Error, op.ReplyBytes, op.OutcomeKnown, op.Accesses = "", 0, false, op.Accesses[:0]
-	p.keys, p.names = command.AppendKeys(p.keys[:0], l.Args), p.names[:0]
+	op.Time = 1000 * l.Micros
+	op.Command = command.Name
+	op.Client = p.client
+	op.Caller = p.host
+	op.RequestBytes = l.Plain + l.Escaped + cut
+	op.Error = ""
+	op.ReplyBytes = 0
+	op.OutcomeKnown = false
+	op.Accesses = op.Accesses[:0]
+	p.keys = command.AppendKeys(p.keys[:0], l.Args)
+	p.names = p.names[:0]
 	for _, key := range p.keys {
 		a := op.AddAccess()
-		if a.Key = l.Args[key.Index]; l.Escaped > 0 {
+		a.Key = l.Args[key.Index]
+		if l.Escaped > 0 {
 			from := len(p.names)
 			p.names = monitor.AppendUnescaped(p.names, a.Key)
 			a.Key = p.names[from:]
 		}
-		a.DB, a.RequestBytes, a.Write, a.WholeValue = l.DB, op.RequestBytes/len(p.keys), key.Write, command.ReturnsWholeValue(l.Args)
-		a.Script, a.InScript, a.Typed = p.script, inScript, p.typed
+		a.DB = l.DB
+		a.RequestBytes = op.RequestBytes / len(p.keys)
+		a.Write = key.Write
+		a.WholeValue = command.ReturnsWholeValue(l.Args)
+		a.Script = p.script
+		a.InScript = inScript
+		a.Typed = p.typed
 	}
 	return true, nil
 }

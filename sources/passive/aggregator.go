@@ -125,7 +125,9 @@ func (a *Aggregator) Count(op *Op) {
 	a.addMember(op.Node)
 	op.Node.count(op, a.weight, a.input.Commands)
 	if !bytes.Equal(op.Client, a.client) || !bytes.Equal(op.Caller, a.caller) {
-		a.client, a.caller, a.run = a.copyName(op.Client), a.copyName(op.Caller), a.run+1
+		a.client = a.copyName(op.Client)
+		a.caller = a.copyName(op.Caller)
+		a.run++
 	}
 	accesses := mergeByKey(op.Accesses)
 	for i := range accesses {
@@ -140,7 +142,11 @@ func (a *Aggregator) Count(op *Op) {
 		to.countLookup(access, a.weight)
 		to.batch.Accesses = append(to.batch.Accesses, *access)
 		kept := &to.batch.Accesses[len(to.batch.Accesses)-1]
-		kept.Key, kept.Command, kept.Client, kept.Caller, kept.Run = a.copyName(access.Key), op.Command, a.client, a.caller, a.run
+		kept.Key = a.copyName(access.Key)
+		kept.Command = op.Command
+		kept.Client = a.client
+		kept.Caller = a.caller
+		kept.Run = a.run
 		a.batched++
 	}
 	if a.batched >= batchSize || len(a.names) >= batchNameBytes {
@@ -154,8 +160,10 @@ func (a *Aggregator) backendFor(op *Op, access *model.Access) *Node {
 	if addr == "" || addr == op.Node.addr {
 		return op.Node
 	}
-	backend, share := a.node(addr), *op
-	share.RequestBytes, share.ReplyBytes = access.RequestBytes, access.Reply.Bytes
+	backend := a.node(addr)
+	share := *op
+	share.RequestBytes = access.RequestBytes
+	share.ReplyBytes = access.Reply.Bytes
 	a.addMember(backend)
 	backend.count(&share, a.weight, a.input.Commands)
 	return backend
@@ -170,7 +178,9 @@ func mergeByKey(accesses []model.Access) []model.Access {
 	kept := accesses[:1]
 	for _, next := range accesses[1:] {
 		if last := &kept[len(kept)-1]; bytes.Equal(last.Key, next.Key) {
-			last.Write, last.RequestBytes, last.Reply.Bytes = last.Write || next.Write, last.RequestBytes+next.RequestBytes, last.Reply.Bytes+next.Reply.Bytes
+			last.Write = last.Write || next.Write
+			last.RequestBytes += next.RequestBytes
+			last.Reply.Bytes += next.Reply.Bytes
 		} else {
 			kept = append(kept, next)
 		}
@@ -196,7 +206,8 @@ func (a *Aggregator) addMember(n *Node) {
 	)
 	for _, n := range a.nodes {
 		if n.listed && n.isProxy {
-			members, topology = append(members, model.Member{Addr: n.addr, Role: snapshot.Proxy}), snapshot.Proxy
+			members = append(members, model.Member{Addr: n.addr, Role: snapshot.Proxy})
+			topology = snapshot.Proxy
 		} else if n.listed {
 			members = append(members, model.Member{Addr: n.addr})
 		}
@@ -207,12 +218,17 @@ func (a *Aggregator) addMember(n *Node) {
 // flush hands the nodes' batches to the model.
 func (a *Aggregator) flush() {
 	for _, n := range a.nodes {
-		if n.batch.Weight = a.weight; n.batch.Ops > 0 {
+		n.batch.Weight = a.weight
+		if n.batch.Ops > 0 {
 			a.model.AddPassiveBatch(n.addr, &n.batch)
-			n.batch.Ops, n.batch.Accesses = 0, n.batch.Accesses[:0]
+			n.batch.Ops = 0
+			n.batch.Accesses = n.batch.Accesses[:0]
 		}
 	}
-	a.names, a.client, a.caller, a.batched = a.names[:0], nil, nil, 0
+	a.names = a.names[:0]
+	a.client = nil
+	a.caller = nil
+	a.batched = 0
 }
 
 // SetWeight sets how many commands each counted one stands for from now on.

@@ -58,7 +58,8 @@ func (m *BackendMap) Of(key []byte) string {
 	if c == nil {
 		return ""
 	}
-	if c.used = true; len(c.backends) != 1 {
+	c.used = true
+	if len(c.backends) != 1 {
 		return ""
 	}
 	return c.backends[0]
@@ -69,7 +70,8 @@ func (m *BackendMap) Want(key string) (isNew bool) {
 	const most, longest = 64, 4 << 10
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if isNew = m.asked[key] == nil && len(m.asked) < most && len(key) <= longest; isNew {
+	isNew = m.asked[key] == nil && len(m.asked) < most && len(key) <= longest
+	if isNew {
 		m.asked[key] = &keyOwners{checked: time.Now()}
 	}
 	return isNew
@@ -82,7 +84,8 @@ func (m *BackendMap) Wanted() []string {
 	defer m.mu.Unlock()
 	maps.DeleteFunc(m.asked, func(_ string, c *keyOwners) bool {
 		if c.used {
-			c.used, c.checked = false, time.Now()
+			c.used = false
+			c.checked = time.Now()
 		}
 		return time.Since(c.checked) > unusedFor
 	})
@@ -97,7 +100,8 @@ func (m *BackendMap) Claim(key, backend string, has bool) (placed bool) {
 	if c == nil || slices.Contains(c.backends, backend) == has {
 		return false
 	}
-	if c.backends = slices.DeleteFunc(c.backends, func(other string) bool { return other == backend }); has {
+	c.backends = slices.DeleteFunc(c.backends, func(other string) bool { return other == backend })
+	if has {
 		c.backends = append(c.backends, backend)
 	}
 	return has && len(c.backends) == 1

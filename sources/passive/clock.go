@@ -44,7 +44,10 @@ type inputClock struct {
 }
 
 func (a *Aggregator) begin(at int64) {
-	a.origin, a.bucketStart, a.latest, a.nextTick = at, at, at, at+tick
+	a.origin = at
+	a.bucketStart = at
+	a.latest = at
+	a.nextTick = at + tick
 }
 
 // beginLive aligns the clock with the ticks on which the nodes are polled.
@@ -62,12 +65,14 @@ func (a *Aggregator) moveClock(at int64) {
 		a.model = a.options.Open(time.Unix(0, at))
 	}
 	a.subSecond = a.subSecond || at%second != 0
-	if at = a.clampTime(at + a.shift); at < a.bucketStart-2*second {
+	at = a.clampTime(at + a.shift)
+	if at < a.bucketStart-2*second {
 		a.late++
 	}
 	if at >= a.nextTick && !a.input.Offline {
 		if ahead := at - time.Now().UnixNano(); ahead > second {
-			a.shift, at = a.shift-ahead, at-ahead
+			a.shift -= ahead
+			at -= ahead
 		}
 	}
 	if at >= a.nextTick {
@@ -81,16 +86,22 @@ func (a *Aggregator) moveClock(at int64) {
 func (a *Aggregator) clampTime(at int64) int64 {
 	const far, enough = 2 * int64(longestSilence), 100
 	present := max(a.latest, a.bucketStart)
-	back, ahead := at < a.bucketStart-far, at > present+far && a.input.Offline && a.steady >= enough
+	back := at < a.bucketStart-far
+	ahead := at > present+far && a.input.Offline && a.steady >= enough
 	if !a.input.Offline && back {
 		present = time.Now().UnixNano()
 	}
-	switch a.outliers++; {
+	a.outliers++
+	switch {
 	case !back && !ahead:
-		a.outliers, a.steady = 0, a.steady+1
+		a.outliers = 0
+		a.steady++
 	case back && a.outliers >= enough:
 		// Shift the times from here on, or a second file or another time zone would pile up in one bucket.
-		a.shift, a.outliers, a.setBack, at = a.shift+present-at, 0, a.setBack+1, present
+		a.shift += present - at
+		a.outliers = 0
+		a.setBack++
+		at = present
 	case back || a.outliers < 2:
 		at = present
 	default:
@@ -113,10 +124,11 @@ func (a *Aggregator) status() snapshot.Input {
 func (a *Aggregator) closeBucketsBefore(at int64) {
 	const (
 		shortBuckets, enoughCommands = 1200, 1000
-		longestBucket               = 5 * second
+		longestBucket                = 5 * second
 	)
 	end := a.tickBefore(at)
-	switch a.nextTick = end + tick; {
+	a.nextTick = end + tick
+	switch {
 	case at-a.latest > second:
 		a.closeBucket(min(a.afterLatest(), end))
 		a.closeBucket(end)
@@ -140,19 +152,25 @@ func (a *Aggregator) closeBucket(end int64) {
 		return
 	}
 	a.flush()
-	until, totals := time.Unix(0, end), map[string]model.Poll{}
+	until := time.Unix(0, end)
+	totals := map[string]model.Poll{}
 	for addr, n := range a.nodes {
-		if totals[addr] = n.takeTotals(a.input.Source); n.listed {
+		totals[addr] = n.takeTotals(a.input.Source)
+		if n.listed {
 			a.model.AddPoll(addr, model.Poll{Time: until, Interval: 2 * longestSilence, Indirect: true})
 		}
 	}
 	a.model.ClosePassiveBucket(time.Unix(0, a.bucketStart), until, func(addr string) model.Poll { return totals[addr] })
-	a.bucketStart, a.closedBuckets, a.closedCommands, a.closedAt = end, a.closedBuckets+1, a.input.Commands, time.Now()
+	a.bucketStart = end
+	a.closedBuckets++
+	a.closedCommands = a.input.Commands
+	a.closedAt = time.Now()
 	a.publish()
 }
 
 func (a *Aggregator) publish() {
-	if a.model.SetInput(a.status()); a.options.BucketClosed != nil && !a.closed {
+	a.model.SetInput(a.status())
+	if a.options.BucketClosed != nil && !a.closed {
 		a.closed = !a.options.BucketClosed(time.Unix(0, a.bucketStart))
 	}
 }
@@ -161,7 +179,8 @@ func (a *Aggregator) publish() {
 func (a *Aggregator) Advance(to time.Time) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.subSecond = true; to.UnixNano()+a.shift >= a.nextTick {
+	a.subSecond = true
+	if to.UnixNano()+a.shift >= a.nextTick {
 		a.closeBucketsBefore(to.UnixNano() + a.shift)
 	}
 }
@@ -171,7 +190,10 @@ func (a *Aggregator) End() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	ended := a.input.Ended
-	switch a.input.Ended, a.growing, a.silence = true, false, 0; {
+	a.input.Ended = true
+	a.growing = false
+	a.silence = 0
+	switch {
 	case a.model == nil:
 	case a.input.Commands == a.closedCommands && ended:
 		a.model.SetInput(a.status())
@@ -224,7 +246,8 @@ func (a *Aggregator) KeepTime(ctx context.Context) {
 func (a *Aggregator) handleSilence(before int64) (commands int64) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.silence += clock.Tick; a.input.Commands != before || !a.growing || a.model == nil {
+	a.silence += clock.Tick
+	if a.input.Commands != before || !a.growing || a.model == nil {
 		a.silence = 0
 	}
 	switch {

@@ -35,11 +35,13 @@ func (n *Node) count(op *Op, weight float64, number int64) {
 	if n.lastOp == number {
 		return
 	}
-	n.lastOp, n.hasErrors = number, n.hasErrors || op.OutcomeKnown
+	n.lastOp = number
+	n.hasErrors = n.hasErrors || op.OutcomeKnown
 	n.batch.Ops++
 	n.usage.Counted++
 	n.usage.Ops += weight
-	if n.commands.add(op.Command, weight); op.Error != "" {
+	n.commands.add(op.Command, weight)
+	if op.Error != "" {
 		n.errors += weight
 		n.errorCodes.add(op.Error, weight)
 	}
@@ -57,18 +59,30 @@ func (n *Node) countLookup(access *model.Access, weight float64) {
 
 // takeTotals returns the node's totals for the open bucket, and resets them for the next.
 func (n *Node) takeTotals(source snapshot.Source) model.Poll {
-	u, seen := model.IndirectUsage(), n.usage
-	u.Ops, u.Counted, u.Hits, u.Misses = seen.Ops, seen.Counted, seen.Hits, seen.Misses
-	n.hasRequestBytes, n.hasReplyBytes = n.hasRequestBytes || seen.NetIn > 0, n.hasReplyBytes || seen.NetOut > 0
-	u.NetIn, u.NetOut = knownIf(n.hasRequestBytes, seen.NetIn), knownIf(n.hasReplyBytes, seen.NetOut)
-	u.Errors, u.NewClients = knownIf(n.hasErrors, n.errors), knownIf(source == snapshot.Capture, n.newConnections)
+	u := model.IndirectUsage()
+	seen := n.usage
+	u.Ops = seen.Ops
+	u.Counted = seen.Counted
+	u.Hits = seen.Hits
+	u.Misses = seen.Misses
+	n.hasRequestBytes = n.hasRequestBytes || seen.NetIn > 0
+	n.hasReplyBytes = n.hasReplyBytes || seen.NetOut > 0
+	u.NetIn = knownIf(n.hasRequestBytes, seen.NetIn)
+	u.NetOut = knownIf(n.hasReplyBytes, seen.NetOut)
+	u.Errors = knownIf(n.hasErrors, n.errors)
+	u.NewClients = knownIf(source == snapshot.Capture, n.newConnections)
 	if seen.NetIn > 0 {
 		n.bytesPerRequest = seen.NetIn / seen.Ops
 	}
 	u.Lost = n.lostBytes / n.bytesPerRequest
 
 	total := model.Poll{Usage: u, Commands: n.commands, Errors: n.errorCodes}
-	n.usage, n.commands, n.errorCodes, n.errors, n.newConnections, n.lostBytes = model.Usage{}, nil, nil, 0, 0, 0
+	n.usage = model.Usage{}
+	n.commands = nil
+	n.errorCodes = nil
+	n.errors = 0
+	n.newConnections = 0
+	n.lostBytes = 0
 	return total
 }
 

@@ -45,7 +45,8 @@ type connection struct {
 func (c *connection) serve(ctx context.Context) {
 	defer c.socket.Close()
 	defer context.AfterFunc(ctx, func() { _ = c.socket.Close() })()
-	if c.authenticated = c.tap.options.Token == ""; !c.authenticated {
+	c.authenticated = c.tap.options.Token == ""
+	if !c.authenticated {
 		c.setReadDeadline(time.Now().Add(lineTimeout))
 	}
 	reader := bufio.NewReaderSize(c.socket, ownBuffer)
@@ -96,7 +97,8 @@ func (c *connection) handleLargeLine(ctx context.Context, start []byte, reader *
 	for err = bufio.ErrBufferFull; errors.Is(err, bufio.ErrBufferFull); {
 		var more []byte
 		more, err = reader.ReadSlice('\n')
-		if length += len(more); length <= tapline.MaxBytes {
+		length += len(more)
+		if length <= tapline.MaxBytes {
 			text = append(text, more...)
 		}
 	}
@@ -137,7 +139,8 @@ func (c *connection) refuse(lineErr error) {
 	text, _ := json.Marshal(tapline.Refusal{V: tapline.Version, Line: c.lines, Error: lineErr.Error()}) // cannot fail
 	// Under TLS a write may read too, for the handshake.
 	const brief = 100 * time.Millisecond
-	if _ = c.socket.SetWriteDeadline(time.Now().Add(brief)); !c.authenticated {
+	_ = c.socket.SetWriteDeadline(time.Now().Add(brief))
+	if !c.authenticated {
 		c.setReadDeadline(time.Now().Add(brief))
 	}
 	_, err := c.socket.Write(append(text, '\n'))

@@ -71,21 +71,24 @@ func (t *Tap) accept(line *tapline.Line, connection string, now time.Time) error
 	length := time.Duration(line.Ms * float64(time.Millisecond))
 	next := pendingLine{nodeCounts: p, start: now, end: now.Add(length), length: length}
 	if s.period == 0 && now.Sub(t.began) < startupGrace+length {
-		next.start, next.backdated = t.bucketStart, true
+		next.start = t.bucketStart
+		next.backdated = true
 	} else if last := len(s.pending) - 1; last >= 0 && s.pending[last].end.Sub(now).Abs() < length/2 {
 		// Back to back with the line before, which hides the jitter of the network.
 		next.start = laterOf(s.pending[last].end, t.bucketStart)
 		next.end = next.start.Add(length)
 	}
 	s.period = length
-	s.Ops, s.Local = snapshot.Number(p.ops/length.Seconds()), snapshot.Number(p.local/length.Seconds())
+	s.Ops = snapshot.Number(p.ops / length.Seconds())
+	s.Local = snapshot.Number(p.local / length.Seconds())
 	if len(s.pending) >= maxPendingLines || t.pendingKeys+p.size() > maxPendingKeys {
 		for addr, counts := range p.nodes {
 			t.model.AddTapCounts(addr, counts, 1, 0)
 		}
 		return nil
 	}
-	s.pending, t.pendingKeys = append(s.pending, next), t.pendingKeys+p.size()
+	s.pending = append(s.pending, next)
+	t.pendingKeys += p.size()
 	return nil
 }
 
@@ -109,7 +112,9 @@ func (t *Tap) findOrAddInstance(id instanceID, line *tapline.Line) (*instance, e
 	default:
 		s = &instance{lastSeen: time.Now()}
 		s.App, s.Name = escape.Text(id.app), escape.Text(id.instance)
-		s.fullName, s.Ops, s.Local = s.App+"/"+s.Name, snapshot.Unknown(), snapshot.Unknown()
+		s.fullName = s.App + "/" + s.Name
+		s.Ops = snapshot.Unknown()
+		s.Local = snapshot.Unknown()
 		t.instances[id] = s
 	}
 	return s, nil
@@ -155,7 +160,8 @@ func (t *Tap) tick(now time.Time) {
 		}
 		shown := s.Instance
 		shown.AgeMs = snapshot.Number(silence.Milliseconds())
-		if shown.Silent = silence > 2*time.Second+2*s.period; shown.Silent {
+		shown.Silent = silence > 2*time.Second+2*s.period
+		if shown.Silent {
 			shown.Ops, shown.Local = snapshot.Unknown(), snapshot.Unknown()
 		}
 		status.Instances = append(status.Instances, shown)
@@ -171,7 +177,8 @@ func (t *Tap) tick(now time.Time) {
 // deliver gives the model the share of a line that falls in the open bucket, and reports whether that was the last of it.
 func (t *Tap) deliver(line pendingLine, now time.Time) (done bool) {
 	until := now
-	if done = !line.end.After(now); done {
+	done = !line.end.After(now)
+	if done {
 		until = line.end
 		t.pendingKeys -= line.size()
 	}

@@ -32,7 +32,8 @@ func (t *Tap) listen() (err error) {
 		return ErrNoToken
 	}
 	if t.options.TLS != nil {
-		t.listener, scheme = tls.NewListener(t.listener, t.options.TLS), "tls"
+		t.listener = tls.NewListener(t.listener, t.options.TLS)
+		scheme = "tls"
 	}
 	t.status.Addr = scheme + "://" + t.listener.Addr().String()
 	t.largeBuffers = make(chan []byte, largeBuffers)

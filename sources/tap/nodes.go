@@ -36,7 +36,8 @@ func (t *Tap) groupByNode(line *tapline.Line, from *instance) *nodeCounts {
 	)
 	for i := range line.Keys {
 		k := &line.Keys[i]
-		to, name := named[k.Node], string(k.KeyBase64)
+		to := named[k.Node]
+		name := string(k.KeyBase64)
 		if to.foreign {
 			continue
 		}
@@ -48,7 +49,9 @@ func (t *Tap) groupByNode(line *tapline.Line, from *instance) *nodeCounts {
 		}
 		counts := p.nodes[to.addr]
 		if counts == nil {
-			counts = &model.TapCounts{App: from.App, Instance: from.fullName, Keys: make([]model.TapKeyCount, 0, (len(line.Keys)-i)/len(named))}
+			counts = &model.TapCounts{
+				App: from.App, Instance: from.fullName, Keys: make([]model.TapKeyCount, 0, (len(line.Keys)-i)/len(named)),
+			}
 			p.nodes[to.addr] = counts
 		}
 		counts.Ops += float64(k.Reads + k.Writes)
@@ -57,14 +60,17 @@ func (t *Tap) groupByNode(line *tapline.Line, from *instance) *nodeCounts {
 			continue
 		}
 		if k.Command != written {
-			written, command = k.Command, escape.Text(strings.ToUpper(k.Command))
+			written = k.Command
+			command = escape.Text(strings.ToUpper(k.Command))
 		}
 		counts.Keys = append(counts.Keys, model.TapKeyCount{
 			Key: name, DB: k.DB, Command: command, Reads: float64(k.Reads), Writes: float64(k.Writes),
 			Scripts: float64(min(k.Scripts, k.Reads+k.Writes)), Misses: float64(min(k.Misses, k.Reads)),
 			Bytes: float64(k.Bytes), Local: float64(k.Local), Shed: float64(k.Shed),
 		})
-		p.keys, p.nameBytes, p.local = p.keys+1, p.nameBytes+len(name), p.local+float64(k.Local)
+		p.keys++
+		p.nameBytes += len(name)
+		p.local += float64(k.Local)
 	}
 
 	// A line's totals also cover the commands on keys that it does not list.

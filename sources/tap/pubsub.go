@@ -56,8 +56,10 @@ func (t *Tap) Inviter(l *link.Link) *Inviter {
 // Work invites all applications if that is due. Nodes that do not answer never
 // get here, so the job falls to one that does.
 func (i *Inviter) Work(ctx context.Context, isPrimary bool) {
-	t, l, now := i.tap, i.link, time.Now()
-	channel, cost := t.options.Prefix.Control(), t.cost.Load()
+	t, l := i.tap, i.link
+	now := time.Now()
+	channel := t.options.Prefix.Control()
+	cost := t.cost.Load()
 	l.Budget.Charge(time.Duration(cost-i.charged), now)
 	i.charged = cost
 

@@ -69,7 +69,8 @@ type Tap struct {
 // Open starts to listen, unless the tap is over Pub/Sub. The caller must then call Run, which closes the socket.
 func Open(options Options, m *model.Model, locator Locator, db int) (t *Tap, err error) {
 	t = &Tap{options: options, model: m, locator: locator, db: db, instances: map[instanceID]*instance{}, began: time.Now()}
-	t.bucketStart, t.status.Addr = t.began, "pubsub"
+	t.bucketStart = t.began
+	t.status.Addr = "pubsub"
 	if !options.PubSub {
 		if err := t.listen(); err != nil {
 			return nil, err

@@ -92,7 +92,8 @@ func TestInvitationsKeepToTheTotalRate(t *testing.T) {
 	for _, instances := range []int{1, 12, 13, 500, 3000} {
 		invite := planInvite(instances, 1)
 		lines := float64(instances) * 1000 / float64(invite.EveryMs)
-		if lines > linesPerSecond || lines*float64(invite.MaxBytes) > bytesPerSecond || invite.MaxBytes < 2000 || invite.EveryMs > tapline.MaxMs {
+		if lines > linesPerSecond || lines*float64(invite.MaxBytes) > bytesPerSecond ||
+			invite.MaxBytes < 2000 || invite.EveryMs > tapline.MaxMs {
 			t.Errorf("%d instances are asked for %+v", instances, invite)
 		}
 	}
@@ -142,7 +143,9 @@ func BenchmarkTap(b *testing.B) {
 		for seen := map[uint64]bool{}; len(line.Keys) < keys; {
 			if id := zipf.Uint64(); !seen[id] {
 				seen[id] = true
-				line.Keys = append(line.Keys, tapline.Count{Key: new(fmt.Sprint("shop:product:", id)), Figures: tapline.Figures{Reads: 1 + 1000/int64(id+1), Writes: 1}})
+				line.Keys = append(line.Keys, tapline.Count{
+					Key: new(fmt.Sprint("shop:product:", id)), Figures: tapline.Figures{Reads: 1 + 1000/int64(id+1), Writes: 1},
+				})
 			}
 		}
 		text, _ := json.Marshal(line)

@@ -53,13 +53,15 @@ func (f *Finder) find(name string, learns bool) []byte {
 			return f.out
 		}
 		f.addWord(rest[:end], learns)
-		f.out, rest = append(f.out, rest[end]), rest[end+1:]
+		f.out = append(f.out, rest[end])
+		rest = rest[end+1:]
 	}
 }
 
 func (f *Finder) addWord(word string, learns bool) {
 	begins := len(f.out)
-	if f.out = appendWithoutNumbers(f.out, word); word == "" || string(f.out[begins:]) == "*" {
+	f.out = appendWithoutNumbers(f.out, word)
+	if word == "" || string(f.out[begins:]) == "*" {
 		return
 	}
 	id := maphash.Bytes(f.seed, f.out[:begins])
@@ -87,11 +89,13 @@ func (f *Finder) addWord(word string, learns bool) {
 // appendWithoutNumbers writes user_*_feed for user_12_feed, and key* for key12.
 func appendWithoutNumbers(out []byte, word string) []byte {
 	const digits, joints = "0123456789", "_-.=@#"
-	first, last := strings.IndexAny(word, digits), strings.LastIndexAny(word, digits)
+	first := strings.IndexAny(word, digits)
+	last := strings.LastIndexAny(word, digits)
 	if first < 0 {
 		return append(out, word...)
 	}
-	from, to := strings.LastIndexAny(word[:first], joints)+1, len(word)
+	from := strings.LastIndexAny(word[:first], joints) + 1
+	to := len(word)
 	if next := strings.IndexAny(word[last:], joints); next >= 0 {
 		to = last + next
 	}

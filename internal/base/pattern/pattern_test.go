@@ -41,7 +41,9 @@ func TestWordsVaryOnceThereAreMany(t *testing.T) {
 		f.Learn("user:" + word + ":inbox")
 	}
 	f.Learn("flags:web")
-	for name, want := range map[string]string{"user:stranger:feed": "user:*:feed", "user:aaname:inbox": "user:*:inbox", "flags:web": "flags:web"} {
+	for name, want := range map[string]string{
+		"user:stranger:feed": "user:*:feed", "user:aaname:inbox": "user:*:inbox", "flags:web": "flags:web",
+	} {
 		if got := f.Of(name); got != want {
 			t.Errorf("%s is %s, want %s", name, got, want)
 		}

@@ -60,7 +60,9 @@ func (s *Summary[V]) Add(id uint64, weight float64) (entry *Entry[V], fresh bool
 	s.live++
 	*slot = position + 1
 	entry = &s.entries[position]
-	entry.ID, entry.Weight, entry.Error = id, weight, s.floor
+	entry.ID = id
+	entry.Weight = weight
+	entry.Error = s.floor
 	return entry, true
 }
 

@@ -10,7 +10,9 @@ func TestFiguresAtTheirEdges(t *testing.T) {
 		write func(float64) string
 		want  map[float64]string
 	}{
-		{Count[float64], map[float64]string{0: "0", 0.2: "<1", 999.4: "999", 999.6: "1.0k", 83_800: "83.8k", 999_960: "1.00M", 2e8: "200M"}},
+		{Count[float64], map[float64]string{
+			0: "0", 0.2: "<1", 999.4: "999", 999.6: "1.0k", 83_800: "83.8k", 999_960: "1.00M", 2e8: "200M",
+		}},
 		{Bytes[float64], map[float64]string{612: "612B", 999.6: "1.0kB", 9960: "10kB", 61e6: "61MB"}},
 		{Bandwidth[float64], map[float64]string{4.2e6: "4.2MB/s"}},
 		{Percent[float64], map[float64]string{0: "0%", 0.0001: "<0.1%", 0.004: "0.4%", 0.0096: "1%", 1: "100%"}},

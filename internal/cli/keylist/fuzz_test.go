@@ -16,7 +16,8 @@ func FuzzRead(f *testing.F) {
 			return
 		}
 		distinct := slices.Compact(slices.Sorted(slices.Values(list.Keys)))
-		if len(list.Keys) > maxKeys || len(distinct) != len(list.Keys) || slices.ContainsFunc(list.Keys, func(key string) bool { return len(key) > maxKeyBytes }) {
+		tooLong := func(key string) bool { return len(key) > maxKeyBytes }
+		if len(list.Keys) > maxKeys || len(distinct) != len(list.Keys) || slices.ContainsFunc(list.Keys, tooLong) {
 			t.Errorf("the keys are %q", list.Keys)
 		}
 	})

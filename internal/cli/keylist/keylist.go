@@ -78,7 +78,8 @@ func isComment(line string) bool { return strings.HasPrefix(line, "# ") }
 
 func (l *List) readLines(text string) {
 	for i, line := range strings.Split(text, "\n") {
-		switch line = strings.TrimSpace(line); {
+		line = strings.TrimSpace(line)
+		switch {
 		case line == "" || line == "#" || isComment(line):
 		case len(l.Keys)+len(l.Unusable) == 0 && keyHeader.MatchString(line):
 			l.reject(i+1, "it looks like a header: put it in double quotes if it is a key")
@@ -120,7 +121,10 @@ var separators = []rune{'\t', ';', ',', '|'}
 // eachRow visits the rows that are neither empty nor comments.
 func eachRow(text string, separator rune, visit func(line int, cells []string) (more bool)) {
 	reader := csv.NewReader(strings.NewReader(text))
-	reader.Comma, reader.FieldsPerRecord, reader.LazyQuotes, reader.TrimLeadingSpace = separator, -1, true, separator != '\t'
+	reader.Comma = separator
+	reader.FieldsPerRecord = -1
+	reader.LazyQuotes = true
+	reader.TrimLeadingSpace = separator != '\t'
 	for {
 		cells, err := reader.Read()
 		if err != nil {
@@ -148,7 +152,8 @@ func findHeader(text, column string) (best table, found bool) {
 		eachRow(text, separator, func(line int, cells []string) bool {
 			at := slices.IndexFunc(cells, isHeader)
 			if at >= 0 && len(cells) > widest {
-				best, widest = table{separator, at, line}, len(cells)
+				best = table{separator, at, line}
+				widest = len(cells)
 			}
 			return at < 0 && line < headerWithin
 		})
@@ -167,7 +172,8 @@ func tableByPosition(text, column string) (t table, err error) {
 		eachRow(text, separator, func(line int, cells []string) bool {
 			filled := len(slices.DeleteFunc(slices.Clone(cells), func(cell string) bool { return cell == "" }))
 			if filled > widest || filled == widest && len(cells) > filled {
-				t, widest = table{separator: separator, column: max(number-1, 0)}, filled
+				t = table{separator: separator, column: max(number-1, 0)}
+				widest = filled
 			}
 			return line < headerWithin
 		})
@@ -218,7 +224,8 @@ func (l *List) add(line int, key string) {
 	if len(key) > maxKeyBytes {
 		l.reject(line, fmt.Sprintf("its key has over %d bytes", maxKeyBytes))
 	} else if !l.seen[key] {
-		l.Keys, l.seen[key] = append(l.Keys, key), true
+		l.Keys = append(l.Keys, key)
+		l.seen[key] = true
 	}
 }
 

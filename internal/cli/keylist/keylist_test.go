@@ -47,7 +47,9 @@ func TestFileThatCannotBeUsedSaysWhy(t *testing.T) {
 	for i := range maxKeys + 1 {
 		fmt.Fprintln(&many, i)
 	}
-	for text, want := range map[string]string{"\n \n": "no keys", "a,b\nc,d\n": "--column", "PK\x03\x04...": "save it as CSV", many.String(): "the most is 10000"} {
+	for text, want := range map[string]string{
+		"\n \n": "no keys", "a,b\nc,d\n": "--column", "PK\x03\x04...": "save it as CSV", many.String(): "the most is 10000",
+	} {
 		if _, err := Read(strings.NewReader(text), "keys.csv", ""); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.20q gave %v, want %s", text, err, want)
 		}
@@ -70,7 +72,8 @@ func TestNoKeyIsDroppedSilently(t *testing.T) {
 		if err != nil {
 			t.Fatalf("%q gave %v", c.text, err)
 		}
-		if said := strings.Join(list.Unusable, ""); strings.Join(list.Keys, " ") != c.keys || !strings.HasPrefix(said, c.unusable) || said != "" && c.unusable == "" {
+		if said := strings.Join(list.Unusable, ""); strings.Join(list.Keys, " ") != c.keys ||
+			!strings.HasPrefix(said, c.unusable) || said != "" && c.unusable == "" {
 			t.Errorf("%q gave %+v", c.text, list)
 		}
 	}

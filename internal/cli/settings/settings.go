@@ -104,7 +104,8 @@ func (f *File) parse(text []byte) error {
 func keyOf(parser *unstable.Parser, node *unstable.Node) (path []string, line int) {
 	var offset uint32
 	for parts := node.Key(); parts.Next(); {
-		path, offset = append(path, string(parts.Node().Data)), parts.Node().Raw.Offset
+		path = append(path, string(parts.Node().Data))
+		offset = parts.Node().Raw.Offset
 	}
 	return path, 1 + bytes.Count(parser.Data()[:offset], []byte("\n"))
 }

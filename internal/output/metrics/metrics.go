@@ -54,7 +54,9 @@ var nodeGauges = []gauge[snapshot.Node]{
 	{"node_transmit_bytes_per_second", "Network output.", func(n *snapshot.Node) snapshot.Number { return n.NetOut }},
 	{"node_clients", "Open connections.", func(n *snapshot.Node) snapshot.Number { return n.Clients }},
 	{"node_errors_per_second", "Error replies.", func(n *snapshot.Node) snapshot.Number { return n.ErrorRate }},
-	{"node_skew_ratio", "Its load over its peers' median, if it is not idle.", func(n *snapshot.Node) snapshot.Number { return n.Skew.Worst }},
+	{"node_skew_ratio", "Its load over its peers' median, if it is not idle.", func(n *snapshot.Node) snapshot.Number {
+		return n.Skew.Worst
+	}},
 	{"node_cost_ratio", "Share of a core that watching costs it.", func(n *snapshot.Node) snapshot.Number { return n.Cost }},
 	{"node_replication_lag_seconds", "Age of the oldest write that a replica lacks.", func(n *snapshot.Node) snapshot.Number {
 		if n.Replication == nil {
@@ -97,7 +99,9 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	for _, f := range s.Findings {
 		counts[group{f.Node, string(f.Kind), string(f.Severity)}]++
 	}
-	findings := []gauge[snapshot.Number]{{"findings", "Findings of a kind on a node.", func(count *snapshot.Number) snapshot.Number { return *count }}}
+	findings := []gauge[snapshot.Number]{
+		{"findings", "Findings of a kind on a node.", func(count *snapshot.Number) snapshot.Number { return *count }},
+	}
 	for g, count := range counts {
 		send(out, findings, &count, prometheus.Labels{"node": g.node, "kind": g.kind, "severity": g.severity})
 	}
@@ -106,7 +110,8 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 func send[T any](out chan<- prometheus.Metric, gauges []gauge[T], item *T, labels prometheus.Labels) {
 	for _, g := range gauges {
 		if value := g.value(item); value.Known() {
-			out <- prometheus.MustNewConstMetric(prometheus.NewDesc("keyheat_"+g.name, g.help, nil, labels), prometheus.GaugeValue, float64(value))
+			desc := prometheus.NewDesc("keyheat_"+g.name, g.help, nil, labels)
+			out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(value))
 		}
 	}
 }
@@ -126,7 +131,8 @@ func Serve(listener net.Listener, latest func() *snapshot.Snapshot, top int) (st
 	registry.MustRegister(collector{latest, top})
 	routes := http.NewServeMux()
 	// Two keys can share a label if both are too long to be kept whole. The rest is still served.
-	routes.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError, MaxRequestsInFlight: 8}))
+	routes.Handle("GET /metrics",
+		promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError, MaxRequestsInFlight: 8}))
 	server := &http.Server{Handler: routes, ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: 5 * time.Minute}
 	go func() { _ = server.Serve(listener) }()
 	return func() { _ = server.Close() }

@@ -64,7 +64,9 @@ func (f *File) index() error {
 	lines.Split(func(data []byte, atEOF bool) (int, []byte, error) {
 		advance, line, err := bufio.ScanLines(data, atEOF)
 		if advance > 0 {
-			offset, next, cut = next, next+int64(advance), data[advance-1] != '\n'
+			offset = next
+			next += int64(advance)
+			cut = data[advance-1] != '\n'
 		}
 		return advance, line, err
 	})
@@ -80,12 +82,14 @@ func (f *File) index() error {
 		case err != nil && cut && len(f.times) > 0:
 			f.Warnings = append(f.Warnings, fmt.Sprintf("it is cut short in line %d, and plays up to there", number))
 		case err != nil:
-			if damaged++; damaged == 1 {
+			damaged++
+			if damaged == 1 {
 				first, problem = number, err
 			}
 		default:
 			f.add(s.Time, lineRange{offset + int64(len(lines.Bytes())-len(line)), len(line)})
-			if f.eventLog = f.eventLog.With(s); f.eventLog.Worst == s {
+			f.eventLog = f.eventLog.With(s)
+			if f.eventLog.Worst == s {
 				worst = len(f.times) - 1
 			}
 		}
@@ -96,7 +100,8 @@ func (f *File) index() error {
 	case len(f.times) == 0:
 		return errors.Join(errors.New("it holds no snapshot"), lines.Err())
 	case damaged > 0:
-		f.Warnings = append(f.Warnings, fmt.Sprintf("lines that cannot be read are passed over: %d, the first being line %d (%v)", damaged, first, problem))
+		f.Warnings = append(f.Warnings,
+			fmt.Sprintf("lines that cannot be read are passed over: %d, the first being line %d (%v)", damaged, first, problem))
 	}
 	if lines.Err() != nil {
 		f.Warnings = append(f.Warnings, fmt.Sprintf("only its start can be read: %v", lines.Err()))

@@ -57,7 +57,8 @@ func TestVersionOneOpensWholeHoweverItWasSaved(t *testing.T) {
 		}
 		eventLog := f.EventLog()
 		if worst := eventLog.Worst; len(f.Times()) != 3 || len(f.Warnings) > 0 || eventLog.Events[0].Title() != "read-hot began" ||
-			worst.Keys[0].Raw != "product:1001" || !worst.Keys[0].Hot || *worst.Findings[0].Key != worst.Keys[0].Key || worst.Keys[0].LFU.Known() {
+			worst.Keys[0].Raw != "product:1001" || !worst.Keys[0].Hot ||
+			*worst.Findings[0].Key != worst.Keys[0].Key || worst.Keys[0].LFU.Known() {
 			t.Errorf("%s: %d frames, warnings %q, and the event log %+v", how, len(f.Times()), f.Warnings, eventLog)
 		}
 	}
@@ -116,7 +117,8 @@ func TestWriterKeepsToItsLimitAndReplacesNothing(t *testing.T) {
 	}
 	why, err := <-messages, w.Close()
 	_, again := Create(path, 250, nil)
-	if stat, _ := os.Stat(path); err != nil || stat.Size() != 200 || stat.Mode().Perm() != 0o600 || !strings.Contains(why, "limit of 250B") || again == nil {
+	if stat, _ := os.Stat(path); err != nil || stat.Size() != 200 || stat.Mode().Perm() != 0o600 ||
+		!strings.Contains(why, "limit of 250B") || again == nil {
 		t.Errorf("it said %q and %v, left %+v, and then %v", why, err, stat, again)
 	}
 }
@@ -140,12 +142,14 @@ func TestRingBufferHoldsTheLastMinutes(t *testing.T) {
 		start   = time.Unix(1_700_000_000, 0)
 	)
 	for at := time.Duration(0); at <= time.Hour; at += clock.Tick {
-		if frame, taken := sampler.Take(&snapshot.Snapshot{Version: 1, Time: start.Add(at), Settled: true, Nodes: []snapshot.Node{}}); taken {
+		s := &snapshot.Snapshot{Version: 1, Time: start.Add(at), Settled: true, Nodes: []snapshot.Node{}}
+		if frame, taken := sampler.Take(s); taken {
 			ring.Add(frame)
 		}
 	}
 	oldest, err := ring.At(start)
-	if times := ring.Times(); err != nil || len(times) != int(ringDuration/calmEvery)+1 || oldest.Time.Sub(start) != time.Hour-ringDuration {
+	if times := ring.Times(); err != nil || len(times) != int(ringDuration/calmEvery)+1 ||
+		oldest.Time.Sub(start) != time.Hour-ringDuration {
 		t.Errorf("it holds %d frames from %v: %v", len(times), oldest.Time.Sub(start), err)
 	}
 }

@@ -43,7 +43,9 @@ func (r *RingBuffer) Add(frame Frame) {
 	for len(r.times) > 0 && !frame.Time.After(r.times[len(r.times)-1]) {
 		r.drop(len(r.times) - 1)
 	}
-	r.times, r.frames, r.bytes = append(r.times, frame.Time), append(r.frames, bytes.Clone(compressed.Bytes())), r.bytes+compressed.Len()
+	r.times = append(r.times, frame.Time)
+	r.frames = append(r.frames, bytes.Clone(compressed.Bytes()))
+	r.bytes += compressed.Len()
 	for len(r.times) > 1 && (r.bytes > ringBytes || frame.Time.Sub(r.times[0]) > ringDuration) {
 		r.drop(0)
 	}
@@ -51,7 +53,8 @@ func (r *RingBuffer) Add(frame Frame) {
 
 func (r *RingBuffer) drop(at int) {
 	r.bytes -= len(r.frames[at])
-	r.times, r.frames = slices.Delete(r.times, at, at+1), slices.Delete(r.frames, at, at+1)
+	r.times = slices.Delete(r.times, at, at+1)
+	r.frames = slices.Delete(r.frames, at, at+1)
 }
 
 // Times lists the frames' times, oldest first.

@@ -45,7 +45,8 @@ func Create(path string, limit int64, notify func(message string)) (*Writer, err
 
 // copyTo writes the queued frames, and returns the first error. It carries on after one, since a full disk may be cleared.
 func (w *Writer) copyTo(file *os.File, limit int64, notify func(string)) (lost error) {
-	size, failing := int64(0), false
+	size := int64(0)
+	failing := false
 	for frame := range w.queue {
 		if size+int64(len(frame.Line)) > limit {
 			notify(fmt.Sprintf("The recording has stopped at its limit of %s. --record-limit sets that.", units.Bytes(float64(limit))))

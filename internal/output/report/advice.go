@@ -51,8 +51,12 @@ func groups(s *snapshot.Snapshot) string {
 		title string
 		list  []snapshot.Group
 	}{{"PATTERN", s.Patterns}, {"SLOT", s.Slots}, {"CALLER", s.Callers}} {
-		writeTable(&out, "OPS/S,+-,WRITE,KEYS,BUSIEST ON,SHARE,"+view.title, view.list[:min(len(view.list), most)], func(g snapshot.Group) []string {
-			return []string{units.Count(g.Ops), units.Margin(g.Margin()), units.Percent(g.WriteFraction), units.Count(g.DistinctKeys), g.Node, units.Percent(g.Share), g.Title(maxNameLength)}
+		shown := view.list[:min(len(view.list), most)]
+		writeTable(&out, "OPS/S,+-,WRITE,KEYS,BUSIEST ON,SHARE,"+view.title, shown, func(g snapshot.Group) []string {
+			return []string{
+				units.Count(g.Ops), units.Margin(g.Margin()), units.Percent(g.WriteFraction),
+				units.Count(g.DistinctKeys), g.Node, units.Percent(g.Share), g.Title(maxNameLength),
+			}
 		})
 	}
 	if s.Scan == nil {

@@ -37,7 +37,8 @@ func Plan(p *actions.Plan) string {
 func Journal(entries []*journal.Entry) string {
 	var out strings.Builder
 	writeTable(&out, "ID,TIME,WHO,SERVER,DB,STATE,CHANGE", entries, func(e *journal.Entry) []string {
-		state, summary := string(e.State), e.Summary
+		state := string(e.State)
+		summary := e.Summary
 		if e.State == journal.Done && e.Undoes == "" && !e.Undoable(time.Now()) {
 			state = "expired"
 		} else if e.Error != "" && e.State != journal.Undone {

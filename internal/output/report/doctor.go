@@ -16,7 +16,8 @@ var figures = regexp.MustCompile(`\d[\d.]*[kMG]?`)
 
 // sameCheck reports whether two checks differ only in their numbers, such as how many keys a node has.
 func sameCheck(a, b sources.Check) bool {
-	a.Text, b.Text = figures.ReplaceAllString(a.Text, ""), figures.ReplaceAllString(b.Text, "")
+	a.Text = figures.ReplaceAllString(a.Text, "")
+	b.Text = figures.ReplaceAllString(b.Text, "")
 	return a == b
 }
 
@@ -32,7 +33,8 @@ func Doctor(reports []sources.NodeReport, user string) string {
 			seen++
 		}
 		fmt.Fprintf(&out, "%s  %s", c.Addr, strings.TrimSpace(string(c.Role+"  "+c.Server)))
-		if same := slices.IndexFunc(reports[:i], func(other sources.NodeReport) bool { return slices.EqualFunc(other.Checks, c.Checks, sameCheck) }); same >= 0 {
+		sameChecks := func(other sources.NodeReport) bool { return slices.EqualFunc(other.Checks, c.Checks, sameCheck) }
+		if same := slices.IndexFunc(reports[:i], sameChecks); same >= 0 {
 			fmt.Fprintf(&out, "\n  The same as %s.\n\n", reports[same].Addr)
 			continue
 		}

@@ -18,15 +18,19 @@ import (
 // Note writes an incident note in Markdown. Its figures are those of the shown
 // snapshot, or of the event log's worst moment if that was more severe.
 func Note(eventLog *timeline.EventLog, shown *snapshot.Snapshot, changes []*journal.Entry, top int) string {
-	s, when := shown, "At "+timeOfDay(shown.Time)
+	s := shown
+	when := "At " + timeOfDay(shown.Time)
 	if eventLog.Worst != nil && timeline.SeverityScore(eventLog.Worst) > timeline.SeverityScore(shown) {
-		s, when = eventLog.Worst, "At its worst, at "+timeOfDay(eventLog.Worst.Time)
+		s = eventLog.Worst
+		when = "At its worst, at " + timeOfDay(eventLog.Worst.Time)
 	}
-	began, last := cmp.Or(eventLog.Began, shown.Time), cmp.Or(eventLog.Last, shown)
+	began := cmp.Or(eventLog.Began, shown.Time)
+	last := cmp.Or(eventLog.Last, shown)
 	var out strings.Builder
 	fmt.Fprintf(&out, "# Hot keys on %s\n\n", markdown.Code(s.Target))
 	fmt.Fprintf(&out, "%s, watched from %s to %s UTC by keyheat (%s).\n\n", markdown.Text(cmp.Or(s.TopologyText(), "No answer")),
-		began.UTC().Format(time.DateTime), timeOfDay(last.Time), markdown.Text(strings.ReplaceAll(snapshot.SourcesText(s.Sources), "+", ", ")))
+		began.UTC().Format(time.DateTime), timeOfDay(last.Time),
+		markdown.Text(strings.ReplaceAll(snapshot.SourcesText(s.Sources), "+", ", ")))
 	fmt.Fprintf(&out, "**%s:** %s\n", when, markdown.Text(s.Verdict))
 	if s != shown || last.Time.Sub(s.Time) > time.Second {
 		fmt.Fprintf(&out, "\n**At the end:** %s\n", markdown.Text(last.Verdict))
@@ -41,10 +45,14 @@ func Note(eventLog *timeline.EventLog, shown *snapshot.Snapshot, changes []*jour
 			name += " **hot**"
 		}
 		return []string{name, fmt.Sprint(r.DB), markdown.Code(r.Node), markdown.Text(r.OpsText()), markdown.Text(r.MarginText()),
-			markdown.Text(units.Percent(r.Share)), markdown.Text(units.Percent(r.WriteFraction)), markdown.Text(r.BandwidthText()), r.SizeText(), r.TTLText()}
+			markdown.Text(units.Percent(r.Share)), markdown.Text(units.Percent(r.WriteFraction)),
+			markdown.Text(r.BandwidthText()), r.SizeText(), r.TTLText()}
 	})
 	noteTable(&out, "Callers", "Caller,Ops/s,Writes,Busiest on,Share there", s.Callers, func(g snapshot.Group) []string {
-		return []string{markdown.Code(g.Name), markdown.Text(units.Count(g.Ops)), markdown.Text(units.Percent(g.WriteFraction)), markdown.Code(g.Node), markdown.Text(units.Percent(g.Share))}
+		return []string{
+			markdown.Code(g.Name), markdown.Text(units.Count(g.Ops)), markdown.Text(units.Percent(g.WriteFraction)),
+			markdown.Code(g.Node), markdown.Text(units.Percent(g.Share)),
+		}
 	})
 	noteActions(&out, eventLog, changes)
 	return out.String()
@@ -70,7 +78,8 @@ func noteFindings(out *strings.Builder, s *snapshot.Snapshot) {
 		out.WriteString("\n## Findings\n")
 	}
 	for _, f := range s.Findings[:min(len(s.Findings), most)] {
-		fmt.Fprintf(out, "\n### %s, %s\n\nOn %s: %s\n\n", markdown.Text(string(f.Kind)), markdown.Text(string(f.Severity)), markdown.Code(f.Node), markdown.Text(f.Text))
+		fmt.Fprintf(out, "\n### %s, %s\n\nOn %s: %s\n\n", markdown.Text(string(f.Kind)),
+			markdown.Text(string(f.Severity)), markdown.Code(f.Node), markdown.Text(f.Text))
 		for _, line := range slices.Concat(f.Evidence, f.Notes) {
 			fmt.Fprintf(out, "- %s\n", markdown.Text(line))
 		}
@@ -116,7 +125,10 @@ func noteActions(out *strings.Builder, eventLog *timeline.EventLog, changes []*j
 		out.WriteString("\n## Actions\n\nNone was taken through keyheat.\n")
 	}
 	noteTable(out, "Actions", "Time,Change,By,Action,Effect", actions, func(a action) []string {
-		return []string{timeOfDay(a.time), markdown.Code(escape.Text(a.id)), markdown.Code(escape.Text(a.who)), markdown.Text(escape.Text(a.what)), markdown.Text(escape.Text(a.effect))}
+		return []string{
+			timeOfDay(a.time), markdown.Code(escape.Text(a.id)), markdown.Code(escape.Text(a.who)),
+			markdown.Text(escape.Text(a.what)), markdown.Text(escape.Text(a.effect)),
+		}
 	})
 }
 
@@ -124,7 +136,8 @@ func noteTable[T any](out *strings.Builder, heading, titles string, items []T, c
 	if len(items) == 0 {
 		return
 	}
-	fmt.Fprintf(out, "\n## %s\n\n| %s |\n|%s\n", heading, strings.ReplaceAll(titles, ",", " | "), strings.Repeat("---|", strings.Count(titles, ",")+1))
+	fmt.Fprintf(out, "\n## %s\n\n| %s |\n|%s\n", heading, strings.ReplaceAll(titles, ",", " | "),
+		strings.Repeat("---|", strings.Count(titles, ",")+1))
 	for _, item := range items {
 		for _, cell := range cells(item) {
 			fmt.Fprintf(out, "| %s ", markdown.Cell(cell))

@@ -43,7 +43,8 @@ func Run(ctx context.Context, feed *live.Feed, out io.Writer, options Options) (
 	if options.Follow {
 		follower := Follower{Out: out, Options: options}
 		for snap := range snapshots(ctx, feed, snapshot.Live, options.Duration) {
-			if follower.Print(feed, snap); follower.Err != nil {
+			follower.Print(feed, snap)
+			if follower.Err != nil {
 				break
 			}
 		}
@@ -55,13 +56,16 @@ func Run(ctx context.Context, feed *live.Feed, out io.Writer, options Options) (
 
 // Whole prints one report on all that the feed has seen.
 func Whole(feed *live.Feed, now time.Time, out io.Writer, options Options) (outcome Outcome, err error) {
-	snap, eventLog := feed.Snapshot(now, snapshot.Whole), feed.EventLog()
+	snap := feed.Snapshot(now, snapshot.Whole)
+	eventLog := feed.EventLog()
 	snap.Events = eventLog.Events
-	if outcome.update(snap); !outcome.Hot && snap.Input != nil && snap.Input.Offline && eventLog.Worst != nil {
+	outcome.update(snap)
+	if !outcome.Hot && snap.Input != nil && snap.Input.Offline && eventLog.Worst != nil {
 		// An average over the whole file can hide the very minute that it was saved for.
 		if at := slices.IndexFunc(eventLog.Worst.Findings, func(f snapshot.Finding) bool { return f.IsAboutKeyOrSlot() }); at >= 0 {
 			outcome.Hot, snap.WasHot = true, true
-			snap.Verdict = fmt.Sprintf("On average no key is hot, but at %s: %s --markdown gives the timeline.", timeOfDay(eventLog.Worst.Time), eventLog.Worst.Findings[at].Text)
+			snap.Verdict = fmt.Sprintf("On average no key is hot, but at %s: %s --markdown gives the timeline.",
+				timeOfDay(eventLog.Worst.Time), eventLog.Worst.Findings[at].Text)
 		}
 	}
 	if options.Markdown {
@@ -84,7 +88,8 @@ func (o Options) watch(ctx context.Context, feed *live.Feed) {
 	default:
 		fmt.Fprintf(o.Progress, "keyheat: watching for %s\n", o.Duration)
 	}
-	began, warned := time.Now(), false
+	began := time.Now()
+	warned := false
 	for snap := range snapshots(ctx, feed, snapshot.Whole, o.Duration) {
 		progress := fmt.Sprintf("watching, %.0fs of %s", time.Since(began).Seconds(), o.Duration)
 		if scan := snap.Scan; scan != nil {
@@ -121,7 +126,9 @@ func (f *Follower) Print(feed *live.Feed, snap *snapshot.Snapshot) {
 	}
 	// Include the events of the snapshots that were skipped.
 	shown := *snap
-	shown.Events = slices.DeleteFunc(slices.Clone(feed.EventLog().Events), func(e snapshot.Event) bool { return !e.Time.After(f.printed) || e.Time.After(shown.Time) })
+	shown.Events = slices.DeleteFunc(slices.Clone(feed.EventLog().Events), func(e snapshot.Event) bool {
+		return !e.Time.After(f.printed) || e.Time.After(shown.Time)
+	})
 	f.printed = shown.Time
 	f.Outcome.update(&shown)
 	f.Err = f.Options.print(f.Out, &shown)

@@ -23,7 +23,8 @@ func Text(s *snapshot.Snapshot) string {
 		cost += " (over budget, being repaid)"
 	}
 	fmt.Fprintf(&out, "keyheat  %s  %s  %s\n", s.Target, s.TopologyText(), s.Time.Format(time.RFC3339))
-	fmt.Fprintf(&out, "%s over %s, cost %s, age %s\n\n", snapshot.SourcesText(s.Sources), units.Millis(1000*s.Seconds), cost, units.Millis(s.AgeMs))
+	fmt.Fprintf(&out, "%s over %s, cost %s, age %s\n\n", snapshot.SourcesText(s.Sources),
+		units.Millis(1000*s.Seconds), cost, units.Millis(s.AgeMs))
 
 	fmt.Fprintf(&out, "%s  %s\n", s.Headline(), s.Verdict)
 	for _, f := range s.Findings[min(len(s.Findings), 1):] {
@@ -59,7 +60,8 @@ func Text(s *snapshot.Snapshot) string {
 			cells = []string{string(r.Source), units.Count(r.Local)}
 		}
 		if s.Input != nil {
-			cells = append(cells, exactCount(r.Count), units.Percent(r.MissFraction), units.Percent(r.ErrorFraction), units.Millis(r.LatencyMs))
+			cells = append(cells, exactCount(r.Count), units.Percent(r.MissFraction),
+				units.Percent(r.ErrorFraction), units.Millis(r.LatencyMs))
 		}
 		return append(cells, keyCells(r)...)
 	})

@@ -52,15 +52,20 @@ func (a Alerts) conditions(s *snapshot.Snapshot) (all []condition) {
 			return fmt.Sprintf("%s on %s has %s, over the threshold of %s.", r.Short(60), r.Node, value, threshold)
 		}
 		over("key-ops", r.Node, &r.Key, r.Ops, a.Ops, func() string { return describe(r.OpsText()+" ops/s", units.Count(a.Ops)) })
-		over("key-bandwidth", r.Node, &r.Key, r.Bandwidth, a.Bandwidth, func() string { return describe(r.BandwidthText(), units.Bandwidth(a.Bandwidth)) })
+		over("key-bandwidth", r.Node, &r.Key, r.Bandwidth, a.Bandwidth, func() string {
+			return describe(r.BandwidthText(), units.Bandwidth(a.Bandwidth))
+		})
 		if float64(r.Ops) >= hysteresis*a.MinOps {
-			over("key-share", r.Node, &r.Key, r.Share, a.Share, func() string { return describe(units.Percent(r.Share)+" of the commands", units.Percent(a.Share)) })
+			over("key-share", r.Node, &r.Key, r.Share, a.Share, func() string {
+				return describe(units.Percent(r.Share)+" of the commands", units.Percent(a.Share))
+			})
 		}
 	}
 	for i := range s.Nodes {
 		n := &s.Nodes[i]
 		over("node-skew", n.Addr, nil, n.Skew.Worst, a.Skew, func() string {
-			return fmt.Sprintf("%s has %s the %s of its peers, over the threshold of %s.", n.Addr, units.Times(n.Skew.Worst), n.Skew.WorstOf, units.Times(a.Skew))
+			return fmt.Sprintf("%s has %s the %s of its peers, over the threshold of %s.", n.Addr,
+				units.Times(n.Skew.Worst), n.Skew.WorstOf, units.Times(a.Skew))
 		})
 	}
 	return all

@@ -53,7 +53,8 @@ func alertsRaised(e snapshot.Event) int {
 // With returns the event log with one more snapshot added.
 func (l EventLog) With(next *snapshot.Snapshot) *EventLog {
 	if l.Last == nil {
-		l.Began, l.Worst = next.Time, next
+		l.Began = next.Time
+		l.Worst = next
 	}
 	l.Last = next
 	for _, e := range next.Events {
@@ -62,7 +63,8 @@ func (l EventLog) With(next *snapshot.Snapshot) *EventLog {
 	if len(next.Events) > 0 {
 		l.Events = slices.Concat(l.Events, next.Events)
 		if excess := len(l.Events) - maxEvents; excess > 0 {
-			l.Events, l.Dropped = slices.Delete(l.Events, firstEvents, firstEvents+excess), l.Dropped+excess
+			l.Events = slices.Delete(l.Events, firstEvents, firstEvents+excess)
+			l.Dropped += excess
 		}
 	}
 	// Among equally bad moments the latest is preferred, since more is known about its keys by then.
@@ -70,7 +72,8 @@ func (l EventLog) With(next *snapshot.Snapshot) *EventLog {
 	case SeverityScore(next) > SeverityScore(l.Worst):
 		l.Worst, l.worstLoad = next, load
 	case SeverityScore(next) == SeverityScore(l.Worst) && load >= 0.9*l.worstLoad:
-		l.Worst, l.worstLoad = next, max(load, l.worstLoad)
+		l.Worst = next
+		l.worstLoad = max(load, l.worstLoad)
 	}
 	if len(next.Rules) > 0 {
 		l.Rules = slices.Clone(l.Rules)
@@ -90,7 +93,8 @@ func SeverityScore(s *snapshot.Snapshot) int {
 	if len(s.Findings) == 0 {
 		return 0
 	}
-	f, score := &s.Findings[0], 1
+	f := &s.Findings[0]
+	score := 1
 	if f.IsAboutKeyOrSlot() {
 		score += 2
 	}

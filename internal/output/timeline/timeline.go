@@ -84,7 +84,8 @@ func conditionOf(f *snapshot.Finding) condition {
 		raises:  true,
 	}
 	if f.Key != nil {
-		c.key, c.event.Key = *f.Key, new(*f.Key)
+		c.key = *f.Key
+		c.event.Key = new(*f.Key)
 	} else if f.Slot != nil {
 		c.slot = *f.Slot
 	}
@@ -93,7 +94,8 @@ func conditionOf(f *snapshot.Finding) condition {
 
 func (t *tracker) observe(s *snapshot.Snapshot, conditions []condition) (events []snapshot.Event) {
 	emit := func(event snapshot.Event, state snapshot.EventState) {
-		event.Time, event.State = s.Time, state
+		event.Time = s.Time
+		event.State = state
 		events = append(events, event)
 	}
 	for _, c := range conditions {
@@ -105,8 +107,10 @@ func (t *tracker) observe(s *snapshot.Snapshot, conditions []condition) (events 
 		if known == nil || !known.reported && !c.raises {
 			continue
 		}
-		if known.seen = s.Time; !known.reported && s.Time.Sub(known.since) >= t.hold {
-			known.event, known.reported = c.event, true
+		known.seen = s.Time
+		if !known.reported && s.Time.Sub(known.since) >= t.hold {
+			known.event = c.event
+			known.reported = true
 			emit(c.event, t.begins)
 		}
 	}
@@ -150,7 +154,8 @@ func (t *Timeline) observeRules(s *snapshot.Snapshot) (events []snapshot.Event) 
 	t.effects = make(map[string]snapshot.RuleStatus, len(s.Rules))
 	for _, r := range s.Rules[:min(len(s.Rules), maxTracked)] {
 		old, known := before[r.ID]
-		if delete(before, r.ID); !known {
+		delete(before, r.ID)
+		if !known {
 			emit(&r, snapshot.Began, fmt.Sprintf("is in force (%s), by %s", r.Terms, r.By))
 		}
 		switch {

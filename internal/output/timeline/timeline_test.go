@@ -28,8 +28,15 @@ func eventsOf(alerts Alerts, phases ...phase) (events []string) {
 	for _, p := range phases {
 		for range p.seconds * int(time.Second/clock.Tick) {
 			row := snapshot.UnknownRow(snapshot.Key{Text: "k", Raw: "k", Node: node})
-			row.Ops, row.OpsLow, row.Share, row.Bandwidth = p.ops, p.ops, p.ops/(p.ops+100), 100*p.ops
-			s := &snapshot.Snapshot{Time: now, Keys: []snapshot.Row{*row}, Nodes: []snapshot.Node{{Addr: node, Up: true, Blind: p.blind, Skew: snapshot.Skew{Worst: p.ops / 1000}}}}
+			row.Ops = p.ops
+			row.OpsLow = p.ops
+			row.Share = p.ops / (p.ops + 100)
+			row.Bandwidth = 100 * p.ops
+			s := &snapshot.Snapshot{
+				Time:  now,
+				Keys:  []snapshot.Row{*row},
+				Nodes: []snapshot.Node{{Addr: node, Up: true, Blind: p.blind, Skew: snapshot.Skew{Worst: p.ops / 1000}}},
+			}
 			if p.severity != "" {
 				s.Findings = []snapshot.Finding{{Kind: snapshot.ReadHot, Severity: p.severity, Node: node, Key: &row.Key}}
 			}
@@ -60,8 +67,11 @@ func TestAlertsHoldFireOnceAndResolve(t *testing.T) {
 		"hovering at the threshold": {Alerts{Ops: 5000},
 			[]phase{{seconds: 4, ops: 6000}, {seconds: 9, ops: 4500}, {seconds: 4, ops: 6000}}, []string{"3 alert key-ops firing"}},
 		"out of sight is not resolved": {Alerts{Ops: 5000},
-			[]phase{{seconds: 4, ops: 6000}, {seconds: 20, blind: "denied"}, {seconds: 3}}, []string{"3 alert key-ops firing", "25 alert key-ops resolved"}},
-		"a notice is no alert": {Alerts{}, []phase{{seconds: 5, severity: snapshot.Notice}, {seconds: 3}}, []string{"0 read-hot began", "6 read-hot ended"}},
+			[]phase{{seconds: 4, ops: 6000}, {seconds: 20, blind: "denied"}, {seconds: 3}},
+			[]string{"3 alert key-ops firing", "25 alert key-ops resolved"}},
+		"a notice is no alert": {
+			Alerts{}, []phase{{seconds: 5, severity: snapshot.Notice}, {seconds: 3}}, []string{"0 read-hot began", "6 read-hot ended"},
+		},
 		"a critical finding is": {Alerts{}, []phase{{seconds: 5, severity: snapshot.Critical}, {seconds: 3}},
 			[]string{"0 read-hot began", "3 alert read-hot firing", "6 read-hot ended", "6 alert read-hot resolved"}},
 	} {
@@ -77,7 +87,10 @@ func TestRuleIsReportedOnceAtEachStage(t *testing.T) {
 	for i, effect := range []snapshot.Effect{snapshot.Measuring, snapshot.Relieved, "", snapshot.Relieved, "gone"} {
 		s := &snapshot.Snapshot{Time: start.Add(time.Duration(i) * time.Second)}
 		if effect != "gone" {
-			s.Rules = []snapshot.RuleStatus{{ActiveRule: snapshot.ActiveRule{ID: "a", Kind: "cache", Terms: "2s stale", By: "me", Key: snapshot.Key{Text: "k"}, NodeOpsBefore: 9000}, NodeOps: 900, KeyOps: snapshot.Unknown(), Effect: effect}}
+			rule := snapshot.ActiveRule{
+				ID: "a", Kind: "cache", Terms: "2s stale", By: "me", Key: snapshot.Key{Text: "k"}, NodeOpsBefore: 9000,
+			}
+			s.Rules = []snapshot.RuleStatus{{ActiveRule: rule, NodeOps: 900, KeyOps: snapshot.Unknown(), Effect: effect}}
 		}
 		s.Events = timeline.Observe(s)
 		eventLog = eventLog.With(s)
@@ -86,7 +99,10 @@ func TestRuleIsReportedOnceAtEachStage(t *testing.T) {
 	for _, e := range eventLog.Events {
 		texts = append(texts, e.Text)
 	}
-	want := []string{"The cache rule on k is in force (2s stale), by me.", "The cache rule on k has helped: its node went from 9.0k to 900 ops/s.", "The cache rule on k has ended."}
+	want := []string{
+		"The cache rule on k is in force (2s stale), by me.", "The cache rule on k has helped: its node went from 9.0k to 900 ops/s.",
+		"The cache rule on k has ended.",
+	}
 	if !slices.Equal(texts, want) || len(eventLog.Rules) != 1 || eventLog.Rules[0].Effect != snapshot.Relieved {
 		t.Errorf("the events are %q, and the rules %+v", texts, eventLog.Rules)
 	}
@@ -97,7 +113,8 @@ func TestLongEventLogKeepsItsBeginningAndItsEnd(t *testing.T) {
 	for i := range 2000 {
 		eventLog = eventLog.With(&snapshot.Snapshot{Events: []snapshot.Event{{Text: fmt.Sprint(i)}}})
 	}
-	if events := eventLog.Events; len(events) != maxEvents || eventLog.Dropped != 1500 || events[0].Text != "0" || events[maxEvents-1].Text != "1999" {
+	if events := eventLog.Events; len(events) != maxEvents || eventLog.Dropped != 1500 ||
+		events[0].Text != "0" || events[maxEvents-1].Text != "1999" {
 		t.Errorf("%d events are kept and %d dropped", len(events), eventLog.Dropped)
 	}
 }
@@ -106,7 +123,9 @@ func TestAlertStillCountsOnceItsEventIsDropped(t *testing.T) {
 	eventLog := &EventLog{}
 	for i := range 2000 {
 		e := snapshot.Event{Time: start.Add(time.Duration(i) * time.Second)}
-		e.State = map[int]snapshot.EventState{10: snapshot.Firing, 200: snapshot.Firing, 300: snapshot.Firing, 400: snapshot.Resolved, 1990: snapshot.Resolved}[i]
+		e.State = map[int]snapshot.EventState{
+			10: snapshot.Firing, 200: snapshot.Firing, 300: snapshot.Firing, 400: snapshot.Resolved, 1990: snapshot.Resolved,
+		}[i]
 		eventLog = eventLog.With(&snapshot.Snapshot{Events: []snapshot.Event{e}})
 	}
 	if before, now := eventLog.Firing(start.Add(1900*time.Second)), eventLog.Firing(start.Add(time.Hour)); before != 2 || now != 1 {

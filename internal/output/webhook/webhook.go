@@ -53,9 +53,14 @@ func Check(address string) error {
 // Start returns a hook for alerts about the target. It calls failed for each alert that is lost.
 func Start(address, target string, failed func(why string)) *Hook {
 	ctx, cancel := context.WithCancel(context.Background())
-	h := &Hook{url: address, target: target, failed: failed, queue: make(chan snapshot.Event, queueSize), done: make(chan struct{}), cancel: cancel}
+	h := &Hook{
+		url: address, target: target, failed: failed, queue: make(chan snapshot.Event, queueSize),
+		done: make(chan struct{}), cancel: cancel,
+	}
 	// Following a redirect would turn the POST into a GET, and lose the alert unnoticed.
-	h.client = http.Client{Timeout: requestTimeout, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	h.client = http.Client{
+		Timeout: requestTimeout, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
 	go func() {
 		defer close(h.done)
 		for event := range h.queue {

@@ -14,7 +14,8 @@ func TestAlertIsTriedAgainAndItsKeyStaysText(t *testing.T) {
 	got, tries := make(chan payload, 1), 0
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var p payload
-		if tries++; tries == 1 || json.NewDecoder(r.Body).Decode(&p) != nil {
+		tries++
+		if tries == 1 || json.NewDecoder(r.Body).Decode(&p) != nil {
 			w.WriteHeader(http.StatusBadGateway)
 			return
 		}

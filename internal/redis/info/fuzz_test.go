@@ -12,7 +12,8 @@ func FuzzParse(f *testing.F) {
 	f.Add("valkey_version:9\ncmdstat_get:calls=1,usec=x\nerrorstat_\x07:count=1\nused_cpu_sys:NaN\nmaxmemory_policy:\xff")
 	f.Fuzz(func(t *testing.T, text string) {
 		i := Parse(text)
-		if shown := fmt.Sprint(i.Server(), i.EvictionPolicy, i.PrimaryHost, i.PrimaryPort, i.Replicas, i.Errors); escape.Text(shown) != shown {
+		shown := fmt.Sprint(i.Server(), i.EvictionPolicy, i.PrimaryHost, i.PrimaryPort, i.Replicas, i.Errors)
+		if escape.Text(shown) != shown {
 			t.Errorf("%q could reach a terminal", shown)
 		}
 	})

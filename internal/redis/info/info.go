@@ -123,7 +123,8 @@ func Parse(text string) *Info {
 				i.Version = parseVersion(value)
 			}
 		case "valkey_version":
-			i.Valkey, i.Version = true, parseVersion(value)
+			i.Valkey = true
+			i.Version = parseVersion(value)
 		case "run_id":
 			i.RunID = strings.Clone(value)
 		case "loading":
@@ -220,7 +221,8 @@ func (i *Info) parseListEntry(name, value string) {
 		if i.Calls == nil {
 			i.Calls, i.Micros = map[string]int64{}, map[string]int64{}
 		}
-		i.Calls[command], i.Micros[command] = integer(subfield(value, "calls")), integer(subfield(value, "usec"))
+		i.Calls[command] = integer(subfield(value, "calls"))
+		i.Micros[command] = integer(subfield(value, "usec"))
 		i.Rejected += integer(subfield(value, "rejected_calls"))
 	} else if code, ok := strings.CutPrefix(name, "errorstat_"); ok {
 		if i.Errors == nil {
@@ -233,8 +235,10 @@ func (i *Info) parseListEntry(name, value string) {
 		i.Errors[code] += integer(subfield(value, "count"))
 	} else if db, ok := strings.CutPrefix(name, "db"); ok && strings.HasPrefix(value, "keys=") {
 		i.Databases = append(i.Databases, int(integer(db)))
-		i.ExpiringFields = i.ExpiringFields || integer(subfield(value, "subexpiry"))+integer(subfield(value, "keys_with_volatile_items")) > 0
-		i.Keys, i.ExpiringKeys = i.Keys+integer(subfield(value, "keys")), i.ExpiringKeys+integer(subfield(value, "expires"))
+		i.ExpiringFields = i.ExpiringFields ||
+			integer(subfield(value, "subexpiry"))+integer(subfield(value, "keys_with_volatile_items")) > 0
+		i.Keys += integer(subfield(value, "keys"))
+		i.ExpiringKeys += integer(subfield(value, "expires"))
 	} else if strings.HasPrefix(name, "slave") && strings.HasPrefix(value, "ip=") {
 		// Port 0 is a tool that reads the replication stream, not a server.
 		if port := subfield(value, "port"); integer(port) > 0 {

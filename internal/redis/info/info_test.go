@@ -14,7 +14,8 @@ func TestValkeyWithIOThreadsIsJudgedByActiveTime(t *testing.T) {
 }
 
 func TestOnlyServersCountAsReplicas(t *testing.T) {
-	got := Parse("role:master\r\nslave0:ip=::1,port=7002,state=online,offset=1,lag=0,type=replica\r\nslave1:ip=10.0.0.9,port=0,state=online\r\n")
+	got := Parse("role:master\r\nslave0:ip=::1,port=7002,state=online,offset=1,lag=0,type=replica\r\n" +
+		"slave1:ip=10.0.0.9,port=0,state=online\r\n")
 	if !slices.Equal(got.Replicas, []string{"[::1]:7002"}) || got.HasCPU {
 		t.Errorf("it is %+v", got)
 	}

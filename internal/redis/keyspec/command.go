@@ -149,7 +149,8 @@ func (c *Command) MayBeKey(index int) bool {
 		return index == sole
 	}
 	return len(c.Subcommands) > 0 || c.Name == "SORT" || c.Name == "MIGRATE" || slices.ContainsFunc(c.Specs, func(s spec) bool {
-		return s.Keyword != "" || s.Counted || index >= s.Index && (index-s.Index)%max(s.Step, 1) == 0 && (s.Last < 0 || index <= s.Index+s.Last)
+		return s.Keyword != "" || s.Counted ||
+			index >= s.Index && (index-s.Index)%max(s.Step, 1) == 0 && (s.Last < 0 || index <= s.Index+s.Last)
 	})
 }
 
@@ -199,9 +200,11 @@ func (s *spec) begin(args [][]byte) int {
 	if s.Keyword == "" {
 		return s.Index
 	}
-	at, step := s.Index, 1
+	at := s.Index
+	step := 1
 	if at < 0 {
-		at, step = len(args)+at, -1
+		at = len(args) + at
+		step = -1
 	}
 	for ; at > 0 && at < len(args); at += step {
 		if isWord(args[at], s.Keyword) {

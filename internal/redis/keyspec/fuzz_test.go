@@ -6,7 +6,10 @@ import (
 )
 
 func FuzzKeys(f *testing.F) {
-	for _, seed := range []string{"EVAL s 2 a b c", "zunionstore d 9223372036854775807 a", "XREAD STREAMS a b 0 0", "SORT a BY x STORE", "MIGRATE h 1  0 1 KEYS a", "object freq a"} {
+	for _, seed := range []string{
+		"EVAL s 2 a b c", "zunionstore d 9223372036854775807 a", "XREAD STREAMS a b 0 0",
+		"SORT a BY x STORE", "MIGRATE h 1  0 1 KEYS a", "object freq a",
+	} {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, line []byte) {

@@ -75,7 +75,8 @@ func (t *Table) Lookup(name []byte) (c *Command, known bool) {
 func toUpper(buffer *[maxName]byte, name []byte) []byte {
 	upper := buffer[:min(len(name), len(buffer))]
 	for i := range upper {
-		if upper[i] = name[i]; 'a' <= name[i] && name[i] <= 'z' {
+		upper[i] = name[i]
+		if 'a' <= name[i] && name[i] <= 'z' {
 			upper[i] -= 'a' - 'A'
 		}
 	}
@@ -99,7 +100,8 @@ func (c *Command) Is(name []byte) bool {
 // Offline looks a command up in the built-in table, for when there is no server to ask.
 func Offline(name []byte) (c *Command, known bool) {
 	var buffer [maxName]byte
-	if c, known = builtin()[string(toUpper(&buffer, name))]; !known {
+	c, known = builtin()[string(toUpper(&buffer, name))]
+	if !known {
 		c = unknown
 	}
 	return c, known

@@ -43,7 +43,7 @@ func Binary() (string, error) {
 		}
 	}
 	return "", fmt.Errorf("no redis-server is on the PATH: "+
-"install it (apt install redis-server, brew install redis), or set %s", BinaryVariable)
+		"install it (apt install redis-server, brew install redis), or set %s", BinaryVariable)
 }
 
 // Options describes a server.
@@ -86,7 +86,8 @@ func Start(ctx context.Context, options Options) (s *Server, err error) {
 		if err = s.writeConfig(); err != nil {
 			return nil, err
 		}
-		if err = s.Run(ctx); !errors.Is(err, errPortTaken) {
+		err = s.Run(ctx)
+		if !errors.Is(err, errPortTaken) {
 			break
 		}
 	}

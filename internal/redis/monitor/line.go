@@ -36,8 +36,13 @@ func (l *Line) Parse(text []byte) bool {
 	if !hasSeconds || !hasMicros || !hasDB || end < 0 {
 		return false
 	}
-	l.Micros, l.DB, l.Client, rest = seconds*1e6+micros, int(db), rest[:end], rest[end+len(`] "`):]
-	l.Args, l.Plain, l.Escaped = l.Args[:0], 0, 0
+	l.Micros = seconds*1e6 + micros
+	l.DB = int(db)
+	l.Client = rest[:end]
+	rest = rest[end+len(`] "`):]
+	l.Args = l.Args[:0]
+	l.Plain = 0
+	l.Escaped = 0
 	for len(rest) > 0 {
 		end := l.scanArgument(rest)
 		// Half a name would be another key's, so a cut argument is kept only if it is longer than any name that keyheat keeps.

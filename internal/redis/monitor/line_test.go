@@ -26,7 +26,8 @@ func TestAnyArgumentsComeBackExactly(t *testing.T) {
 		args := rapid.SliceOfN(argument, 1, 6).Draw(t, "args")
 		text := testserver.MonitorLine(client, args...)
 		var l Line
-		if !l.Parse([]byte(text)) || string(l.Client) != client || !slices.Equal(l.unescaped(), args) || l.Plain+l.Escaped != len(strings.Join(args, "")) {
+		if !l.Parse([]byte(text)) || string(l.Client) != client || !slices.Equal(l.unescaped(), args) ||
+			l.Plain+l.Escaped != len(strings.Join(args, "")) {
 			t.Fatalf("%s gave %q from %s", text, l.unescaped(), l.Client)
 		}
 		// Half a name would be another key's.

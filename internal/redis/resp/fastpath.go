@@ -22,7 +22,9 @@ func (p *Requests) readWhole(data []byte) (used int) {
 		case length > maxKey:
 			return 0
 		}
-		args, starts, at = append(args, arg), append(starts, at), from+length+len("\r\n")
+		args = append(args, arg)
+		starts = append(starts, at)
+		at = from + length + len("\r\n")
 	}
 	p.Args, p.Starts = args, starts
 	p.finish()

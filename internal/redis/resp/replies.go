@@ -93,7 +93,8 @@ func (p *Replies) current() *Value {
 }
 
 func (p *Replies) addBytes(n int) {
-	p.Whole.Bytes, p.Element.Bytes = p.Whole.Bytes+n, p.Element.Bytes+n
+	p.Whole.Bytes += n
+	p.Element.Bytes += n
 }
 
 // Parse reads up to the end of one reply or, if elements is set, of one of its elements. It returns how many bytes it consumed.
@@ -107,12 +108,14 @@ func (p *Replies) Parse(data []byte, elements bool) (used int, event Event) {
 		}
 		n, outcome := p.step(data[used:])
 		used += n
-		switch p.addBytes(n); {
+		p.addBytes(n)
+		switch {
 		case outcome == broken:
 			p.Reset()
 			return len(data), Broken
 		case outcome == finished && p.valuesLeft == 0 && p.inElements && p.hasKind:
-			if p.elementsLeft--; elements {
+			p.elementsLeft--
+			if elements {
 				return used, Element
 			}
 		}
@@ -144,7 +147,8 @@ func (p *Replies) step(data []byte) (used int, outcome progress) {
 		}
 	case inBulk:
 		used = min(len(data), p.bytesLeft)
-		if p.bytesLeft -= used; p.bytesLeft > 0 {
+		p.bytesLeft -= used
+		if p.bytesLeft > 0 {
 			return used, unfinished
 		}
 	}
@@ -155,18 +159,30 @@ func (p *Replies) step(data []byte) (used int, outcome progress) {
 func (p *Replies) beginValue(kind byte) progress {
 	switch {
 	case !p.begun:
-		p.Whole, p.Index, p.begun, p.inElements, p.valuesLeft, p.hasKind = Value{}, -1, true, false, 1, false
+		p.Whole = Value{}
+		p.Index = -1
+		p.begun = true
+		p.inElements = false
+		p.valuesLeft = 1
+		p.hasKind = false
 	case p.valuesLeft == 0:
-		p.Element, p.Index, p.valuesLeft, p.hasKind = Value{}, p.Index+1, 1, false
+		p.Element = Value{}
+		p.Index++
+		p.valuesLeft = 1
+		p.hasKind = false
 	}
 	// An attribute and all that it holds come before the value that they are about.
-	if p.inOwnHeader = !p.hasKind && p.valuesLeft == 1 && kind != '|'; p.inOwnHeader {
+	p.inOwnHeader = !p.hasKind && p.valuesLeft == 1 && kind != '|'
+	if p.inOwnHeader {
 		p.hasKind = true
 		current := p.current()
 		current.Kind = kind
 		current.Null = kind == '_'
 	}
-	switch p.kind, p.number, p.valuesLeft = kind, (number{}), p.valuesLeft-1; kind {
+	p.kind = kind
+	p.number = number{}
+	p.valuesLeft--
+	switch kind {
 	case '+', '-', ':', '_', ',', '#', '(':
 		p.state = inText
 	case '$', '=', '!', '*', '~', '>', '%', '|':
@@ -187,11 +203,14 @@ func (p *Replies) applyNumber() {
 	case p.number.negative:
 		p.current().Null = p.current().Null || p.inOwnHeader
 	case p.kind == '$' || p.kind == '=' || p.kind == '!':
-		p.state, p.bytesLeft = inBulk, n+len("\r\n")
+		p.state = inBulk
+		p.bytesLeft = n + len("\r\n")
 	case p.kind == '|':
 		p.valuesLeft += n + 1
 	case p.inOwnHeader && n > 0 && !p.inElements:
-		p.inElements, p.elementsLeft, p.hasKind = true, n, false
+		p.inElements = true
+		p.elementsLeft = n
+		p.hasKind = false
 	default:
 		p.current().Empty = p.current().Empty || p.inOwnHeader && n == 0
 		p.valuesLeft += n
@@ -200,7 +219,8 @@ func (p *Replies) applyNumber() {
 
 func (v *Value) readWord(text []byte) {
 	for _, b := range text {
-		if v.wordEnded = v.wordEnded || b < 'A' || b > 'Z' || v.wordLength == len(v.word); v.wordEnded {
+		v.wordEnded = v.wordEnded || b < 'A' || b > 'Z' || v.wordLength == len(v.word)
+		if v.wordEnded {
 			return
 		}
 		v.word[v.wordLength] = b

@@ -69,9 +69,11 @@ func (p *Requests) ValueLeft() int {
 // Gap tells the parser that bytes are missing. Unless they lie inside a skipped value, it searches for the next request.
 func (p *Requests) Gap(missing int) {
 	if missing < p.ValueLeft() {
-		p.bytesLeft, p.Bytes = p.bytesLeft-missing, p.Bytes+missing
+		p.bytesLeft -= missing
+		p.Bytes += missing
 	} else {
-		p.state, p.Skipped = searching, p.Skipped+missing
+		p.state = searching
+		p.Skipped += missing
 	}
 }
 
@@ -85,21 +87,28 @@ func (p *Requests) Parse(data []byte) (used int, whole bool) {
 		)
 		switch p.state {
 		case searching:
-			if n = Start(rest); n < 0 {
+			n = Start(rest)
+			if n < 0 {
 				p.Skipped += len(rest)
 				return len(data), false
 			}
-			p.state, p.Skipped = betweenRequests, p.Skipped+n
+			p.state = betweenRequests
+			p.Skipped += n
 		case betweenRequests:
 			p.reset()
-			if n = p.readWhole(rest); n > 0 {
+			n = p.readWhole(rest)
+			if n > 0 {
 				whole = true
 			} else if rest[0] == '*' {
-				n, p.state = 1, inCount
+				n = 1
+				p.state = inCount
 			}
 		case inCount:
-			if n, outcome = p.number.read(rest); outcome == finished {
-				if p.state, p.argsLeft = beforeLength, p.number.value; p.number.negative || p.argsLeft == 0 {
+			n, outcome = p.number.read(rest)
+			if outcome == finished {
+				p.state = beforeLength
+				p.argsLeft = p.number.value
+				if p.number.negative || p.argsLeft == 0 {
 					p.state = betweenRequests
 				}
 			}
@@ -108,11 +117,15 @@ func (p *Requests) Parse(data []byte) (used int, whole bool) {
 				outcome = broken
 				break
 			}
-			if n, p.number, p.state = 1, (number{}), inLength; len(p.Starts) < maxArgs {
+			n = 1
+			p.number = number{}
+			p.state = inLength
+			if len(p.Starts) < maxArgs {
 				p.Starts = append(p.Starts, p.Bytes)
 			}
 		case inLength:
-			if n, outcome = p.number.read(rest); p.number.negative {
+			n, outcome = p.number.read(rest)
+			if p.number.negative {
 				outcome = broken
 			} else if outcome == finished {
 				p.beginArgument(p.number.value)
@@ -123,7 +136,9 @@ func (p *Requests) Parse(data []byte) (used int, whole bool) {
 			n, outcome = p.readLine(rest)
 			whole = outcome == finished
 		}
-		if used, p.Bytes = used+n, p.Bytes+n; outcome == broken {
+		used += n
+		p.Bytes += n
+		if outcome == broken {
 			p.state = searching
 		}
 	}
@@ -132,21 +147,31 @@ func (p *Requests) Parse(data []byte) (used int, whole bool) {
 
 func (p *Requests) reset() {
 	// Erase the last request's arguments, which may have included a password.
-	if clear(p.text); cap(p.text) > maxReusedText || cap(p.Args) > maxReusedText/16 {
-		p.text, p.Args, p.Starts = nil, nil, nil
+	clear(p.text)
+	if cap(p.text) > maxReusedText || cap(p.Args) > maxReusedText/16 {
+		p.text = nil
+		p.Args = nil
+		p.Starts = nil
 	}
-	p.text, p.Args, p.Starts, p.Bytes = p.text[:0], p.Args[:0], p.Starts[:0], 0
-	p.state, p.number = inLine, number{}
+	p.text = p.text[:0]
+	p.Args = p.Args[:0]
+	p.Starts = p.Starts[:0]
+	p.Bytes = 0
+	p.state = inLine
+	p.number = number{}
 }
 
 func (p *Requests) beginArgument(length int) {
 	index := len(p.Args)
-	p.state, p.bytesLeft, p.keepLeft = inArgument, length+len("\r\n"), min(length, maxKey)
+	p.state = inArgument
+	p.bytesLeft = length + len("\r\n")
+	p.keepLeft = min(length, maxKey)
 	switch {
 	case index == maxArgs:
 		p.keepLeft = 0
 	case length > maxWord && (index == 0 || len(p.text) > maxText || !p.Command.MayBeKey(index)):
-		p.Args, p.keepLeft = append(p.Args, nil), 0
+		p.Args = append(p.Args, nil)
+		p.keepLeft = 0
 	default:
 		// If append moves the buffer, the earlier arguments still point into the old one, which stays valid.
 		from := len(p.text)
@@ -160,13 +185,15 @@ func (p *Requests) readArgument(data []byte) (used int, whole bool) {
 		p.keepLeft -= copy(p.text[len(p.text)-p.keepLeft:], data)
 	}
 	used = min(len(data), p.bytesLeft)
-	if p.bytesLeft -= used; p.bytesLeft > 0 {
+	p.bytesLeft -= used
+	if p.bytesLeft > 0 {
 		return used, false
 	}
 	if len(p.Args) == 1 {
 		p.identify(p.Args[0])
 	}
-	if p.argsLeft--; p.argsLeft > 0 {
+	p.argsLeft--
+	if p.argsLeft > 0 {
 		p.state = beforeLength
 		return used, false
 	}
@@ -181,7 +208,8 @@ func (p *Requests) identify(name []byte) {
 }
 
 func (p *Requests) finish() {
-	if p.state = betweenRequests; len(p.Args) > 1 && len(p.Command.Subcommands) > 0 {
+	p.state = betweenRequests
+	if len(p.Args) > 1 && len(p.Command.Subcommands) > 0 {
 		p.Command = p.Command.Subcommand(p.Args[1])
 	}
 }
@@ -193,7 +221,8 @@ func (p *Requests) readLine(data []byte) (int, progress) {
 	if len(p.text)+len(line) > maxInline {
 		return 0, broken
 	}
-	if p.text = append(p.text, line...); !ends {
+	p.text = append(p.text, line...)
+	if !ends {
 		return len(data), unfinished
 	}
 	p.Args, p.Starts = splitInline(p.text, p.Args, p.Starts)
@@ -201,7 +230,8 @@ func (p *Requests) readLine(data []byte) (int, progress) {
 		p.state = betweenRequests
 		return len(line) + 1, unfinished
 	}
-	if p.identify(p.Args[0]); !p.Known || isHTTP(p.Args[len(p.Args)-1]) {
+	p.identify(p.Args[0])
+	if !p.Known || isHTTP(p.Args[len(p.Args)-1]) {
 		return len(line) + 1, broken
 	}
 	p.finish()

@@ -18,7 +18,8 @@ func requestsIn(stream []byte, size int) (all []string) {
 	for piece := range slices.Chunk(stream, size) {
 		for len(piece) > 0 {
 			used, whole := p.Parse(piece)
-			if piece = piece[used:]; whole {
+			piece = piece[used:]
+			if whole {
 				all = append(all, fmt.Sprintf("%s %q %d", p.Command.Name, p.Args[1:], p.Bytes))
 			}
 		}
@@ -32,12 +33,14 @@ func requestsIn(stream []byte, size int) (all []string) {
 func repliesIn(stream []byte, size int) (all []string) {
 	var p Replies
 	describe := func(v *Value) string {
-		return fmt.Sprintf("%c%s%s%d", v.Kind, v.Word(), map[bool]string{true: "null"}[v.Null]+map[bool]string{true: "empty"}[v.Empty], v.Bytes)
+		return fmt.Sprintf("%c%s%s%d", v.Kind, v.Word(),
+			map[bool]string{true: "null"}[v.Null]+map[bool]string{true: "empty"}[v.Empty], v.Bytes)
 	}
 	for piece := range slices.Chunk(stream, size) {
 		for event := Whole; event != Nothing; {
 			var used int
-			switch used, event = p.Parse(piece, true); event {
+			used, event = p.Parse(piece, true)
+			switch event {
 			case Broken:
 				return append(all, "broken")
 			case Element:
@@ -111,7 +114,8 @@ func TestValuesAndPasswordsAreNotKept(t *testing.T) {
 	for range 100 {
 		p.Parse([]byte(strings.Repeat("value", 10_000)))
 	}
-	if held := string(p.text[:cap(p.text)]); strings.Contains(held, "secret") || strings.Contains(held, "value") || len(held) > maxReusedText {
+	if held := string(p.text[:cap(p.text)]); strings.Contains(held, "secret") ||
+		strings.Contains(held, "value") || len(held) > maxReusedText {
 		t.Errorf("it holds %.100q", held)
 	}
 	p.Gap(495_000_000)
@@ -123,16 +127,21 @@ func TestValuesAndPasswordsAreNotKept(t *testing.T) {
 func TestEveryKeyOfAnyCommandIsKept(t *testing.T) {
 	testseed.Check(t, func(t *rapid.T) {
 		args := strings.Fields(rapid.SampledFrom([]string{
-			"MSET K V K V", "EVAL V 2 K K V", "XREAD COUNT 1 STREAMS K K 0 0", "ZUNIONSTORE K 1 K", "OBJECT FREQ K", "SORT K STORE K", "LMOVE K K LEFT LEFT", "BLPOP K K 0",
+			"MSET K V K V", "EVAL V 2 K K V", "XREAD COUNT 1 STREAMS K K 0 0", "ZUNIONSTORE K 1 K",
+			"OBJECT FREQ K", "SORT K STORE K", "LMOVE K K LEFT LEFT", "BLPOP K K 0",
 		}).Draw(t, "command"))
-		stream, key, keys := fmt.Sprintf("*%d\r\n", len(args)), strings.Repeat("k", rapid.IntRange(1, 300).Draw(t, "length")), 0
+		stream := fmt.Sprintf("*%d\r\n", len(args))
+		key := strings.Repeat("k", rapid.IntRange(1, 300).Draw(t, "length"))
+		keys := 0
 		for _, arg := range args {
 			if arg == "K" {
-				arg, keys = key, keys+1
+				arg = key
+				keys++
 			}
 			stream += fmt.Sprintf("$%d\r\n%s\r\n", len(arg), arg)
 		}
-		if got := requestsIn([]byte(stream), rapid.IntRange(1, 50).Draw(t, "size")); len(got) != 1 || strings.Count(got[0], `"`+key+`"`) != keys {
+		if got := requestsIn([]byte(stream), rapid.IntRange(1, 50).Draw(t, "size")); len(got) != 1 ||
+			strings.Count(got[0], `"`+key+`"`) != keys {
 			t.Fatalf("%v gave %s", args, got)
 		}
 	})
@@ -147,7 +156,8 @@ func FuzzStreams(f *testing.F) {
 	f.Fuzz(func(t *testing.T, stream []byte, size uint8) {
 		whole, pieces := requestsIn(stream, len(stream)+1), requestsIn(stream, int(size)+1)
 		// Where it finds its place again depends on the pieces.
-		if first := requestsIn(stream, 1); len(pieces) < len(first) || len(whole) < len(first) || !slices.Equal(pieces[:len(first)], first) || !slices.Equal(whole[:len(first)], first) {
+		if first := requestsIn(stream, 1); len(pieces) < len(first) || len(whole) < len(first) ||
+			!slices.Equal(pieces[:len(first)], first) || !slices.Equal(whole[:len(first)], first) {
 			t.Errorf("the requests are %q by the byte, %q in pieces and %q at once", first, pieces, whole)
 		}
 		if whole, pieces := repliesIn(stream, len(stream)+1), repliesIn(stream, int(size)+1); !slices.Equal(whole, pieces) {

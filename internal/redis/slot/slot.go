@@ -48,7 +48,8 @@ var smallestTags = sync.OnceValue(func() *[Count]int32 {
 	var tags [Count]int32
 	for number, found := 1, 0; found < Count; number++ {
 		if tag := &tags[Of(strconv.Itoa(number))]; *tag == 0 {
-			*tag, found = int32(number), found+1
+			*tag = int32(number)
+			found++
 		}
 	}
 	return &tags

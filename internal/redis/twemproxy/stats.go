@@ -46,7 +46,8 @@ func parse(all json.RawMessage, addr, pool string) (map[string]Server, error) {
 	case len(names) == 0:
 		return nil, errors.New("gives no statistics of twemproxy's: its port for them is 22222 by default")
 	case pool == "" && len(names) > 1 || pool != "" && pools[pool] == nil:
-		return nil, fmt.Errorf("has the pools %.200s: name the target's, as in --proxy-stats %s/%.40s", strings.Join(names, ", "), addr, names[0])
+		return nil, fmt.Errorf("has the pools %.200s: name the target's, as in --proxy-stats %s/%.40s",
+			strings.Join(names, ", "), addr, names[0])
 	}
 	servers := map[string]Server{}
 	for name, text := range objectsIn(pools[cmp.Or(pool, names[0])]) {

@@ -40,7 +40,8 @@ func quote(cmd *cobra.Command) {
 func main() {
 	root := cli.Commands()
 	quote(root)
-	root.Long, root.DisableAutoGenTag = root.Long+about, true
+	root.Long += about
+	root.DisableAutoGenTag = true
 	if err := doc.GenManTree(root, &doc.GenManHeader{Section: "1", Source: "keyheat", Manual: "keyheat"}, os.Args[1]); err != nil {
 		log.Fatal(err)
 	}

@@ -30,8 +30,10 @@ func draw(screen *vt.Emulator) string {
 	var shapes, texts strings.Builder
 	for y := range rows {
 		for x := 0; x < columns; {
-			first, run := screen.CellAt(x, y), ""
-			left, top := margin+x*cellWidth, margin+y*cellHeight
+			first := screen.CellAt(x, y)
+			run := ""
+			left := margin + x*cellWidth
+			top := margin + y*cellHeight
 			for ; x < columns && screen.CellAt(x, y).Style.Equal(&first.Style); x++ {
 				run += screen.CellAt(x, y).Content
 			}
@@ -66,7 +68,8 @@ func drawRun(shapes, texts *strings.Builder, left, top int, run []rune, style uv
 		if width == 0 && r != ' ' {
 			word += string(r)
 		} else if word != "" {
-			words, word = words+fmt.Sprintf(`<tspan x="%d">%s</tspan>`, x-utf8.RuneCountInString(word)*cellWidth, html.EscapeString(word)), ""
+			words += fmt.Sprintf(`<tspan x="%d">%s</tspan>`, x-utf8.RuneCountInString(word)*cellWidth, html.EscapeString(word))
+			word = ""
 		}
 		if r == '▓' {
 			opacity = 0.7
