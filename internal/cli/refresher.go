@@ -68,7 +68,7 @@ func refresherCommand() *cobra.Command {
 		Use:    "keep",
 		Hidden: true,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			// Whoever started it may be gone before the answer.
+			// The parent may exit before it reads the answer.
 			signal.Ignore(syscall.SIGHUP, syscall.SIGPIPE)
 			err := runRefresher(cmd.Context())
 			if err != nil {

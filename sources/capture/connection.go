@@ -131,7 +131,7 @@ func (side *requestSide) gap(missing int) {
 	c := (*connection)(side)
 	c.requests.Gap(missing)
 	if c.requests.Skipped > 0 {
-		// Nobody knows how many replies the lost requests will get.
+		// It is not known how many replies the lost requests will get.
 		c.loseSync()
 	}
 	c.reportLoss()
@@ -149,7 +149,8 @@ func (c *connection) handleRequest(r *resp.Request, end uint32, pipelined bool) 
 	if c.address == nil {
 		if !r.Known {
 			// It may be a module's command. Queue it, so that its reply is not matched to a later request.
-			c.enqueue(r).endSeq = end
+			queued := c.enqueue(r)
+			queued.endSeq = end
 			return
 		}
 		c.identify()
@@ -223,7 +224,7 @@ func (c *connection) trackState(r *resp.Request, answered bool) bool {
 	case name == "CLIENT" && is(1, "SETNAME") && len(r.Args) == 3:
 		c.setName(r.Args[2])
 	case name == "HELLO":
-		// The other option is AUTH, with a user and a password.
+		// The only other option is AUTH, which takes three arguments with its user and password.
 		for at := 2; at+1 < len(r.Args); at += 3 {
 			if is(at, "SETNAME") {
 				c.setName(r.Args[at+1])

@@ -31,7 +31,7 @@ func (t *tail) Read(p []byte) (int, error) {
 			if t.matched == 0 && t.unmatched > 0 {
 				return 0, t.noMatchError()
 			}
-			// It may be a saved file, which will never grow.
+			// Show what has been read, since this may be a saved file that will never grow.
 			t.aggregator.End()
 		}
 		time.Sleep(pollEvery)

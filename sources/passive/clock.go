@@ -84,7 +84,10 @@ func (a *Aggregator) moveClock(at int64) {
 // clampTime returns the time at which to count a record. An outlier, whose time is far from the clock, is counted
 // at the present, until so many have come in a row that the input's clock must have jumped.
 func (a *Aggregator) clampTime(at int64) int64 {
-	const far, enough = 2 * int64(longestSilence), 100
+	const (
+		far    = 2 * int64(longestSilence)
+		enough = 100
+	)
 	present := max(a.latest, a.bucketStart)
 	back := at < a.bucketStart-far
 	ahead := at > present+far && a.input.Offline && a.steady >= enough
@@ -168,6 +171,7 @@ func (a *Aggregator) closeBucket(end int64) {
 	a.publish()
 }
 
+// publish gives the model the input's status, and calls BucketClosed.
 func (a *Aggregator) publish() {
 	a.model.SetInput(a.status())
 	if a.options.BucketClosed != nil && !a.closed {

@@ -155,7 +155,7 @@ func FuzzStreams(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, stream []byte, size uint8) {
 		whole, pieces := requestsIn(stream, len(stream)+1), requestsIn(stream, int(size)+1)
-		// Where it finds its place again depends on the pieces.
+		// Where the parser resynchronises depends on how the stream was cut.
 		if first := requestsIn(stream, 1); len(pieces) < len(first) || len(whole) < len(first) ||
 			!slices.Equal(pieces[:len(first)], first) || !slices.Equal(whole[:len(first)], first) {
 			t.Errorf("the requests are %q by the byte, %q in pieces and %q at once", first, pieces, whole)
