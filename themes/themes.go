@@ -11,37 +11,47 @@ import (
 	"charm.land/lipgloss/v2"
 )
 
-// Auto is the theme that follows the terminal.
+// Auto is the name of the theme that adapts to the terminal's background, its locale and NO_COLOR.
 const Auto = "auto"
 
-// Names lists what --theme takes.
+// Names lists the values that --theme accepts.
 var Names = []string{Auto, "dark", "light", "colorblind", "mono", "ascii", customName}
 
-// Theme is a look. Ordinary text keeps the terminal's own colours in all of them.
+// Theme is a set of styles and glyphs. In every theme, ordinary text keeps the terminal's own colours.
 type Theme struct {
 	Text, Strong, Faint, Heading, Accent lipgloss.Style
 	Good, Warning, Critical              lipgloss.Style
-	// Selection is laid under the row with the cursor.
+	// Selection is the background of the row under the cursor.
 	Selection lipgloss.Style
 	Glyphs    Glyphs
-	// FollowsBackground is set if Light should replace the theme on a light terminal.
+	// FollowsBackground is set if the colours depend on the terminal's background. See ForBackground.
 	FollowsBackground bool
 
 	heat []lipgloss.Style
 }
 
-// Heat returns the style of a level from 0 to 1.
+// Heat returns the style for a level from 0 (cool) to 1 (hot).
 func (t *Theme) Heat(level float64) lipgloss.Style {
-	if !(level > 0) { // an unknown level too
+	if !(level > 0) { // also true of NaN, which stands for an unknown level
 		return t.heat[0]
 	}
 	return t.heat[int(min(level, 1)*float64(len(t.heat)-1))]
 }
 
-// Choose returns the theme of that name. Auto reads the environment. custom may be nil.
+// ForBackground returns the theme to use once the terminal has reported whether its background is dark.
+func (t *Theme) ForBackground(dark bool) *Theme {
+	if dark || !t.FollowsBackground {
+		return t
+	}
+	light := coloured(palettes["light"])
+	light.Glyphs = t.Glyphs
+	return light
+}
+
+// Choose returns the theme of that name. The automatic and custom themes read the environment. custom may be nil.
 func Choose(name string, custom *Custom, getenv func(string) string) (*Theme, error) {
 	if custom != nil && (name == Auto || name == customName) {
-		return adapted(coloured(custom.palette()), getenv), nil
+		return adaptedToEnvironment(coloured(custom.palette()), getenv), nil
 	}
 	switch name {
 	case customName:
@@ -49,7 +59,7 @@ func Choose(name string, custom *Custom, getenv func(string) string) (*Theme, er
 	case Auto:
 		t := coloured(palettes["dark"])
 		t.FollowsBackground = true
-		return adapted(t, getenv), nil
+		return adaptedToEnvironment(t, getenv), nil
 	case "dark", "light", "colorblind":
 		return coloured(palettes[name]), nil
 	case "colourblind":
@@ -62,7 +72,8 @@ func Choose(name string, custom *Custom, getenv func(string) string) (*Theme, er
 	return nil, fmt.Errorf("there is no theme %q: choose from %s", name, strings.Join(Names, ", "))
 }
 
-func adapted(t *Theme, getenv func(string) string) *Theme {
+// adaptedToEnvironment drops the colours if NO_COLOR is set, and uses ASCII if the locale is not UTF-8.
+func adaptedToEnvironment(t *Theme, getenv func(string) string) *Theme {
 	if getenv("NO_COLOR") != "" {
 		t = monochrome(blocks)
 	}
@@ -74,7 +85,7 @@ func adapted(t *Theme, getenv func(string) string) *Theme {
 	return t
 }
 
-// palette has the greys by number: they are used most, and that takes fewer bytes.
+// palette holds a theme's colours. Greys are given as 256-colour numbers: they are used most, and those escape sequences are shorter.
 type palette struct {
 	faint, accent, selection string
 	good, warning, critical  string
@@ -93,17 +104,14 @@ var palettes = map[string]palette{
 		good: "#1a7f37", warning: "#9a6700", critical: "#cf222e",
 		heat: []string{"#0a7ea4", "#1a7f37", "#a98600", "#d1570d", "#cf222e"},
 	},
-	// This runs from blue to orange, on Okabe and Ito's colours, and never sets
-	// red against green. It paints no background, so it suits any.
+	// This palette uses Okabe and Ito's colours, from blue to orange, and never contrasts red with green.
+	// It sets no background colour, so it suits dark and light terminals.
 	"colorblind": {
 		faint: "244", accent: "#3d9bd6",
 		good: "#3d9bd6", warning: "#e69f00", critical: "#d55e00",
 		heat: []string{"#0072b2", "#56b4e9", "#e69f00", "#d55e00"},
 	},
 }
-
-// Light is the theme for a light background.
-func Light() *Theme { return coloured(palettes["light"]) }
 
 func coloured(p palette) *Theme {
 	paint := func(name string) lipgloss.Style { return lipgloss.NewStyle().Foreground(lipgloss.Color(name)) }

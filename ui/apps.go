@@ -7,54 +7,68 @@ import (
 
 	"github.com/keyheat/keyheat/internal/base/units"
 	"github.com/keyheat/keyheat/model/snapshot"
+	"github.com/keyheat/keyheat/themes"
 )
 
-func (s *screen) appsPage(width int) []string {
-	lines := []string{s.theme.Heading.Render("APPLICATIONS")}
-	tap := s.snapshot.Tap
+// appsPage lists the instances that report to the tap, and their problems.
+type appsPage struct{}
+
+func newAppsPage(Options) panel { return appsPage{} }
+
+func (p appsPage) bindings(view) []binding {
+	return []binding{pageBinding(p, "a", "", "the applications that report to the tap")}
+}
+
+func (appsPage) lines(v view, width int) []string {
+	theme, tap := v.theme, v.snapshot.Tap
+	lines := []string{theme.Heading.Render("APPLICATIONS")}
 	if tap == nil {
-		return append(lines, s.wrap("There is no tap. With --tap pubsub, keyheat asks the applications that use its library for their counts.", width)...)
+		const noTap = "There is no tap. With --tap pubsub, keyheat asks the applications that use its library for their counts."
+		return append(lines, wrap(theme, noTap, width)...)
 	}
-	lines = append(lines, s.wrap("The tap at "+tap.Text(), width)...)
+	lines = append(lines, wrap(theme, "The tap at "+tap.Text(), width)...)
 	if len(tap.Instances) == 0 {
 		return lines
 	}
-	t := newTable(s.theme, width, s.senderColumns())
-	lines = append(lines, "", t.header("-"))
-	told := map[string]bool{}
-	for i := range tap.Instances {
-		sender := &tap.Instances[i]
-		lines = append(lines, t.row(sender, false))
-		// An app's instances mostly have the same problems.
-		for _, problem := range sender.Problems {
-			if !told[sender.App+problem] {
-				told[sender.App+problem] = true
-				for _, line := range s.wrap(problem, width-4) {
-					lines = append(lines, "    "+s.theme.Warning.Render(line))
-				}
+	t := newTable(theme, width, instanceColumns(theme))
+	lines = append(lines, "", t.header(unsorted))
+	// An application's instances mostly have the same problems, so each problem is shown once.
+	type appProblem struct{ app, problem string }
+	shown := map[appProblem]bool{}
+	for _, instance := range pointersTo(tap.Instances) {
+		lines = append(lines, t.row(instance, false))
+		for _, problem := range instance.Problems {
+			if shown[appProblem{instance.App, problem}] {
+				continue
+			}
+			shown[appProblem{instance.App, problem}] = true
+			for _, line := range paragraph(theme, theme.Warning, problem, width-4) {
+				lines = append(lines, "    "+line)
 			}
 		}
 	}
 	return lines
 }
 
-func (s *screen) senderColumns() []column[*snapshot.Instance] {
-	text := func(title string, width, grows, optional int, text func(*snapshot.Instance) string) column[*snapshot.Instance] {
-		return column[*snapshot.Instance]{title: title, width: width, grows: grows, left: grows > 0, optional: optional, cell: func(sender *snapshot.Instance, width int) cell {
-			style := s.theme.Text
-			if sender.Silent {
-				style = s.theme.Faint
+func instanceColumns(theme *themes.Theme) []column[*snapshot.Instance] {
+	type instanceColumn = column[*snapshot.Instance]
+	text := func(title string, width, maxWidth, optional int, text func(*snapshot.Instance) string) instanceColumn {
+		draw := func(instance *snapshot.Instance, width int) cell {
+			style := theme.Text
+			if instance.Silent {
+				style = theme.Faint
 			}
-			return styled(shortened(s.theme, text(sender), width), style)
-		}}
+			return styled(shortened(theme, text(instance), width), style)
+		}
+		return instanceColumn{title: title, width: width, maxWidth: maxWidth, alignLeft: maxWidth > 0, optional: optional, cell: draw}
 	}
-	return []column[*snapshot.Instance]{
-		text("INSTANCE", 16, 40, 0, func(s *snapshot.Instance) string { return s.App + "/" + s.Name }),
-		text("OPS/S", 6, 0, 0, func(s *snapshot.Instance) string { return units.Count(s.Ops) }),
-		text("LOCAL", 6, 0, 0, func(s *snapshot.Instance) string { return units.Count(s.Local) }),
-		text("DROPPED", 7, 0, 3, func(s *snapshot.Instance) string { return units.Count(float64(s.Dropped)) }),
-		text("AGE", 5, 0, 2, func(s *snapshot.Instance) string { return units.Millis(s.AgeMs) }),
-		text("RULES", 5, 0, 1, func(s *snapshot.Instance) string { return strconv.Itoa(len(s.Rules)) }),
-		text("ACCEPTS", 32, 50, 4, func(s *snapshot.Instance) string { return cmp.Or(strings.Join(s.Accepts, " "), "no rules") }),
+	return []instanceColumn{
+		text("INSTANCE", 16, 40, 0, func(i *snapshot.Instance) string { return i.App + "/" + i.Name }),
+		text("OPS/S", 6, 0, 0, func(i *snapshot.Instance) string { return units.Count(i.Ops) }),
+		text("LOCAL", 6, 0, 0, func(i *snapshot.Instance) string { return units.Count(i.Local) }),
+		text("DROPPED", 7, 0, 3, func(i *snapshot.Instance) string { return units.Count(float64(i.Dropped)) }),
+		text("AGE", 5, 0, 2, func(i *snapshot.Instance) string { return units.Millis(i.AgeMs) }),
+		text("RULES", 5, 0, 1, func(i *snapshot.Instance) string { return strconv.Itoa(len(i.Rules)) }),
+		text("ACCEPTS", 32, 50, 4, func(i *snapshot.Instance) string { return cmp.Or(strings.Join(i.Accepts, " "), "no rules") }),
 	}
 }

@@ -4,214 +4,270 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"sync/atomic"
 	"time"
 
-	"charm.land/bubbles/v2/textinput"
 	tea "charm.land/bubbletea/v2"
 
 	"github.com/keyheat/keyheat/actions"
-	"github.com/keyheat/keyheat/actions/journal"
 	"github.com/keyheat/keyheat/internal/base/escape"
 )
 
-// loneKey is the silence on both sides of a key that a person pressed. Pasted
-// text and a held key have less.
-const loneKey = 25 * time.Millisecond
+// minKeyGap is the least time between a key that a person pressed and the keys before and after it.
+// Pasted text and a held key have shorter gaps.
+const minKeyGap = 25 * time.Millisecond
 
-// dialog is one request on its way from a key press to a change. Its target is
-// fixed when it opens.
+const notAloneNotice = "That came with other keys, so it confirms nothing. Press enter by itself."
+
+// dialogStep is what a dialog is waiting for.
+type dialogStep int
+
+const (
+	planning dialogStep = iota
+	confirming
+	editing
+	applying
+	showingResult
+)
+
+// dialog takes one request through planning, confirmation and applying. It is both a modal and a page.
+// Its target is fixed when it opens, however the lists behind it change.
 type dialog struct {
-	request actions.Request
+	operator *actions.Operator
+	progress *atomic.Pointer[string]
+	request  actions.Request
+	step     dialogStep
+	form     settingsForm
+
 	// plan is nil while there is none to confirm.
 	plan *actions.Plan
-	// asked numbers the plans, so that a late one is not taken for the newest.
-	asked int
-	// armed is set once the keyboard has been quiet with the plan in view.
+	// attempt counts the plans that were asked for, so that a late one is not mistaken for the newest.
+	attempt int
+	// armed is set once the keyboard has been quiet with the plan in view. A key that was typed ahead thus confirms nothing.
 	armed bool
-	// word is what has been typed of the word that forces a risky plan.
-	word string
+	// typed is as much of actions.ForceWord as the user has typed to confirm a risky plan.
+	typed string
 
-	// field is the setting that is being edited.
-	field int
-	input textinput.Model
-
-	// remarks come before the plan, or in its place: an error, or what went unplanned.
-	remarks []string
-	failed  bool
+	// messages are shown above the plan, or in its place. failed is set if they report an error.
+	messages []string
+	failed   bool
 }
 
 type (
 	plannedMsg struct {
-		dialog *dialog
-		asked  int
-		plan   *actions.Plan
-		err    error
+		dialog  *dialog
+		attempt int
+		plan    *actions.Plan
+		err     error
 	}
-	// quietMsg follows a wait, which began after that many key presses.
-	quietMsg struct {
+	// waitedMsg ends a wait for a quiet keyboard. The keyboard was quiet if its count of presses has not changed.
+	waitedMsg struct {
 		plan    *actions.Plan
 		presses int
-		applies bool
+		// confirms is set if the wait followed the key that confirms, and not the plan's appearance.
+		confirms bool
 	}
 	appliedMsg struct {
 		result *actions.Result
 		err    error
 	}
-	unfinishedMsg struct{ entry *journal.Entry }
 )
 
-// refusesToAct says why, if it does.
-func (s *screen) refusesToAct() bool {
-	switch {
-	case s.replaying():
-		s.tell("This is a recording, so no action can be taken.")
-	case s.snapshot.Input != nil && s.snapshot.Input.Offline:
-		s.tell("No server is being watched, so no action can be taken.")
-	case s.inPast():
-		s.tell("This is the past. Press space for the present, and act there.")
-	case s.operator.ReadOnly:
-		s.tell("Read-only mode disables all actions.")
-	}
-	return !s.canAct()
+func newDialog(operator *actions.Operator, progress *atomic.Pointer[string], request actions.Request) *dialog {
+	return &dialog{operator: operator, progress: progress, request: request, form: newSettingsForm(request.Action)}
 }
 
-func (s *screen) propose(request actions.Request) tea.Cmd {
-	s.dialog = &dialog{request: request, input: textinput.New()}
-	s.dialog.input.Prompt, s.dialog.input.CharLimit = "", 500
-	s.dialog.input.SetStyles(textinput.Styles{})
-	s.openPage(s.dialogPage)
-	return s.askForPlan()
-}
-
-func (s *screen) askForPlan() tea.Cmd {
-	d, operator := s.dialog, s.operator
-	s.mode, d.plan, d.armed, d.word, d.failed = planning, nil, false, "", false
-	d.asked++
-	request, asked := d.request, d.asked
-	return func() tea.Msg {
-		plan, err := operator.Plan(context.Background(), request)
-		return plannedMsg{d, asked, plan, err}
+func (d *dialog) bindings(v view) []binding {
+	closeDialog := returns(effect{closeModal: true, closePage: true})
+	scrolling := []binding{
+		{keys: "up", run: returns(effect{move: -1})},
+		{keys: "down", run: returns(effect{move: 1})},
+		{keys: "pgup", run: returns(effect{move: -v.height / 2})},
+		{keys: "pgdown", run: returns(effect{move: v.height / 2})},
 	}
-}
-
-func (s *screen) showPlan(msg plannedMsg) tea.Cmd {
-	d := s.dialog
-	if d != msg.dialog || d.asked != msg.asked {
-		return nil
+	planAgain := func() effect { return effect{cmd: d.requestPlan()} }
+	editField := func(index int) func() effect { return func() effect { return d.editField(index) } }
+	switch d.step {
+	case planning:
+		return []binding{{keys: "esc", footer: "cancel", run: closeDialog}}
+	case confirming:
+		return append(scrolling,
+			binding{keys: "enter", footer: textIf(d.confirmable(), "apply"), run: func() effect { return d.confirm(v) }},
+			binding{keys: "tab", footer: textIf(len(d.form.settings) > 0, "edit"), run: editField(0)},
+			binding{keys: "esc", footer: "cancel", run: closeDialog},
+		)
+	case editing:
+		return []binding{
+			{keys: "enter", footer: "plan again", run: d.saveFieldThen(planAgain)},
+			{keys: "tab", footer: "next", run: d.saveFieldThen(editField(d.form.field + 1))},
+			{keys: "shift+tab", run: d.saveFieldThen(editField(d.form.field - 1))},
+			{keys: "esc", footer: "back", run: planAgain},
+		}
+	case showingResult:
+		return append(scrolling, binding{keys: "esc enter", label: "esc", footer: "back", run: closeDialog})
 	}
-	if s.mode = confirming; msg.err != nil {
-		d.remarks, d.failed = []string{sentence(msg.err)}, true
-		return nil
-	}
-	// Planning again is for the very change that this plan names.
-	d.plan, d.request.ID = msg.plan, msg.plan.Request.ID
-	s.pager.GotoTop()
-	return s.awaitQuiet(actions.QuietBeforeConfirming, false)
-}
-
-func (s *screen) awaitQuiet(length time.Duration, applies bool) tea.Cmd {
-	msg := quietMsg{s.dialog.plan, s.presses, applies}
-	return tea.Tick(length, func(time.Time) tea.Msg { return msg })
-}
-
-func (s *screen) afterQuiet(msg quietMsg) tea.Cmd {
-	switch d := s.dialog; {
-	case d == nil || d.plan != msg.plan || s.mode == applying:
-	case msg.applies && msg.presses == s.presses && s.mode == confirming:
-		return s.apply()
-	case msg.applies:
-		s.tell(notAlone)
-	case msg.presses == s.presses:
-		d.armed = true
-	default:
-		return s.awaitQuiet(actions.QuietBeforeConfirming, false)
-	}
+	// A change that is being applied cannot be cancelled.
 	return nil
 }
 
-const notAlone = "That came with other keys, so it confirms nothing. Press enter by itself."
+func (d *dialog) update(msg tea.Msg, v view) effect {
+	switch msg := msg.(type) {
+	case plannedMsg:
+		return d.showPlan(msg, v.keyboard)
+	case waitedMsg:
+		return d.afterWait(msg, v.keyboard)
+	case appliedMsg:
+		return d.showResult(msg)
+	case tea.KeyPressMsg:
+		if d.step == confirming {
+			return d.typeConfirmation(msg, v)
+		}
+	}
+	if d.step == editing {
+		return updateInput(&d.form.input, msg)
+	}
+	return effect{}
+}
+
+// requestPlan discards the plan, if there is one, and returns the command that makes a new one.
+func (d *dialog) requestPlan() tea.Cmd {
+	d.step = planning
+	d.plan = nil
+	d.armed = false
+	d.typed = ""
+	d.failed = false
+	d.attempt++
+	operator, request, attempt := d.operator, d.request, d.attempt
+	return func() tea.Msg {
+		plan, err := operator.Plan(context.Background(), request)
+		return plannedMsg{d, attempt, plan, err}
+	}
+}
+
+func (d *dialog) showPlan(msg plannedMsg, keys keyboard) effect {
+	if msg.dialog != d || msg.attempt != d.attempt {
+		return effect{}
+	}
+	d.step = confirming
+	if msg.err != nil {
+		d.messages = []string{sentence(msg.err)}
+		d.failed = true
+		return effect{}
+	}
+	d.plan = msg.plan
+	// A later plan must concern the same change as this one, even if a newer change has been made since.
+	d.request.ID = msg.plan.Request.ID
+	return effect{openPage: d, cmd: sendAfter(actions.QuietBeforeConfirming, waitedMsg{plan: d.plan, presses: keys.presses})}
+}
+
+func sendAfter(delay time.Duration, msg tea.Msg) tea.Cmd {
+	return tea.Tick(delay, func(time.Time) tea.Msg { return msg })
+}
+
+func (d *dialog) afterWait(msg waitedMsg, keys keyboard) effect {
+	wasQuiet := msg.presses == keys.presses
+	switch {
+	case msg.plan != d.plan || d.step == applying:
+	case msg.confirms && wasQuiet && d.step == confirming:
+		return d.apply()
+	case msg.confirms:
+		return effect{notice: notAloneNotice}
+	case wasQuiet:
+		d.armed = true
+	default:
+		return effect{cmd: sendAfter(actions.QuietBeforeConfirming, waitedMsg{plan: d.plan, presses: keys.presses})}
+	}
+	return effect{}
+}
 
 func (d *dialog) confirmable() bool {
-	return d.plan != nil && d.armed && d.plan.Blocker(d.word == actions.ForceWord) == nil
+	return d.plan != nil && d.armed && d.plan.Blocker(d.typed == actions.ForceWord) == nil
 }
 
 func (d *dialog) risky() bool { return d.plan != nil && d.plan.Level() == actions.Risk }
 
-func (s *screen) confirm() tea.Cmd {
+// confirm handles the key that confirms. The plan is applied only if no other key comes just before or after it.
+func (d *dialog) confirm(v view) effect {
 	switch {
-	// A screen that is too small shows no plan.
-	case !s.dialog.confirmable() || s.tooSmall():
-		return nil
-	case s.silenceBefore < loneKey:
-		s.tell(notAlone)
-		return nil
+	// A terminal that is too small does not show the plan.
+	case !d.confirmable() || v.tooSmall():
+		return effect{}
+	case v.keyboard.lastGap < minKeyGap:
+		return effect{notice: notAloneNotice}
 	}
-	return s.awaitQuiet(loneKey, true)
+	return effect{cmd: sendAfter(minKeyGap, waitedMsg{plan: d.plan, presses: v.keyboard.presses, confirms: true})}
 }
 
-func (s *screen) typeWord(msg tea.KeyPressMsg) tea.Cmd {
-	d := s.dialog
-	switch typed := d.word + msg.Text; {
+// typeConfirmation takes y for an ordinary plan, and the letters of actions.ForceWord for a risky one.
+func (d *dialog) typeConfirmation(msg tea.KeyPressMsg, v view) effect {
+	switch typed := d.typed + msg.Text; {
 	case !d.risky() && msg.Text == "y":
-		return s.confirm()
+		return d.confirm(v)
 	case !d.risky() || !d.armed:
 	case msg.Code == tea.KeyBackspace:
-		d.word = d.word[:max(len(d.word)-1, 0)]
-	case strings.HasPrefix(actions.ForceWord, typed): //nolint:gocritic // the word so far is a prefix of the whole
-		d.word = typed
+		d.typed = d.typed[:max(len(d.typed)-1, 0)]
+	case strings.HasPrefix(actions.ForceWord, typed): //nolint:gocritic // what has been typed is a prefix of the whole word
+		d.typed = typed
 	default:
-		d.word = ""
+		d.typed = ""
 	}
-	return nil
+	return effect{}
 }
 
-func (s *screen) apply() tea.Cmd {
-	s.mode = applying
-	operator, plan, force := s.operator, s.dialog.plan, s.dialog.risky()
-	s.progress.Store(new(""))
-	return func() tea.Msg {
+func (d *dialog) apply() effect {
+	d.step = applying
+	d.progress.Store(new(""))
+	operator, plan, force := d.operator, d.plan, d.risky()
+	return effect{cmd: func() tea.Msg {
 		result, err := operator.Apply(context.Background(), plan, force)
 		return appliedMsg{result, err}
-	}
+	}}
 }
 
-func (s *screen) showOutcome(msg appliedMsg) tea.Cmd {
-	d := s.dialog
-	s.mode, d.plan = told, nil
-	s.pager.GotoTop()
+func (d *dialog) showResult(msg appliedMsg) effect {
+	d.step = showingResult
+	d.plan = nil
 	switch {
 	case errors.Is(msg.err, actions.ErrChanged):
-		d.remarks = []string{sentence(msg.err) + " This is the plan now."}
-		return s.askForPlan()
+		d.messages = []string{sentence(msg.err) + " This is the plan now."}
+		return effect{openPage: d, cmd: d.requestPlan()}
 	case msg.err != nil:
-		d.remarks, d.failed = []string{sentence(msg.err)}, true
+		d.messages = []string{sentence(msg.err)}
+		d.failed = true
 	case len(msg.result.Notes) > 0:
-		d.remarks = append([]string{msg.result.Text}, msg.result.Notes...)
+		d.messages = append([]string{msg.result.Text}, msg.result.Notes...)
 	default:
-		s.closeDialog()
-		s.tell(msg.result.Text)
+		return effect{closeModal: true, closePage: true, notice: msg.result.Text}
 	}
-	if msg.err == nil {
-		s.changed = s.now
-	}
-	// The effect is to be watched, which a paused screen would hide.
-	s.paused, s.frozen = false, nil
-	return s.findUnfinished()
+	return effect{openPage: d}
 }
 
-func (s *screen) closeDialog() {
-	s.dialog = nil
-	s.closePage()
+func (d *dialog) editField(index int) effect {
+	if len(d.form.settings) == 0 {
+		return effect{}
+	}
+	d.step = editing
+	d.typed = ""
+	return effect{openPage: d, cmd: d.form.focus(index)}
 }
 
-func (s *screen) findUnfinished() tea.Cmd {
-	operator := s.operator
-	return func() tea.Msg {
-		entry, _ := operator.Unfinished(context.Background()) // the verdict shows a server that does not answer
-		return unfinishedMsg{entry}
+// saveFieldThen makes a key handler that stores what was typed in the request, and goes on to next if that was valid.
+func (d *dialog) saveFieldThen(next func() effect) func() effect {
+	return func() effect {
+		changed, err := d.form.save(&d.request.Settings)
+		if err != nil {
+			return effect{notice: err.Error()}
+		}
+		if changed {
+			// The plan in view was made for other settings.
+			d.plan = nil
+			d.messages = nil
+		}
+		return next()
 	}
 }
 
+// sentence turns an error into a sentence. It does not capitalise a first word that looks like a flag, a host or a file.
 func sentence(err error) string {
 	text := escape.Text(err.Error())
 	if first := text[0]; first >= 'a' && first <= 'z' && !strings.ContainsAny(strings.Fields(text)[0], ".-") {

@@ -3,95 +3,79 @@ package ui
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	tea "charm.land/bubbletea/v2"
+	"charm.land/lipgloss/v2"
 
-	"github.com/keyheat/keyheat/internal/base/escape"
 	"github.com/keyheat/keyheat/internal/output/timeline"
 	"github.com/keyheat/keyheat/model/snapshot"
+	"github.com/keyheat/keyheat/themes"
 )
 
-type noteMsg struct {
-	text, path string
-	err        error
+// eventsPage lists the event log. It also announces new events while it is closed.
+type eventsPage struct {
+	bell bool
+	// announced is the log as it was at the last tick.
+	announced *timeline.EventLog
 }
 
-// hear takes the story so far, and rings for an alert that is new in it.
-func (s *screen) hear(story *timeline.EventLog) (cmd tea.Cmd) {
-	before := s.story
-	s.story = story
-	for _, e := range slices.Backward(story.Events) {
-		if before.Last != nil && !e.Time.After(before.Last.Time) {
+func newEventsPage(options Options) panel {
+	return &eventsPage{bell: options.Bell, announced: options.EventLog()}
+}
+
+func (p *eventsPage) bindings(view) []binding {
+	return []binding{pageBinding(p, "e", "", "events: alerts, and how findings and rules came and went")}
+}
+
+// update rings the bell for a new alert, and shows a new warning about keyheat itself as a notice.
+func (p *eventsPage) update(msg tea.Msg, _ view) (e effect) {
+	tick, ok := msg.(tickMsg)
+	if !ok {
+		return e
+	}
+	previous := p.announced.Last
+	p.announced = tick.events
+	for _, event := range slices.Backward(tick.events.Events) {
+		if previous != nil && !event.Time.After(previous.Time) {
 			break
 		}
-		if e.Name == snapshot.InternalEvent {
-			s.tell(e.Text)
+		if event.Name == snapshot.InternalEvent {
+			e.notice = event.Text
 		}
-		if e.State == snapshot.Firing && s.bell {
-			cmd = tea.Raw("\a")
+		if event.State == snapshot.Firing && p.bell {
+			e.cmd = tea.Raw("\a")
 		}
 	}
-	return cmd
+	return e
 }
 
-// firing counts the alerts that are not resolved at the time that is shown.
-func (s *screen) firing() int { return s.story.Firing(s.snapshot.Time) }
-
-func (s *screen) eventsPage(width int) []string {
-	const labelWidth = len(time.TimeOnly) + 2
-	lines := []string{s.theme.Heading.Render("EVENTS, the newest first")}
-	for _, e := range slices.Backward(s.story.Events) {
-		style := s.theme.Text
-		switch {
-		case e.State == snapshot.Firing:
-			style = s.theme.Critical
-		case e.State == snapshot.Resolved:
-			style = s.theme.Good
-		case e.State == snapshot.Ended:
-			style = s.theme.Faint
-		case e.Name == snapshot.InternalEvent:
-			style = s.theme.Warning
-		}
-		label := e.Time.Local().Format(time.TimeOnly)
-		for _, line := range s.wrap(e.Title()+": "+e.Text, width-labelWidth) {
-			lines, label = append(lines, s.theme.Faint.Render(padded(label, labelWidth))+style.Render(line)), ""
-		}
+func (p *eventsPage) lines(v view, width int) []string {
+	const timeWidth = len(time.TimeOnly) + 2
+	theme := v.theme
+	lines := []string{theme.Heading.Render("EVENTS, the newest first")}
+	for _, e := range slices.Backward(v.events.Events) {
+		text := paragraph(theme, eventStyle(theme, e), e.Title()+": "+e.Text, width-timeWidth)
+		lines = append(lines, withLabel(e.Time.Local().Format(time.TimeOnly), theme.Faint, timeWidth, text)...)
 	}
-	if s.story.Dropped > 0 {
-		lines = append(lines, fmt.Sprintf("%d from the middle are no longer kept.", s.story.Dropped))
-	} else if len(lines) == 1 {
+	if v.events.Dropped > 0 {
+		lines = append(lines, fmt.Sprintf("%d from the middle are no longer kept.", v.events.Dropped))
+	} else if len(v.events.Events) == 0 {
 		lines = append(lines, "None yet.")
 	}
 	return lines
 }
 
-func (s *screen) askForNote() tea.Cmd {
-	write, story, shown := s.writeNote, s.story, s.snapshot
-	return func() tea.Msg {
-		text, path, err := write(story, shown)
-		return noteMsg{text, path, err}
+func eventStyle(theme *themes.Theme, e snapshot.Event) lipgloss.Style {
+	switch {
+	case e.State == snapshot.Firing:
+		return theme.Critical
+	case e.State == snapshot.Resolved:
+		return theme.Good
+	case e.State == snapshot.Ended:
+		return theme.Faint
+	case e.Name == snapshot.InternalEvent:
+		return theme.Warning
 	}
-}
-
-// showNote copies it too, which some terminals drop.
-func (s *screen) showNote(msg noteMsg) tea.Cmd {
-	if s.mode&(browsing|reading) == 0 {
-		return nil
-	}
-	saved := "Copied, and saved as " + msg.path
-	if msg.err != nil {
-		saved = "Copied, but not saved: " + msg.err.Error()
-	}
-	s.openPage(func(width int) (lines []string) {
-		for _, line := range s.wrap(escape.Text(saved), width) {
-			lines = append(lines, s.theme.Accent.Render(line))
-		}
-		for line := range strings.SplitSeq("\n"+msg.text, "\n") {
-			lines = append(lines, s.wrap(line, width)...)
-		}
-		return lines
-	})
-	return tea.SetClipboard(msg.text)
+	return theme.Text
 }

@@ -8,97 +8,100 @@ import (
 	"github.com/charmbracelet/x/ansi"
 
 	"github.com/keyheat/keyheat/model/snapshot"
+	"github.com/keyheat/keyheat/themes"
 )
 
 const findingLabelWidth = 10
 
-// findingsPage gives each kind of finding in full once, and for the selected key.
-func (s *screen) findingsPage(width int) []string {
-	var (
-		lines []string
-		told  []snapshot.Kind
-	)
-	for i := range s.snapshot.Findings {
-		f := &s.snapshot.Findings[i]
-		label := string(f.Severity)
-		for _, line := range s.wrap(f.Text, width-findingLabelWidth) {
-			lines, label = append(lines, s.severityStyle(f.Severity).Render(padded(label, findingLabelWidth))+s.theme.Strong.Render(line)), ""
-		}
-		if !slices.Contains(told, f.Kind) || s.isSelected(f) {
-			told, lines = append(told, f.Kind), append(append(lines, s.explanation(f, width)...), "")
+// findingsPage lists the findings with their advice, the rules that have a problem, and the degradations.
+type findingsPage struct{ hasScanner bool }
+
+func newFindingsPage(options Options) panel { return findingsPage{hasScanner: options.Scanner != nil} }
+
+func (p findingsPage) bindings(v view) []binding {
+	footer := textIf(len(v.snapshot.Findings) > 0 && v.mode != onPage, "advice")
+	return inSection(sectionInspect, []binding{
+		pageBinding(p, "i", footer, "all findings with their advice, and what keyheat cannot do here"),
+	})
+}
+
+// lines explains only the first finding of each kind, and those about the selected key. The others get one sentence.
+func (p findingsPage) lines(v view, width int) (lines []string) {
+	theme, snap := v.theme, v.snapshot
+	var explained []snapshot.Kind
+	for _, f := range pointersTo(snap.Findings) {
+		text := paragraph(theme, theme.Strong, f.Text, width-findingLabelWidth)
+		lines = append(lines, withLabel(string(f.Severity), severityStyle(theme, f.Severity), findingLabelWidth, text)...)
+		if !slices.Contains(explained, f.Kind) || isAbout(f, v.selected.key) {
+			explained = append(explained, f.Kind)
+			lines = append(lines, p.explanation(v, f, width)...)
+			lines = append(lines, "")
 		}
 	}
-	for i := range s.snapshot.Rules {
-		if text := s.snapshot.Rules[i].ProblemText(); text != "" {
-			lines = append(lines, s.labelled(findingLabelWidth, width, field{"remedy", text})...)
+	for i := range snap.Rules {
+		if text := snap.Rules[i].ProblemText(); text != "" {
+			lines = append(lines, fieldLines(theme, findingLabelWidth, width, field{"remedy", text})...)
 		}
 	}
 	if len(lines) == 0 {
 		lines = append(lines, "There is no finding.", "")
 	}
-	if len(s.snapshot.Degradations) > 0 {
-		lines = append(lines, s.theme.Heading.Render("LIMITS"))
+	if len(snap.Degradations) > 0 {
+		lines = append(lines, theme.Heading.Render("DEGRADATIONS"))
 	}
-	for _, limit := range s.snapshot.Degradations {
-		lines = append(lines, s.wrap(limit.Text(), width)...)
+	for _, degradation := range snap.Degradations {
+		lines = append(lines, wrap(theme, degradation.Text(), width)...)
 	}
 	return lines
 }
 
-func (s *screen) isSelected(f *snapshot.Finding) bool {
-	row := s.selectedRow()
+// isAbout reports whether a finding concerns the row's key, or the key that the row is a copy of. The row may be nil.
+func isAbout(f *snapshot.Finding, row *snapshot.Row) bool {
 	return f.Key != nil && row != nil && f.SameKey(row.Original())
 }
 
-// explanation has the remedies before the evidence, so that they are in view on a small screen.
-func (s *screen) explanation(f *snapshot.Finding, width int) (lines []string) {
-	section := func(label string, texts []string) {
-		for _, text := range texts {
-			lines, label = append(lines, s.labelled(findingLabelWidth, width, field{label, text})...), ""
-		}
+// explanation has the advice before the evidence, so that the advice is in view on a small screen.
+func (p findingsPage) explanation(v view, f *snapshot.Finding, width int) []string {
+	theme := v.theme
+	labelled := func(label string, texts []string) []string {
+		return fieldLines(theme, findingLabelWidth, width, fieldsUnder(label, texts)...)
 	}
-	section("note", f.Notes[:min(len(f.Notes), 1)])
-	for i, a := range f.Advice {
-		label := s.theme.Faint.Render(fmt.Sprintf("%d. ", i+1))
-		if key := s.keyFor(f, a); key != "" {
-			label += s.theme.Accent.Bold(true).Render("[" + key + "]")
+	leadingNotes := min(len(f.Notes), 1)
+	lines := labelled("note", f.Notes[:leadingNotes])
+	for i, advice := range f.Advice {
+		label := theme.Faint.Render(fmt.Sprintf("%d. ", i+1))
+		if key := p.keyFor(v, f, advice); key != "" {
+			label += theme.Accent.Bold(true).Render("[" + key + "]")
 		}
-		lines = append(lines, s.adviceLines(label, a, width)...)
+		lines = append(lines, adviceLines(theme, label, advice, width)...)
 	}
-	section("evidence", f.Evidence)
-	section("note", f.Notes[min(len(f.Notes), 1):])
-	return lines
+	return slices.Concat(lines, labelled("evidence", f.Evidence), labelled("note", f.Notes[leadingNotes:]))
 }
 
-// keyFor is the key that carries the advice out, as the cursor stands.
-func (s *screen) keyFor(f *snapshot.Finding, a snapshot.Advice) string {
-	if a.Action == snapshot.OptionalString(snapshot.LFU) && s.scanner != nil {
-		return "f"
+// keyFor returns the key to press to follow the advice, or "" if none would do that with the cursor where it is.
+func (p findingsPage) keyFor(v view, f *snapshot.Finding, advice snapshot.Advice) string {
+	if advice.Action == snapshot.OptionalString(snapshot.LFU) && p.hasScanner {
+		return scanKey
 	}
-	at := slices.IndexFunc(remedyKeys, func(r remedyKey) bool { return snapshot.OptionalString(r.action) == a.Action })
-	if at < 0 || !s.canAct() || !s.isSelected(f) {
+	at := slices.IndexFunc(remedyKeys, func(r remedyKey) bool { return snapshot.OptionalString(r.action) == advice.Action })
+	if at < 0 || !v.canAct() || !isAbout(f, v.selected.key) {
 		return ""
 	}
 	return remedyKeys[at].key
 }
 
-func (s *screen) adviceLines(label string, a snapshot.Advice, width int) (lines []string) {
-	indent, room := padded("", findingLabelWidth), width-findingLabelWidth
-	for _, line := range s.wrap(a.Text, room) {
-		lines, label = append(lines, padded(label, findingLabelWidth)+line), ""
-	}
-	for _, line := range s.wrap("Cost: "+a.Cost, room) {
-		lines = append(lines, indent+s.theme.Faint.Render(line))
-	}
-	for _, command := range a.Commands {
-		for _, line := range shellLines(legible(s.theme, command), room) {
-			lines = append(lines, indent+s.theme.Accent.Render(line))
+func adviceLines(theme *themes.Theme, label string, advice snapshot.Advice, width int) []string {
+	width -= findingLabelWidth
+	lines := append(wrap(theme, advice.Text, width), paragraph(theme, theme.Faint, "Cost: "+advice.Cost, width)...)
+	for _, command := range advice.Commands {
+		for _, line := range shellLines(legible(theme, command), width) {
+			lines = append(lines, theme.Accent.Render(line))
 		}
 	}
-	return lines
+	return withLabel(label, theme.Text, findingLabelWidth, lines)
 }
 
-// shellLines breaks a command so that it can still be copied from the screen.
+// shellLines breaks a command with backslashes, so that it still runs when it is copied from the screen.
 func shellLines(command string, width int) []string {
 	lines := []string{""}
 	for word := range strings.FieldsSeq(command) {

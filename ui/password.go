@@ -5,29 +5,47 @@ import (
 	tea "charm.land/bubbletea/v2"
 )
 
-func passwordBindings() []binding {
-	ask := bind("P", "P", "", "give the servers' new password, after it was rotated", browsing, (*screen).askForPassword)
-	ask.exists = func(s *screen) bool { return s.setPassword != nil }
+// passwordPanel has the key that opens a passwordPrompt, if a server is watched.
+type passwordPanel struct{ setPassword func(string) }
+
+func newPasswordPanel(options Options) panel { return passwordPanel{options.SetPassword} }
+
+func (p passwordPanel) bindings(view) []binding {
+	if p.setPassword == nil {
+		return nil
+	}
 	return []binding{
-		ask,
-		bind("enter", "enter", "use it", "", typingPassword, does((*screen).usePassword)),
-		bind("esc", "esc", "cancel", "", typingPassword, does((*screen).dropPassword)),
+		{keys: "P", help: "give the servers' new password, after it was rotated", only: onAnyList, section: sectionActions, run: p.open},
 	}
 }
 
-func (s *screen) askForPassword() tea.Cmd {
-	s.mode, s.password = typingPassword, textinput.New()
-	// The footer draws only the prompt.
-	s.password.Prompt = " new password (not shown): "
-	return s.password.Focus()
+func (p passwordPanel) open() effect {
+	prompt := &passwordPrompt{setPassword: p.setPassword, input: textinput.New()}
+	return effect{openModal: prompt, cmd: prompt.input.Focus()}
 }
 
-func (s *screen) usePassword() {
-	if typed := s.password.Value(); typed != "" {
-		s.setPassword(typed)
-		s.tell("keyheat logs in with that password from now on.")
+// passwordPrompt is the modal that reads a new password. What is typed is never drawn, and goes with the prompt when that closes.
+type passwordPrompt struct {
+	setPassword func(string)
+	input       textinput.Model
+}
+
+func (p *passwordPrompt) bindings(view) []binding {
+	return []binding{
+		{keys: "enter", footer: "use it", run: p.submit},
+		{keys: "esc", footer: "cancel", run: returns(effect{closeModal: true})},
 	}
-	s.dropPassword()
 }
 
-func (s *screen) dropPassword() { s.mode, s.password = s.focus, textinput.Model{} }
+func (p *passwordPrompt) submit() effect {
+	password := p.input.Value()
+	if password == "" {
+		return effect{closeModal: true}
+	}
+	p.setPassword(password)
+	return effect{closeModal: true, notice: "keyheat logs in with that password from now on."}
+}
+
+func (p *passwordPrompt) update(msg tea.Msg, _ view) effect { return updateInput(&p.input, msg) }
+
+func (p *passwordPrompt) prompt(view) string { return " new password (not shown): " }

@@ -2,75 +2,81 @@ package ui
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/keyheat/keyheat/actions"
 	"github.com/keyheat/keyheat/internal/base/escape"
 	"github.com/keyheat/keyheat/model/snapshot"
+	"github.com/keyheat/keyheat/themes"
 )
 
-const dialogLabelWidth = 11
+const planLabelWidth = 11
 
-// dialogPage has the guards first, so that they are in view however small the screen.
-func (s *screen) dialogPage(width int) (lines []string) {
-	d, theme := s.dialog, s.theme
-	remarkStyle := theme.Warning
+// lines draws the dialog's page. The guards come before the rest of the plan, so that they are in view however small the screen.
+func (d *dialog) lines(v view, width int) (lines []string) {
+	theme := v.theme
+	style := theme.Warning
 	if d.failed {
-		remarkStyle = theme.Critical
+		style = theme.Critical
 	}
-	for _, remark := range d.remarks {
-		for _, line := range s.wrap(remark, width) {
-			lines = append(lines, remarkStyle.Render(line))
-		}
+	for _, message := range d.messages {
+		lines = append(lines, paragraph(theme, style, message, width)...)
 	}
-	if s.mode == told || d.failed && len(d.settings()) == 0 {
+	hasSettings := len(d.form.settings) > 0
+	if d.step == showingResult || d.failed && !hasSettings {
 		return lines
 	}
-	title := string(d.request.Action)
-	if d.plan != nil {
-		title = d.plan.Title
-	} else if len(d.settings()) > 0 {
-		title += " " + snapshot.Key{Text: escape.Key(d.request.Key)}.Short(120)
-	}
-	for _, line := range s.wrap(title, width) {
-		lines = append(lines, theme.Strong.Render(line))
-	}
 	if d.plan == nil {
-		return append(lines, s.settingLines(width)...)
+		title := string(d.request.Action)
+		if hasSettings {
+			title += " " + snapshot.Key{Text: escape.Key(d.request.Key)}.Short(120)
+		}
+		settings := d.form.lines(theme, &d.request.Settings, d.step == editing, width)
+		return slices.Concat(lines, paragraph(theme, theme.Strong, title, width), settings)
 	}
-	for _, g := range d.plan.Guards {
-		style, label := theme.Critical, g.Level.String()
+	var fields []field
+	for _, line := range d.plan.Lines {
+		fields = append(fields, field{line.Label, line.Text})
+	}
+	fields = append(fields, fieldsUnder("commands", d.plan.Commands)...)
+	return slices.Concat(
+		lines,
+		paragraph(theme, theme.Strong, d.plan.Title, width),
+		guardLines(theme, d.plan.Guards, width),
+		// The plan's settings include the values that the request left to keyheat.
+		d.form.lines(theme, &d.plan.Request.Settings, d.step == editing, width),
+		fieldLines(theme, planLabelWidth, width, fields...),
+	)
+}
+
+func guardLines(theme *themes.Theme, guards []actions.Guard, width int) (lines []string) {
+	for _, g := range guards {
+		style := theme.Critical
 		if g.Level == actions.Warning {
 			style = theme.Warning
 		}
-		for _, line := range s.wrap(g.Text(), width-dialogLabelWidth) {
-			lines, label = append(lines, style.Render(padded(label, dialogLabelWidth)+line)), ""
+		for _, line := range withLabel(g.Level.String(), theme.Text, planLabelWidth, wrap(theme, g.Text(), width-planLabelWidth)) {
+			lines = append(lines, style.Render(line))
 		}
-	}
-	lines = append(lines, s.settingLines(width)...)
-	for _, l := range d.plan.Lines {
-		lines = append(lines, s.labelled(dialogLabelWidth, width, field{l.Label, l.Text})...)
-	}
-	label := "commands"
-	for _, command := range d.plan.Commands {
-		lines, label = append(lines, s.labelled(dialogLabelWidth, width, field{label, command})...), ""
 	}
 	return lines
 }
 
-// dialogPrompt begins the footer with what the dialog waits for.
-func (s *screen) dialogPrompt() string {
-	d, theme := s.dialog, s.theme
+// prompt says what the dialog is waiting for.
+func (d *dialog) prompt(v view) string {
+	theme := v.theme
 	switch {
-	case s.mode == planning:
+	case d.step == planning:
 		return theme.Faint.Render(" Looking at the servers. ")
-	case s.mode == applying:
-		return theme.Accent.Render(" Applying" + *s.progress.Load() + ". ")
-	case s.mode != confirming || d.plan == nil:
+	case d.step == applying:
+		return theme.Accent.Render(" Applying" + *d.progress.Load() + ". ")
+	case d.step != confirming || d.plan == nil:
 		return ""
 	case d.plan.Level() == actions.Refusal:
 		return theme.Critical.Render(" Refused. ")
 	case d.risky() && d.armed:
-		return theme.Critical.Render(" Type "+actions.ForceWord+": ") + theme.Strong.Render(padded(cmp.Or(d.word, "_"), len(actions.ForceWord)+1))
+		typed := padded(cmp.Or(d.typed, "_"), len(actions.ForceWord)+1)
+		return theme.Critical.Render(" Type "+actions.ForceWord+": ") + theme.Strong.Render(typed)
 	}
 	return ""
 }

@@ -21,14 +21,16 @@ import (
 	"github.com/keyheat/keyheat/themes"
 )
 
-// rig is a screen on a real model, which it feeds on a clock of its own.
+// rig is a screen that shows a real model. It feeds the model with traffic, on a simulated clock.
 type rig struct {
 	*screen
 	t     testing.TB
 	model *model.Model
 	feed  *live.Feed
-	clock time.Time
-	// loads holds each node's keys, with their commands in one tick.
+	// options are those that the screen was made with.
+	options Options
+	clock   time.Time
+	// loads holds each node's keys, with the number of commands that each gets in one tick.
 	loads []map[string]int
 }
 
@@ -42,7 +44,8 @@ func shopLoads() []map[string]int {
 	}
 }
 
-func newRig(t testing.TB, themeName string, loads []map[string]int) *rig {
+// newRig returns a rig that has run for two seconds. A node whose load is nil is down.
+func newRig(t testing.TB, themeName string, loads []map[string]int, configure ...func(*Options)) *rig {
 	theme, err := themes.Choose(themeName, nil, func(string) string { return "" })
 	if err != nil {
 		t.Fatal(err)
@@ -54,10 +57,14 @@ func newRig(t testing.TB, themeName string, loads []map[string]int) *rig {
 		members = append(members, model.Member{Addr: addrOf(node), Role: snapshot.Primary})
 	}
 	r.model.SetMembers("cluster", members, nil, r.clock)
-	reel := &recording.RingBuffer{}
+	frames := &recording.RingBuffer{}
 	r.feed = live.New(r.model, timeline.Alerts{Hold: time.Second})
-	r.feed.OnFrame = append(r.feed.OnFrame, reel.Add)
-	r.screen = newScreen(r, Options{Theme: theme, Operator: &actions.Operator{}, Past: reel, EventLog: r.feed.EventLog}, r.Snapshot(r.clock, snapshot.Live))
+	r.feed.OnFrame = append(r.feed.OnFrame, frames.Add)
+	r.options = Options{Theme: theme, Window: snapshot.Live, Operator: &actions.Operator{}, Past: frames, EventLog: r.feed.EventLog}
+	for _, change := range configure {
+		change(&r.options)
+	}
+	r.screen = newScreen(r.options, newLivePlayback(r, r.options))
 	r.resize(80, 24)
 	r.pass(2 * time.Second)
 	return r
@@ -69,6 +76,7 @@ func (r *rig) Snapshot(_ time.Time, window snapshot.Window) *snapshot.Snapshot {
 
 func (r *rig) NextSnapshot(now time.Time) time.Time { return now }
 
+// pass runs the traffic and the screen for a length of time.
 func (r *rig) pass(length time.Duration) {
 	const bursts, weight = 2, 5
 	for range length / clock.Tick {
@@ -93,36 +101,42 @@ func (r *rig) pass(length time.Duration) {
 				Usage: model.Usage{Seconds: clock.Tick.Seconds(), Ops: float64(bursts * weight * batch.Ops), Cost: 0.001},
 			})
 		}
-		r.Update(tickMsg{r.Snapshot(r.clock, r.window)})
+		snap := r.Snapshot(r.clock, r.playback.window)
+		r.Update(tickMsg{snap, r.feed.EventLog()})
 	}
 }
 
-// addRules replaces those in force with one on each key, which has a copy.
+// addRules replaces the rules in force with one for each key, which gives that key a copy.
 func (r *rig) addRules(keys ...string) {
-	var leases []snapshot.ActiveRule
+	var rules []snapshot.ActiveRule
 	for i, key := range keys {
 		made := &rule.Rule{
 			Kind: rule.Kept, Key: []byte(key), Copies: [][]byte{[]byte(key + ":copy")}, StaleMs: 2000, By: "\x1b[2J",
 			Rev: r.clock.UnixMicro() + int64(i), ExpiresMs: r.clock.Add(time.Hour).UnixMilli(),
 		}
-		leases = append(leases, snapshot.NewActiveRule([]*rule.Rule{made}, func(string) string { return addrOf(1) }, r.clock, 0))
+		rules = append(rules, snapshot.NewActiveRule([]*rule.Rule{made}, func(string) string { return addrOf(1) }, r.clock, 0))
 	}
-	r.model.SetRules(leases)
+	r.model.SetRules(rules)
 	r.pass(time.Second)
 }
 
-// showDialog is for the layout. The end-to-end tests have real plans.
+// showDialog opens a dialog with a made-up plan. The end-to-end tests have real plans.
 func (r *rig) showDialog(level actions.Level) {
-	request, long := actions.Copies.Remedy().Request(), strings.Repeat("long words 商品 ", 20)
-	r.propose(request)
-	r.Update(plannedMsg{r.dialog, r.dialog.asked, &actions.Plan{
-		Request: request, Title: long, Guards: []actions.Guard{{Level: level, Reason: long}}, Lines: []actions.Line{{Label: "key", Text: long}}, Commands: []string{long},
+	request := actions.Copies.Remedy().Request()
+	long := strings.Repeat("long words 商品 ", 20)
+	r.apply(r.actions.propose(request))
+	d := r.modal.(*dialog)
+	r.Update(plannedMsg{d, d.attempt, &actions.Plan{
+		Request: request, Title: long, Guards: []actions.Guard{{Level: level, Reason: long}},
+		Lines: []actions.Line{{Label: "key", Text: long}}, Commands: []string{long},
 	}, nil})
 }
 
 func (r *rig) resize(width, height int) { r.Update(tea.WindowSizeMsg{Width: width, Height: height}) }
 
-var namedKeys = map[string]rune{"enter": tea.KeyEnter, "esc": tea.KeyEscape, "tab": tea.KeyTab, "space": tea.KeySpace, "left": tea.KeyLeft, "right": tea.KeyRight}
+var namedKeys = map[string]rune{
+	"enter": tea.KeyEnter, "esc": tea.KeyEscape, "tab": tea.KeyTab, "space": tea.KeySpace, "left": tea.KeyLeft, "right": tea.KeyRight,
+}
 
 // keys presses each of the keys, which are separated by spaces.
 func (r *rig) keys(names string) {
@@ -131,15 +145,32 @@ func (r *rig) keys(names string) {
 		if code, ok := namedKeys[name]; ok {
 			msg = tea.KeyPressMsg{Code: code}
 		}
-		// A text field's commands only blink its cursor, after a wait.
-		if _, cmd := r.Update(msg); cmd != nil && r.mode&(filtering|editing) == 0 {
-			r.Update(cmd())
+		_, cmd := r.Update(msg)
+		// A modal's commands would wait for a timer or call a server.
+		if r.modal == nil {
+			r.run(cmd)
 		}
+	}
+}
+
+// run runs a command, which may be nil or a batch, and gives its messages to the screen.
+func (r *rig) run(cmd tea.Cmd) {
+	if cmd == nil {
+		return
+	}
+	switch msg := cmd().(type) {
+	case tea.BatchMsg:
+		for _, each := range msg {
+			r.run(each)
+		}
+	default:
+		r.Update(msg)
 	}
 }
 
 func (r *rig) text() string { return ansi.Strip(r.View().Content) }
 
+// want checks that each text is on the screen, or that it is not if it starts with "no ".
 func (r *rig) want(parts ...string) {
 	r.t.Helper()
 	for _, part := range parts {

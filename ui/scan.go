@@ -10,83 +10,89 @@ import (
 	"github.com/keyheat/keyheat/model/snapshot"
 )
 
-// Scanner scans the LFU counters. The snapshots show how it goes.
+// Scanner scans the LFU counters in the background, and the snapshots report its progress. Its methods must not block.
 type Scanner interface {
 	Start()
 	Cancel()
 }
 
-func (s *screen) scanning() bool {
-	return s.snapshot.Scan != nil && s.snapshot.Scan.State == snapshot.Scanning
+const scanKey = "f"
+
+// scanPage shows the LFU counters, and starts and cancels a scan of them.
+type scanPage struct {
+	// scanner is nil without the lfu source.
+	scanner Scanner
 }
 
-func (s *screen) canScan() bool {
-	return s.scanner != nil && !s.inPast() && slices.ContainsFunc(s.snapshot.Nodes, func(n snapshot.Node) bool { return n.HasLFU() })
+func newScanPage(options Options) panel { return &scanPage{options.Scanner} }
+
+func (p *scanPage) bindings(v view) []binding {
+	b := pageBinding(p, scanKey, "", "the LFU counters; again to start or cancel a scan of them")
+	// The first press only opens the page, so that its warning is seen before a scan starts.
+	if v.page == p {
+		b.run = calls(func() { p.toggleScan(v) })
+	}
+	return []binding{b}
 }
 
-// scanKey opens the page first, so that its warning is seen before a scan starts.
-func (s *screen) scanKey() {
+func (p *scanPage) toggleScan(v view) {
 	switch {
-	case !s.onScanPage:
-		s.openPage(s.scanPage)
-		s.onScanPage = true
-	case !s.canScan():
-	case s.scanning():
-		s.scanner.Cancel()
+	case !p.canScan(v):
+	case isScanning(v.snapshot):
+		p.scanner.Cancel()
 	default:
-		s.scanner.Start()
+		p.scanner.Start()
 	}
 }
 
-func (s *screen) scanPage(width int) []string {
-	theme, scan := s.theme, s.snapshot.Scan
+func (p *scanPage) canScan(v view) bool {
+	return p.scanner != nil && !v.inPast && slices.ContainsFunc(v.snapshot.Nodes, func(n snapshot.Node) bool { return n.HasLFU() })
+}
+
+func isScanning(snap *snapshot.Snapshot) bool {
+	return snap.Scan != nil && snap.Scan.State == snapshot.Scanning
+}
+
+func (p *scanPage) lines(v view, width int) []string {
+	theme, snap := v.theme, v.snapshot
 	lines := []string{theme.Heading.Render("LFU COUNTERS")}
-	say := func(text string, style lipgloss.Style) {
-		for _, line := range s.wrap(text, width) {
-			lines = append(lines, style.Render(line))
-		}
+	add := func(style lipgloss.Style, text string) {
+		lines = append(lines, paragraph(theme, style, text, width)...)
 	}
-	say("An LFU policy keeps a counter from 0 to 255 for each key. It grows with the logarithm of the key's use, and takes hours to fall: it is history, and no rate.", theme.Faint)
-	if at := slices.IndexFunc(s.snapshot.Nodes, func(n snapshot.Node) bool { return n.Policy != "" && !n.HasLFU() }); at >= 0 {
-		say("\nkeyheat does not switch a policy. You can:", theme.Text)
-		lines = append(lines, s.adviceLines("", diagnosis.LFUAdvice(&s.snapshot.Nodes[at]), width)...)
+	add(theme.Faint, "An LFU policy keeps a counter from 0 to 255 for each key. "+
+		"It grows with the logarithm of the key's use, and takes hours to fall: it is history, and no rate.")
+	if at := slices.IndexFunc(snap.Nodes, func(n snapshot.Node) bool { return n.Policy != "" && !n.HasLFU() }); at >= 0 {
+		add(theme.Text, "\nkeyheat does not switch a policy. You can:")
+		lines = append(lines, adviceLines(theme, "", diagnosis.LFUAdvice(&snap.Nodes[at]), width)...)
 	}
-	if warning := diagnosis.ScanWarning(s.snapshot); warning != "" && s.canScan() {
-		say("\n"+warning, theme.Warning)
+	if warning := diagnosis.ScanWarning(snap); warning != "" && p.canScan(v) {
+		add(theme.Warning, "\n"+warning)
 	}
 	switch {
-	case s.scanner == nil && !s.replaying():
-		say("\n--sources does not list lfu, so there is no scan.", theme.Text)
-	case s.canScan() && s.scanning():
-		say("\nPress f to cancel. The scan goes on if you leave this page.", theme.Accent)
-	case s.canScan():
-		say("\nPress f to scan every key on every node, as fast as --budget allows.", theme.Accent)
+	case p.scanner == nil && !v.replaying:
+		add(theme.Text, "\n--sources does not list lfu, so there is no scan.")
+	case p.canScan(v) && isScanning(snap):
+		add(theme.Accent, "\nPress f to cancel. The scan goes on if you leave this page.")
+	case p.canScan(v):
+		add(theme.Accent, "\nPress f to scan every key on every node, as fast as --budget allows.")
 	}
+	scan := snap.Scan
 	if scan == nil {
 		return lines
 	}
-	say("\n"+scan.Text(), theme.Text)
-	if s.scanning() {
-		lines = append(lines, heatBar(theme, snapshot.Number(scan.Scanned)/snapshot.Number(max(scan.Total, 1)), 0, min(width, 60)).render())
+	add(theme.Text, "\n"+scan.Text())
+	if isScanning(snap) {
+		progress := snapshot.Number(scan.Scanned) / snapshot.Number(max(scan.Total, 1))
+		lines = append(lines, heatBar(theme, progress, 0, min(width, 60)).render())
 	}
 	for _, skipped := range scan.Skipped {
-		say("Not scanned: "+skipped+".", theme.Warning)
+		add(theme.Warning, "Not scanned: "+skipped+".")
 	}
-	return append(lines, s.counters(scan.Keys, width)...)
-}
-
-func (s *screen) counters(keys []snapshot.LFUCounter, width int) (lines []string) {
-	t := newTable(s.theme, width, []column[*snapshot.LFUCounter]{
-		plainColumn(s.theme, "KEY", 12, 60, func(c *snapshot.LFUCounter) string { return c.Display() }),
-		plainColumn(s.theme, "DB", 2, 0, func(c *snapshot.LFUCounter) string { return strconv.Itoa(c.DB) }),
-		plainColumn(s.theme, "NODE", s.labelWidth(), 0, func(c *snapshot.LFUCounter) string { return s.label(c.Node) }),
-		plainColumn(s.theme, "COUNTER", 8, 0, func(c *snapshot.LFUCounter) string { return strconv.Itoa(c.Counter) }),
+	counters := newTable(theme, width, []column[*snapshot.LFUCounter]{
+		plainColumn(theme, "KEY", 12, 60, func(c *snapshot.LFUCounter) string { return c.Display() }),
+		plainColumn(theme, "DB", 2, 0, func(c *snapshot.LFUCounter) string { return strconv.Itoa(c.DB) }),
+		plainColumn(theme, "NODE", nodeLabelWidth(v), 0, func(c *snapshot.LFUCounter) string { return nodeLabel(snap, c.Node) }),
+		plainColumn(theme, "COUNTER", 8, 0, func(c *snapshot.LFUCounter) string { return strconv.Itoa(c.Counter) }),
 	})
-	for i := range keys {
-		if i == 0 {
-			lines = append(lines, "", t.header("COUNTER"))
-		}
-		lines = append(lines, t.row(&keys[i], false))
-	}
-	return lines
+	return append(lines, counters.section("COUNTER", pointersTo(scan.Keys))...)
 }

@@ -2,94 +2,80 @@ package ui
 
 import (
 	"cmp"
+	"fmt"
 	"strings"
 
+	"charm.land/bubbles/v2/textinput"
 	tea "charm.land/bubbletea/v2"
 	"github.com/charmbracelet/x/ansi"
 
 	"github.com/keyheat/keyheat/actions"
 	"github.com/keyheat/keyheat/internal/base/escape"
+	"github.com/keyheat/keyheat/themes"
 )
 
-// noValue stands for an empty setting, since typing nothing leaves one as it is.
+// noValue stands for an empty setting, since typing nothing leaves a setting as it is.
 const noValue = "-"
 
-func (d *dialog) settings() []*actions.Setting { return d.request.Action.Remedy().Settings }
-
-// value is a setting as the plan has it, with what was left to keyheat filled in.
-func (d *dialog) value(setting *actions.Setting) string {
-	if d.plan != nil {
-		return setting.Get(&d.plan.Request.Settings)
-	}
-	return setting.Get(&d.request.Settings)
+// settingsForm shows an action's settings in its dialog, and edits one of them at a time.
+type settingsForm struct {
+	settings []*actions.Setting
+	// field is the index of the setting that is being edited.
+	field int
+	input textinput.Model
 }
 
-func (s *screen) editField(field int) tea.Cmd {
-	d := s.dialog
-	if len(d.settings()) == 0 {
-		return nil
-	}
-	s.mode, d.word, d.field = editing, "", (field+len(d.settings()))%len(d.settings())
-	d.input.Reset()
-	s.pager.GotoTop()
-	return d.input.Focus()
+func newSettingsForm(action actions.Action) settingsForm {
+	return settingsForm{settings: action.Remedy().Settings, input: newTextInput("", 500)}
 }
 
-// keepField takes what was typed, if anything. It reports whether that would do.
-func (s *screen) keepField() bool {
-	d := s.dialog
-	setting, settings, text := d.settings()[d.field], d.request.Settings, strings.TrimSpace(d.input.Value())
-	if text == "" {
-		return true
-	}
-	if text == noValue {
+// focus starts editing a setting. An index just past either end wraps around.
+func (f *settingsForm) focus(index int) tea.Cmd {
+	f.field = (index + len(f.settings)) % len(f.settings)
+	f.input.Reset()
+	return f.input.Focus()
+}
+
+// save stores what was typed in values. It leaves them alone if nothing was typed, or if the text is not valid.
+func (f *settingsForm) save(values *actions.Settings) (changed bool, err error) {
+	text := strings.TrimSpace(f.input.Value())
+	switch text {
+	case "":
+		return false, nil
+	case noValue:
 		text = ""
 	}
-	if err := setting.Set(&settings, text); err != nil {
-		s.tell(setting.Name + ": " + err.Error())
-		return false
+	setting, edited := f.settings[f.field], *values
+	if err := setting.Set(&edited, text); err != nil {
+		return false, fmt.Errorf("%s: %w", setting.Name, err)
 	}
-	// The plan in view is no longer the one that was asked for.
-	d.request.Settings, d.plan, d.remarks = settings, nil, nil
-	return true
+	*values = edited
+	return true, nil
 }
 
-func (s *screen) nextField(by int) tea.Cmd {
-	if !s.keepField() {
+func (f *settingsForm) lines(theme *themes.Theme, values *actions.Settings, editing bool, width int) (lines []string) {
+	if len(f.settings) == 0 {
 		return nil
 	}
-	return s.editField(s.dialog.field + by)
-}
-
-func (s *screen) endEditing() tea.Cmd {
-	if !s.keepField() {
-		return nil
-	}
-	return s.askForPlan()
-}
-
-func (s *screen) settingLines(width int) (lines []string) {
-	d, theme := s.dialog, s.theme
-	line := theme.Faint.Render(padded("settings", dialogLabelWidth))
-	for i, setting := range d.settings() {
-		value := shortened(theme, escape.Text(cmp.Or(d.value(setting), noValue)), width/3)
+	line := theme.Faint.Render(padded("settings", planLabelWidth))
+	for i, setting := range f.settings {
+		value := shortened(theme, escape.Text(cmp.Or(setting.Get(values), noValue)), width/3)
 		text := theme.Faint.Render(setting.Name+" ") + theme.Accent.Render(value)
-		if s.mode == editing && i == d.field {
-			d.input.SetWidth(min(max(len(value), len(d.input.Value())), width/3))
-			d.input.Placeholder = value
-			text = theme.Strong.Render(setting.Name+" [") + d.input.View() + theme.Strong.Render("]")
+		if editing && i == f.field {
+			f.input.SetWidth(min(max(len(value), len(f.input.Value())), width/3))
+			f.input.Placeholder = value
+			text = theme.Strong.Render(setting.Name+" [") + f.input.View() + theme.Strong.Render("]")
 		}
 		if i > 0 && ansi.StringWidth(line+text) > width {
-			lines, line = append(lines, line), padded("", dialogLabelWidth)
+			lines = append(lines, line)
+			line = padded("", planLabelWidth)
 		}
 		line += text + "  "
 	}
-	if len(d.settings()) > 0 {
-		lines = append(lines, line)
-	}
-	if s.mode == editing {
-		help := strings.ReplaceAll(d.settings()[d.field].Help, "`", "")
-		lines = append(lines, s.labelled(dialogLabelWidth, width, field{"", "Type " + help + "."})...)
+	lines = append(lines, line)
+	if editing {
+		help := strings.ReplaceAll(f.settings[f.field].Help, "`", "")
+		lines = append(lines, fieldLines(theme, planLabelWidth, width, field{"", "Type " + help + "."})...)
 	}
 	return lines
 }

@@ -1,73 +1,80 @@
 package ui
 
 import (
-	"fmt"
 	"strconv"
 
 	tea "charm.land/bubbletea/v2"
 )
 
-// Stage is a demo, whose scenario the user can switch. Only there is the user urged to try the remedies.
+// Stage is a running demo, whose scenario the user can switch.
 type Stage struct {
 	Scenarios []Scenario
-	Playing   string
-	Play      func(name string) error
+	// Playing is the name of the scenario that is running.
+	Playing string
+	// Play switches to the scenario of that name.
+	Play func(name string) error
 }
 
-// Scenario is one of a demo's.
+// Scenario is a pattern of traffic that the demo can play.
 type Scenario struct{ Name, Description string }
 
-type playedMsg struct {
+// scenarioMsg reports that the demo has switched to a scenario, or has failed to.
+type scenarioMsg struct {
 	Scenario
 	err error
 }
 
-func (s *screen) inDemo() bool { return s.stage != nil }
-
-func stageBindings() []binding {
-	const where = browsing | reading
-	all := []binding{bind("d", "d", "scenario", "the demo's scenarios, which the digits switch between", where, does(func(s *screen) { s.openPage(s.stagePage) })).
-		when(func(s *screen) bool { return s.mode != reading })}
-	for number := 1; number <= 10; number++ {
-		all = append(all, bind(strconv.Itoa(number%10), "", "", "", where, func(s *screen) tea.Cmd { return s.playScenario(number - 1) }))
-	}
-	for i := range all {
-		all[i].exists = (*screen).inDemo
-	}
-	return all
+// stagePage lists the demo's scenarios, and switches between them.
+type stagePage struct {
+	// stage is nil outside the demo.
+	stage *Stage
 }
 
-func (s *screen) playScenario(at int) tea.Cmd {
-	if at >= len(s.stage.Scenarios) {
+func newStagePage(options Options) panel { return &stagePage{options.Stage} }
+
+// scenarioKey returns the digit that selects a scenario: 1 to 9, and then 0.
+func scenarioKey(index int) string { return strconv.Itoa((index + 1) % 10) }
+
+func (p *stagePage) bindings(v view) []binding {
+	if p.stage == nil {
 		return nil
 	}
-	scenario, play := s.stage.Scenarios[at], s.stage.Play
-	s.closePage()
-	s.board.pinned = nil
-	return tea.Batch(s.resume(), func() tea.Msg { return playedMsg{scenario, play(scenario.Name)} })
-}
-
-func (s *screen) showPlayed(msg playedMsg) {
-	if msg.err != nil {
-		s.tell(sentence(msg.err))
-		return
+	all := []binding{pageBinding(p, "d", textIf(v.mode != onPage, "scenario"), "the demo's scenarios, which the digits switch between")}
+	for i, scenario := range p.stage.Scenarios {
+		all = append(all, binding{keys: scenarioKey(i), run: func() effect { return p.play(scenario) }})
 	}
-	s.stage.Playing = msg.Name
-	s.tell(msg.Name + ": " + msg.Description)
+	return inSection(sectionInspect, all)
 }
 
-func (s *screen) stagePage(width int) []string {
-	const nameWidth = 17
-	lines := []string{s.theme.Heading.Render("SCENARIOS") + s.theme.Faint.Render(", press a digit")}
-	for i, scenario := range s.stage.Scenarios {
-		style := s.theme.Text
-		if scenario.Name == s.stage.Playing {
-			style = s.theme.Strong
+func (p *stagePage) play(scenario Scenario) effect {
+	play := p.stage.Play
+	return effect{closePage: true, unpinKey: true, resume: true, cmd: func() tea.Msg { return scenarioMsg{scenario, play(scenario.Name)} }}
+}
+
+func (p *stagePage) update(msg tea.Msg, _ view) effect {
+	switched, ok := msg.(scenarioMsg)
+	switch {
+	case !ok:
+		return effect{}
+	case switched.err != nil:
+		return effect{notice: sentence(switched.err)}
+	}
+	p.stage.Playing = switched.Name
+	return effect{notice: switched.Name + ": " + switched.Description}
+}
+
+func (p *stagePage) lines(v view, width int) []string {
+	const keyWidth, nameWidth = 3, 17
+	theme := v.theme
+	lines := []string{theme.Heading.Render("SCENARIOS") + theme.Faint.Render(", press a digit")}
+	for i, scenario := range p.stage.Scenarios {
+		style := theme.Text
+		if scenario.Name == p.stage.Playing {
+			style = theme.Strong
 		}
-		label := s.theme.Accent.Render(fmt.Sprint((i+1)%10, "  ")) + style.Render(padded(scenario.Name, nameWidth))
-		for _, line := range s.wrap(scenario.Description, width-nameWidth-3) {
-			lines, label = append(lines, label+style.Render(line)), padded("", nameWidth+3)
-		}
+		label := theme.Accent.Render(padded(scenarioKey(i), keyWidth)) + style.Render(padded(scenario.Name, nameWidth))
+		description := paragraph(theme, style, scenario.Description, width-keyWidth-nameWidth)
+		lines = append(lines, withLabel(label, theme.Text, keyWidth+nameWidth, description)...)
 	}
 	return lines
 }

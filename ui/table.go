@@ -4,80 +4,36 @@ import (
 	"slices"
 	"strings"
 
-	"charm.land/lipgloss/v2"
-	"github.com/charmbracelet/x/ansi"
-
-	"github.com/keyheat/keyheat/internal/base/escape"
 	"github.com/keyheat/keyheat/themes"
 )
 
-// piece is a run of text in one style, and a cell is some of those.
-type (
-	piece struct {
-		text  string
-		style lipgloss.Style
-	}
-	cell []piece
-)
-
-func styled(text string, style lipgloss.Style) cell { return cell{{text, style}} }
-
-func (c cell) width() (width int) {
-	for _, p := range c {
-		width += ansi.StringWidth(p.text)
-	}
-	return width
-}
-
-func (c cell) render() string {
-	var out strings.Builder
-	for _, p := range c {
-		// Styling is slow, and most pieces are padding.
-		if strings.TrimSpace(p.text) == "" {
-			out.WriteString(p.text)
-		} else {
-			out.WriteString(p.style.Render(p.text))
-		}
-	}
-	return out.String()
-}
-
-func (c cell) renderOn(under lipgloss.Style) string {
-	var out strings.Builder
-	for _, p := range c {
-		out.WriteString(p.style.Inherit(under).Render(p.text))
-	}
-	return out.String()
-}
-
-// column is one column of a table of T.
+// column is one column of a table whose rows are of type T.
 type column[T any] struct {
 	title string
 	width int
-	// grows is how wide the column may become when there is room.
-	grows int
-	left  bool
-	// Columns go, the most optional first, until the rest fit.
+	// maxWidth, if set, makes the column flexible: it shrinks when room is short, and grows up to this when there is room to spare.
+	maxWidth  int
+	alignLeft bool
+	// optional ranks the columns that are dropped when the table is too wide. The highest goes first, and 0 never does.
 	optional int
 	cell     func(item T, width int) cell
 }
 
-// plainColumn is one of ordinary text, which is on the left if it can grow.
-func plainColumn[T any](theme *themes.Theme, title string, width, grows int, text func(T) string) column[T] {
-	return column[T]{title: title, width: width, grows: grows, left: grows > 0, cell: func(item T, width int) cell {
+// plainColumn returns a column of unstyled text. A flexible one is aligned left.
+func plainColumn[T any](theme *themes.Theme, title string, width, maxWidth int, text func(T) string) column[T] {
+	return column[T]{title: title, width: width, maxWidth: maxWidth, alignLeft: maxWidth > 0, cell: func(item T, width int) cell {
 		return styled(shortened(theme, text(item), width), theme.Text)
 	}}
 }
 
-const cursorWidth = 2
-
+// table draws a header and rows in columns that have been fitted to a width.
 type table[T any] struct {
 	theme   *themes.Theme
-	width   int
 	columns []column[T]
 }
 
 func newTable[T any](theme *themes.Theme, width int, columns []column[T]) table[T] {
+	const cursorWidth = 2
 	spare := func() int {
 		left := width - cursorWidth
 		for _, c := range columns {
@@ -86,23 +42,27 @@ func newTable[T any](theme *themes.Theme, width int, columns []column[T]) table[
 		return left
 	}
 	for spare() < 0 {
-		worst := slices.MaxFunc(columns, func(a, b column[T]) int { return a.optional - b.optional }).optional
-		if worst == 0 {
+		mostOptional := slices.MaxFunc(columns, func(a, b column[T]) int { return a.optional - b.optional }).optional
+		if mostOptional == 0 {
 			break
 		}
-		columns = slices.DeleteFunc(columns, func(c column[T]) bool { return c.optional == worst })
+		columns = slices.DeleteFunc(columns, func(c column[T]) bool { return c.optional == mostOptional })
 	}
 	for i := range columns {
-		if c := &columns[i]; c.grows > 0 {
-			c.width = max(min(c.width+spare(), c.grows), 4)
+		if c := &columns[i]; c.maxWidth > 0 {
+			c.width = max(min(c.width+spare(), c.maxWidth), 4)
 		}
 	}
-	return table[T]{theme, width, columns}
+	return table[T]{theme, columns}
 }
 
+// unsorted is the argument to header that marks no column.
+const unsorted = ""
+
+// header draws the columns' titles, and marks the one that the rows are sorted by.
 func (t table[T]) header(sortedBy string) string {
 	return t.line(" ", func(c column[T]) cell {
-		if c.title == sortedBy {
+		if sortedBy != unsorted && c.title == sortedBy {
 			return styled(c.title+t.theme.Glyphs.Sorted, t.theme.Accent)
 		}
 		return styled(c.title, t.theme.Heading)
@@ -117,12 +77,24 @@ func (t table[T]) row(item T, selected bool) string {
 	return t.line(t.theme.Glyphs.Cursor, draw).renderOn(t.theme.Selection)
 }
 
+// section draws an empty line, the header and all the rows. Without rows it draws nothing.
+func (t table[T]) section(sortedBy string, items []T) []string {
+	if len(items) == 0 {
+		return nil
+	}
+	lines := []string{"", t.header(sortedBy)}
+	for _, item := range items {
+		lines = append(lines, t.row(item, false))
+	}
+	return lines
+}
+
 func (t table[T]) line(cursor string, draw func(column[T]) cell) cell {
 	line := append(make(cell, 0, 3*len(t.columns)+8), piece{cursor + " ", t.theme.Accent})
 	for _, c := range t.columns {
 		content := draw(c)
 		pad := piece{text: strings.Repeat(" ", max(c.width-content.width(), 0))}
-		if c.left {
+		if c.alignLeft {
 			line = append(append(line, content...), pad)
 		} else {
 			line = append(append(line, pad), content...)
@@ -130,32 +102,4 @@ func (t table[T]) line(cursor string, draw func(column[T]) cell) cell {
 		line = append(line, piece{text: " "})
 	}
 	return line
-}
-
-// legible is text from a snapshot as the theme's glyphs allow it.
-func legible(theme *themes.Theme, text string) string {
-	if theme.Glyphs.ASCII {
-		return escape.ASCII(text)
-	}
-	return text
-}
-
-// shortened cuts the middle out of a name, since names often differ only at their ends.
-func shortened(theme *themes.Theme, name string, width int) string {
-	name = legible(theme, name)
-	// Measuring a huge name on every frame would be slow.
-	if most := 16 * width; len(name) > 2*most {
-		name = strings.ToValidUTF8(name[:most], "") + strings.ToValidUTF8(name[len(name)-most:], "")
-	}
-	full := ansi.StringWidth(name)
-	if full <= width {
-		return name
-	}
-	tail := ansi.TruncateLeft(name, full-width/3, "")
-	return ansi.Truncate(name, max(width-ansi.StringWidth(tail)-1, 0), "") + theme.Glyphs.Ellipsis + tail
-}
-
-// scrolled returns the first row to show so that the cursor is in view.
-func scrolled(first, cursor, rows, room int) int {
-	return max(min(max(first, cursor-room+1), cursor, rows-room), 0)
 }

@@ -19,8 +19,10 @@ import (
 )
 
 func TestEveryViewFitsEverySize(t *testing.T) {
-	for _, keys := range []string{"", "tab", "j enter", "tab enter", "?", "i", "/ o", "s s s", "tab tab", "tab tab enter", "dialog", "dialog tab",
-		"v", "v v j", "v enter", "e", "f", "left"} {
+	for _, keys := range []string{
+		"", "tab", "j enter", "tab enter", "?", "i", "/ o", "s s s", "tab tab", "tab tab enter", "dialog", "dialog tab",
+		"v", "v v j", "v enter", "e", "f", "left",
+	} {
 		r := newRig(t, "dark", append(shopLoads(), nil))
 		r.addRules("product:1001", "evil\x1b[2J", strings.Repeat("long:", 400))
 		if rest, isDialog := strings.CutPrefix(keys, "dialog"); isDialog {
@@ -33,7 +35,8 @@ func TestEveryViewFitsEverySize(t *testing.T) {
 				r.resize(width, height)
 				lines := strings.Split(r.text(), "\n")
 				for _, line := range lines {
-					if len(lines) > height || ansi.StringWidth(line) > width || strings.ContainsFunc(line, func(c rune) bool { return !unicode.IsPrint(c) }) {
+					unprintable := strings.ContainsFunc(line, func(c rune) bool { return !unicode.IsPrint(c) })
+					if len(lines) > height || ansi.StringWidth(line) > width || unprintable {
 						t.Fatalf("after %q at %dx%d, of %d lines one is %q", keys, width, height, len(lines), line)
 					}
 				}
@@ -63,10 +66,10 @@ func TestColumnsStayAlignedWhateverTheNames(t *testing.T) {
 	}
 }
 
-func TestHeatIsToldWithoutColour(t *testing.T) {
+func TestHeatIsShownWithoutColour(t *testing.T) {
 	for _, name := range themes.Names[:len(themes.Names)-1] {
 		r := newRig(t, name, append(shopLoads(), nil))
-		r.want("HOT  product:1001 is 98% of :7001", strings.Repeat(r.theme.Glyphs.Part, 15), "DOWN xxx")
+		r.want("HOT  product:1001 is 98% of :7001", strings.Repeat(r.theme.Glyphs.Share, 15), "DOWN xxx")
 		if ascii := !strings.ContainsFunc(r.text(), func(c rune) bool { return c > unicode.MaxASCII }); ascii != (name == "ascii") {
 			t.Errorf("%s is all ASCII: %v", name, ascii)
 		}
@@ -76,12 +79,16 @@ func TestHeatIsToldWithoutColour(t *testing.T) {
 	}
 }
 
-func TestBigKeysPartOfTheBarGoesByBytes(t *testing.T) {
+func TestBigKeysShareOfTheBarIsItsShareOfTheBytes(t *testing.T) {
 	r := newRig(t, "mono", shopLoads())
-	row := r.board.selected()
-	node := r.snapshot.Node(row.Node)
-	row.Share, row.Bandwidth, node.NetIn, node.NetOut, node.Heat, node.Skew.WorstOf = 0.01, 45e6, 0, 50e6, 1, snapshot.ByBandwidth
-	if bar := fmt.Sprint(r.heatCell(node, 20)); strings.Count(bar, r.theme.Glyphs.Part) != 18 {
+	row := r.dashboard.keys.selected()
+	node := r.playback.snapshot.Node(row.Node)
+	row.Share = 0.01
+	row.Bandwidth = 45e6
+	node.NetIn, node.NetOut = 0, 50e6
+	node.Heat = 1
+	node.Skew.WorstOf = snapshot.ByBandwidth
+	if bar := fmt.Sprint(heatCell(r.theme, node, selection{key: row}, 20)); strings.Count(bar, r.theme.Glyphs.Share) != 18 {
 		t.Errorf("the bar is %s", bar)
 	}
 }
@@ -155,13 +162,14 @@ func TestCopiesAreListedUnderTheirKey(t *testing.T) {
 	}
 }
 
-func TestKeyThatIsLeftToItsPartsHasOneRow(t *testing.T) {
+func TestKeySeenOnlyThroughItsPartsHasOneRow(t *testing.T) {
 	r := newRig(t, "dark", shopLoads())
 	r.keys("j")
 	delete(r.loads[2], "cart:7")
 	r.loads[0][rule.PartName("cart:7", "1", "x")] = 900
 	r.pass(30 * time.Second)
-	if r.want("> cart:7"); strings.Count(r.text(), "cart:7 ") != 1 {
+	r.want("> cart:7")
+	if strings.Count(r.text(), "cart:7 ") != 1 {
 		t.Error(r.text())
 	}
 }
@@ -169,10 +177,11 @@ func TestKeyThatIsLeftToItsPartsHasOneRow(t *testing.T) {
 func TestCursorSurvivesTheEndOfItsRule(t *testing.T) {
 	r := newRig(t, "dark", shopLoads())
 	r.addRules("product:1001")
+	r.want("─ rules")
 	r.keys("tab tab enter")
 	r.want("kept-copies, 1 copy", "product:1001:copy on")
 	r.addRules()
-	r.want("> product:1001", "no mitigations")
+	r.want("> product:1001", "no ─ rules")
 }
 
 func TestVerdictOffersOnlyWhatWouldWorkOnTheSelectedKey(t *testing.T) {
@@ -180,7 +189,7 @@ func TestVerdictOffersOnlyWhatWouldWorkOnTheSelectedKey(t *testing.T) {
 	r.want("no cache it")
 	r.model.SetSubscribers(addrOf(0), 2)
 	r.pass(time.Second)
-	r.want("c cache it   r replica keys", "no read from replicas")
+	r.want("c cache it   r make copies", "no read from replicas")
 	r.keys("j")
 	r.want("no cache it")
 }
@@ -193,7 +202,7 @@ func BenchmarkFrame(b *testing.B) {
 	r := newRig(b, "dark", loads)
 	r.resize(200, 50)
 	for b.Loop() {
-		r.Update(switchedMsg{r.snapshot})
+		r.Update(fetchedMsg{r.playback.snapshot})
 		r.View()
 	}
 }
@@ -228,13 +237,14 @@ func TestAdviceIsBoundToTheKeysThatWouldWork(t *testing.T) {
 	r.model.SetSubscribers(addrOf(0), 2)
 	r.pass(time.Second)
 	r.want("1. [c]", "2. [r]", "Cost: Reads may be", "More nodes will not help")
-	r.operator.ReadOnly = true
+	r.options.Operator.ReadOnly = true
 	r.pass(time.Second)
 	r.want("no [c]")
 }
 
 func TestLongCommandCanBeCopiedFromTheScreen(t *testing.T) {
-	if got, want := strings.Join(shellLines("redis-cli -h host CLUSTER SETSLOT 1", 22), "\n"), "redis-cli -h host \\\n  CLUSTER SETSLOT 1 "; got != want {
+	got := strings.Join(shellLines("redis-cli -h host CLUSTER SETSLOT 1", 22), "\n")
+	if want := "redis-cli -h host \\\n  CLUSTER SETSLOT 1 "; got != want {
 		t.Errorf("it is %q, want %q", got, want)
 	}
 }
@@ -265,17 +275,16 @@ func TestReplayPlaysPausesStepsAndSeeks(t *testing.T) {
 	r.pass(5 * time.Second)
 	r.loads[0]["newcomer"] = 9000
 	r.pass(10 * time.Second)
-	player, err := newPlayer(Options{Theme: r.theme, Operator: &actions.Operator{ReadOnly: true}, Past: r.past, EventLog: r.feed.EventLog})
+	r.options.Operator.ReadOnly = true
+	recorded, err := newRecordedPlayback(r.options)
 	if err != nil {
 		t.Fatal(err)
 	}
-	r.screen = player
+	r.screen = newScreen(r.options, recorded)
 	r.resize(80, 24)
 	play := func(length time.Duration) {
 		for range length / clock.Tick {
-			if cmd := r.play(); cmd != nil {
-				r.Update(cmd())
-			}
+			r.run(r.playback.play())
 		}
 	}
 	play(4 * time.Second)

@@ -1,0 +1,137 @@
+package ui
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/keyheat/keyheat/internal/base/units"
+	"github.com/keyheat/keyheat/model/snapshot"
+	"github.com/keyheat/keyheat/themes"
+)
+
+func keyDetails(v view, r *snapshot.Row, width int) []string {
+	theme := v.theme
+	// Three lines' worth of a name may wrap onto a fourth.
+	lines := paragraph(theme, theme.Strong, shortened(theme, r.Display(), 3*width), width)
+	lines = append(lines, fieldLines(theme, detailsLabelWidth, width, keyFields(r, v.snapshot.RuleFor(r))...)...)
+	if !r.Ops.Known() {
+		return lines
+	}
+	return slices.Concat(lines, trendChart(v, r.Trend, width), breakdownLines(theme, keyBreakdowns(r), width))
+}
+
+// keyFields describes a key and its rule, which may be nil.
+func keyFields(r *snapshot.Row, rule *snapshot.RuleStatus) (fields []field) {
+	if rule != nil {
+		fields = append(fields, field{"rule", fmt.Sprintf("%s, %s: %s", rule.Kind, rule.Terms, rule.EffectText())})
+	}
+	where := fmt.Sprintf("db %d on %s", r.DB, r.Node)
+	if r.Slot != nil {
+		where += fmt.Sprint(", slot ", *r.Slot)
+	}
+	if r.CopyOf != nil {
+		where += ", a copy or part of " + r.CopyOf.Short(120)
+	}
+	fields = append(fields, field{"where", where})
+	if !r.Ops.Known() {
+		return append(fields, field{"rate", "not among the keys seen in this window"})
+	}
+
+	rate := fmt.Sprintf("%s ops/s (%s to %s)", r.OpsText(), units.Count(r.OpsLow), units.Count(r.OpsHigh))
+	if r.OpsLow == r.OpsHigh {
+		rate = units.Count(r.Ops) + " ops/s, counted"
+	}
+	fields = append(fields, field{"rate", rate})
+	if r.Demand() > r.Ops {
+		spared := fmt.Sprintf("%s/s answered or merged locally, %s/s shed", units.Count(r.Local), units.Count(r.Shed))
+		fields = append(fields, field{"spared", spared})
+	}
+	mix := fmt.Sprintf("%s reads/s, %s writes/s", units.Count(r.Reads), units.Count(r.Writes))
+	if r.ScriptFraction > 0 {
+		mix += ", " + units.Percent(r.ScriptFraction) + " in scripts"
+	}
+	if r.MissFraction > 0 {
+		mix += ", " + units.Percent(r.MissFraction) + " misses"
+	}
+	fields = append(fields,
+		field{"share", units.Percent(r.Share) + " of the node's commands"},
+		field{"mix", mix},
+		field{"load", r.BandwidthText() + ", " + r.CPUText() + " of a core"},
+		field{"value", r.ValueText()},
+		field{"source", fmt.Sprintf("%s, %s old", r.Source, units.Millis(r.AgeMs))},
+	)
+	if replies := r.RepliesText(); replies != "" {
+		fields = append(fields, field{"replies", replies})
+	}
+	if r.LFU.Known() {
+		fields = append(fields, field{"LFU", fmt.Sprintf("%.0f of 255: history, and no rate", r.LFU)})
+	}
+	return append(fields, logFields(r.Log)...)
+}
+
+// breakdown divides a key's traffic in one way, such as by command or by client.
+type breakdown struct {
+	title  string
+	shares []snapshot.NamedShare
+}
+
+func keyBreakdowns(r *snapshot.Row) []breakdown {
+	all := []breakdown{{"COMMANDS", r.Commands}}
+	if len(r.Scripts) > 0 {
+		all = append(all, breakdown{"SCRIPTS", r.Scripts})
+	}
+	if len(r.Instances) > 0 {
+		all = append(all, breakdown{"INSTANCES", r.Instances})
+	}
+	if len(r.Apps) > 1 {
+		all = append(all, breakdown{"APPS", r.Apps})
+	}
+	if len(r.Callers) > 0 || len(r.Instances) == 0 {
+		title := "CLIENTS"
+		if r.DistinctClients.Known() {
+			title += ", " + units.Count(r.DistinctClients) + " connections seen"
+		}
+		all = append(all, breakdown{title, r.Callers})
+	}
+	return all
+}
+
+// breakdownLines draws the breakdowns in two columns if there is room, and else in one.
+func breakdownLines(theme *themes.Theme, all []breakdown, width int) (lines []string) {
+	const minWidthForTwoColumns = 70
+	if width < minWidthForTwoColumns {
+		for _, b := range all {
+			lines = append(lines, b.lines(theme, width)...)
+		}
+		return lines
+	}
+	half := min(width/2, 50)
+	for pair := range slices.Chunk(all, 2) {
+		left := pair[0].lines(theme, half-3)
+		var right []string
+		if len(pair) > 1 {
+			right = pair[1].lines(theme, half)
+		}
+		height := max(len(left), len(right))
+		left, right = withHeight(left, height), withHeight(right, height)
+		for i := range height {
+			lines = append(lines, padded(left[i], half)+right[i])
+		}
+	}
+	return lines
+}
+
+func (b breakdown) lines(theme *themes.Theme, width int) []string {
+	const percentWidth = 6
+	nameWidth := min(width/2, 24)
+	lines := []string{"", theme.Heading.Render(b.title)}
+	for _, s := range b.shares {
+		name := padded(shortened(theme, s.Name, nameWidth-1), nameWidth)
+		bar := heatBar(theme, s.Share, 0, width-nameWidth-percentWidth)
+		lines = append(lines, name+bar.render()+fmt.Sprintf("%*s", percentWidth, units.Percent(s.Share)))
+	}
+	if len(b.shares) == 0 {
+		lines = append(lines, theme.Faint.Render("not known yet"))
+	}
+	return lines
+}
