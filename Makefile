@@ -7,7 +7,8 @@ ALL_CODE = ./... ./internal/bench/... ./internal/release/...
 FIND_SERVER = KEYHEAT_REDIS_SERVER=$$(.ci/find-server) && export KEYHEAT_REDIS_SERVER
 
 # The tests mostly wait for servers, so more of them run at once than there are cores.
-TEST_FLAGS = -parallel 6
+PARALLEL = 6
+# PACKAGES and RUN (a pattern of test names) choose among the tests. TEST_FLAGS goes to go test.
 PACKAGES = ./...
 
 BENCH = .
@@ -27,10 +28,12 @@ demo: build
 # Packages are tested one at a time, so that none starves another's servers, but built all at once.
 test:
 	go list -export -test $(BUILD_FLAGS) $(PACKAGES) >/dev/null
-	$(FIND_SERVER) && go test -vet=off -count=1 -timeout 10m -p 1 $(BUILD_FLAGS) $(TEST_FLAGS) $(PACKAGES)
+	$(FIND_SERVER) && go test -vet=off -count=1 -timeout 10m -p 1 -parallel $(PARALLEL) -run '$(RUN)' \
+		$(BUILD_FLAGS) $(TEST_FLAGS) $(PACKAGES)
 
+# The race detector needs a C compiler.
 race:
-	CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 $(MAKE) test BUILD_FLAGS=-race TEST_FLAGS='-parallel 4 $(if $(RUN),-run "$(RUN)")'
+	CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 $(MAKE) test BUILD_FLAGS=-race PARALLEL=4
 
 lint: export GOWORK = $(CURDIR)/internal/go.work
 lint: $(LINTER)
@@ -38,16 +41,17 @@ lint: $(LINTER)
 	go vet -tags java $(ALL_CODE)
 	$(LINTER) run $(ALL_CODE)
 
-# Building it takes three minutes, so a ready one comes first.
+# Building the linter takes three minutes, so a prebuilt package is tried first.
 $(LINTER):
 	micromamba create --quiet --yes --prefix $(LINTER_PREFIX) --override-channels --channel conda-forge golangci-lint=$(GOLANGCI_LINT_VERSION) || \
 	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI_LINT_VERSION)
 
-# docs/figures.md explains BENCH, RUNS, SERVERS and TRACE.
+# BENCH is a pattern of benchmark names, and RUNS the repetitions of each. SERVERS lists server programs, separated by commas.
+# TRACE is the file that Trace replays. BASELINE is another keyheat binary, which Detection and Screen measure in turn with this one.
 bench:
 	$(FIND_SERVER) && go test -p 1 -run '^$$' -bench '$(BENCH)' ./actions ./client ./sources/... ./ui && \
 	cd internal/bench && go test -timeout 0 -bench '$(BENCH)' -benchtime 1x -runs $(RUNS) \
-		-servers "$(or $(SERVERS),$$KEYHEAT_REDIS_SERVER)" -trace-file '$(abspath $(TRACE))'
+		-servers "$(or $(SERVERS),$$KEYHEAT_REDIS_SERVER)" -trace-file '$(abspath $(TRACE))' -baseline '$(abspath $(BASELINE))'
 
 # make test runs only the fuzzers' seeds.
 fuzz:

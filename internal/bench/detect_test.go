@@ -31,19 +31,21 @@ func BenchmarkDetection(b *testing.B) {
 			return appendCommand(out, "GET", keyName(id))
 		}}).start(b, s.Addr)
 
-		keyheat := testtool.Follow(b, s.Addr, "--top", "200")
-		var flagged, unflagged []float64
-		for run := range *runs {
+		id := million
+		builds := compareBuilds(*runs, func(k *build) {
+			id--
+			// Each run starts its own keyheat, so that only one build loads the server at a time.
+			keyheat := testtool.Start(b, k.command(b, "report", "--follow", "--json", s.Addr, "--top", "200"))
+			defer keyheat.Stop()
 			keyheat.Until("the start is over", func(s *snapshot.Snapshot) bool { return s.Settled })
 			// The jump falls anywhere between two polls.
 			time.Sleep(time.Second + rand.N(clock.Tick))
-			id := million - 1 - run
 			jumped.Store(int64(id))
 			began := time.Now()
 			keyheat.Until("it is first and hot", func(s *snapshot.Snapshot) bool {
 				return len(s.Keys) > 0 && s.Keys[0].Text == keyName(id) && s.Keys[0].Hot
 			})
-			flagged = append(flagged, time.Since(began).Seconds())
+			k.record("flagged", time.Since(began).Seconds())
 
 			time.Sleep(time.Second + rand.N(clock.Tick))
 			jumped.Store(0)
@@ -52,12 +54,11 @@ func BenchmarkDetection(b *testing.B) {
 				row := testtool.Row(s, keyName(id))
 				return row == nil || !row.Hot
 			})
-			unflagged = append(unflagged, time.Since(began).Seconds())
-		}
-		keyheat.Stop()
-		report(b, median(flagged), "flagged-s")
-		report(b, slices.Max(flagged), "flagged-worst-s")
-		report(b, slices.Max(unflagged), "unflagged-worst-s")
+			k.record("unflagged", time.Since(began).Seconds())
+		})
+		builds.report(b, "flagged", median, "flagged-s")
+		builds.report(b, "flagged", slices.Max, "flagged-worst-s")
+		builds.report(b, "unflagged", slices.Max, "unflagged-worst-s")
 
 		const peerID = million / 2
 		jumped.Store(peerID)

@@ -98,10 +98,13 @@ func TestCaptureSaysWhatItCannotSee(t *testing.T) {
 	testserver.NeedCapture(t)
 	socket := filepath.Join(t.TempDir(), "s")
 	s := testserver.Start(t, fmt.Sprintf("unixsocket %q", socket))
-	testserver.Drive(t, redis.NewClient(&redis.Options{Network: "unix", Addr: socket}), hotRate, cmd("GET", "hot"))
-	// It may see the two commands with which it first asked what the server is.
-	blind := run(t, 4, "report", s.Addr, "--interface", "lo", "--duration", "1s", "--fail-on-hot")
-	wantContains(t, strings.ReplaceAll(blind, "only <", "only "), "lo shows only 0")
+	// A whole report counts the HELLO and INFO of keyheat's discovery connection. At this rate they are
+	// about 0.2% of the commands, well clear of the 0.05% below which a share is printed as "<0.1%".
+	testserver.Drive(t, redis.NewClient(&redis.Options{Network: "unix", Addr: socket}), 1000, cmd("GET", "hot"))
+	wantContains(t, run(t, 4, "report", s.Addr, "--interface", "lo", "--duration", "1s", "--fail-on-hot"), "lo shows only 0")
+	testtool.Follow(t, s.Addr, "--interface", "lo").Until("the live window has no captured command", func(s *snapshot.Snapshot) bool {
+		return strings.Contains(s.Nodes[0].Blind, "lo shows only 0% of its commands")
+	})
 	wantContains(t, run(t, 1, "report", s.Addr, "--interface", "lo", "--tls"), "TLS", "--sources sample")
 	wantContains(t, run(t, 1, "report", socket, "--sources", "capture"), "no packets")
 	wantContains(t, run(t, 1, "report", s.Addr, "--interface", "nosuch"), "choose from any, lo")

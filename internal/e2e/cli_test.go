@@ -7,14 +7,12 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"syscall"
 	"testing"
 
 	"github.com/keyheat/keyheat/internal/testkit/testserver"
 	"github.com/keyheat/keyheat/internal/testkit/testtool"
-	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 // shortTempDir is for sockets, whose paths may have only about 100 bytes.
@@ -123,16 +121,14 @@ func TestBareDashHIsHelp(t *testing.T) {
 	}
 }
 
-func TestWithoutATerminalTheReportIsPrinted(t *testing.T) {
-	skipIfShort(t)
-	t.Parallel()
+func TestSerialWithoutATerminalTheReportIsPrinted(t *testing.T) {
 	s := testserver.Start(t)
 	hammer(s, "product:1001")
 	result := testtool.Run(t, testtool.Command(t, s.Addr))
 	if result.Status != 0 || strings.Contains(result.Stdout+result.Stderr, "\x1b") {
 		t.Errorf("the result is %+v", result)
 	}
-	wantContains(t, result.Stdout, "HOT  product:1001 is ", "% of "+s.Addr, "OPS/S", "primary")
+	wantContains(t, result.Stdout, "HOT  product:1001 is 100% of "+s.Addr, "OPS/S", "primary")
 	wantContains(t, result.Stderr, "watching for 5s")
 }
 
@@ -157,8 +153,7 @@ func TestFailOnHotAndThresholds(t *testing.T) {
 }
 
 // Programs rely on these names and types.
-func TestJSONKeepsItsFields(t *testing.T) {
-	t.Parallel()
+func TestSerialJSONKeepsItsFields(t *testing.T) {
 	s := testserver.Start(t)
 	hammer(s, "product:1001")
 	result := testtool.Run(t, testtool.Command(t, "report", s.Addr, "--json", "--sources", "sample", "--duration", "1500ms"))
@@ -180,7 +175,7 @@ func TestJSONKeepsItsFields(t *testing.T) {
 		{report.Keys[0], key},
 		{report.Keys[0], map[string]string{
 			"ops_per_sec": number, "ops_per_sec_low": number, "ops_per_sec_high": number, "source": `"sample"`,
-			"age_ms": number, "share": number, "write_fraction": "0", "hot": "true", "size_bytes": "5", "lfu_counter": "null",
+			"age_ms": number, "share": "1", "write_fraction": "0", "hot": "true", "size_bytes": "5", "lfu_counter": "null",
 		}},
 		{report.Findings[0], key},
 		{report.Findings[0], map[string]string{"kind": `"read-hot"`, "severity": `"notice"`}},
@@ -192,9 +187,6 @@ func TestJSONKeepsItsFields(t *testing.T) {
 			}
 		}
 	}
-	// A thin sample speaks for less than the whole node.
-	share, _ := strconv.ParseFloat(string(report.Keys[0]["share"]), 64)
-	wantNear(t, "the share", snapshot.Number(share), 1, 0.2)
 }
 
 func TestInterruptedReportCoversTheTimeSoFar(t *testing.T) {

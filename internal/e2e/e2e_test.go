@@ -1,4 +1,7 @@
 // Package e2e tests the keyheat program against real servers.
+//
+// A test whose name begins with TestSerial checks an estimate against a tight bound, which holds only if
+// its load is steady. It must not call t.Parallel, and .ci/run runs it while nothing else is running.
 package e2e
 
 import (
@@ -27,12 +30,14 @@ var (
 	row = testtool.Row
 )
 
-// hammer makes the key first, unless the server will not have it.
+// hammer reads a key at hotRate, and returns once the reads have begun. It first creates the key, if the server allows that.
 func hammer(s *testserver.Server, key string) *testserver.Load {
 	if ctx := context.Background(); s.Admin.Exists(ctx, key).Val() == 0 {
 		s.Admin.Set(ctx, key, "value", 0)
 	}
-	return s.Drive(hotRate, cmd("GET", key))
+	load := s.Drive(hotRate, cmd("GET", key))
+	load.AwaitStart()
+	return load
 }
 
 // connect is for load that does not come as the default user, or by the usual address.

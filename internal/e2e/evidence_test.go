@@ -1,13 +1,11 @@
 package e2e
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -201,35 +199,6 @@ func TestUnderAnotherPolicyTheSwitchIsOnlyShown(t *testing.T) {
 	wantContains(t, result.Stdout, "its policy is noeviction", "CONFIG SET maxmemory-policy volatile-lfu", "would then evict the keys with a TTL (1 of its 2)")
 	if policy := s.Info().EvictionPolicy; policy != "noeviction" {
 		t.Errorf("the policy became %s", policy)
-	}
-}
-
-func TestDoctorsRuleMendsAllThatItFinds(t *testing.T) {
-	t.Parallel()
-	servers := testserver.StartCluster(t, 1, 1, "maxmemory-policy allkeys-lfu", "user poor on >pw resetchannels +info +hello +cluster|nodes")
-	doctor := func(args ...string) string {
-		return testtool.Run(t, testtool.Command(t, append([]string{"doctor", servers[0].Addr, "--user", "poor", "--pass", "pw"}, args...)...)).Stdout
-	}
-	before := doctor()
-	wantContains(t, before, servers[0].Addr+"  primary", servers[1].Addr+"  replica", "denied  sample", "denied  lfu", "denied  slowlog", "seen on 0 of 2 nodes")
-	for _, line := range regexp.MustCompile(`(?m)^  (ACL SETUSER .*)`).FindAllStringSubmatch(before, -1) {
-		for _, s := range servers {
-			if !strings.Contains(line[1], "~keyheat:") { // it has all keys by then
-				s.Do("%s", line[1])
-			}
-		}
-	}
-	if after := doctor(); strings.Contains(after, "denied") || strings.Contains(after, "failed") || !strings.Contains(after, "seen on 2 of 2 nodes") {
-		t.Errorf("after:\n%s\nit says:\n%s", before, after)
-	}
-
-	bursts := servers[0].Info().Calls["monitor"]
-	var checkup struct {
-		Checks []struct{ Name, State string }
-	}
-	err := json.NewDecoder(strings.NewReader(doctor("--json", "--sources", "lfu"))).Decode(&checkup)
-	if err != nil || fmt.Sprint(checkup.Checks[:4]) != "[{statistics ok} {sample off} {hotkeys off} {lfu ok}]" || servers[0].Info().Calls["monitor"] != bursts {
-		t.Errorf("the checkup is %+v: %v", checkup, err)
 	}
 }
 

@@ -99,8 +99,57 @@ func TestHotkeysTakesOverWhenMonitorIsRevokedAndLeavesNothing(t *testing.T) {
 	}
 }
 
-func TestHotkeysRatesHoldTheTruth(t *testing.T) {
+// wantInterval checks that the row's interval holds the true rate, and that it says something:
+// any key's rate is between zero and its node's. Rates in JSON are rounded to whole numbers.
+func wantInterval(t *testing.T, snap *snapshot.Snapshot, name string, truth float64) {
+	t.Helper()
+	r := row(snap, name)
+	if r == nil {
+		t.Fatalf("%s is not among the rows %q", name, names(snap))
+	}
+	low, high, nodeOps := float64(r.OpsLow), float64(r.OpsHigh), float64(snap.Node(r.Node).Ops)
+	t.Logf("%s: true rate %.0f, estimate %.0f, interval %.0f to %.0f, node %.0f", name, truth, r.Ops, low, high, nodeOps)
+	if !(low <= truth && truth <= high) {
+		t.Errorf("the interval of %s does not hold its true rate", name)
+	}
+	if !(low > 0 && high <= nodeOps+1) {
+		t.Errorf("the interval of %s reaches zero, or exceeds its node's rate", name)
+	}
+}
+
+func TestSerialHotkeysGivesAStringAnIntervalAndAnAlert(t *testing.T) {
+	s := startWithHotkeys(t)
+	s.Do("SET hot %s", strings.Repeat("v", 300))
+	// An interval is capped at the node's rate. With no other traffic, that cap would be the true rate itself.
+	s.Drive(1000, cmd("GET", "other"))
+	snap, rate := reportBeside(t, s.Drive(5000, cmd("GET", "hot")), s.Addr, "--sources", "hotkeys")
+	wantInterval(t, snap, "hot", rate)
+	if source := row(snap, "hot").Source; source != snapshot.Hotkeys {
+		t.Errorf("the source is %s", source)
+	}
+
+	keyheat := testtool.Follow(t, s.Addr, "--sources", "hotkeys", "--alert-ops", "2000")
+	keyheat.Until("the key's alert fires", func(s *snapshot.Snapshot) bool {
+		return slices.ContainsFunc(s.Events, func(e snapshot.Event) bool {
+			return e.State == snapshot.Firing && e.Name == "key-ops" && e.Key.Raw == "hot"
+		})
+	})
+}
+
+func TestHotkeysRowThatWasNotProbedHasNoSize(t *testing.T) {
 	t.Parallel()
+	s := startWithHotkeys(t, "user watcher on >pw ~* &* +@all -type -memory")
+	hammer(s, "hot")
+	keyheat := testtool.Follow(t, s.Addr, "--user", "watcher", "--pass", "pw", "--sources", "hotkeys")
+	snap := keyheat.Until("the key is listed, and its probe refused", func(s *snapshot.Snapshot) bool {
+		return row(s, "hot") != nil && limitsNaming(s, "+type") > 0
+	})
+	if r := row(snap, "hot"); r.Source != snapshot.Hotkeys || r.Type != "" || r.Size.Known() {
+		t.Errorf("the row from %s has the type %q and the size %v, want neither", r.Source, r.Type, r.Size)
+	}
+}
+
+func TestSerialHotkeysRatesHoldTheTruth(t *testing.T) {
 	s := startWithHotkeys(t)
 	s.StartReplica()
 	s.Do("SET hot %s", strings.Repeat("v", 300))
@@ -108,8 +157,9 @@ func TestHotkeysRatesHoldTheTruth(t *testing.T) {
 	testserver.Drive(t, connect(&target.Target{Addr: s.Addr}, 3), hotRate, cmd("INCR", "counter"))
 	snap, rate := reportBeside(t, hammer(s, "hot"), s.Addr, "--sources", "hotkeys")
 	for name, db := range map[string]int{"hot": 0, "counter": 3} {
-		if r := row(snap, name); r == nil || r.DB != db || !(float64(r.OpsLow) <= rate && rate <= float64(r.OpsHigh)) || r.Node != s.Addr {
-			t.Errorf("%s is at %v ops/s in db %d, but its row is %+v", name, rate, db, r)
+		wantInterval(t, snap, name, rate)
+		if r := row(snap, name); r.DB != db || r.Node != s.Addr {
+			t.Errorf("%s is in db %d, but its row is %+v", name, db, r)
 		}
 	}
 	if calls := s.Info().Calls; calls["monitor"] > 0 || s.Admin.Do(t.Context(), "HOTKEYS", "GET").Val() != nil {
@@ -177,7 +227,7 @@ func TestHotkeysAloneGivesNoFalseAllClear(t *testing.T) {
 		s := startWithHotkeys(t, "maxmemory-policy allkeys-lfu")
 		s.Do("SET flag 1")
 		snap, rate := reportBeside(t, hammer(s, "flag"), s.Addr, "--sources", "hotkeys")
-		if r := row(snap, "flag"); r == nil || float64(r.Ops) < 0.8*rate || float64(r.OpsHigh) < 0.9*rate {
+		if r := row(snap, "flag"); r == nil || !(r.OpsLow > 0) || float64(r.Ops) < 0.8*rate || float64(r.OpsHigh) < 0.9*rate {
 			t.Errorf("it is at %v ops/s, but its row is %+v", rate, r)
 		}
 	})
@@ -214,7 +264,12 @@ func TestValkeyHotkeysByItsDocumentedReplies(t *testing.T) {
 	keyheat.Until("it is off", func(s *snapshot.Snapshot) bool { return strings.Contains(s.Verdict, "CONFIG SET hotkeys-top-k") })
 	switchedOn.Store(true)
 	snap := keyheat.Until("the key is hot", isHotBy("hot", snapshot.Hotkeys))
-	if hot, noise := snap.Keys[0], snap.Keys[1]; hot.DB != 2 || hot.Ops > 2900 || hot.Derived.Ops || noise.OpsLow != 0 || noise.Hot {
+	hot, noise := snap.Keys[0], snap.Keys[1]
+	if hot.DB != 2 || hot.Ops > 2900 || hot.Derived.Ops || noise.Hot {
 		t.Errorf("the rows are %+v and %+v", hot, noise)
+	}
+	// The server's sampling error is larger than the rate of a noise key, and small beside that of the hot key.
+	if noise.OpsLow != 0 || !(hot.OpsLow > hot.Ops/2 && hot.OpsHigh < 1.5*hot.Ops) {
+		t.Errorf("the hot key has %v (%v to %v), and the noise begins at %v", hot.Ops, hot.OpsLow, hot.OpsHigh, noise.OpsLow)
 	}
 }

@@ -20,7 +20,7 @@ import (
 	"github.com/keyheat/keyheat/model/snapshot"
 )
 
-const reviewPage = "../../docs/review.md"
+const reviewPage = "../../docs/reference/security.md"
 
 func readFile(t *testing.T, path string) string {
 	t.Helper()

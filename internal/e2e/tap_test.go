@@ -95,9 +95,7 @@ func TestDocumentedLineGivesExactCountsOnTheRightNode(t *testing.T) {
 	}
 }
 
-func TestTapBesideSampleCountsOnce(t *testing.T) {
-	skipIfShort(t)
-	t.Parallel()
+func TestSerialTapBesideSampleCountsOnce(t *testing.T) {
 	s := testserver.Start(t)
 	_, url := tapSocket(t)
 	own := testserver.Drive(t, attached(t, s.Client(), client.Options{Tap: url}), 2000, cmd("GET", "reported"), cmd("GET", "shared"))

@@ -15,9 +15,14 @@ import (
 
 // Load is traffic that runs until Stop or the end of the test.
 type Load struct {
-	Stop   func()
-	rounds atomic.Int64
+	Stop    func()
+	rounds  atomic.Int64
+	started chan struct{}
 }
+
+// AwaitStart returns once the first commands have been answered, or have failed. Until then the
+// client may still send its HELLO, which would be a part of the traffic that a test measures.
+func (l *Load) AwaitStart() { <-l.started }
 
 // Rounds is how often the load's commands have been sent.
 func (l *Load) Rounds() int64 { return l.rounds.Load() }
@@ -27,7 +32,7 @@ func (l *Load) Rounds() int64 { return l.rounds.Load() }
 func Drive(t testing.TB, client redis.UniversalClient, rate float64, commands ...[]any) *Load {
 	ctx, cancel := context.WithCancel(t.Context())
 	var running sync.WaitGroup
-	l := &Load{Stop: func() {
+	l := &Load{started: make(chan struct{}), Stop: func() {
 		cancel()
 		_ = client.Close()
 		running.Wait()
@@ -35,18 +40,24 @@ func Drive(t testing.TB, client redis.UniversalClient, rate float64, commands ..
 	t.Cleanup(l.Stop)
 	running.Go(func() {
 		const longestCatchUp = 100 * time.Millisecond
-		pipe, owed := client.Pipeline(), 0.0
+		markStarted := sync.OnceFunc(func() { close(l.started) })
+		defer markStarted()
+		pipe := client.Pipeline()
+		var owed float64
 		for last := time.Now(); ctx.Err() == nil; {
 			time.Sleep(time.Millisecond + rand.N(4*time.Millisecond))
 			now := time.Now()
-			owed, last = owed+rate*min(now.Sub(last), longestCatchUp).Seconds(), now
+			owed += rate * min(now.Sub(last), longestCatchUp).Seconds()
+			last = now
 			for ; owed >= 1; owed-- {
 				for _, command := range commands {
 					pipe.Do(ctx, command...)
 				}
 				l.rounds.Add(1)
 			}
-			_, _ = pipe.Exec(ctx)
+			if sent, _ := pipe.Exec(ctx); len(sent) > 0 {
+				markStarted()
+			}
 		}
 	})
 	return l
