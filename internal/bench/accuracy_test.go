@@ -38,7 +38,8 @@ func (t *truth) take() (rates map[string]float64, total float64) {
 	t.load.mu.Lock()
 	seconds := time.Since(t.since).Seconds()
 	rates, total = t.counts, t.total/seconds
-	t.counts, t.total, t.since = map[string]float64{}, 0, time.Now()
+	t.counts, t.total = map[string]float64{}, 0
+	t.since = time.Now()
 	t.load.mu.Unlock()
 	for name := range rates {
 		rates[name] /= seconds
@@ -46,7 +47,7 @@ func (t *truth) take() (rates map[string]float64, total float64) {
 	return rates, total
 }
 
-// rightOfTen counts a name if its true rate is within 10% of the tenth highest, or above.
+// rightOfTen counts how many of the first ten names belong in the top ten: their true rate is at least 90% of the tenth highest.
 func rightOfTen(names []string, rates map[string]float64) (right float64) {
 	sorted := slices.Sorted(maps.Values(rates))
 	for _, name := range names[:min(len(names), 10)] {
@@ -83,7 +84,8 @@ func measureAccuracy(b *testing.B, program string, duration time.Duration, t *tr
 					inside = 1
 				}
 			}
-			errors, held = append(errors, wrong), append(held, inside)
+			errors = append(errors, wrong)
+			held = append(held, inside)
 		}
 	}
 	report(b, mean(right), "right-of-10")
@@ -102,7 +104,7 @@ func measureAccuracy(b *testing.B, program string, duration time.Duration, t *tr
 	}
 }
 
-// BenchmarkAccuracy sets 3 s reports beside what was really sent, at 100,000
+// BenchmarkAccuracy compares 3 s reports with what was really sent, at 100,000
 // ops/s over a million keys.
 func BenchmarkAccuracy(b *testing.B) {
 	onEachServer(b, func(b *testing.B, program string) {
@@ -114,7 +116,8 @@ func BenchmarkAccuracy(b *testing.B) {
 		b.Run("zipf-1.2-in-runs-of-25", func(b *testing.B) {
 			z, drawn, id := newZipf(1.2, million), 0, 0
 			measureAccuracy(b, program, 3*time.Second, countedLoad(25, func() int {
-				if drawn++; drawn%25 == 1 {
+				drawn++
+				if drawn%25 == 1 {
 					id = z.draw()
 				}
 				return id

@@ -33,7 +33,7 @@ func start(b *testing.B, binary string, config ...string) server {
 	return server{testserver.StartWith(b, localserver.Options{Binary: binary, Config: config}), binary}
 }
 
-// tool is a program that ships beside the server, such as "cli".
+// tool prepares a program that ships with the server, such as "cli" for redis-cli, and points it at the server.
 func (s server) tool(b *testing.B, name string, args ...string) *exec.Cmd {
 	path := strings.TrimSuffix(s.binary, "server") + name
 	_, port, _ := strings.Cut(s.Addr, ":")
@@ -57,7 +57,7 @@ func onEachServer(b *testing.B, run func(b *testing.B, binary string)) {
 	}
 }
 
-// report replaces the time of the whole run, which means nothing here.
+// report reports a figure, and hides ns/op, which means nothing for these benchmarks.
 func report(b *testing.B, value float64, unit string) {
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(value, unit)

@@ -49,7 +49,8 @@ func measurePhase(s server, l *load, length time.Duration) (p phase) {
 	cpu := s.Info().BusySeconds - before
 	p.core = cpu / time.Since(began).Seconds()
 	if sent, latencies := l.take(); sent > 0 {
-		p.perCommand, p.p99 = cpu/float64(sent), quantile(latencies, 0.99)
+		p.perCommand = cpu / float64(sent)
+		p.p99 = quantile(latencies, 0.99)
 	}
 	return p
 }
@@ -71,7 +72,8 @@ func BenchmarkCost(b *testing.B) {
 					watched := measurePhase(s, l.load, stretch)
 					keyheat.Stop()
 					extra = append(extra, watched.core-alone.core)
-					cpu, p99 = append(cpu, watched.perCommand/alone.perCommand), append(p99, watched.p99/alone.p99)
+					cpu = append(cpu, watched.perCommand/alone.perCommand)
+					p99 = append(p99, watched.p99/alone.p99)
 
 					if run < 3 && l.clients > 0 {
 						stop := leaveMonitorOn(b, s)
@@ -94,7 +96,7 @@ func BenchmarkCost(b *testing.B) {
 	})
 }
 
-// BenchmarkCharge gives keyheat's own arithmetic for 20 s of each load.
+// BenchmarkCharge reports the server CPU that keyheat itself estimates it has cost, over 20 s of each load.
 func BenchmarkCharge(b *testing.B) {
 	onEachServer(b, func(b *testing.B, binary string) {
 		for _, l := range costLoads() {

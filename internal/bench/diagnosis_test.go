@@ -12,14 +12,14 @@ import (
 	"github.com/keyheat/keyheat/model/snapshot"
 )
 
-// watchDemo has no tap, so keyheat goes by the traffic alone.
+// watchDemo starts the demo and watches it without the tap, so that keyheat has only the traffic to go by.
 func watchDemo(b *testing.B, binary string) (*testtool.Demo, *testtool.Process) {
 	demo := testtool.StartDemo(b, localserver.BinaryVariable+"="+binary)
 	return demo, testtool.Follow(b, demo.Addr)
 }
 
-// BenchmarkScenarios times each from its start, which is a second before its
-// peak, and looks for wrong findings in its first six seconds.
+// BenchmarkScenarios times how long each of the demo's scenarios takes to yield its finding, from its start,
+// which is a second before its peak. It also counts wrong findings in the first six seconds.
 func BenchmarkScenarios(b *testing.B) {
 	onEachServer(b, func(b *testing.B, binary string) {
 		demo, keyheat := watchDemo(b, binary)
@@ -32,7 +32,8 @@ func BenchmarkScenarios(b *testing.B) {
 				began, found := time.Now(), false
 				keyheat.Until(sc.Name+" has run", func(s *snapshot.Snapshot) bool {
 					if !found && s.Has(sc.Finding) {
-						found, took[sc.Name] = true, append(took[sc.Name], time.Since(began).Seconds())
+						found = true
+						took[sc.Name] = append(took[sc.Name], time.Since(began).Seconds())
 					}
 					for _, f := range sc.Wrong(s) {
 						wrong++
@@ -49,7 +50,7 @@ func BenchmarkScenarios(b *testing.B) {
 	})
 }
 
-// BenchmarkCalm counts the findings in ten minutes of an ordinary day.
+// BenchmarkCalm counts the findings in ten minutes of the demo's calm scenario.
 func BenchmarkCalm(b *testing.B) {
 	onEachServer(b, func(b *testing.B, binary string) {
 		_, keyheat := watchDemo(b, binary)
@@ -81,12 +82,18 @@ func BenchmarkBigKey(b *testing.B) {
 				(&load{clients: 40, rate: 50_000, pipeline: pipeline, next: func(out []byte) []byte {
 					return appendCommand(out, "GET", keyName(rand.IntN(100_000)))
 				}}).start(b, s.Addr)
-				(&load{clients: 2, rate: 100, pipeline: 1, next: func(out []byte) []byte { return appendCommand(out, "GET", "blob") }}).start(b, s.Addr)
+				(&load{clients: 2, rate: 100, pipeline: 1, next: func(out []byte) []byte {
+					return appendCommand(out, "GET", "blob")
+				}}).start(b, s.Addr)
 				var took, rates, nodeOps []float64
 				for range *runs {
 					began, keyheat := time.Now(), testtool.Follow(b, s.Addr, "--sort", "bytes")
-					found := keyheat.Until("it leads, big and hot", func(s *snapshot.Snapshot) bool { return s.Has(snapshot.BigAndHot) && s.Keys[0].Text == "blob" })
-					took, rates, nodeOps = append(took, time.Since(began).Seconds()), append(rates, float64(found.Keys[0].Ops)), append(nodeOps, float64(found.Nodes[0].Ops))
+					found := keyheat.Until("it leads, big and hot", func(s *snapshot.Snapshot) bool {
+						return s.Has(snapshot.BigAndHot) && s.Keys[0].Text == "blob"
+					})
+					took = append(took, time.Since(began).Seconds())
+					rates = append(rates, float64(found.Keys[0].Ops))
+					nodeOps = append(nodeOps, float64(found.Nodes[0].Ops))
 					keyheat.Stop()
 				}
 				report(b, median(took), "median-s")

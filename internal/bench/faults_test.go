@@ -24,32 +24,34 @@ import (
 	"github.com/keyheat/keyheat/model/snapshot"
 )
 
-func pass(keyheat *testtool.Process, length time.Duration) {
+// readFor reads and drops snapshots for the given time.
+func readFor(keyheat *testtool.Process, length time.Duration) {
 	for until := time.Now().Add(length); time.Now().Before(until); {
 		keyheat.Next()
 	}
 }
 
-// suffer holds a fault for longer than any of keyheat's timeouts, and returns how long keyheat then takes to be right.
-func suffer(site *testfault.Deployment, fault testfault.Fault, keyheat *testtool.Process) (seconds float64) {
-	shown, end := fault.Begin(site)
+// timeRecovery holds a fault for longer than any of keyheat's timeouts, ends it,
+// and returns how long keyheat then takes to show a healthy deployment.
+func timeRecovery(deployment *testfault.Deployment, fault testfault.Fault, keyheat *testtool.Process) (seconds float64) {
+	shown, end := fault.Begin(deployment)
 	keyheat.Until(fault.Name+" is shown", shown)
-	pass(keyheat, 6*time.Second+rand.N(2*time.Second))
+	readFor(keyheat, 6*time.Second+rand.N(2*time.Second))
 	end()
 	ended := time.Now()
-	return keyheat.Until("all is right after "+fault.Name, site.IsRight).Time.Sub(ended).Seconds()
+	return keyheat.Until("it is shown as healthy after "+fault.Name, deployment.IsHealthy).Time.Sub(ended).Seconds()
 }
 
-// BenchmarkRecovery gives the time from the end of each fault.
+// BenchmarkRecovery measures how long keyheat takes to recover after the end of each fault.
 func BenchmarkRecovery(b *testing.B) {
 	for _, fault := range testfault.Faults {
 		b.Run(fault.Name, func(b *testing.B) {
-			site := fault.NewDeployment(b)
-			keyheat := testtool.Follow(b, site.Args...)
-			keyheat.Until("all is right", site.IsRight)
+			deployment := fault.NewDeployment(b)
+			keyheat := testtool.Follow(b, deployment.Args...)
+			keyheat.Until("it is shown as healthy", deployment.IsHealthy)
 			var took []float64
 			for range min(*runs, 3) {
-				took = append(took, suffer(site, fault, keyheat))
+				took = append(took, timeRecovery(deployment, fault, keyheat))
 			}
 			report(b, slices.Max(took), "worst-s")
 		})
@@ -58,7 +60,8 @@ func BenchmarkRecovery(b *testing.B) {
 
 var leftBehind = regexp.MustCompile(`flags=\w*O|name=keyheat|tracking-active 1`)
 
-// BenchmarkExit ends keyheat while it has a collection running, or on a server without HOTKEYS a burst.
+// BenchmarkExit ends keyheat during a HOTKEYS collection, or during a burst on a server without HOTKEYS,
+// and measures how long the server takes to be rid of it.
 func BenchmarkExit(b *testing.B) {
 	onEachServer(b, func(b *testing.B, binary string) {
 		s := start(b, binary)
@@ -87,32 +90,35 @@ func BenchmarkExit(b *testing.B) {
 	})
 }
 
-// BenchmarkSoak runs the screen for 20 minutes, with a fault a minute. A second keyheat judges each.
+// BenchmarkSoak runs the screen for 20 minutes, with a fault a minute. A second keyheat times each recovery.
 func BenchmarkSoak(b *testing.B) {
 	const minutes = 20
-	site, dir := testfault.NewCluster(b), b.TempDir()
-	judge, tap := testtool.Follow(b, site.Args...), "unix://"+filepath.Join(dir, "tap")
-	cmd := testtool.Command(b, append(site.Args, "--tap", tap, "--record", filepath.Join(dir, "recording"))...)
-	inside := traceRuntime(b, cmd)
+	deployment, dir := testfault.NewCluster(b), b.TempDir()
+	observer := testtool.Follow(b, deployment.Args...)
+	tap := "unix://" + filepath.Join(dir, "tap")
+	cmd := testtool.Command(b, append(deployment.Args, "--tap", tap, "--record", filepath.Join(dir, "recording"))...)
+	usage := traceRuntime(b, cmd)
 	terminal := testtool.StartTerminal(b, 120, 40, cmd)
-	churn(b, site.Servers[2].Addr, tap)
+	churn(b, deployment.Servers[2].Addr, tap)
 
 	var took []float64
-	faults := slices.DeleteFunc(slices.Clone(testfault.Faults), func(f testfault.Fault) bool { return strings.HasPrefix(f.Name, "sentinel") })
+	faults := slices.DeleteFunc(slices.Clone(testfault.Faults), func(f testfault.Fault) bool {
+		return strings.HasPrefix(f.Name, "sentinel")
+	})
 	for minute, began := 1, time.Now(); minute <= minutes; minute++ {
-		judge.Until("all is right", site.IsRight)
-		took = append(took, suffer(site, faults[minute%len(faults)], judge))
-		pass(judge, time.Until(began.Add(time.Duration(minute)*time.Minute)))
+		observer.Until("it is shown as healthy", deployment.IsHealthy)
+		took = append(took, timeRecovery(deployment, faults[minute%len(faults)], observer))
+		readFor(observer, time.Until(began.Add(time.Duration(minute)*time.Minute)))
 		terminal.Await(testfault.Key + " is")
 		files, _ := os.ReadDir(fmt.Sprintf("/proc/%d/fd", cmd.Process.Pid))
-		// The screen's past is full after ten minutes.
+		// The screen's history is full after ten minutes.
 		if minute == 2 || minute == 11 || minute == 15 || minute == minutes {
 			at := "-at-" + strconv.Itoa(minute)
-			report(b, float64(inside.heapMB.Load()), "heap-MB"+at)
+			report(b, float64(usage.heapMB.Load()), "heap-MB"+at)
 			report(b, peakOf(cmd.Process), "peak-MB"+at)
-			report(b, float64(inside.goroutines.Load()), "goroutines"+at)
+			report(b, float64(usage.goroutines.Load()), "goroutines"+at)
 			report(b, float64(len(files)), "files"+at)
-			report(b, float64(site.Open())/2, "connections"+at)
+			report(b, float64(deployment.Open())/2, "connections"+at)
 		}
 	}
 	report(b, slices.Max(took), "worst-s-to-recover")
@@ -120,13 +126,17 @@ func BenchmarkSoak(b *testing.B) {
 	terminal.End()
 }
 
-// churn has a new instance each second, with a new name and address, read 2,000 keys that were never seen, of ever new patterns.
+// churn starts an application instance each second, with a new name and address.
+// Each reads 2,000 keys that were never seen before, of a new pattern.
 func churn(b *testing.B, addr, tap string) {
 	var running sync.WaitGroup
 	b.Cleanup(running.Wait)
 	instance := func(number int) {
-		name, dialer := fmt.Sprint("web-", number), net.Dialer{LocalAddr: &net.TCPAddr{IP: net.IPv4(127, 1, byte(number>>8), byte(number))}}
-		rdb := redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{addr}, ClientName: name, Dialer: dialer.DialContext, ReadTimeout: time.Second, MaxRedirects: 1})
+		name := fmt.Sprint("web-", number)
+		dialer := net.Dialer{LocalAddr: &net.TCPAddr{IP: net.IPv4(127, 1, byte(number>>8), byte(number))}}
+		rdb := redis.NewClusterClient(&redis.ClusterOptions{
+			Addrs: []string{addr}, ClientName: name, Dialer: dialer.DialContext, ReadTimeout: time.Second, MaxRedirects: 1,
+		})
 		defer rdb.Close()
 		heat, err := client.Attach(rdb, client.Options{App: fmt.Sprint("shop-", number/30), Instance: name, Tap: tap})
 		if err != nil {

@@ -105,7 +105,8 @@ func skipReplies(replies *bufio.Reader, count int) error {
 func (l *load) take() (sent int, latencies []float64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	sent, latencies, l.sent, l.latencies = l.sent, l.latencies, 0, nil
+	sent, latencies = l.sent, l.latencies
+	l.sent, l.latencies = 0, nil
 	return sent, latencies
 }
 

@@ -52,12 +52,8 @@ func writeFile(b *testing.B, write func(io.Writer)) (path string) {
 	return file.Name()
 }
 
-func cpuTaken(cmd *exec.Cmd) float64 {
-	return (cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()).Seconds()
-}
-
 // readOnOneCore reports the whole program's speed by its CPU time, and checks that it counted every command.
-// The peer, if there is one, is a command line that ends where the file's name goes.
+// peer, if given, is another program's command line to compare with. The file's name is appended to it.
 func readOnOneCore(b *testing.B, flag, path string, commands int, peer ...string) {
 	var rates, peaks, ratios []float64
 	for range min(*runs, 5) {
@@ -84,7 +80,8 @@ func readOnOneCore(b *testing.B, flag, path string, commands int, peer ...string
 		}
 		ratios = append(ratios, cpuTaken(other)/cpuTaken(cmd))
 	}
-	if report(b, median(rates), "M-commands/s"); len(peer) > 0 {
+	report(b, median(rates), "M-commands/s")
+	if len(peer) > 0 {
 		report(b, median(ratios), "times-"+peer[0]+"'s-rate")
 	}
 	report(b, median(peaks), "peak-MB")
@@ -103,14 +100,17 @@ func BenchmarkPcap(b *testing.B) {
 				file, conns := testinput.NewFile(to, layers.LinkTypeEthernet, false), make([]testinput.Conn, size.connections)
 				for i := range conns {
 					host := netip.AddrFrom4([4]byte{10, 0, 1, byte(i % 200)})
-					conns[i] = testinput.Conn{Client: netip.AddrPortFrom(host, uint16(40000+i)), Server: netip.MustParseAddrPort("10.0.0.1:6379")}
+					conns[i] = testinput.Conn{
+						Client: netip.AddrPortFrom(host, uint16(40000+i)), Server: netip.MustParseAddrPort("10.0.0.1:6379"),
+					}
 				}
 				var requests, replies []byte
 				for sent := 0; sent < size.commands; sent += pipeline {
 					requests, replies = requests[:0], replies[:0]
 					for range pipeline {
 						command := fileCommand(z)
-						if requests = appendCommand(requests, command...); command[0] == "SET" {
+						requests = appendCommand(requests, command...)
+						if command[0] == "SET" {
 							replies = append(replies, "+OK\r\n"...)
 						} else {
 							replies = append(append(append(replies, "$64\r\n"...), fileValue...), "\r\n"...)
@@ -131,7 +131,8 @@ func BenchmarkMonitorText(b *testing.B) {
 	readOnOneCore(b, "--log", writeFile(b, func(to io.Writer) {
 		for line := range lines {
 			micros, client := testinput.Start.Add(time.Duration(line)*commandEvery).UnixMicro(), line/25%50
-			fmt.Fprintf(to, "%d.%06d [0 10.0.1.%d:%d] \"%s\"\n", micros/1e6, micros%1e6, client, 40000+client, strings.Join(fileCommand(z), `" "`))
+			fmt.Fprintf(to, "%d.%06d [0 10.0.1.%d:%d] \"%s\"\n",
+				micros/1e6, micros%1e6, client, 40000+client, strings.Join(fileCommand(z), `" "`))
 		}
 	}), lines, "awk", `{ n[$5]++ } END { for (key in n) print n[key], key }`)
 }

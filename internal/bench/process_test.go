@@ -26,10 +26,15 @@ func cpuOf(b *testing.B, process *os.Process) float64 {
 	return (inUser + inSystem) / ticksPerSecond
 }
 
+// cpuTaken is the seconds of CPU that a command used before it ended.
+func cpuTaken(cmd *exec.Cmd) float64 {
+	return (cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()).Seconds()
+}
+
 var peakLine = regexp.MustCompile(`VmHWM:\s*(\d+)`)
 
 // peakOf is the most memory that a process has held, in MB, or 0 once it has ended.
-// The figure that wait gives would be no less than the size of the benchmark that started it.
+// The peak that wait(2) reports would not do: it starts at the size of the parent process.
 func peakOf(process *os.Process) (megabytes float64) {
 	text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", process.Pid))
 	if found := peakLine.FindSubmatch(text); found != nil {
@@ -38,7 +43,7 @@ func peakOf(process *os.Process) (megabytes float64) {
 	return megabytes * 1024 / million
 }
 
-// runForPeak runs a command to its end.
+// runForPeak runs a command to its end, and returns its peak memory.
 func runForPeak(b *testing.B, cmd *exec.Cmd) (megabytes float64) {
 	if err := cmd.Start(); err != nil {
 		b.Fatal(err)
@@ -58,7 +63,7 @@ func runForPeak(b *testing.B, cmd *exec.Cmd) (megabytes float64) {
 	}
 }
 
-// runtimeTrace is the latest that a Go program has said of itself.
+// runtimeTrace holds the latest figures that a Go program's runtime has printed.
 type runtimeTrace struct{ heapMB, goroutines atomic.Int64 }
 
 var (
@@ -66,7 +71,7 @@ var (
 	liveGoroutine = regexp.MustCompile(`^  G\d+: status=[^6]`)
 )
 
-// traceRuntime has the command write its collections and its goroutines to stderr, and reads them there.
+// traceRuntime has the command write its garbage collections and its goroutines to stderr, and reads them there.
 func traceRuntime(b *testing.B, cmd *exec.Cmd) *runtimeTrace {
 	from, to, err := os.Pipe()
 	if err != nil {

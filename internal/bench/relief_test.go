@@ -9,11 +9,11 @@ import (
 	"github.com/keyheat/keyheat/model/snapshot"
 )
 
-// BenchmarkRelief presses c and r in turn on the demo, while a second keyheat takes the figures.
+// BenchmarkRelief caches the demo's hot key (c) and copies it (r) in turn, while a second keyheat measures the effect.
 func BenchmarkRelief(b *testing.B) {
 	const key = "product:1001"
 	addr := testtool.Start(b, testtool.Command(b, "demo", "--headless")).Line()
-	witness := testtool.Follow(b, addr, "--tap", "pubsub")
+	observer := testtool.Follow(b, addr, "--tap", "pubsub")
 	terminal := testtool.StartTerminal(b, 100, 30, testtool.Command(b, addr))
 	skew := func(s *snapshot.Snapshot) snapshot.Number {
 		if row := testtool.Row(s, key); row != nil {
@@ -32,18 +32,21 @@ func BenchmarkRelief(b *testing.B) {
 		press("u")
 		terminal.Await("Undone:")
 	}
-	heatUp := func() { witness.Until("the heat is on", func(s *snapshot.Snapshot) bool { return skew(s) > 4 }) }
+	heatUp := func() { observer.Until("the node is hot", func(s *snapshot.Snapshot) bool { return skew(s) > 4 }) }
 
 	var cooled, uneven []float64
 	for range *runs {
 		heatUp()
 		confirmed := press("c")
-		cooled = append(cooled, witness.Until("the node is cool", func(s *snapshot.Snapshot) bool { return skew(s) < 1.3 }).Time.Sub(confirmed).Seconds())
+		cool := observer.Until("the node is cool", func(s *snapshot.Snapshot) bool { return skew(s) < 1.3 })
+		cooled = append(cooled, cool.Time.Sub(confirmed).Seconds())
 		undo()
 
 		heatUp()
 		confirmed = press("r")
-		spread := witness.Until("the window is past the change", func(s *snapshot.Snapshot) bool { return s.Time.Sub(confirmed) > 2*time.Second })
+		spread := observer.Until("the window is past the change", func(s *snapshot.Snapshot) bool {
+			return s.Time.Sub(confirmed) > 2*time.Second
+		})
 		var (
 			reads []float64
 			worst float64

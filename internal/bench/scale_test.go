@@ -15,7 +15,7 @@ import (
 	"github.com/keyheat/keyheat/model/snapshot"
 )
 
-// loadedCluster is all primaries, each with 500 commands a second over its own thousand keys.
+// loadedCluster is a cluster of primaries, each with 500 commands a second over its own thousand keys.
 type loadedCluster struct {
 	servers []*testserver.Server
 	keys    [][]string
@@ -39,7 +39,9 @@ func startLoadedCluster(b *testing.B, nodes int) *loadedCluster {
 			b.Fatal(err)
 		}
 		z := newZipf(0.9, len(c.keys[i]))
-		(&load{clients: 1, rate: 500, pipeline: 10, next: func(out []byte) []byte { return appendCommand(out, "GET", c.keys[i][z.draw()]) }}).start(b, s.Addr)
+		(&load{clients: 1, rate: 500, pipeline: 10, next: func(out []byte) []byte {
+			return appendCommand(out, "GET", c.keys[i][z.draw()])
+		}}).start(b, s.Addr)
 	}
 	return c
 }
@@ -89,11 +91,13 @@ func (c *loadedCluster) measureStart(b *testing.B) {
 	report(b, slices.Max(keys), "s-to-verdict")
 }
 
-// measurePresses times keys that each change much of the screen.
+// measurePresses times key presses that each change much of the screen.
 func measurePresses(b *testing.B, terminal *testtool.Terminal) {
 	var took []float64
 	for range 2 * *runs {
-		for _, step := range [][2]string{{"v", "PATTERN"}, {"v", "SLOT"}, {"v", "CALLER"}, {"v", "─ keys"}, {"w", "  10s  "}, {"w", "  60s  "}, {"w", "  live  "}} {
+		for _, step := range [][2]string{
+			{"v", "PATTERN"}, {"v", "SLOT"}, {"v", "CALLER"}, {"v", "─ keys"}, {"w", "  10s  "}, {"w", "  60s  "}, {"w", "  live  "},
+		} {
 			time.Sleep(200*time.Millisecond + rand.N(clock.Tick))
 			began := time.Now()
 			terminal.Type(step[0])
@@ -105,7 +109,8 @@ func measurePresses(b *testing.B, terminal *testtool.Terminal) {
 	report(b, quantile(took, 0.95), "press-p95-ms")
 }
 
-// measureNaming gives a cold key 5,000 reads a second. A terminal of the least size must lead to its node too.
+// measureNaming gives a cold key 5,000 reads a second. It also checks that the smallest terminal
+// lists that key's node first.
 func (c *loadedCluster) measureNaming(b *testing.B, terminal *testtool.Terminal) {
 	var took []float64
 	for run := range *runs {
@@ -113,7 +118,9 @@ func (c *loadedCluster) measureNaming(b *testing.B, terminal *testtool.Terminal)
 		key, s := c.keys[node][500+run], c.servers[node]
 		time.Sleep(rand.N(time.Second))
 		began := time.Now()
-		stop := (&load{clients: 2, rate: 5000, pipeline: 10, next: func(out []byte) []byte { return appendCommand(out, "GET", key) }}).start(b, s.Addr)
+		stop := (&load{clients: 2, rate: 5000, pipeline: 10, next: func(out []byte) []byte {
+			return appendCommand(out, "GET", key)
+		}}).start(b, s.Addr)
 		terminal.Await("HOT  " + key + " is")
 		took = append(took, time.Since(began).Seconds())
 		if run == 0 {

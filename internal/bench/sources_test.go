@@ -13,7 +13,8 @@ import (
 
 // fill makes the keys that keyName names.
 func (s server) fill(b *testing.B, count int) {
-	if err := s.Admin.Eval(b.Context(), "for id = 0, ARGV[1] - 1 do redis.call('SET', 'key:' .. id, 'v') end return 1", nil, count).Err(); err != nil {
+	err := s.Admin.Eval(b.Context(), "for id = 0, ARGV[1] - 1 do redis.call('SET', 'key:' .. id, 'v') end return 1", nil, count).Err()
+	if err != nil {
 		b.Fatal(err)
 	}
 }
@@ -32,7 +33,7 @@ func (s server) cliHotkeys(b *testing.B) (names []string) {
 	return names
 }
 
-// plainHotkeys ranks by bytes, which for equal GETs is by rate.
+// plainHotkeys returns the server's own HOTKEYS ranking by bytes. For GETs of equal size, that is a ranking by rate.
 func (s server) plainHotkeys(b *testing.B, duration time.Duration) (names []string) {
 	s.Do("HOTKEYS START METRICS 2 CPU NET COUNT 10 DURATION %d", int(duration.Seconds())+1)
 	time.Sleep(duration)
@@ -77,7 +78,8 @@ func BenchmarkSources(b *testing.B) {
 			"redis-cli":     func() []string { return s.cliHotkeys(b) },
 		}
 		if s.hasHotkeys() {
-			finders["hotkeys"], finders["HOTKEYS"] = keyheat("hotkeys", "--sources", "hotkeys"), func() []string { return s.plainHotkeys(b, watchFor) }
+			finders["hotkeys"] = keyheat("hotkeys", "--sources", "hotkeys")
+			finders["HOTKEYS"] = func() []string { return s.plainHotkeys(b, watchFor) }
 		}
 		for range *runs {
 			t.load.mu.Lock()

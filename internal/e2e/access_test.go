@@ -31,9 +31,10 @@ func refusals(s *testserver.Server) (count int) {
 
 func TestOneCommandAtATimeIsWithheld(t *testing.T) {
 	t.Parallel()
-	// The permission that mends the loss, or nothing if nothing is lost.
-	for command, mend := range map[string]string{
-		"config": "", "client": "+client|list", "slowlog": "+slowlog|get", "command": "+command", "monitor": "+monitor", "memory": "+memory|usage", "type": "+type",
+	// Each command maps to the permission that its degradation must name, or to "" if keyheat works fully without it.
+	for command, fix := range map[string]string{
+		"config": "", "client": "+client|list", "slowlog": "+slowlog|get", "command": "+command",
+		"monitor": "+monitor", "memory": "+memory|usage", "type": "+type",
 	} {
 		for how, config := range map[string]string{
 			"denied":  "user watcher on >pw ~* &* +@all -" + command,
@@ -47,10 +48,10 @@ func TestOneCommandAtATimeIsWithheld(t *testing.T) {
 				keyheat := testtool.Follow(t, s.Addr, "--user", "watcher", "--pass", "pw", "--sources", "sample")
 				snap := keyheat.Until("the rest works", func(s *snapshot.Snapshot) bool {
 					return (isHot("hot")(s) && s.Keys[0].TTLMs.Known() || command == "monitor" && isBlind(s)) &&
-						s.Nodes[0].Ops > 0 && (mend == "" || limitsNaming(s, mend) > 0)
+						s.Nodes[0].Ops > 0 && (fix == "" || degradationsNaming(s, fix) > 0)
 				})
-				if want := min(len(mend), 1); len(snap.Degradations) != want {
-					t.Errorf("the limits are %v, want %d", snap.Degradations, want)
+				if want := min(len(fix), 1); len(snap.Degradations) != want {
+					t.Errorf("the degradations are %v, want %d", snap.Degradations, want)
 				}
 				before := refusals(s)
 				for range 6 {
@@ -71,16 +72,20 @@ func TestManagedServiceOverTLS(t *testing.T) {
 	s := testserver.Start(t, append(certificate.ServerConfig(), "user some "+managed, "user less "+managed+" -monitor")...)
 	testserver.Drive(t, connect(&target.Target{Addr: s.Addr, TLS: certificate.Client}, 0), hotRate, cmd("GET", "hot"))
 	follow := func(args ...string) *testtool.Process {
-		return testtool.Follow(t, slices.Concat(args, tlsFlags(certificate), []string{s.Addr, "-a", "pw", "--sni", testserver.CertificateName, "--sources", "sample"})...)
+		return testtool.Follow(t, slices.Concat(args, tlsFlags(certificate), []string{
+			s.Addr, "-a", "pw", "--sni", testserver.CertificateName, "--sources", "sample",
+		})...)
 	}
 	for _, user := range []string{"some", "less"} {
 		snap := follow("--user", user).Until("it is blind", isBlind)
-		if !(snap.Nodes[0].Ops > 0) || limitsNaming(snap, "+wait") != 1 || limitsNaming(snap, "+subscribe") != 1 {
-			t.Errorf("%s: limits %v on %+v", user, snap.Degradations, snap.Nodes[0])
+		if !(snap.Nodes[0].Ops > 0) || degradationsNaming(snap, "+wait") != 1 || degradationsNaming(snap, "+subscribe") != 1 {
+			t.Errorf("%s: degradations %v on %+v", user, snap.Degradations, snap.Nodes[0])
 		}
 	}
 	follow("--user", "some", "--unguarded").Until("the key is hot", isHot("hot"))
-	follow("--user", "less", "--unguarded").Until("MONITOR is named", func(s *snapshot.Snapshot) bool { return limitsNaming(s, "+monitor") == 1 })
+	follow("--user", "less", "--unguarded").Until("MONITOR is named", func(s *snapshot.Snapshot) bool {
+		return degradationsNaming(s, "+monitor") == 1
+	})
 }
 
 func tlsFlags(c testserver.Certificate) []string {
@@ -94,7 +99,8 @@ func TestCertificateForANameWhileNodesAnnounceAddresses(t *testing.T) {
 	primary := testserver.Start(t, config...)
 	replica := testserver.Start(t, append(config, "replicaof 127.0.0.1 "+strconv.Itoa(primary.Port))...)
 	// The name resolves nowhere, so --map stands in for DNS.
-	args := append(tlsFlags(certificate), "-h", testserver.CertificateName, "-p", strconv.Itoa(primary.Port), "--map", testserver.CertificateName+"=127.0.0.1")
+	args := append(tlsFlags(certificate), "-h", testserver.CertificateName,
+		"-p", strconv.Itoa(primary.Port), "--map", testserver.CertificateName+"=127.0.0.1")
 
 	snap := testtool.Follow(t, args...).Until("the replica is refused", inState(replica.Addr, snapshot.Rejected))
 	wantContains(t, snap.Node(replica.Addr).Problem, testserver.CertificateName, "--sni")

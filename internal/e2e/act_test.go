@@ -23,22 +23,12 @@ import (
 	"github.com/keyheat/keyheat/model/snapshot"
 )
 
-// run returns all that keyheat printed, and checks its exit status.
-func run(t *testing.T, status int, args ...string) string {
-	t.Helper()
-	result := testtool.Run(t, testtool.Command(t, args...))
-	if result.Status != status {
-		t.Fatalf("keyheat %q: want status %d, got %+v", args, status, result)
-	}
-	return result.Stdout + result.Stderr
-}
-
 func ttlOf(s *testserver.Server, key string) int {
 	seconds, _ := strconv.Atoi(s.Do("TTL %s", key))
 	return seconds
 }
 
-// wantNoWrite goes by the statistics since their last reset.
+// wantNoWrite checks that the servers have run no write since their statistics were last reset.
 func wantNoWrite(t *testing.T, servers ...*testserver.Server) {
 	t.Helper()
 	for _, s := range servers {
@@ -59,19 +49,21 @@ func TestActJournalRulesAndUndo(t *testing.T) {
 
 	wantContains(t, run(t, 0, "act", "cache", `"a\x00b"`, "--quoted-input", s.Addr, "--for", "1h", "--yes"),
 		`a\x00b in db 0 on `+s.Addr, "HSET keyheat:rules:{a}", "No application follows rules", "keyheat undo")
-	wantContains(t, run(t, 1, "act", "ttl", `"a\x00b"`, "--quoted-input", s.Addr, "--ttl", "1m", "--yes"), "refused without --force", "miss at once")
-	var lease snapshot.ActiveRule
-	if err := json.Unmarshal([]byte(run(t, 0, "rules", s.Addr, "--json")), &lease); err != nil || lease.Raw != "a\x00b" || time.Until(lease.Expires) < 59*time.Minute {
-		t.Errorf("the rule is %+v: %v", lease, err)
+	wantContains(t, run(t, 1, "act", "ttl", `"a\x00b"`, "--quoted-input", s.Addr, "--ttl", "1m", "--yes"),
+		"refused without --force", "miss at once")
+	var active snapshot.ActiveRule
+	err := json.Unmarshal([]byte(run(t, 0, "rules", s.Addr, "--json")), &active)
+	if err != nil || active.Raw != "a\x00b" || time.Until(active.Expires) < 59*time.Minute {
+		t.Errorf("the rule is %+v: %v", active, err)
 	}
-	// It is another operator who sees that it has not helped, and withdraws it.
+	// A subtest has its own journal, like another operator, who sees that the rule has not helped and withdraws it.
 	t.Run("another", func(t *testing.T) {
-		wantContains(t, run(t, 0, "report", s.Addr, "--duration", "1s", "--read-only"), lease.ID, `a\x00b`)
+		wantContains(t, run(t, 0, "report", s.Addr, "--duration", "1s", "--read-only"), active.ID, `a\x00b`)
 		testtool.Follow(t, s.Addr).Until("it has not helped", func(s *snapshot.Snapshot) bool {
 			return len(s.Rules) == 1 && s.Rules[0].Effect == snapshot.NoRelief && s.Rules[0].Problem == "no instance follows it"
 		})
 		wantContains(t, run(t, 1, "undo", s.Addr, "--yes"), "no change to undo")
-		run(t, 0, "rules", s.Addr, "--withdraw", lease.ID, "--yes")
+		run(t, 0, "rules", s.Addr, "--withdraw", active.ID, "--yes")
 	})
 	wantContains(t, run(t, 0, "rules", s.Addr), "No rule is in force")
 
@@ -80,7 +72,8 @@ func TestActJournalRulesAndUndo(t *testing.T) {
 		t.Errorf("the TTL is %d", ttl)
 	}
 	wantContains(t, run(t, 0, "undo", s.Addr, "--yes"), "Undone: Give a a TTL")
-	if journal := run(t, 0, "journal"); ttlOf(s, "a") != -1 || !regexp.MustCompile(`(?s)done +Cache a\\x00b.*undone +Give a.*done +Undo`).MatchString(journal) {
+	journal := run(t, 0, "journal")
+	if ttlOf(s, "a") != -1 || !regexp.MustCompile(`(?s)done +Cache a\\x00b.*undone +Give a.*done +Undo`).MatchString(journal) {
 		t.Errorf("the TTL is %d, and the journal:\n%s", ttlOf(s, "a"), journal)
 	}
 }
@@ -89,8 +82,10 @@ func TestActMistakes(t *testing.T) {
 	t.Parallel()
 	addr := testserver.ClosedPort(t)
 	for line, want := range map[string]string{
-		"act freeze k --stale 1s": "cache, copies, ttl", "act cache": "needs a key", "act ttl k": "--persist", "act ttl k --ttl 1h --persist": "either",
-		"act limit k": "--rate", "act cache k --stale 2x": "500ms, 90s", "act cache k --for 30d": "to 7d", "act copies k --count 99": "1 to 16",
+		"act freeze k --stale 1s": "cache, copies, ttl", "act cache": "needs a key",
+		"act ttl k": "--persist", "act ttl k --ttl 1h --persist": "either",
+		"act limit k": "--rate", "act cache k --stale 2x": "500ms, 90s",
+		"act cache k --for 30d": "to 7d", "act copies k --count 99": "1 to 16",
 		"act copies k --name plain": "%02d", "act cache k --quoted-input": "double quotes", "act cache k --rate 5": "unknown flag",
 		"warm keys.txt": "--end", "warm keys.txt --end 18": "is no time", "warm keys.txt --end 2020-01-01T00:00:00Z": "in the future",
 	} {
@@ -113,7 +108,9 @@ func TestWhatIsNotConfirmedWritesNothing(t *testing.T) {
 	for _, s := range servers {
 		s.Do("CONFIG RESETSTAT")
 	}
-	for _, line := range []string{"act cache b", "act copies b", "act copies b --name b:%d", "act ttl b --persist", "act replica-reads b", "act limit b --rate 5"} {
+	for _, line := range []string{
+		"act cache b", "act copies b", "act copies b --name b:%d", "act ttl b --persist", "act replica-reads b", "act limit b --rate 5",
+	} {
 		args := append(strings.Fields(line), addr, "--sources", "none", "--force")
 		wantContains(t, run(t, 6, args...), "commands", "add --yes")
 		wantContains(t, run(t, 1, append(args, "--yes", "--read-only")...), "--read-only")
@@ -161,12 +158,12 @@ func TestKilledKeyheatIsFoundAtTheNextStart(t *testing.T) {
 	addr := s.Proxy(func(request []byte) ([]byte, bool) {
 		mu.Lock()
 		defer mu.Unlock()
-		strikes := victim != nil && bytes.Contains(request, []byte("redis.call"))
-		if strikes {
+		kills := victim != nil && bytes.Contains(request, []byte("redis.call"))
+		if kills {
 			_ = victim.Process.Kill()
 			victim = nil
 		}
-		return request, strikes
+		return request, kills
 	})
 	interrupt := func(args ...string) {
 		mu.Lock()
@@ -179,8 +176,8 @@ func TestKilledKeyheatIsFoundAtTheNextStart(t *testing.T) {
 	interrupt("act", "cache", "page")
 	wantContains(t, run(t, 0, "journal")+run(t, 0, "rules", s.Addr), "interrupted", "keyheat finish")
 	wantContains(t, run(t, 0, "finish", s.Addr, "--yes"), "Finished: Cache page")
-	if homes := s.Do("EXISTS keyheat:rules:{a} keyheat:rules:{b} keyheat:rules:{c}"); homes != "3" {
-		t.Errorf("the rule is in %s homes", homes)
+	if hashes := s.Do("EXISTS keyheat:rules:{a} keyheat:rules:{b} keyheat:rules:{c}"); hashes != "3" {
+		t.Errorf("the rule is in %s rule hashes", hashes)
 	}
 
 	interrupt("act", "ttl", "page", "--ttl", "5h")
@@ -206,7 +203,7 @@ func TestLostReplyHasItsOwnStatus(t *testing.T) {
 	}
 }
 
-func TestKeeperOutlivesTheTerminalAndItsCopiesDoNotOutliveIt(t *testing.T) {
+func TestCopyRefresherOutlivesTheTerminalAndItsCopiesDoNotOutliveIt(t *testing.T) {
 	skipIfShort(t)
 	t.Parallel()
 	servers := testserver.StartCluster(t, 3, 0, "user op on >s3cret ~* &* +@all")
@@ -223,7 +220,8 @@ func TestKeeperOutlivesTheTerminalAndItsCopiesDoNotOutliveIt(t *testing.T) {
 	}
 
 	terminal := testtool.StartTerminal(t, 120, 50, testtool.Command(t,
-		"act", "copies", "product:1", "--name", "product:1:%02d", "--count", "4", "--stale", "1s", "--for", "2m", addr, "--user", "op", "--askpass", "--yes"))
+		"act", "copies", "product:1", "--name", "product:1:%02d", "--count", "4",
+		"--stale", "1s", "--for", "2m", addr, "--user", "op", "--askpass", "--yes"))
 	terminal.Await("Password:")
 	terminal.Type("s3cret\r")
 	terminal.End()
@@ -237,10 +235,12 @@ func TestKeeperOutlivesTheTerminalAndItsCopiesDoNotOutliveIt(t *testing.T) {
 		await(value)
 	}
 	if line, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid)); bytes.Contains(line, []byte("s3cret")) {
-		t.Errorf("the keeper runs as %q", line)
+		t.Errorf("the copy refresher runs as %q", line)
 	}
 
 	_ = syscall.Kill(pid, syscall.SIGKILL)
 	await("")
-	testtool.Follow(t, addr).Until("the keeper is missed", func(s *snapshot.Snapshot) bool { return len(s.Rules) == 1 && s.Rules[0].RefresherFailed })
+	testtool.Follow(t, addr).Until("the copy refresher is reported as failed", func(s *snapshot.Snapshot) bool {
+		return len(s.Rules) == 1 && s.Rules[0].RefresherFailed
+	})
 }

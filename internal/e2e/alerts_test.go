@@ -17,7 +17,7 @@ import (
 	"github.com/keyheat/keyheat/model/snapshot"
 )
 
-// awkward is markup, a mention and the end of a label all at once.
+// awkward is a key name that needs escaping everywhere: it holds Markdown, a Slack mention and the end of a Prometheus label.
 const awkward = "<!channel>|*`\"}\n"
 
 func TestAlertReachesTheScreenTheBellTheWebhookTheNoteAndTheReplay(t *testing.T) {
@@ -36,7 +36,8 @@ func TestAlertReachesTheScreenTheBellTheWebhookTheNoteAndTheReplay(t *testing.T)
 	load := s.Drive(hotRate, cmd("GETSET", awkward, "hunter2"))
 	recording := filepath.Join(t.TempDir(), "incident.jsonl")
 
-	terminal := testtool.StartTerminal(t, 100, 40, testtool.Command(t, s.Addr, "--alert-ops", "1000", "--alert-hold", "1s", "--webhook", hook.URL, "--record", recording))
+	terminal := testtool.StartTerminal(t, 100, 40,
+		testtool.Command(t, s.Addr, "--alert-ops", "1000", "--alert-hold", "1s", "--webhook", hook.URL, "--record", recording))
 	terminal.Await("1 alert")
 	terminal.Type("e")
 	load.Stop()
@@ -65,7 +66,8 @@ func TestAlertReachesTheScreenTheBellTheWebhookTheNoteAndTheReplay(t *testing.T)
 	replayed := testtool.Run(t, testtool.Command(t, "replay", recording))
 	wantContains(t, replayed.Stderr, "cut short")
 	for _, note := range []string{readFile(t, saved[0]), replayed.Stdout} {
-		wantContains(t, note, "## Timeline", "alert key-ops firing", "| `` <!channel>\\|*`\\\"}\\n `` **hot** |", "## Callers", "## Actions")
+		wantContains(t, note, "## Timeline", "alert key-ops firing",
+			"| `` <!channel>\\|*`\\\"}\\n `` **hot** |", "## Callers", "## Actions")
 	}
 
 	player := testtool.StartTerminal(t, 100, 30, testtool.Command(t, "replay", recording))
@@ -74,12 +76,13 @@ func TestAlertReachesTheScreenTheBellTheWebhookTheNoteAndTheReplay(t *testing.T)
 	player.Await("This is a recording")
 	player.Type("q")
 	player.End()
-	if again := testtool.Run(t, testtool.Command(t, "report", s.Addr, "--record", recording)); again.Status != 1 || !strings.Contains(again.Stderr, "exists") {
+	again := testtool.Run(t, testtool.Command(t, "report", s.Addr, "--record", recording))
+	if again.Status != 1 || !strings.Contains(again.Stderr, "exists") {
 		t.Errorf("recording over it gives %+v", again)
 	}
 }
 
-func TestNoteTellsOfAChange(t *testing.T) {
+func TestNoteListsAChange(t *testing.T) {
 	skipIfShort(t)
 	t.Parallel()
 	s := testserver.Start(t)
@@ -100,7 +103,9 @@ func TestMetricsAreBoundedAndTheExampleRulesUseThem(t *testing.T) {
 	s.StartReplica().Drive(hotRate, cmd("GET", "a"), cmd("GET", "b"), cmd("GET", "c"))
 	s.Drive(2*hotRate, cmd("GET", awkward))
 	addr := testserver.ClosedPort(t)
-	testtool.Follow(t, s.Addr, "--metrics", addr, "--top", "2").Until("the key is hot", func(s *snapshot.Snapshot) bool { return isHot(awkward)(s) && s.Has(snapshot.SkewedNode) })
+	testtool.Follow(t, s.Addr, "--metrics", addr, "--top", "2").Until("the key is hot", func(s *snapshot.Snapshot) bool {
+		return isHot(awkward)(s) && s.Has(snapshot.SkewedNode)
+	})
 	response, err := http.Get("http://" + addr + "/metrics")
 	if err != nil {
 		t.Fatal(err)
@@ -117,7 +122,7 @@ func TestMetricsAreBoundedAndTheExampleRulesUseThem(t *testing.T) {
 	}
 }
 
-func TestCrowdedTagFailsAReportAndALostAlertIsToldOnStderr(t *testing.T) {
+func TestCrowdedTagFailsAReportAndALostAlertIsReportedOnStderr(t *testing.T) {
 	skipIfShort(t)
 	t.Parallel()
 	s := testserver.StartCluster(t, 1, 0)[0]
@@ -128,7 +133,8 @@ func TestCrowdedTagFailsAReportAndALostAlertIsToldOnStderr(t *testing.T) {
 	s.Drive(hotRate/50, gets...)
 	refuser := httptest.NewServer(http.NotFoundHandler())
 	defer refuser.Close()
-	result := testtool.Run(t, testtool.Command(t, "report", s.Addr, "--fail-on-hot", "--duration", "3s", "--alert-ops", "1", "--alert-hold", "1ms", "--webhook", refuser.URL))
+	result := testtool.Run(t, testtool.Command(t, "report", s.Addr, "--fail-on-hot",
+		"--duration", "3s", "--alert-ops", "1", "--alert-hold", "1ms", "--webhook", refuser.URL))
 	if result.Status != 3 || !strings.Contains(result.Stdout, "The hash tag {sale}") || !strings.Contains(result.Stderr, "404") {
 		t.Errorf("the report gave %+v", result)
 	}

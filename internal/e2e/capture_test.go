@@ -46,7 +46,7 @@ func TestSampleCaptureAndTapTogetherGiveTheRatesOfEachAlone(t *testing.T) {
 	for _, source := range []snapshot.Source{snapshot.Sample, snapshot.Capture, snapshot.TapSource} {
 		alone := reports[string(source)].Next()
 		for _, key := range []string{"hot", "warm"} {
-			// Their spans differ a little, and a busy machine holds the load up now and then.
+			// Their windows differ a little, and a busy machine holds the load up now and then.
 			a, b := row(alone, key), row(all, key)
 			t.Logf("%s: %.0f (%.0f to %.0f) by %s alone, and %.0f by all", key, a.Ops, a.OpsLow, a.OpsHigh, source, b.Ops)
 			if a.Source != source || b.OpsHigh < 0.85*a.OpsLow || b.OpsLow > 1.15*a.OpsHigh || !b.LatencyMs.Known() || !b.TapOps.Known() {
@@ -63,10 +63,13 @@ func TestLiveCaptureFollowsAClusterAndNeedsNoMonitor(t *testing.T) {
 	hammer(servers[1], "c")
 	overIPv6 := redis.NewClient(&redis.Options{Addr: fmt.Sprintf("[::1]:%d", servers[0].Port), ClientName: "six"})
 	testserver.Drive(t, overIPv6, hotRate, cmd("INCR", "b"))
-	s := testtool.Follow(t, fmt.Sprint("localhost:", servers[0].Port), "--interface", "lo").Until("both are hot, and their callers known", func(s *snapshot.Snapshot) bool {
-		return isHotOn("c", servers[1].Addr)(s) && isHot("b")(s) && len(row(s, "b").Callers) > 0 && row(s, "c").Type == "string" && !s.Has(snapshot.Blind)
+	keyheat := testtool.Follow(t, fmt.Sprint("localhost:", servers[0].Port), "--interface", "lo")
+	s := keyheat.Until("both are hot, and their callers known", func(s *snapshot.Snapshot) bool {
+		return isHotOn("c", servers[1].Addr)(s) && isHot("b")(s) &&
+			len(row(s, "b").Callers) > 0 && row(s, "c").Type == "string" && !s.Has(snapshot.Blind)
 	})
-	if b := row(s, "b"); len(s.Keys) != 2 || b.Source != snapshot.Capture || !strings.HasSuffix(b.Callers[0].Name, "::1") || len(b.Commands) != 1 {
+	b := row(s, "b")
+	if len(s.Keys) != 2 || b.Source != snapshot.Capture || !strings.HasSuffix(b.Callers[0].Name, "::1") || len(b.Commands) != 1 {
 		t.Errorf("the keys are %+v", s.Keys)
 	}
 	for _, server := range servers {
@@ -76,7 +79,7 @@ func TestLiveCaptureFollowsAClusterAndNeedsNoMonitor(t *testing.T) {
 	}
 }
 
-// keyheat connects to the nodes that it finds just as the capture turns to them.
+// keyheat connects to each node that it discovers at the moment when the capture begins to follow that node.
 func TestCaptureCountsNoneOfKeyheatsOwnCommands(t *testing.T) {
 	skipIfShort(t)
 	t.Parallel()
@@ -110,10 +113,12 @@ func TestCaptureSaysWhatItCannotSee(t *testing.T) {
 	wantContains(t, run(t, 1, "report", s.Addr, "--interface", "nosuch"), "choose from any, lo")
 
 	keyheat := testtool.Command(t, "report", s.Addr, "--interface", "lo")
-	unprivileged := testserver.Program(t, "setpriv", append([]string{"--bounding-set", "-net_raw", "--inh-caps", "-net_raw"}, keyheat.Args...)...)
+	unprivileged := testserver.Program(t, "setpriv",
+		append([]string{"--bounding-set", "-net_raw", "--inh-caps", "-net_raw"}, keyheat.Args...)...)
 	unprivileged.Env = keyheat.Env
 	result := testtool.Run(t, unprivileged)
-	wantContains(t, fmt.Sprint(result.Status, result.Stderr), "1keyheat: a capture needs root or CAP_NET_RAW", fmt.Sprintf("port %d | keyheat --pcap -", s.Port))
+	wantContains(t, fmt.Sprint(result.Status, result.Stderr),
+		"1keyheat: a capture needs root or CAP_NET_RAW", fmt.Sprintf("port %d | keyheat --pcap -", s.Port))
 }
 
 func TestTcpdumpsFilesAndStreamsNeedNoServer(t *testing.T) {
@@ -135,9 +140,13 @@ func TestTcpdumpsFilesAndStreamsNeedNoServer(t *testing.T) {
 	}
 	s.Do("STRLEN the-end")
 	for _, path := range files {
-		testserver.Eventually(t, "tcpdump has written it", func() bool { text, _ := os.ReadFile(path); return strings.Contains(string(text), "the-end") })
+		testserver.Eventually(t, "tcpdump has written it", func() bool {
+			text, _ := os.ReadFile(path)
+			return strings.Contains(string(text), "the-end")
+		})
 		saved := testtool.Report(t, "--pcap", path)
-		if r := row(saved, "hot"); testinput.Counts(saved) != "hot=200 the-end=1" || r.Node != s.Addr || r.BytesOut != 200*11 || !saved.Input.Ended {
+		r := row(saved, "hot")
+		if testinput.Counts(saved) != "hot=200 the-end=1" || r.Node != s.Addr || r.BytesOut != 200*11 || !saved.Input.Ended {
 			t.Errorf("%s gave %+v", path, saved.Keys)
 		}
 	}
@@ -164,7 +173,8 @@ func TestTcpdumpsFilesAndStreamsNeedNoServer(t *testing.T) {
 	terminal.Await("No server is being watched")
 	_ = tcpdump.Process.Signal(syscall.SIGTERM)
 	terminal.Await(" END ")
-	if terminal.Type("q"); terminal.End() != 0 {
+	terminal.Type("q")
+	if terminal.End() != 0 {
 		t.Error("it failed")
 	}
 }
@@ -191,21 +201,25 @@ func TestSavedLogIsReportedShownAndSteppedThrough(t *testing.T) {
 	var text strings.Builder
 	for ms := range 20_000 {
 		key := map[bool]string{true: "early", false: "late"}[ms < 10_000]
-		text.WriteString(strings.Repeat(fmt.Sprintf("%d.%03d000 [0 10.0.0.7:1] \"GET\" %q\n", testinput.Start.Unix()+int64(ms/1000), ms%1000, key), 3))
+		text.WriteString(strings.Repeat(fmt.Sprintf("%d.%03d000 [0 10.0.0.7:1] \"GET\" %q\n",
+			testinput.Start.Unix()+int64(ms/1000), ms%1000, key), 3))
 	}
 	path := filepath.Join(t.TempDir(), "monitor.txt")
 	_ = os.WriteFile(path, []byte(text.String()+"Error: Server closed the connection\n"), 0o600)
 
 	posts := testserver.Listen(t, func(net.Conn) { t.Error("a saved file has paged someone") })
 	whole := testtool.Report(t, "--log", path, "--alert-ops", "100", "--webhook", "http://"+posts)
-	if testinput.Counts(whole) != "early=30000 late=30000" || whole.Input.Unmatched != 1 || whole.Time.Sub(testinput.Start).Seconds() != 19.999 || !slices.ContainsFunc(whole.Events, func(e snapshot.Event) bool { return e.IsAlert() }) {
+	alerted := slices.ContainsFunc(whole.Events, func(e snapshot.Event) bool { return e.IsAlert() })
+	if testinput.Counts(whole) != "early=30000 late=30000" || whole.Input.Unmatched != 1 ||
+		whole.Time.Sub(testinput.Start).Seconds() != 19.999 || !alerted {
 		t.Errorf("the report is %+v", whole)
 	}
 	wantNear(t, "the first 5 s", row(testtool.Report(t, "--log", path, "--duration", "5s"), "early").Count, 15_000, 0)
 	wantContains(t, run(t, 3, "report", "--log", path, "--fail-on-hot", "--markdown"), "early")
 
 	calm := filepath.Join(t.TempDir(), "mostly-calm.txt")
-	_ = os.WriteFile(calm, []byte(text.String()+strings.Repeat(fmt.Sprintf("%d.000000 [0 h:1] \"GET\" \"k\"\n", testinput.Start.Unix()+600), 2)), 0o600)
+	muchLater := fmt.Sprintf("%d.000000 [0 h:1] \"GET\" \"k\"\n", testinput.Start.Unix()+600)
+	_ = os.WriteFile(calm, []byte(text.String()+muchLater+muchLater), 0o600)
 	wantContains(t, run(t, 3, "report", "--log", calm, "--fail-on-hot"), "HOT  On average no key is hot, but at ", "is 100%")
 
 	terminal := testtool.StartTerminal(t, 100, 30, testtool.Command(t, "--log", path))
@@ -215,7 +229,8 @@ func TestSavedLogIsReportedShownAndSteppedThrough(t *testing.T) {
 	terminal.Await("HOT  early is")
 
 	for line, want := range map[string]string{
-		"--sources log": "add --log FILE", "--log x --pcap y": "give one", "--log x --sources capture": "use one", "--log x --log-pattern (": "--log-pattern",
+		"--sources log": "add --log FILE", "--log x --pcap y": "give one",
+		"--log x --sources capture": "use one", "--log x --log-pattern (": "--log-pattern",
 		"--backends a:b:c": "ALIAS=HOST:PORT", "--proxy-stats cache": "PORT or HOST:PORT",
 	} {
 		wantContains(t, run(t, 2, append(strings.Fields("report "+line), testserver.ClosedPort(t))...), want)

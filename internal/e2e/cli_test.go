@@ -15,18 +15,7 @@ import (
 	"github.com/keyheat/keyheat/internal/testkit/testtool"
 )
 
-// shortTempDir is for sockets, whose paths may have only about 100 bytes.
-func shortTempDir(t *testing.T) string {
-	t.Helper()
-	dir, err := os.MkdirTemp("", "kh") //nolint:usetesting // its path is too long
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = os.RemoveAll(dir) })
-	return dir
-}
-
-// wantMistake expects one line that names the cause or the mend, and no password.
+// wantMistake runs keyheat and expects it to fail with one line that contains the text, and no password.
 func wantMistake(t *testing.T, status int, text string, args ...string) {
 	t.Helper()
 	result := testtool.Run(t, testtool.Command(t, args...))
@@ -115,7 +104,8 @@ func TestWrongTarget(t *testing.T) {
 func TestBareDashHIsHelp(t *testing.T) {
 	t.Parallel()
 	for _, args := range [][]string{{"-h"}, {"--help"}, {"report", "-h"}} {
-		if result := testtool.Run(t, testtool.Command(t, args...)); result.Status != 0 || !strings.Contains(result.Stdout, "-h, --host HOST") {
+		result := testtool.Run(t, testtool.Command(t, args...))
+		if result.Status != 0 || !strings.Contains(result.Stdout, "-h, --host HOST") {
 			t.Errorf("keyheat %v gave %+v", args, result)
 		}
 	}
@@ -171,7 +161,9 @@ func TestSerialJSONKeepsItsFields(t *testing.T) {
 		got  map[string]json.RawMessage
 		want map[string]string
 	}{
-		{report.Nodes[0], map[string]string{"addr": key["node"], "role": `"primary"`, "up": "true", "ops_per_sec": number, "skewed": "false", "sources": `["sample"]`}},
+		{report.Nodes[0], map[string]string{
+			"addr": key["node"], "role": `"primary"`, "up": "true", "ops_per_sec": number, "skewed": "false", "sources": `["sample"]`,
+		}},
 		{report.Keys[0], key},
 		{report.Keys[0], map[string]string{
 			"ops_per_sec": number, "ops_per_sec_low": number, "ops_per_sec_high": number, "source": `"sample"`,

@@ -91,14 +91,14 @@ func saleNode(s *snapshot.Snapshot) *snapshot.Node {
 func TestDemoIsCooledByKeyPressesAndStaysCoolWithoutKeyheat(t *testing.T) {
 	skipIfShort(t)
 	addr := testtool.Start(t, testtool.Command(t, "demo", "--headless")).Line()
-	witness := testtool.Follow(t, addr, "--tap", "pubsub")
+	observer := testtool.Follow(t, addr, "--tap", "pubsub")
 	isCool := func(s *snapshot.Snapshot) bool { return saleNode(s).Skew.Ops < 1.3 }
 	terminal := testtool.StartTerminal(t, 100, 30, testtool.Command(t, addr))
 
 	terminal.Await("c cache it")
 	terminal.Type("c")
 	confirmPlan(terminal, "Following it: 4 of 4")
-	witness.Until("the node is like its peers", isCool)
+	observer.Until("the node is like its peers", isCool)
 	relieved := regexp.MustCompile(`product:1001 +cache .* 4/4 .*relieved`)
 	testserver.Eventually(t, "the panel shows the relief", func() bool { return relieved.MatchString(terminal.Screen()) })
 
@@ -112,7 +112,7 @@ func TestDemoIsCooledByKeyPressesAndStaysCoolWithoutKeyheat(t *testing.T) {
 
 	// The copies that keyheat made have all expired by then.
 	killed := time.Now()
-	witness.Until("the reads are still spread evenly", func(s *snapshot.Snapshot) bool {
+	observer.Until("the reads are still spread evenly", func(s *snapshot.Snapshot) bool {
 		var total snapshot.Number
 		family := slices.DeleteFunc(slices.Clone(s.Keys), func(r snapshot.Row) bool { return r.Original().Text != "product:1001" })
 		for _, r := range family {
@@ -125,13 +125,16 @@ func TestDemoIsCooledByKeyPressesAndStaysCoolWithoutKeyheat(t *testing.T) {
 }
 
 // Not parallel, for the same reason.
-func TestDemosCounterAndStockAreCuredByKeyPresses(t *testing.T) {
+func TestDemosCounterAndStockAreCooledByKeyPresses(t *testing.T) {
 	skipIfShort(t)
 	demo := testtool.StartDemo(t)
 	terminal := testtool.StartTerminal(t, 100, 30, testtool.Command(t, demo.Addr))
-	witness := testtool.Follow(t, demo.Addr)
+	observer := testtool.Follow(t, demo.Addr)
 	cools := func(key string) {
-		witness.Until(key+" has cooled", func(s *snapshot.Snapshot) bool { r := row(s, key); return s.Settled && (r == nil || r.OpsHigh < 2500) })
+		observer.Until(key+" has cooled", func(s *snapshot.Snapshot) bool {
+			r := row(s, key)
+			return s.Settled && (r == nil || r.OpsHigh < 2500)
+		})
 	}
 
 	demo.Play("hot-counter")

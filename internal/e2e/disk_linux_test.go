@@ -13,7 +13,8 @@ import (
 	"github.com/keyheat/keyheat/internal/testkit/testtool"
 )
 
-// limitFiles stands in for a full disk, which only root could make. A write past the limit is cut short and fails in the same way.
+// limitFiles stands in for a full disk, which only root could make.
+// A write past the limit is cut short and fails in the same way.
 func limitFiles(t *testing.T, process *os.Process, bytes uint64) {
 	t.Helper()
 	if err := unix.Prlimit(process.Pid, unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: bytes, Max: unix.RLIM_INFINITY}, nil); err != nil {
@@ -36,7 +37,8 @@ func TestFullDiskRefusesAChangeAndLeavesAGapInTheRecordingUntilItIsCleared(t *te
 
 	limitFiles(t, terminal.Process, 50)
 	terminal.Await("The recording is held up: file too large")
-	if extend("esc back"); ttlOf(s, "hot") > 100 || !strings.Contains(terminal.Screen(), "journal") || !strings.Contains(terminal.Screen(), "large") {
+	extend("esc back")
+	if ttlOf(s, "hot") > 100 || !strings.Contains(terminal.Screen(), "journal") || !strings.Contains(terminal.Screen(), "large") {
 		t.Fatalf("the TTL is %d, and the screen:\n%s", ttlOf(s, "hot"), terminal.Screen())
 	}
 	terminal.Type("\r")
@@ -45,7 +47,8 @@ func TestFullDiskRefusesAChangeAndLeavesAGapInTheRecordingUntilItIsCleared(t *te
 	limitFiles(t, terminal.Process, unix.RLIM_INFINITY)
 	terminal.Await("The recording goes on")
 	extend("u undo")
-	if terminal.Type("q"); terminal.End() != 1 || ttlOf(s, "hot") <= 100 {
+	terminal.Type("q")
+	if terminal.End() != 1 || ttlOf(s, "hot") <= 100 {
 		t.Errorf("the TTL is %d, and the screen:\n%s", ttlOf(s, "hot"), terminal.Screen())
 	}
 	wantContains(t, terminal.Screen(), "has a gap")

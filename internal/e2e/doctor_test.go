@@ -49,11 +49,13 @@ func TestDoctorsACLLinesFixAllThatItFinds(t *testing.T) {
 		return runDoctor(t, servers[0], args...)
 	}
 	before := doctor()
-	wantContains(t, before, servers[0].Addr+"  primary", servers[1].Addr+"  replica", "denied  sample", "denied  lfu", "denied  slowlog", "seen on 0 of 2 nodes")
+	wantContains(t, before, servers[0].Addr+"  primary", servers[1].Addr+"  replica",
+		"denied  sample", "denied  lfu", "denied  slowlog", "seen on 0 of 2 nodes")
 	for _, s := range servers {
 		grant(t, s, aclLines(before))
 	}
-	if after := doctor(); strings.Contains(after, "denied") || strings.Contains(after, "failed") || !strings.Contains(after, "seen on 2 of 2 nodes") {
+	after := doctor()
+	if strings.Contains(after, "denied") || strings.Contains(after, "failed") || !strings.Contains(after, "seen on 2 of 2 nodes") {
 		t.Errorf("after:\n%s\nit says:\n%s", before, after)
 	}
 
@@ -62,7 +64,8 @@ func TestDoctorsACLLinesFixAllThatItFinds(t *testing.T) {
 		Checks []struct{ Name, State string }
 	}
 	err := json.NewDecoder(strings.NewReader(doctor("--json", "--sources", "lfu"))).Decode(&report)
-	if err != nil || fmt.Sprint(report.Checks[:4]) != "[{statistics ok} {sample off} {hotkeys off} {lfu ok}]" || servers[0].Info().Calls["monitor"] != bursts {
+	if err != nil || fmt.Sprint(report.Checks[:4]) != "[{statistics ok} {sample off} {hotkeys off} {lfu ok}]" ||
+		servers[0].Info().Calls["monitor"] != bursts {
 		t.Errorf("the report is %+v: %v", report, err)
 	}
 }

@@ -6,7 +6,10 @@ package e2e
 
 import (
 	"context"
+	"errors"
 	"math"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -21,7 +24,7 @@ import (
 
 func TestMain(m *testing.M) { testtool.Main(m, buildFlags...) }
 
-// hotRate is well over the least that makes a key hot, and light enough to
+// hotRate is well over the lowest rate that makes a key hot, and light enough to
 // share two cores with other tests.
 const hotRate = 3000
 
@@ -40,7 +43,7 @@ func hammer(s *testserver.Server, key string) *testserver.Load {
 	return load
 }
 
-// connect is for load that does not come as the default user, or by the usual address.
+// connect returns a client for load that needs another user, address or database than the default.
 func connect(t *target.Target, db int) *redis.Client {
 	options := t.ClientOptions(t.Addr, t.Login)
 	options.DB = db
@@ -83,9 +86,10 @@ func names(s *snapshot.Snapshot) (raw []string) {
 	return raw
 }
 
-func limitsNaming(s *snapshot.Snapshot, text string) (count int) {
-	for _, limit := range s.Degradations {
-		if strings.Contains(limit.Effect, text) || strings.Contains(limit.Fix, text) {
+// degradationsNaming counts the degradations whose effect or fix contains the text.
+func degradationsNaming(s *snapshot.Snapshot, text string) (count int) {
+	for _, d := range s.Degradations {
+		if strings.Contains(d.Effect, text) || strings.Contains(d.Fix, text) {
 			count++
 		}
 	}
@@ -111,10 +115,49 @@ func wantContains(t *testing.T, text string, parts ...string) {
 // slotKeys holds a key for each primary of a three-primary test cluster.
 var slotKeys = [3]string{"b", "c", "a"}
 
-// skipIfShort is for a long test that need not run on every version of the server.
+// skipIfShort marks a long test that need not run on every version of the server.
 func skipIfShort(t *testing.T) {
 	t.Helper()
 	if testing.Short() {
 		t.Skip("-short is set")
 	}
+}
+
+// run returns all that keyheat printed, and checks its exit status.
+func run(t *testing.T, status int, args ...string) string {
+	t.Helper()
+	result := testtool.Run(t, testtool.Command(t, args...))
+	if result.Status != status {
+		t.Fatalf("keyheat %q: want status %d, got %+v", args, status, result)
+	}
+	return result.Stdout + result.Stderr
+}
+
+// shortTempDir is for sockets, whose paths may have only about 100 bytes.
+func shortTempDir(t *testing.T) string {
+	t.Helper()
+	dir, err := os.MkdirTemp("", "kh") //nolint:usetesting // its path is too long
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = os.RemoveAll(dir) })
+	return dir
+}
+
+func readFile(t *testing.T, path string) string {
+	t.Helper()
+	text, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(text)
+}
+
+func writeFile(t *testing.T, dir, name, text string) string {
+	t.Helper()
+	path := filepath.Join(dir, name)
+	if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(text), 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	return path
 }

@@ -1,11 +1,8 @@
 package e2e
 
 import (
-	"errors"
 	"fmt"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -21,14 +18,15 @@ import (
 	"github.com/keyheat/keyheat/model/snapshot"
 )
 
-func named(s *testserver.Server, name string) *redis.Client {
+// namedClient returns a client whose connections have the given CLIENT SETNAME.
+func namedClient(s *testserver.Server, name string) *redis.Client {
 	options := (&target.Target{}).ClientOptions(s.Addr, target.Login{})
 	options.ClientName = name
 	return redis.NewClient(options)
 }
 
-func hasPart(parts []snapshot.NamedShare, name string) bool {
-	return slices.ContainsFunc(parts, func(p snapshot.NamedShare) bool { return p.Name == name })
+func hasShare(shares []snapshot.NamedShare, name string) bool {
+	return slices.ContainsFunc(shares, func(p snapshot.NamedShare) bool { return p.Name == name })
 }
 
 func TestCallersScriptsSlowCommandsAndErrorsAreJoinedToKeys(t *testing.T) {
@@ -38,29 +36,33 @@ func TestCallersScriptsSlowCommandsAndErrorsAreJoinedToKeys(t *testing.T) {
 		counts = "return redis.call('INCR', KEYS[1])"
 		spins  = "local n = 0 for i = 1, 3e6 do n = n + i end return 1"
 	)
-	testserver.Drive(t, named(s, "api"), hotRate/2, cmd("EVAL", counts, 1, "limit"))
+	testserver.Drive(t, namedClient(s, "api"), hotRate/2, cmd("EVAL", counts, 1, "limit"))
 	commands := []string{redis.NewScript(counts).Hash()}
 	if s.Info().Version.AtLeast(7, 0) {
-		s.Admin.FunctionLoad(t.Context(), "#!lua name=lib\nredis.register_function('bump', function(keys) return redis.call('INCR', keys[1]) end)")
-		testserver.Drive(t, named(s, "api"), hotRate/2, cmd("FCALL", "bump", 1, "limit"))
+		s.Admin.FunctionLoad(t.Context(),
+			"#!lua name=lib\nredis.register_function('bump', function(keys) return redis.call('INCR', keys[1]) end)")
+		testserver.Drive(t, namedClient(s, "api"), hotRate/2, cmd("FCALL", "bump", 1, "limit"))
 		commands = append(commands, "bump")
 	}
-	testserver.Drive(t, named(s, "cron"), 2, cmd("EVAL", spins, 1, "limit", "hunter2"))
+	testserver.Drive(t, namedClient(s, "cron"), 2, cmd("EVAL", spins, 1, "limit", "hunter2"))
 	s.Drive(50, cmd("HGET", "limit", "field"))
 
 	keyheat := testtool.Follow(t, s.Addr)
 	snap := keyheat.Until("all is known", func(s *snapshot.Snapshot) bool {
 		r := row(s, "limit")
-		return r != nil && r.Hot && hasPart(r.Callers, "api@127.0.0.1") && len(s.Nodes[0].Errors) > 0 &&
+		return r != nil && r.Hot && hasShare(r.Callers, "api@127.0.0.1") && len(s.Nodes[0].Errors) > 0 &&
 			slices.ContainsFunc(r.Log, func(e snapshot.LogSummary) bool {
 				return e.Caller == "cron@127.0.0.1" && string(e.Script) == redis.NewScript(spins).Hash()
 			}) &&
-			!slices.ContainsFunc(commands, func(name string) bool { return !hasPart(r.Scripts, name) })
+			!slices.ContainsFunc(commands, func(name string) bool { return !hasShare(r.Scripts, name) })
 	})
-	wantContains(t, fmt.Sprint(finding(snap, snapshot.WriteHot)), "No rule can help: the script", "Throttle its callers: ", "api@127.0.0.1", "EVAL in ")
+	wantContains(t, fmt.Sprint(finding(snap, snapshot.WriteHot)),
+		"No rule can help: the script", "Throttle its callers: ", "api@127.0.0.1", "EVAL in ")
 	node := snapshot.RatesText(snap.Nodes[0].Errors) + fmt.Sprint(snap.Nodes[0].Commands)
 	wantContains(t, node, "WRONGTYPE", "INCR")
-	if line := keyheat.Line(); strings.Contains(line, "hunter2") || strings.Contains(line, "redis.call") || strings.Contains(node, "MONITOR") || strings.Contains(node, "PTTL") {
+	line := keyheat.Line()
+	if strings.Contains(line, "hunter2") || strings.Contains(line, "redis.call") ||
+		strings.Contains(node, "MONITOR") || strings.Contains(node, "PTTL") {
 		t.Errorf("a value, or keyheat's own command, is in %s", line)
 	}
 }
@@ -77,9 +79,12 @@ func TestLargeRareKeyLeadsByBytes(t *testing.T) {
 	s.Drive(30, cmd("GET", "blob"))
 	valkey := s.Info().Valkey
 	snap := testtool.Follow(t, s.Addr, "--sort", "bytes", "--top", "3").Until("it is big and hot", func(s *snapshot.Snapshot) bool {
-		return s.Has(snapshot.BigAndHot) && (!valkey || slices.ContainsFunc(s.Keys[0].Log, func(e snapshot.LogSummary) bool { return e.Kind == snapshot.LargeReply && e.Worst > 1<<20 }))
+		return s.Has(snapshot.BigAndHot) && (!valkey || slices.ContainsFunc(s.Keys[0].Log, func(e snapshot.LogSummary) bool {
+			return e.Kind == snapshot.LargeReply && e.Worst > 1<<20
+		}))
 	})
-	if f := finding(snap, snapshot.BigAndHot); snap.Keys[0].Text != "blob" || f.Key.Text != "blob" || !strings.Contains(f.Advice[0].Text, "smaller first") {
+	f := finding(snap, snapshot.BigAndHot)
+	if snap.Keys[0].Text != "blob" || f.Key.Text != "blob" || !strings.Contains(f.Advice[0].Text, "smaller first") {
 		t.Errorf("the first key is %s, and the finding %+v", snap.Keys[0].Text, f)
 	}
 }
@@ -100,7 +105,8 @@ func TestKeyThatIsRenewedIsNotAboutToExpire(t *testing.T) {
 		}
 		return strings.Count(fmt.Sprint(kinds["doomed"]), string(snapshot.ExpiringSoon)) > 4
 	})
-	if !slices.Equal(slices.Compact(kinds["renewed"]), []snapshot.Kind{snapshot.ReadHot}) || !slices.Contains(kinds["absent"], snapshot.MissingKey) {
+	if !slices.Equal(slices.Compact(kinds["renewed"]), []snapshot.Kind{snapshot.ReadHot}) ||
+		!slices.Contains(kinds["absent"], snapshot.MissingKey) {
 		t.Errorf("the findings were %v", kinds)
 	}
 }
@@ -130,7 +136,9 @@ func TestCommandsToMoveTheNeighboursWork(t *testing.T) {
 		t.Fatalf("%s: %v: %s", script, err, out)
 	}
 	testserver.Eventually(t, "another node serves the neighbour", func() bool {
-		return slices.ContainsFunc(servers[1:], func(s *testserver.Server) bool { return s.Admin.Get(t.Context(), neighbour).Val() == "kept" })
+		return slices.ContainsFunc(servers[1:], func(s *testserver.Server) bool {
+			return s.Admin.Get(t.Context(), neighbour).Val() == "kept"
+		})
 	})
 	hot.Do("GET %s", slotKeys[0])
 }
@@ -162,7 +170,9 @@ func TestScanRanksTheCountersOfAllDatabasesAndWarmsNone(t *testing.T) {
 	for range 2 {
 		snap := testtool.Report(t, s.Addr, "--sources", "sample,lfu", "--top", "3", "--budget", "2")
 		scan := snap.Scan
-		if got := fmt.Sprint(scan.State, scan.Scanned, scan.Keys[0].Text, scan.Keys[0].DB, scan.Keys[0].Counter, scan.Keys[1].Counter, scan.Keys[2].Counter); got != "done601once hot4 104 55 5" {
+		got := fmt.Sprint(scan.State, scan.Scanned, scan.Keys[0].Text, scan.Keys[0].DB,
+			scan.Keys[0].Counter, scan.Keys[1].Counter, scan.Keys[2].Counter)
+		if got != "done601once hot4 104 55 5" {
 			t.Errorf("the scan is %+v", scan)
 		}
 		if r := row(snap, "cold:7"); r == nil || r.LFU != 55 || row(snap, "once hot") != nil {
@@ -196,19 +206,11 @@ func TestUnderAnotherPolicyTheSwitchIsOnlyShown(t *testing.T) {
 	s.Do("SET a 1 EX 1000")
 	s.Do("SET b 1")
 	result := testtool.Run(t, testtool.Command(t, "report", s.Addr, "--sources", "lfu"))
-	wantContains(t, result.Stdout, "its policy is noeviction", "CONFIG SET maxmemory-policy volatile-lfu", "would then evict the keys with a TTL (1 of its 2)")
+	wantContains(t, result.Stdout, "its policy is noeviction",
+		"CONFIG SET maxmemory-policy volatile-lfu", "would then evict the keys with a TTL (1 of its 2)")
 	if policy := s.Info().EvictionPolicy; policy != "noeviction" {
 		t.Errorf("the policy became %s", policy)
 	}
-}
-
-func writeFile(t *testing.T, dir, name, text string) string {
-	t.Helper()
-	path := filepath.Join(dir, name)
-	if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(text), 0o600)); err != nil {
-		t.Fatal(err)
-	}
-	return path
 }
 
 // Not parallel: the demo's load takes most of a core.

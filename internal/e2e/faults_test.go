@@ -15,21 +15,21 @@ func TestEachFaultIsShownAndRecoveredFromWithNoStormOfConnections(t *testing.T) 
 	for _, fault := range testfault.Faults {
 		t.Run(fault.Name, func(t *testing.T) {
 			t.Parallel()
-			site := fault.NewDeployment(t)
-			keyheat := testtool.Follow(t, site.Args...)
-			keyheat.Until("all is right", site.IsRight)
+			deployment := fault.NewDeployment(t)
+			keyheat := testtool.Follow(t, deployment.Args...)
+			keyheat.Until("it is shown as healthy", deployment.IsHealthy)
 
-			began, before := time.Now(), site.Dials()
-			shown, end := fault.Begin(site)
+			began, before := time.Now(), deployment.Dials()
+			shown, end := fault.Begin(deployment)
 			first := keyheat.Until("it is shown", shown)
 			keyheat.Until("it is still shown", func(s *snapshot.Snapshot) bool { return s.Time.Sub(first.Time) > time.Second && shown(s) })
 			end()
-			keyheat.Until("all is right again", site.IsRight)
+			keyheat.Until("it is shown as healthy again", deployment.IsHealthy)
 
-			// One a second for the polls or the bursts, and a few to begin again.
-			for i, dials := range site.Dials() {
+			// Allow about one connection a second for polls or bursts, and a few more for the recovery.
+			for i, dials := range deployment.Dials() {
 				if took := time.Since(began); float64(dials-before[i]) > 4+1.2*took.Seconds() {
-					t.Errorf("%s got %d connections in %v", site.Servers[i].Addr, dials-before[i], took)
+					t.Errorf("%s got %d connections in %v", deployment.Servers[i].Addr, dials-before[i], took)
 				}
 			}
 		})

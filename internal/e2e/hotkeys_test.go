@@ -50,7 +50,9 @@ func TestWithMonitorDeniedTheKeyOrAtLeastTheNodeIsNamed(t *testing.T) {
 	keyheat := testtool.Follow(t, servers[0].Addr, "--user", "watcher", "--pass", "pw")
 	if hasHotkeys(hot) {
 		s := keyheat.Until("the key is hot", isHotBy(slotKeys[1], snapshot.Hotkeys))
-		if r := s.Keys[0]; s.Findings[0].Kind != snapshot.ReadHot || s.Has(snapshot.Blind) || r.Node != hot.Addr || !r.Derived.Ops || r.Derived.Bandwidth || !(r.CPU > 0) {
+		r := s.Keys[0]
+		if s.Findings[0].Kind != snapshot.ReadHot || s.Has(snapshot.Blind) ||
+			r.Node != hot.Addr || !r.Derived.Ops || r.Derived.Bandwidth || !(r.CPU > 0) {
 			t.Errorf("the findings are %+v, and the row %+v", s.Findings, r)
 		}
 		return
@@ -88,7 +90,9 @@ func TestHotkeysTakesOverWhenMonitorIsRevokedAndLeavesNothing(t *testing.T) {
 	keyheat.Stop()
 
 	s.Do("ACL SETUSER watcher +hotkeys")
-	testserver.Eventually(t, "a collection that was cut off has ended", func() bool { return !strings.Contains(s.Do("INFO hotkeys"), "active:1") })
+	testserver.Eventually(t, "a collection that was cut off has ended", func() bool {
+		return !strings.Contains(s.Do("INFO hotkeys"), "active:1")
+	})
 	testtool.Follow(t, addr, "--sources", "hotkeys").Until("it works again", isHot("hot"))
 	mu.Lock()
 	defer mu.Unlock()
@@ -142,7 +146,7 @@ func TestHotkeysRowThatWasNotProbedHasNoSize(t *testing.T) {
 	hammer(s, "hot")
 	keyheat := testtool.Follow(t, s.Addr, "--user", "watcher", "--pass", "pw", "--sources", "hotkeys")
 	snap := keyheat.Until("the key is listed, and its probe refused", func(s *snapshot.Snapshot) bool {
-		return row(s, "hot") != nil && limitsNaming(s, "+type") > 0
+		return row(s, "hot") != nil && degradationsNaming(s, "+type") > 0
 	})
 	if r := row(snap, "hot"); r.Source != snapshot.Hotkeys || r.Type != "" || r.Size.Known() {
 		t.Errorf("the row from %s has the type %q and the size %v, want neither", r.Source, r.Type, r.Size)
@@ -177,7 +181,9 @@ func TestSomeoneElsesCollectionIsLeftAlone(t *testing.T) {
 	// All of the traffic is on one key, whatever the sampling.
 	keyheat.Until("it is read", func(s *snapshot.Snapshot) bool { return isHot("hot")(s) && s.Keys[0].Share > 0.8 })
 	s.Do("HOTKEYS STOP")
-	keyheat.Until("its results are spared", func(s *snapshot.Snapshot) bool { return strings.Contains(s.Nodes[0].Blind, "HOTKEYS RESET frees it") })
+	keyheat.Until("its results are kept", func(s *snapshot.Snapshot) bool {
+		return strings.Contains(s.Nodes[0].Blind, "HOTKEYS RESET frees it")
+	})
 	if calls := s.Info().Calls; calls["hotkeys|start"] != 1 || calls["hotkeys|stop"] != 1 || calls["hotkeys|reset"] != 0 {
 		t.Errorf("the calls are %v", calls)
 	}
@@ -195,7 +201,8 @@ func TestCollectionThatAStallLeftBehindIsReplaced(t *testing.T) {
 		if bytes.Contains(request, []byte("START")) {
 			started.Store(true)
 		} else if started.Load() && bytes.Contains(request, []byte("HOTKEYS")) && !stalled.Swap(true) {
-			const stall = "local function now() local t = redis.call('TIME') return t[1] + t[2] / 1e6 end local began = now() while now() < began + 1.7 do end"
+			const stall = `local function now() local t = redis.call('TIME') return t[1] + t[2] / 1e6 end
+				local began = now() while now() < began + 1.7 do end`
 			s.Admin.Eval(t.Context(), stall, nil)
 		}
 		return request, false
@@ -233,6 +240,7 @@ func TestHotkeysAloneGivesNoFalseAllClear(t *testing.T) {
 	})
 }
 
+// resp encodes a command as a client sends it.
 func resp(args ...string) []byte {
 	text := fmt.Sprintf("*%d\r\n", len(args))
 	for _, arg := range args {
@@ -249,9 +257,11 @@ func TestValkeyHotkeysByItsDocumentedReplies(t *testing.T) {
 	var switchedOn atomic.Bool
 	hotkeys := regexp.MustCompile(`HOTKEYS\r\n\$\d+\r\n(\w+)`)
 	addr := s.Proxy(func(request []byte) ([]byte, bool) {
-		list, section := "return {}", "hotkeys_last_window_samples:0\r\nhotkeys_last_window_duration_ms:0\r\n"
+		list := "return {}"
+		section := "hotkeys_last_window_samples:0\r\nhotkeys_last_window_duration_ms:0\r\n"
 		if switchedOn.Load() {
-			list = "local r = {{'key', 'hot', 'db', 2, 'qps', 2900}} for i = 1, 15 do r[i + 1] = {'key', 'noise' .. i, 'db', 0, 'qps', 100} end return r"
+			list = `local r = {{'key', 'hot', 'db', 2, 'qps', 2900}}
+				for i = 1, 15 do r[i + 1] = {'key', 'noise' .. i, 'db', 0, 'qps', 100} end return r`
 			section = "hotkeys_last_window_samples:300\r\nhotkeys_last_window_duration_ms:1002\r\n"
 		}
 		if match := hotkeys.FindSubmatch(request); match != nil && string(match[1]) != "GET" {

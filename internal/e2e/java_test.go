@@ -23,7 +23,8 @@ func TestJavaExampleCountsAndFollowsCacheRules(t *testing.T) {
 	const key, stale = "商品:1", 30 * time.Second
 	classes := t.TempDir()
 	classPath := classes + ":" + cmp.Or(os.Getenv("CAFFEINE_JAR"), "/usr/share/java/caffeine.jar")
-	compile := exec.Command("javac", "-encoding", "UTF-8", "-d", classes, "-cp", classPath, "../../docs/examples/Keyheat.java", "testdata/Shop.java")
+	compile := exec.Command("javac", "-encoding", "UTF-8", "-d", classes,
+		"-cp", classPath, "../../docs/examples/Keyheat.java", "testdata/Shop.java")
 	if out, err := compile.CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, out)
 	}
@@ -39,12 +40,12 @@ func TestJavaExampleCountsAndFollowsCacheRules(t *testing.T) {
 	testrule.Store(t, s.Admin, r)
 	writer := attached(t, s.Client(), client.Options{Tap: url})
 	keyheat.Until("both have the rule by their polls, and the key is served locally", func(s *snapshot.Snapshot) bool {
-		lacks := func(sender snapshot.Instance) bool { return !slices.Contains(sender.Rules, r.Rev) }
+		lacks := func(instance snapshot.Instance) bool { return !slices.Contains(instance.Rules, r.Rev) }
 		return len(s.Tap.Instances) == 2 && !slices.ContainsFunc(s.Tap.Instances, lacks) && s.Tap.BadLines == 0 &&
 			row(s, key).Ops == 0 && row(s, key).Local > 500 && s.Nodes[0].Ops < 20
 	})
 
-	// Each language hears of the other's writes, long before the bound.
+	// Each library is told of the other's writes, long before its cached value would expire.
 	began := time.Now()
 	writer.Set(t.Context(), key, "please-write", 0)
 	writer.Get(t.Context(), key)
@@ -54,5 +55,5 @@ func TestJavaExampleCountsAndFollowsCacheRules(t *testing.T) {
 		t.Error("the writes were seen only by expiry")
 	}
 	testrule.Announce(t, s.Admin, testrule.Withdrawal(r))
-	keyheat.Until("the heat is back", fromTap(key))
+	keyheat.Until("the key is hot again", fromTap(key))
 }

@@ -21,13 +21,13 @@ import (
 	"github.com/keyheat/keyheat/model/snapshot"
 )
 
-// proxied is twemproxy before three servers. It knows the last only as "third".
+// proxied is twemproxy in front of three servers. Its statistics name the last one only by its alias, "third".
 type proxied struct {
 	testserver.Twemproxy
 	t        *testing.T
 	servers  []*testserver.Server
 	password string
-	// backends is the flag's value.
+	// backends is the value to give to --backends.
 	backends string
 }
 
@@ -38,7 +38,8 @@ func startProxy(t *testing.T, password string) *proxied {
 	for _, s := range p.servers {
 		s.Admin.ConfigSet(t.Context(), "requirepass", password)
 	}
-	p.Twemproxy, p.backends = testserver.StartTwemproxy(t, password, a+":1", b+":1", c+":1 third"), a+","+b+",third="+c
+	p.Twemproxy = testserver.StartTwemproxy(t, password, a+":1", b+":1", c+":1 third")
+	p.backends = a + "," + b + ",third=" + c
 	return p
 }
 
@@ -72,9 +73,11 @@ func TestKnownLoadThroughTwemproxyIsCapturedExactly(t *testing.T) {
 	defer file.Close()
 	testserver.Tcpdump(t, file, "-i lo", p.Addr, p.servers[0].Addr, p.servers[1].Addr, p.servers[2].Addr)
 	flags := []string{p.Addr, "--sources", "capture", "--interface", "lo", "--backends", p.backends}
-	witness := testtool.Follow(t, flags...)
+	observer := testtool.Follow(t, flags...)
 	keyheat := testtool.Start(t, testtool.Command(t, append([]string{"report", "--json", "--duration", "1h"}, flags...)...))
-	testserver.Eventually(t, "both keyheats watch", func() bool { return strings.Count(p.servers[0].Do("CLIENT LIST"), "name=keyheat") == 2 })
+	testserver.Eventually(t, "both keyheats watch", func() bool {
+		return strings.Count(p.servers[0].Do("CLIENT LIST"), "name=keyheat") == 2
+	})
 
 	conn, err := (&net.Dialer{LocalAddr: &net.TCPAddr{IP: net.IPv4(127, 0, 0, 77)}}).DialContext(ctx, "tcp", p.Addr)
 	if err != nil {
@@ -83,7 +86,8 @@ func TestKnownLoadThroughTwemproxyIsCapturedExactly(t *testing.T) {
 	defer conn.Close()
 	const rounds, value = 500, "$5\r\nvalue\r\n"
 	get, set := testinput.Request("GET", keys[0]), testinput.Request("SET", keys[1], strings.Repeat("v", 5000))
-	mget, replies := testinput.Request("MGET", keys[2], keys[0]), value+value+"+OK\r\n*2\r\n"+value+value
+	mget := testinput.Request("MGET", keys[2], keys[0])
+	replies := value + value + "+OK\r\n*2\r\n" + value + value
 	for range rounds {
 		fmt.Fprint(conn, get, get, set, mget)
 		if _, err := io.ReadFull(conn, make([]byte, len(replies))); err != nil {
@@ -92,17 +96,23 @@ func TestKnownLoadThroughTwemproxyIsCapturedExactly(t *testing.T) {
 	}
 	fmt.Fprint(conn, testinput.Request("STRLEN", "the-end"))
 	ended := time.Now()
-	witness.Until("the captures are past the end", func(s *snapshot.Snapshot) bool { return s.Time.Sub(ended) > 1500*time.Millisecond })
+	observer.Until("the captures are past the end", func(s *snapshot.Snapshot) bool { return s.Time.Sub(ended) > 1500*time.Millisecond })
 	_ = keyheat.Process.Signal(syscall.SIGINT)
-	testserver.Eventually(t, "tcpdump has written it", func() bool { text, _ := os.ReadFile(file.Name()); return strings.Contains(string(text), "the-end") })
+	testserver.Eventually(t, "tcpdump has written it", func() bool {
+		text, _ := os.ReadFile(file.Name())
+		return strings.Contains(string(text), "the-end")
+	})
 
 	lastKey := len("$8\r\n" + keys[0] + "\r\n")
 	want := [][3]int{{3, 2*len(get) + lastKey, 3*len(value) + 2}, {1, len(set), len("+OK\r\n")}, {1, len(mget) - lastKey, len(value) + 2}}
-	for how, s := range map[string]*snapshot.Snapshot{"live": keyheat.Next(), "saved": testtool.Report(t, "--pcap", file.Name(), p.Addr, "--backends", p.backends)} {
+	for how, s := range map[string]*snapshot.Snapshot{
+		"live": keyheat.Next(), "saved": testtool.Report(t, "--pcap", file.Name(), p.Addr, "--backends", p.backends),
+	} {
 		for i, key := range keys {
 			r := row(s, key)
 			got := [3]int{int(r.Count), int(r.BytesIn), int(r.BytesOut)}
-			if got != [3]int{rounds * want[i][0], rounds * want[i][1], rounds * want[i][2]} || r.Node != p.servers[i].Addr || r.Callers[0].Name != "127.0.0.77" || s.Topology != "proxy" {
+			total := [3]int{rounds * want[i][0], rounds * want[i][1], rounds * want[i][2]}
+			if got != total || r.Node != p.servers[i].Addr || r.Callers[0].Name != "127.0.0.77" || s.Topology != "proxy" {
 				t.Errorf("%s, %s has %v, want %d times %v: %+v", how, key, got, rounds, want[i], r)
 			}
 		}
@@ -119,24 +129,28 @@ func TestProxyIsRecognisedAndItsStatisticsGiveItsServers(t *testing.T) {
 	p := startProxy(t, "hunter2")
 	login := []string{p.Addr, "-a", p.password}
 	wantContains(t, run(t, 1, "report", p.Addr), "needs a password")
-	wantContains(t, run(t, 4, append([]string{"report", "--duration", "1s", "--fail-on-hot"}, login...)...), "it is a proxy", "--backends", "--sources capture")
+	wantContains(t, run(t, 4, append([]string{"report", "--duration", "1s", "--fail-on-hot"}, login...)...),
+		"it is a proxy", "--backends", "--sources capture")
 	wantContains(t, run(t, 0, append([]string{"doctor"}, login...)...), "it is a proxy")
 	wantContains(t, run(t, 1, append([]string{"report", "--proxy-stats", p.Stats + "/cart"}, login...)...), "has the pools shop")
 
 	hot, aliased := p.keyOn(0), p.keyOn(2)
 	testserver.Drive(t, p.client(), hotRate/2, cmd("GET", hot), cmd("GET", hot), cmd("GET", aliased))
 	testserver.Drive(t, p.client(), 100, cmd("GET", p.keyOn(1)))
-	// The second is out of keyheat's reach.
+	// The second server is out of keyheat's reach.
 	keyheat := testtool.Follow(t, append(login, "--proxy-stats", p.Stats, "--map", p.servers[1].Addr+"="+testserver.ClosedPort(t))...)
 	s := keyheat.Until("each has its load", func(s *snapshot.Snapshot) bool {
-		return allUp(4)(s) && isHotOn(hot, p.servers[0].Addr)(s) && s.Node("third").Ops > hotRate/4 && s.Node("third").Ops < hotRate*3/4 && s.Node(p.Addr).Ops > hotRate
+		return allUp(4)(s) && isHotOn(hot, p.servers[0].Addr)(s) && s.Node("third").Ops > hotRate/4 &&
+			s.Node("third").Ops < hotRate*3/4 && s.Node(p.Addr).Ops > hotRate
 	})
-	if third := s.Node("third"); third.Blind == "" || third.CPU.Known() || !(third.Heat > 0) || limitsNaming(s, "ALIAS=HOST:PORT") != 1 || limitsNaming(s, "refused the connection") != 1 {
-		t.Errorf("the third is %+v, with the limits %v", third, s.Degradations)
+	third := s.Node("third")
+	if third.Blind == "" || third.CPU.Known() || !(third.Heat > 0) ||
+		degradationsNaming(s, "ALIAS=HOST:PORT") != 1 || degradationsNaming(s, "refused the connection") != 1 {
+		t.Errorf("the third is %+v, with the degradations %v", third, s.Degradations)
 	}
 	wantContains(t, fmt.Sprint(finding(s, snapshot.ReadHot).Notes), "behind a proxy")
 
-	// The first second counts as much as any.
+	// A report over the whole run must include the proxy's traffic in its first second.
 	whole := testtool.Report(t, append(login, "--proxy-stats", p.Stats, "--backends", p.backends, "--duration", "2s")...)
 	wantNear(t, "the proxy's rate", whole.Node(p.Addr).Ops, float64(whole.Nodes[0].Ops+whole.Nodes[1].Ops+whole.Nodes[2].Ops), 0.3)
 
@@ -144,7 +158,7 @@ func TestProxyIsRecognisedAndItsStatisticsGiveItsServers(t *testing.T) {
 	keyheat.Until("the proxy is down", inState(p.Addr, snapshot.Down))
 }
 
-func TestProxysLogIsPlacedByAskingItsServers(t *testing.T) {
+func TestKeysInAProxysLogAreLocatedByAskingItsServers(t *testing.T) {
 	p := startProxy(t, "")
 	key, path := p.keyOn(2), filepath.Join(t.TempDir(), "access.log")
 	log, err := os.Create(path)
@@ -154,14 +168,16 @@ func TestProxysLogIsPlacedByAskingItsServers(t *testing.T) {
 	defer log.Close()
 	fmt.Fprintln(log, "2020-01-02T15:04:05Z 10.0.0.9 GET old")
 	wantContains(t, run(t, 1, "report", p.Addr, "--log", path), "needs --log-pattern: 2020-01-02")
-	keyheat := testtool.Follow(t, p.Addr, "--backends", p.backends, "--log", path, "--log-pattern", `(?P<time>\S+) (?P<client>\S+) (?P<command>\S+) (?P<key>\S+)`)
-	s := keyheat.Until("the keys are placed", func(s *snapshot.Snapshot) bool {
+	keyheat := testtool.Follow(t, p.Addr, "--backends", p.backends, "--log", path,
+		"--log-pattern", `(?P<time>\S+) (?P<client>\S+) (?P<command>\S+) (?P<key>\S+)`)
+	s := keyheat.Until("the keys are located", func(s *snapshot.Snapshot) bool {
 		for _, key := range []string{key, "absent"} {
 			fmt.Fprint(log, strings.Repeat(fmt.Sprintln(time.Now().Format(time.RFC3339Nano), "10.0.0.7 GET", key), 1000))
 		}
 		return isHotOn(key, p.servers[2].Addr)(s) && s.Has(snapshot.MissingKey) && len(s.Keys) == 2 && len(row(s, key).Callers) > 0
 	})
-	if !slices.Equal(s.Sources, []snapshot.Source{snapshot.Log}) || row(s, "absent").Node != p.Addr || row(s, key).Callers[0].Name != "10.0.0.7" {
+	if !slices.Equal(s.Sources, []snapshot.Source{snapshot.Log}) ||
+		row(s, "absent").Node != p.Addr || row(s, key).Callers[0].Name != "10.0.0.7" {
 		t.Errorf("the keys are %+v, by %v", s.Keys, s.Sources)
 	}
 }
@@ -178,7 +194,8 @@ func TestOnlyATTLCanBeChangedBehindAProxy(t *testing.T) {
 
 	wantContains(t, run(t, 0, append([]string{"act", "ttl", key, "--ttl", "2h"}, flags...)...), "on "+p.servers[1].Addr)
 	extended := ttlOf(p.servers[1], key)
-	if run(t, 0, "undo", p.Addr, "--backends", p.backends, "--yes"); extended < 7000 || ttlOf(p.servers[1], key) > 3600 {
+	run(t, 0, "undo", p.Addr, "--backends", p.backends, "--yes")
+	if extended < 7000 || ttlOf(p.servers[1], key) > 3600 {
 		t.Errorf("the TTL was %d, and is %d", extended, ttlOf(p.servers[1], key))
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"fmt"
 	"maps"
-	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -20,16 +19,7 @@ import (
 	"github.com/keyheat/keyheat/model/snapshot"
 )
 
-const reviewPage = "../../docs/reference/security.md"
-
-func readFile(t *testing.T, path string) string {
-	t.Helper()
-	text, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return string(text)
-}
+const securityPage = "../../docs/reference/security.md"
 
 var monitorFlag = regexp.MustCompile(`flags=\w*O`)
 
@@ -49,7 +39,8 @@ func followFrozen(t *testing.T, s *testserver.Server) {
 		if !bytes.Contains(request, []byte("MONITOR")) {
 			return request, false
 		}
-		if bursts++; bursts == 3 {
+		bursts++
+		if bursts == 3 {
 			_ = keyheat.Process.Signal(syscall.SIGSTOP)
 		}
 		return request, bursts == 3
@@ -96,7 +87,9 @@ func TestBurstsNeedAGuard(t *testing.T) {
 		"no RESET":                     {[]string{`rename-command RESET ""`, "requirepass pw"}, ""},
 		"neither":                      {[]string{`rename-command WAIT ""`, `rename-command SUBSCRIBE ""`}, "+wait"},
 		"no room for the buffer limit": {[]string{`rename-command WAIT ""`, "maxmemory 20mb"}, "lacks the memory"},
-		"the buffer limit is off":      {[]string{`rename-command WAIT ""`, "client-output-buffer-limit pubsub 0 0 0"}, "client-output-buffer-limit"},
+		"the buffer limit is off": {
+			[]string{`rename-command WAIT ""`, "client-output-buffer-limit pubsub 0 0 0"}, "client-output-buffer-limit",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -132,24 +125,24 @@ func TestWithoutSampleNoMonitorIsSent(t *testing.T) {
 	}
 }
 
-// The page for a change review must list all that is sent, and its ACL rule must be enough.
-func TestReviewPageIsComplete(t *testing.T) {
+// The security page must list every command that keyheat sends, and its ACL rule must be enough.
+func TestSecurityPageIsComplete(t *testing.T) {
 	t.Parallel()
-	page := readFile(t, reviewPage)
+	page := readFile(t, securityPage)
 	acl := regexp.MustCompile("(?s)ACL SETUSER keyheat on >PASSWORD (.*?)```").FindStringSubmatch(page)[1]
 	servers := testserver.StartCluster(t, 1, 1)
 	primary, replica := servers[0], servers[1]
 	primary.Do("HSET hash a 1")
 	primary.Do("SET string 1")
 	testrule.Store(t, primary.Admin, testrule.New(rule.Cache, "string", time.Second))
-	listener := primary.Admin.Subscribe(t.Context(), rule.DefaultPrefix.Control())
-	defer func() { _ = listener.Close() }()
+	subscriber := primary.Admin.Subscribe(t.Context(), rule.DefaultPrefix.Control())
+	defer func() { _ = subscriber.Close() }()
 	for _, s := range servers {
 		if !s.Info().Version.AtLeast(7, 0) {
 			acl = strings.Replace(acl, "%R~*", "~*", 1)
 		}
 		s.Do("ACL SETUSER keyheat on >pw %s", acl)
-		// The rules that only some versions know.
+		// The page lists apart the ACL rules that only some versions accept.
 		for _, rule := range regexp.MustCompile("(?m)^\\| `(\\+\\S+)` \\|").FindAllStringSubmatch(page, -1) {
 			s.Admin.Do(t.Context(), "ACL", "SETUSER", "keyheat", strings.ReplaceAll(rule[1], `\`, ""))
 		}
@@ -160,12 +153,13 @@ func TestReviewPageIsComplete(t *testing.T) {
 	primary.Drive(500, cmd("EXISTS", "hash"))
 	replica.Drive(500, cmd("READONLY"), cmd("EXISTS", "string"))
 
-	snap := testtool.Follow(t, primary.Addr, "--user", "keyheat", "-a", "pw").Until("both are probed, and the listener asked", func(s *snapshot.Snapshot) bool {
+	keyheat := testtool.Follow(t, primary.Addr, "--user", "keyheat", "-a", "pw")
+	snap := keyheat.Until("both are probed, and the subscriber polled", func(s *snapshot.Snapshot) bool {
 		return len(s.Keys) == 2 && s.Keys[0].Length.Known() && s.Keys[1].Length.Known() &&
 			len(s.Rules) == 1 && s.Rules[0].Instances == 1
 	})
 	if len(snap.Degradations) > 0 || primary.Do("ACL LOG") != "[]" || replica.Do("ACL LOG") != "[]" {
-		t.Errorf("limits %v; ACL logs %s %s", snap.Degradations, primary.Do("ACL LOG"), replica.Do("ACL LOG"))
+		t.Errorf("degradations %v; ACL logs %s %s", snap.Degradations, primary.Do("ACL LOG"), replica.Do("ACL LOG"))
 	}
 	if after := changes.FindString(primary.Do("INFO persistence")); after != before {
 		t.Errorf("%s became %s", before, after)
@@ -173,8 +167,9 @@ func TestReviewPageIsComplete(t *testing.T) {
 	notKeyheats := []string{"exists", "replconf", "ping", "acl", "acl|log", "config|resetstat"}
 	for _, s := range servers {
 		for name := range maps.Keys(s.Info().Calls) {
-			if listed := "`" + strings.ToUpper(strings.ReplaceAll(name, "|", " ")); !slices.Contains(notKeyheats, name) && !strings.Contains(page, listed) {
-				t.Errorf("%s is sent, but is not in %s", name, reviewPage)
+			listed := "`" + strings.ToUpper(strings.ReplaceAll(name, "|", " "))
+			if !slices.Contains(notKeyheats, name) && !strings.Contains(page, listed) {
+				t.Errorf("%s is sent, but is not in %s", name, securityPage)
 			}
 		}
 	}

@@ -54,14 +54,16 @@ func TestAddressFlagsWinOverATargetAndActDoesWithoutItsTap(t *testing.T) {
 	host, port, _ := net.SplitHostPort(named.Addr)
 	_, givenPort, _ := net.SplitHostPort(given.Addr)
 	writeFile(t, testtool.StateHome(t), "keyheat/config.toml", fmt.Sprintf(
-		"[targets]\nwhole = %q\n[targets.parts]\nhost = %q\nport = %s\n[targets.tapped]\naddress = %[1]q\ntap = \"tcp://%[4]s\"\n", named.Addr, host, port, holder.Addr()))
+		"[targets]\nwhole = %q\n[targets.parts]\nhost = %q\nport = %s\n[targets.tapped]\naddress = %[1]q\ntap = \"tcp://%[4]s\"\n",
+		named.Addr, host, port, holder.Addr()))
 	for _, args := range [][]string{{"whole", "-p", givenPort}, {"parts", "-u", "redis://" + given.Addr}} {
 		if got := testtool.Follow(t, args...).Next().Target; got != given.Addr {
 			t.Errorf("%v watches %s, want %s", args, got, given.Addr)
 		}
 	}
 	named.Do("SET k v")
-	if result := testtool.Run(t, testtool.Command(t, "act", "cache", "k", "tapped")); strings.Contains(result.Stderr, "in use") || !strings.Contains(result.Stdout, "ache") {
+	result := testtool.Run(t, testtool.Command(t, "act", "cache", "k", "tapped"))
+	if strings.Contains(result.Stderr, "in use") || !strings.Contains(result.Stdout, "ache") {
 		t.Errorf("act gave %+v", result)
 	}
 }

@@ -30,6 +30,7 @@ func tapSocket(t *testing.T) (path, url string) {
 	return path, "unix://" + path
 }
 
+// attached returns the client with the library attached to it until the test ends.
 func attached[C redis.UniversalClient](t *testing.T, rdb C, options client.Options) C {
 	t.Helper()
 	heat, err := client.Attach(rdb, options)
@@ -76,7 +77,8 @@ func TestDocumentedLineGivesExactCountsOnTheRightNode(t *testing.T) {
 	t.Parallel()
 	servers := testserver.StartCluster(t, 3, 0)
 	path, url := tapSocket(t)
-	keyheat := testtool.Start(t, testtool.Command(t, "report", servers[0].Addr, "--json", "--duration", "4s", "--tap", url, "--sources", "tap"))
+	keyheat := testtool.Start(t, testtool.Command(t, "report", servers[0].Addr,
+		"--json", "--duration", "4s", "--tap", url, "--sources", "tap"))
 	keepSending(t, dialTap(t, "unix", path), `{"v": 1, "app": "shop", "instance": "web-3", "ms": 250, "new": {}, "keys": [`+
 		`{"key": "a", "db": 0, "reads": 9000, "writes": 1000}, {"key_base64": "e2N9/w==", "reads": 5}]}`)
 
@@ -88,7 +90,7 @@ func TestDocumentedLineGivesExactCountsOnTheRightNode(t *testing.T) {
 		t.Errorf("the rows are %+v", snap.Keys)
 	}
 	if fmt.Sprint(top.Apps, top.Instances) != "[{shop 1}] [{shop/web-3 1}]" || snap.Tap.Instances[0].Name != "web-3" {
-		t.Errorf("the senders are %v, %v and %+v", top.Apps, top.Instances, snap.Tap)
+		t.Errorf("the apps and instances are %v, %v and %+v", top.Apps, top.Instances, snap.Tap)
 	}
 	if bursts := servers[2].Info().Calls["monitor"]; bursts > 0 {
 		t.Errorf("%d bursts were taken", bursts)
@@ -101,19 +103,23 @@ func TestSerialTapBesideSampleCountsOnce(t *testing.T) {
 	own := testserver.Drive(t, attached(t, s.Client(), client.Options{Tap: url}), 2000, cmd("GET", "reported"), cmd("GET", "shared"))
 	s.Drive(4000, cmd("GET", "shared"), cmd("GET", "unreported"))
 	snap, rounds := reportBeside(t, own, s.Addr, "--tap", url)
+	if !hasRows("reported", "shared", "unreported")(snap) {
+		t.Fatalf("the rows are %q, and the node is %+v", names(snap), snap.Nodes[0])
+	}
 	for name, times := range map[string]float64{"reported": 1, "shared": 3, "unreported": 2} {
 		wantNear(t, name, row(snap, name).Ops, times*rounds, 0.25)
 	}
 	shared := row(snap, "shared")
 	wantNear(t, "the reported part", shared.TapOps, rounds, 0.25)
 	wantNear(t, "the coverage", snap.Nodes[0].TapCoverage, 1.0/3, 0.25)
-	// A burst may meet the application's poll for rules.
+	// A burst may also show the application reading the rule hash.
 	if keys := slices.DeleteFunc(names(snap), rule.DefaultPrefix.Owns); len(keys) != 3 || shared.Source != snapshot.Sample {
 		t.Errorf("the rows are %+v", snap.Keys)
 	}
-	wantContains(t, testtool.Follow(t, s.Addr, "--tap", url, "--sources", "tap").Until("it owns up", func(s *snapshot.Snapshot) bool {
+	blind := testtool.Follow(t, s.Addr, "--tap", url, "--sources", "tap").Until("it is blind", func(s *snapshot.Snapshot) bool {
 		return isBlind(s) && row(s, "shared") != nil
-	}).Nodes[0].Blind, "the tap covers only")
+	})
+	wantContains(t, blind.Nodes[0].Blind, "the tap covers only")
 }
 
 func TestScriptBesideTheTapCountsAsItsCommands(t *testing.T) {
@@ -132,7 +138,8 @@ func TestLibraryReportsLocalReadsAndItsRules(t *testing.T) {
 	servers := testserver.StartCluster(t, 3, 0, "user watcher on >pw ~* &* +@all -monitor")
 	_, socket := tapSocket(t)
 	rdb := redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{servers[0].Addr}})
-	testserver.Drive(t, attached(t, rdb, client.Options{App: "shop", Instance: "web-1", Tap: socket}), hotRate, cmd("GET", "a"), cmd("INCR", "b"))
+	testserver.Drive(t, attached(t, rdb, client.Options{App: "shop", Instance: "web-1", Tap: socket}),
+		hotRate, cmd("GET", "a"), cmd("INCR", "b"))
 	var keyheats []*testtool.Process
 	for _, tap := range []string{socket, "pubsub"} {
 		keyheat := testtool.Follow(t, servers[0].Addr, "--user", "watcher", "-a", "pw", "--tap", tap)
@@ -160,13 +167,16 @@ func TestPubSubTapIsBoundedAndEndsWithKeyheat(t *testing.T) {
 		testserver.Drive(t, attached(t, s.Client(), client.Options{}), 50, cmd("GET", "hot"))
 	}
 	published := func() int64 { return s.Info().Calls["publish"] }
-	testserver.Eventually(t, "all listen", func() bool { return strings.Contains(s.Do("PUBSUB NUMSUB keyheat:control"), fmt.Sprint(instances)) })
+	testserver.Eventually(t, "all have subscribed", func() bool {
+		return strings.Contains(s.Do("PUBSUB NUMSUB keyheat:control"), fmt.Sprint(instances))
+	})
 	if lines := published(); lines > 0 {
 		t.Errorf("%d lines were published unasked", lines)
 	}
 	began, keyheat := time.Now(), testtool.Follow(t, s.Addr, "--tap", "pubsub", "--sources", "tap")
 	keyheat.Until("all are counted", func(s *snapshot.Snapshot) bool {
-		return s.Tap.Reporting() == instances && fromTap("hot")(s) && s.Keys[0].Ops > 0.9*50*instances && s.Seconds > 0 && time.Since(began) > 3*time.Second
+		return s.Tap.Reporting() == instances && fromTap("hot")(s) &&
+			s.Keys[0].Ops > 0.9*50*instances && s.Seconds > 0 && time.Since(began) > 3*time.Second
 	})
 	if rate := float64(published()) / time.Since(began).Seconds(); rate > 55 {
 		t.Errorf("%.0f lines a second were published", rate)
@@ -207,12 +217,14 @@ func TestBadLineIsAnsweredAndCountedAndOthersGoOn(t *testing.T) {
 		"keys[1]: it needs": head + `"keys":[{"key":""},{"reads":1}]}`, "from 0 to": head + `"keys":[{"key":"a","reads":-1}]}`,
 		"base64": head + `"keys":[{"key_base64":"!"}]}`, "not UTF-8": head + `"keys":[{"key":"` + "\xff" + `"}]}`,
 		"a position": head + `"keys":[{"key":"a","node":1}]}`, "128 bytes": head + `"app":"` + strings.Repeat("a", 129) + `"}`,
-		"1048576 bytes": strings.Repeat("x", 3<<20), "10000 keys": head + `"keys":[` + strings.Repeat(`{"key":"a"},`, 10_000) + `{"key":"a"}]}`,
+		"1048576 bytes": strings.Repeat("x", 3<<20),
+		"10000 keys":    head + `"keys":[` + strings.Repeat(`{"key":"a"},`, 10_000) + `{"key":"a"}]}`,
 	}
 	number := 0
 	for text, line := range bad {
 		_, _ = io.WriteString(conn, line+"\n")
-		if number++; !replies.Scan() {
+		number++
+		if !replies.Scan() {
 			t.Fatalf("there is no answer to %.40s: %v", line, replies.Err())
 		}
 		wantContains(t, replies.Text(), text, fmt.Sprintf(`"line":%d,`, number))
@@ -256,7 +268,8 @@ func TestSocketIsPrivateAndReplacesOnlyAStaleOne(t *testing.T) {
 func TestTapOverTLSDemandsItsToken(t *testing.T) {
 	t.Parallel()
 	s, certificate := testserver.Start(t), testserver.NewCertificate(t)
-	keyheat := testtool.Follow(t, s.Addr, "--tap", "tcp://127.0.0.1:0", "--tap-token", "hunter2", "--tap-cert", certificate.File, "--tap-key", certificate.KeyFile)
+	keyheat := testtool.Follow(t, s.Addr, "--tap", "tcp://127.0.0.1:0", "--tap-token", "hunter2",
+		"--tap-cert", certificate.File, "--tap-key", certificate.KeyFile)
 	url := keyheat.Next().Tap.Addr
 	options := client.Options{Tap: url, TapTLS: certificate.Client, TapToken: "hunter2"}
 	testserver.Drive(t, attached(t, s.Client(), options), hotRate, cmd("GET", "hot"))
@@ -265,7 +278,7 @@ func TestTapOverTLSDemandsItsToken(t *testing.T) {
 	_, _ = io.WriteString(stranger, `{"v":1,"token":"wrong","ms":250,"keys":[{"key":"forged","reads":9999}]}`+"\n")
 	answer, _ := io.ReadAll(stranger)
 	wantContains(t, string(answer), "token")
-	snap := keyheat.Until("the application is heard", func(s *snapshot.Snapshot) bool { return fromTap("hot")(s) && s.Tap.BadLines == 1 })
+	snap := keyheat.Until("the application is counted", func(s *snapshot.Snapshot) bool { return fromTap("hot")(s) && s.Tap.BadLines == 1 })
 	if row(snap, "forged") != nil || len(snap.Tap.Instances) != 1 || strings.Contains(keyheat.Line(), "hunter2") {
 		t.Errorf("the snapshot is %+v", snap)
 	}

@@ -19,8 +19,8 @@ import (
 	"github.com/keyheat/keyheat/internal/testkit/testtool"
 )
 
-// awaitPolls stands for time in which keyheat has been at work.
-func awaitPolls(t *testing.T, s *testserver.Server, count int64) {
+// awaitBursts waits until keyheat has taken that many more bursts.
+func awaitBursts(t *testing.T, s *testserver.Server, count int64) {
 	t.Helper()
 	until := s.Info().Calls["monitor"] + count
 	testserver.Eventually(t, "keyheat has gone on sampling", func() bool { return s.Info().Calls["monitor"] >= until })
@@ -41,15 +41,17 @@ func TestAnyExitLeavesNothingOnTheServer(t *testing.T) {
 			terminal.Await("HOT  hot is")
 			for deadline := time.Now().Add(45 * time.Second); !hasMonitor(servers[1]); {
 				if time.Now().After(deadline) {
-					t.Fatal("no burst was met")
+					t.Fatal("no burst was seen in progress")
 				}
 			}
-			if _ = terminal.Process.Signal(signal); signal != syscall.SIGKILL && terminal.End() != 0 {
+			_ = terminal.Process.Signal(signal)
+			if signal != syscall.SIGKILL && terminal.End() != 0 {
 				t.Error("it failed")
 			}
 			for _, s := range servers {
 				testserver.Eventually(t, "nothing is left", func() bool {
-					return !hasMonitor(s) && !strings.Contains(s.Do("CLIENT LIST"), "name=keyheat") && !strings.Contains(s.Do("INFO everything"), "tracking-active:1")
+					return !hasMonitor(s) && !strings.Contains(s.Do("CLIENT LIST"), "name=keyheat") &&
+						!strings.Contains(s.Do("INFO everything"), "tracking-active:1")
 				})
 			}
 		})
@@ -73,7 +75,8 @@ func TestTerminalThatStopsReadingHoldsUpNeitherAlertsNorTheExit(t *testing.T) {
 	var posts atomic.Int64
 	hook := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { posts.Add(1) }))
 	defer hook.Close()
-	terminal := testtool.StartTerminal(t, 200, 50, testtool.Command(t, s.Addr, "--webhook", hook.URL, "--alert-ops", "1000", "--alert-hold", "1s"))
+	terminal := testtool.StartTerminal(t, 200, 50,
+		testtool.Command(t, s.Addr, "--webhook", hook.URL, "--alert-ops", "1000", "--alert-hold", "1s"))
 	terminal.Await("No hot key")
 
 	terminal.StopReading()
@@ -135,7 +138,7 @@ func TestPipeThatIsNotReadHoldsUpNeitherSamplingNorTheExit(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	awaitPolls(t, s, 40)
+	awaitBursts(t, s, 40)
 	_ = keyheat.Process.Signal(syscall.SIGTERM)
 	state, _ := keyheat.Process.Wait()
 	if text, _ := io.ReadAll(pipe); state.ExitCode() != 1 || len(text) == 0 {
@@ -170,7 +173,8 @@ func TestCtrlZAndResumeBlameNoNode(t *testing.T) {
 	terminal.Type("fg\r")
 	terminal.Await("HOT  next is")
 	terminal.Type("e")
-	if events := terminal.Await("EVENTS"); !strings.Contains(events, "keyheat was stopped") || strings.Contains(events, "answer") || strings.Contains(events, "Cannot see") {
+	events := terminal.Await("EVENTS")
+	if !strings.Contains(events, "keyheat was stopped") || strings.Contains(events, "answer") || strings.Contains(events, "Cannot see") {
 		t.Errorf("the events are:\n%s", events)
 	}
 	terminal.Type("q")
@@ -197,7 +201,8 @@ func TestScreenSurvivesAnySize(t *testing.T) {
 		terminal.Resize(80, 24)
 		terminal.Await(step[1])
 	}
-	if terminal.Type("\x03"); terminal.End() != 0 {
+	terminal.Type("\x03")
+	if terminal.End() != 0 {
 		t.Error("it failed")
 	}
 }
@@ -215,11 +220,12 @@ func TestRotatedPasswordIsTypedOnTheScreen(t *testing.T) {
 	terminal.Type("P")
 	terminal.Await("new password")
 	terminal.Type("hunter2\r")
-	testserver.Eventually(t, "it is well", func() bool { return !strings.Contains(terminal.Screen(), "REJECTED") })
-	// An action logs in by itself.
+	testserver.Eventually(t, "it has logged in again", func() bool { return !strings.Contains(terminal.Screen(), "REJECTED") })
+	// An action opens its own connection, which must use the new password too.
 	terminal.Await("HOT  hot is")
 	terminal.Type("t")
-	if terminal.Await("has no expiry"); strings.Contains(terminal.Output(), "hunter") {
+	terminal.Await("has no expiry")
+	if strings.Contains(terminal.Output(), "hunter") {
 		t.Error("the password was shown")
 	}
 }

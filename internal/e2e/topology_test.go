@@ -51,7 +51,7 @@ func TestClusterIsFollowedThroughFailoverAndResharding(t *testing.T) {
 	}
 	joiner.Do("CLUSTER SETSLOT %s IMPORTING %s", slot, servers[1].Do("CLUSTER MYID"))
 	servers[1].Do("CLUSTER SETSLOT %s MIGRATING %s", slot, id)
-	// Found by the node that is migrating the slot, and then has two ranges.
+	// Discovery starts from the node that is migrating the slot, whose slots then form two ranges.
 	testtool.Follow(t, servers[1].Addr).Until("all five are seen mid-migration", allUp(5))
 	joiner.Do("CLUSTER SETSLOT %s NODE %s", slot, id)
 	servers[1].Do("CLUSTER SETSLOT %s NODE %s", slot, id)
@@ -101,10 +101,11 @@ func TestAnnouncedAddressThatCannotBeReached(t *testing.T) {
 	})
 	lost := snap.Node(announced[1])
 	if lost.Up || lost.Ops.Known() || lost.Heat.Known() || !snap.Has(snapshot.Blind) {
-		t.Errorf("it looks cool: %+v", lost)
+		t.Errorf("it looks idle: %+v", lost)
 	}
 	wantContains(t, lost.Problem, "--map "+announced[1])
-	testtool.Follow(t, servers[0].Addr, "--map", announced[1]+"="+servers[1].Addr).Until("the key is hot", isHotOn(slotKeys[1], announced[1]))
+	testtool.Follow(t, servers[0].Addr, "--map", announced[1]+"="+servers[1].Addr).Until("the key is hot",
+		isHotOn(slotKeys[1], announced[1]))
 }
 
 func TestClusterThatWillNotListItself(t *testing.T) {
@@ -112,8 +113,8 @@ func TestClusterThatWillNotListItself(t *testing.T) {
 	s := testserver.StartCluster(t, 1, 0, "user watcher on >pw ~* &* +@all -cluster")[0]
 	hammer(s, "hot")
 	snap := testtool.Follow(t, s.Addr, "--user", "watcher", "-a", "pw").Until("the key is hot", isHot("hot"))
-	if limitsNaming(snap, "+cluster|nodes") != 1 {
-		t.Errorf("the limits are %v", snap.Degradations)
+	if degradationsNaming(snap, "+cluster|nodes") != 1 {
+		t.Errorf("the degradations are %v", snap.Degradations)
 	}
 }
 
@@ -157,7 +158,9 @@ func TestSentinelIsFollowedThroughFailover(t *testing.T) {
 		t.Errorf("the topology is %s", snap.Topology)
 	}
 	first.Stop()
-	testserver.Eventually(t, "a failover starts", func() bool { return second.Admin.Do(t.Context(), "SENTINEL", "FAILOVER", "shop").Err() == nil })
+	testserver.Eventually(t, "a failover starts", func() bool {
+		return second.Admin.Do(t.Context(), "SENTINEL", "FAILOVER", "shop").Err() == nil
+	})
 	hammer(replica, "hot")
 	keyheat.Until("the replica is promoted", func(s *snapshot.Snapshot) bool {
 		return hasRole(replica.Addr, snapshot.Primary)(s) && isHotOn("hot", replica.Addr)(s)

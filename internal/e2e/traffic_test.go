@@ -15,7 +15,7 @@ import (
 	"github.com/keyheat/keyheat/model/snapshot"
 )
 
-// reportBeside returns a report, and the rounds a second that the load sent meanwhile.
+// reportBeside runs a two-second report. It also returns the rate, in rounds a second, that the load achieved meanwhile.
 func reportBeside(t *testing.T, load *testserver.Load, args ...string) (*snapshot.Snapshot, float64) {
 	t.Helper()
 	before, began := load.Rounds(), time.Now()
@@ -62,7 +62,10 @@ func TestHotKeyIsDescribed(t *testing.T) {
 func TestKeyNamesAreBytes(t *testing.T) {
 	t.Parallel()
 	s := testserver.Start(t)
-	keys := []string{"a b", `q"\`, `] "x`, "", "\x92", `\x92`, "\x1b[2J", "two\nlines", "\u202eevil", "商品:1", "a\x00b", "\r\a\b\t", strings.Repeat("long", 2000)}
+	keys := []string{
+		"a b", `q"\`, `] "x`, "", "\x92", `\x92`, "\x1b[2J", "two\nlines",
+		"\u202eevil", "商品:1", "a\x00b", "\r\a\b\t", strings.Repeat("long", 2000),
+	}
 	var commands [][]any
 	for _, key := range keys {
 		commands = append(commands, cmd("GET", key))
@@ -202,7 +205,7 @@ func TestDatabasesAreKeptApart(t *testing.T) {
 			t.Errorf("in database %d the type is %s, want %s", r.DB, r.Type, want)
 		}
 	}
-	// Its reading of the rules would be traffic to the next one.
+	// The first keyheat reads the rule hashes, which the second would count as traffic.
 	first.Stop()
 	if only := testtool.Follow(t, s.Addr, "-n", "3").Until("it is seen", hasRows("same")); len(only.Keys) != 1 || only.Keys[0].DB != 3 {
 		t.Errorf("with -n 3 the rows are %+v", only.Keys)
@@ -242,7 +245,9 @@ func TestEvenLoadHasNoHotKey(t *testing.T) {
 	}
 	s.Drive(250, commands...)
 	keyheat := testtool.Follow(t, s.Addr)
-	snap := keyheat.Until("the verdict is in", func(s *snapshot.Snapshot) bool { return s.Settled && len(s.Keys) > 0 && len(s.Findings) == 0 })
+	snap := keyheat.Until("the verdict is in", func(s *snapshot.Snapshot) bool {
+		return s.Settled && len(s.Keys) > 0 && len(s.Findings) == 0
+	})
 	wantContains(t, snap.Verdict, "No hot key")
 	for range 8 {
 		if snap := keyheat.Next(); snap.Has(snapshot.ReadHot) {

@@ -12,120 +12,123 @@ import (
 	"github.com/keyheat/keyheat/model/snapshot"
 )
 
-// Fault is something that befalls the key's node.
+// Fault is a failure or a change that happens to the hot key's node.
 type Fault struct {
 	Name          string
 	NewDeployment func(testing.TB) *Deployment
-	// Begin returns how to tell that it is shown, and how to end it. The end returns once the servers are well.
+	// Begin causes the fault. shown reports whether a snapshot shows it.
+	// end removes the fault, and returns once the servers are healthy.
 	Begin func(*Deployment) (shown func(*snapshot.Snapshot) bool, end func())
 }
 
 type shown = func(*snapshot.Snapshot) bool
 
-// Faults may follow each other on one site.
+// Faults lists them all. Those that use the same kind of deployment may follow each other on one.
 var Faults = []Fault{
-	{"killed", NewCluster, kill}, {"paused", NewCluster, pause}, {"loading", NewCluster, load}, {"cut-off", NewCluster, cutOff},
-	{"cluster-failover", NewCluster, failOver}, {"resharding", NewCluster, reshard}, {"out-of-memory", NewCluster, exhaust},
+	{"killed", NewCluster, kill}, {"paused", NewCluster, pause}, {"loading", NewCluster, loadSlowly}, {"cut-off", NewCluster, cutOff},
+	{"cluster-failover", NewCluster, failOver}, {"resharding", NewCluster, reshard}, {"out-of-memory", NewCluster, exhaustMemory},
 	{"latency", NewCluster, delay}, {"password-rotated", NewCluster, rotate}, {"sentinel-failover", newSentinel, failOverBySentinel},
 }
 
-// troubled is a node whose figures must not pass for calm.
-func troubled(server *testserver.Server, state snapshot.State) shown {
+// unavailable expects the node in the given state, with its figures unknown and not zero.
+func unavailable(server *testserver.Server, state snapshot.State) shown {
 	return func(s *snapshot.Snapshot) bool {
 		n := s.Node(server.Addr)
 		return n != nil && n.State == state && !n.Up && !n.Ops.Known() && !n.Heat.Known() && s.Has(snapshot.Blind)
 	}
 }
 
-func (s *Deployment) awaitServing() {
-	testserver.Eventually(s.t, "it serves", func() bool { return s.hot.Admin.Set(s.t.Context(), Key, "value", 0).Err() == nil })
+func (d *Deployment) awaitServing() {
+	testserver.Eventually(d.t, "it serves", func() bool { return d.hot.Admin.Set(d.t.Context(), Key, "value", 0).Err() == nil })
 }
 
-func kill(s *Deployment) (shown, func()) {
-	s.hot.Stop()
-	return troubled(s.hot, snapshot.Down), func() {
-		s.hot.Restart()
-		s.awaitServing()
+func kill(d *Deployment) (shown, func()) {
+	d.hot.Stop()
+	return unavailable(d.hot, snapshot.Down), func() {
+		d.hot.Restart()
+		d.awaitServing()
 	}
 }
 
-func pause(s *Deployment) (shown, func()) {
-	_ = s.hot.Process.Signal(syscall.SIGSTOP)
-	return troubled(s.hot, snapshot.Stalled), func() { _ = s.hot.Process.Signal(syscall.SIGCONT) }
+func pause(d *Deployment) (shown, func()) {
+	_ = d.hot.Process.Signal(syscall.SIGSTOP)
+	return unavailable(d.hot, snapshot.Stalled), func() { _ = d.hot.Process.Signal(syscall.SIGCONT) }
 }
 
-func load(s *Deployment) (shown, func()) {
-	s.hot.Admin.Eval(s.t.Context(), "for id = 1, 5000 do redis.call('SET', '{' .. KEYS[1] .. '}' .. id, id, 'EX', 300) end", []string{Key})
-	s.hot.Do("SAVE")
-	s.hot.Stop()
+func loadSlowly(d *Deployment) (shown, func()) {
+	d.hot.Admin.Eval(d.t.Context(), "for id = 1, 5000 do redis.call('SET', '{' .. KEYS[1] .. '}' .. id, id, 'EX', 300) end", []string{Key})
+	d.hot.Do("SAVE")
+	d.hot.Stop()
 	loaded := make(chan error, 1)
 	go func() {
-		loaded <- s.hot.Run(s.t.Context(), "--key-load-delay", "2000", "--loading-process-events-interval-bytes", "1024")
+		loaded <- d.hot.Run(d.t.Context(), "--key-load-delay", "2000", "--loading-process-events-interval-bytes", "1024")
 	}()
-	s.t.Cleanup(func() { <-loaded })
-	return troubled(s.hot, snapshot.Loading), func() {
-		testserver.Eventually(s.t, "it loads at full speed", func() bool { return s.hot.Admin.ConfigSet(s.t.Context(), "key-load-delay", "0").Err() == nil })
+	d.t.Cleanup(func() { <-loaded })
+	return unavailable(d.hot, snapshot.Loading), func() {
+		testserver.Eventually(d.t, "it loads at full speed", func() bool {
+			return d.hot.Admin.ConfigSet(d.t.Context(), "key-load-delay", "0").Err() == nil
+		})
 		if err := <-loaded; err != nil {
-			s.t.Error(err)
+			d.t.Error(err)
 		}
 		close(loaded)
-		s.awaitServing()
+		d.awaitServing()
 	}
 }
 
-func cutOff(s *Deployment) (shown, func()) {
-	s.relays[s.hot].cut.Store(true)
-	return troubled(s.hot, snapshot.Stalled), func() { s.relays[s.hot].cut.Store(false) }
+func cutOff(d *Deployment) (shown, func()) {
+	d.relays[d.hot].cut.Store(true)
+	return unavailable(d.hot, snapshot.Stalled), func() { d.relays[d.hot].cut.Store(false) }
 }
 
-func delay(s *Deployment) (shown, func()) {
-	s.relays[s.hot].delay.Store(int64(100 * time.Millisecond))
+func delay(d *Deployment) (shown, func()) {
+	d.relays[d.hot].delay.Store(int64(100 * time.Millisecond))
 	return func(snap *snapshot.Snapshot) bool {
-		n := snap.Node(s.hot.Addr)
-		return n.State == snapshot.Slow && n.LatencyMs >= 200 && hotOn(snap, s.hot) != nil
-	}, func() { s.relays[s.hot].delay.Store(0) }
+		n := snap.Node(d.hot.Addr)
+		return n.State == snapshot.Slow && n.LatencyMs >= 200 && hotOn(snap, d.hot) != nil
+	}, func() { d.relays[d.hot].delay.Store(0) }
 }
 
-// promoted is for a replica that has taken its dead primary's place.
-func (s *Deployment) promoted() (shown, func()) {
-	dead := s.hot
-	s.hot, s.replica = s.replica, dead
-	s.drive(s.hot)
+// promoted moves the load to the replica, which has taken its dead primary's place.
+func (d *Deployment) promoted() (shown, func()) {
+	dead := d.hot
+	d.hot, d.replica = d.replica, dead
+	d.drive(d.hot)
 	return func(snap *snapshot.Snapshot) bool {
-			return troubled(dead, snapshot.Down)(snap) && hotOn(snap, s.hot) != nil && snap.Node(s.hot.Addr).Role == snapshot.Primary
+			return unavailable(dead, snapshot.Down)(snap) && hotOn(snap, d.hot) != nil && snap.Node(d.hot.Addr).Role == snapshot.Primary
 		}, func() {
 			dead.Restart()
-			testserver.Eventually(s.t, "it follows the new primary", func() bool {
-				return strings.Contains(dead.Admin.Info(s.t.Context()).Val(), "master_link_status:up")
+			testserver.Eventually(d.t, "it follows the new primary", func() bool {
+				return strings.Contains(dead.Admin.Info(d.t.Context()).Val(), "master_link_status:up")
 			})
 		}
 }
 
-func failOver(s *Deployment) (shown, func()) {
-	testserver.Eventually(s.t, "the replica is in step", func() bool { return s.replica.Info().LinkUp })
-	s.hot.Stop()
-	s.replica.Do("CLUSTER FAILOVER TAKEOVER")
-	return s.promoted()
+func failOver(d *Deployment) (shown, func()) {
+	testserver.Eventually(d.t, "the replica is in sync", func() bool { return d.replica.Info().LinkUp })
+	d.hot.Stop()
+	d.replica.Do("CLUSTER FAILOVER TAKEOVER")
+	return d.promoted()
 }
 
-func failOverBySentinel(s *Deployment) (shown, func()) {
-	s.hot.Stop()
-	testserver.Eventually(s.t, "the Sentinel has promoted the replica", func() bool {
+func failOverBySentinel(d *Deployment) (shown, func()) {
+	d.hot.Stop()
+	testserver.Eventually(d.t, "the Sentinel has promoted the replica", func() bool {
 		// A Sentinel drops the clients of a server whose role it changes.
-		return strings.Contains(s.replica.Admin.Info(s.t.Context()).Val(), "role:master")
+		return strings.Contains(d.replica.Admin.Info(d.t.Context()).Val(), "role:master")
 	})
-	return s.promoted()
+	return d.promoted()
 }
 
 // reshard moves the key's slot away under its load, and at the end back.
-func reshard(s *Deployment) (shown, func()) {
-	s.moveSlot(s.hot, s.other)
+func reshard(d *Deployment) (shown, func()) {
+	d.moveSlot(d.hot, d.other)
 	return func(snap *snapshot.Snapshot) bool {
-		return hotOn(snap, s.other) != nil && hotOn(snap, s.hot) == nil && !snap.Has(snapshot.Blind)
-	}, func() { s.moveSlot(s.other, s.hot) }
+		return hotOn(snap, d.other) != nil && hotOn(snap, d.hot) == nil && !snap.Has(snapshot.Blind)
+	}, func() { d.moveSlot(d.other, d.hot) }
 }
 
-func (s *Deployment) moveSlot(from, to *testserver.Server) {
+func (d *Deployment) moveSlot(from, to *testserver.Server) {
 	slot, id := from.Do("CLUSTER KEYSLOT %s", Key), to.Do("CLUSTER MYID")
 	to.Do("CLUSTER SETSLOT %s IMPORTING %s", slot, from.Do("CLUSTER MYID"))
 	from.Do("CLUSTER SETSLOT %s MIGRATING %s", slot, id)
@@ -135,34 +138,35 @@ func (s *Deployment) moveSlot(from, to *testserver.Server) {
 			args = append(args, key)
 		}
 		if err := from.Admin.Do(context.Background(), args...).Err(); err != nil {
-			s.t.Fatal(err)
+			d.t.Fatal(err)
 		}
 	}
 	to.Do("CLUSTER SETSLOT %s NODE %s", slot, id)
 	from.Do("CLUSTER SETSLOT %s NODE %s", slot, id)
-	s.drive(to)
+	d.drive(to)
 }
 
-func exhaust(s *Deployment) (shown, func()) {
-	s.hot.Do("CONFIG SET maxmemory 1")
+func exhaustMemory(d *Deployment) (shown, func()) {
+	d.hot.Do("CONFIG SET maxmemory 1")
 	return func(snap *snapshot.Snapshot) bool {
-		n := snap.Node(s.hot.Addr)
-		return n.MaxMemory == 1 && slices.ContainsFunc(n.Errors, func(e snapshot.Rate) bool { return e.Name == "OOM" }) && hotOn(snap, s.hot) != nil
-	}, func() { s.hot.Do("CONFIG SET maxmemory 0") }
+		n := snap.Node(d.hot.Addr)
+		refusesWrites := slices.ContainsFunc(n.Errors, func(e snapshot.Rate) bool { return e.Name == "OOM" })
+		return n.MaxMemory == 1 && refusesWrites && hotOn(snap, d.hot) != nil
+	}, func() { d.hot.Do("CONFIG SET maxmemory 0") }
 }
 
-// rotate ends when keyheat's file has the new password.
-func rotate(s *Deployment) (shown, func()) {
-	s.rotations++
-	for _, server := range s.Servers {
-		server.Do("ACL SETUSER watcher resetpass >%s", s.password())
+// rotate changes the password on the servers. The fault ends when keyheat's password file has the new one.
+func rotate(d *Deployment) (shown, func()) {
+	d.rotations++
+	for _, server := range d.Servers {
+		server.Do("ACL SETUSER watcher resetpass >%s", d.password())
 		// It must outlast a later restart.
 		server.Do("CONFIG REWRITE")
 	}
-	s.other.Do("CLIENT KILL USER watcher")
+	d.other.Do("CLIENT KILL USER watcher")
 	return func(snap *snapshot.Snapshot) bool {
 		// A connection that has logged in stays so, but each burst logs in again.
-		return troubled(s.other, snapshot.Rejected)(snap) && strings.Contains(snap.Node(s.other.Addr).Problem, "password") &&
-			(strings.Contains(snap.Node(s.hot.Addr).Blind, "password") || !slices.Contains(snap.Node(s.hot.Addr).Sources, snapshot.Sample))
-	}, s.writePassword
+		return unavailable(d.other, snapshot.Rejected)(snap) && strings.Contains(snap.Node(d.other.Addr).Problem, "password") &&
+			(strings.Contains(snap.Node(d.hot.Addr).Blind, "password") || !slices.Contains(snap.Node(d.hot.Addr).Sources, snapshot.Sample))
+	}, d.writePassword
 }

@@ -14,7 +14,7 @@ type relay struct {
 	addr string
 	// dials counts the connections that were ever made, and open those that still are.
 	dials, open atomic.Int64
-	// delay is each way's. While cut is set, all that is sent is held back, as TCP would hold it.
+	// delay is the latency added in each direction. While cut is set, all that is sent is held back, as TCP would hold it.
 	delay atomic.Int64
 	cut   atomic.Bool
 }
@@ -35,7 +35,7 @@ func newRelay(t testing.TB, to string) *relay {
 	return r
 }
 
-// pass delays each piece without holding the next one up.
+// pass copies one direction of a connection. It delays each piece without holding the next one up.
 func (r *relay) pass(t testing.TB, to, from net.Conn) {
 	type piece struct {
 		data []byte
@@ -49,7 +49,7 @@ func (r *relay) pass(t testing.TB, to, from net.Conn) {
 			for time.Sleep(time.Until(p.due)); r.cut.Load() && t.Context().Err() == nil; {
 				time.Sleep(10 * time.Millisecond)
 			}
-			_, _ = to.Write(p.data) // the reader of the other way notices the end
+			_, _ = to.Write(p.data) // the reader of the other direction notices the end
 		}
 	}()
 	for buffer := make([]byte, 32<<10); ; {

@@ -1,4 +1,4 @@
-// Package testinput makes capture files for tests and benchmarks, and shows what a ledger has counted.
+// Package testinput makes capture files for tests and benchmarks, and shows what an aggregator has counted.
 package testinput
 
 import (
@@ -44,7 +44,7 @@ type Packet struct {
 	Payload  []byte
 }
 
-// Conn numbers one connection's packets.
+// Conn gives one connection's packets their sequence numbers.
 type Conn struct {
 	Client, Server netip.AddrPort
 	// Up and Down are the next sequence numbers.
@@ -63,7 +63,10 @@ func (c *Conn) Send(at time.Time, fromClient bool, payload []byte) Packet {
 
 // Open returns the handshake.
 func (c *Conn) Open(at time.Time) []Packet {
-	return []Packet{{Time: at, From: c.Client, To: c.Server, Seq: c.Up - 1, SYN: true}, {Time: at, From: c.Server, To: c.Client, Seq: c.Down - 1, Ack: c.Up, SYN: true}}
+	return []Packet{
+		{Time: at, From: c.Client, To: c.Server, Seq: c.Up - 1, SYN: true},
+		{Time: at, From: c.Server, To: c.Client, Seq: c.Down - 1, Ack: c.Up, SYN: true},
+	}
 }
 
 // File writes packets. It panics if it cannot.
@@ -81,7 +84,7 @@ func must(err error) {
 	}
 }
 
-// NewFile takes the link types Ethernet, Null and Raw.
+// NewFile begins a pcap or pcapng file. Its link type must be Ethernet, Null or Raw.
 func NewFile(to io.Writer, link layers.LinkType, pcapng bool) *File {
 	f := &File{link: link, buffer: gopacket.NewSerializeBuffer()}
 	if pcapng {
@@ -105,27 +108,35 @@ func (f *File) Write(packets ...Packet) {
 		var ip gopacket.SerializableLayer = &layers.IPv4{Version: 4, Protocol: layers.IPProtocolTCP, SrcIP: from, DstIP: to}
 		kind, family := layers.EthernetTypeIPv4, layers.ProtocolFamilyIPv4
 		if p.From.Addr().Is6() {
-			ip, kind, family = &layers.IPv6{Version: 6, NextHeader: layers.IPProtocolTCP, SrcIP: from, DstIP: to}, layers.EthernetTypeIPv6, layers.ProtocolFamilyIPv6Darwin
+			ip = &layers.IPv6{Version: 6, NextHeader: layers.IPProtocolTCP, SrcIP: from, DstIP: to}
+			kind, family = layers.EthernetTypeIPv6, layers.ProtocolFamilyIPv6Darwin
 		}
 		all := map[layers.LinkType][]gopacket.SerializableLayer{
-			layers.LinkTypeEthernet: {&layers.Ethernet{SrcMAC: make([]byte, 6), DstMAC: make([]byte, 6), EthernetType: layers.EthernetTypeDot1Q}, &layers.Dot1Q{Type: kind}},
-			layers.LinkTypeNull:     {&layers.Loopback{Family: family}},
+			layers.LinkTypeEthernet: {
+				&layers.Ethernet{SrcMAC: make([]byte, 6), DstMAC: make([]byte, 6), EthernetType: layers.EthernetTypeDot1Q},
+				&layers.Dot1Q{Type: kind},
+			},
+			layers.LinkTypeNull: {&layers.Loopback{Family: family}},
 		}[f.link]
-		tcp := &layers.TCP{SrcPort: layers.TCPPort(p.From.Port()), DstPort: layers.TCPPort(p.To.Port()), Seq: p.Seq, Ack: p.Ack, SYN: p.SYN, FIN: p.FIN, ACK: !p.SYN || p.Ack != 0}
-		must(gopacket.SerializeLayers(f.buffer, gopacket.SerializeOptions{FixLengths: true}, append(all, ip, tcp, gopacket.Payload(p.Payload))...))
+		tcp := &layers.TCP{
+			SrcPort: layers.TCPPort(p.From.Port()), DstPort: layers.TCPPort(p.To.Port()),
+			Seq: p.Seq, Ack: p.Ack, SYN: p.SYN, FIN: p.FIN, ACK: !p.SYN || p.Ack != 0,
+		}
+		must(gopacket.SerializeLayers(f.buffer, gopacket.SerializeOptions{FixLengths: true},
+			append(all, ip, tcp, gopacket.Payload(p.Payload))...))
 		data := f.buffer.Bytes()
 		kept := data[:min(len(data), cmp.Or(f.Snap, len(data)))]
 		must(f.write(gopacket.CaptureInfo{Timestamp: p.Time, CaptureLength: len(kept), Length: len(data)}, kept))
 	}
 }
 
-// Aggregator is an offline one.
+// Aggregator is a passive.Aggregator with a model of its own, as for an input that is read with no server.
 type Aggregator struct {
 	*passive.Aggregator
 	model atomic.Pointer[model.Model]
 }
 
-// NewAggregator counts every database.
+// NewAggregator returns an aggregator that counts every database.
 func NewAggregator(source snapshot.Source) *Aggregator {
 	l := &Aggregator{}
 	l.Aggregator = passive.New(passive.Options{Source: source, Name: "input", DB: -1, Open: func(start time.Time) *model.Model {
@@ -135,7 +146,7 @@ func NewAggregator(source snapshot.Source) *Aggregator {
 	return l
 }
 
-// Snapshot is empty if nothing was counted.
+// Snapshot returns the counts in a window. It is empty if nothing was counted.
 func (l *Aggregator) Snapshot(window snapshot.Window) *snapshot.Snapshot {
 	if m := l.model.Load(); m != nil {
 		return m.Snapshot(l.Now(), window)
@@ -143,7 +154,7 @@ func (l *Aggregator) Snapshot(window snapshot.Window) *snapshot.Snapshot {
 	return &snapshot.Snapshot{Input: new(l.Input())}
 }
 
-// Whole ends the input, and returns all that it had.
+// Whole ends the input, and returns a snapshot of all of it.
 func (l *Aggregator) Whole() *snapshot.Snapshot {
 	l.End()
 	return l.Snapshot(snapshot.Whole)

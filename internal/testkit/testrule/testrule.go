@@ -1,4 +1,4 @@
-// Package testrule publishes rules for tests, just as docs/rules.md tells anyone to.
+// Package testrule publishes rules for tests, just as the documented rule protocol says.
 package testrule
 
 import (
@@ -44,20 +44,20 @@ func Copies(key string, stale time.Duration, primaries int) rule.Rule {
 	return r
 }
 
-// Primary is the number of the key's primary in such a cluster.
+// Primary returns the index of the key's primary in a cluster whose slots are spread evenly.
 func Primary(key string, primaries int) int { return slot.Of(key) * primaries / slot.Count }
 
-// Store puts the rule in every home.
+// Store puts the rule in every rule hash.
 func Store(t testing.TB, rdb redis.Cmdable, r rule.Rule) {
 	t.Helper()
-	for home := range rule.HashCount {
-		if err := rdb.HSet(t.Context(), rule.DefaultPrefix.Hash(home), r.Field(), r.Encode(), rule.RevField, r.Rev).Err(); err != nil {
+	for i := range rule.HashCount {
+		if err := rdb.HSet(t.Context(), rule.DefaultPrefix.Hash(i), r.Field(), r.Encode(), rule.RevField, r.Rev).Err(); err != nil {
 			t.Fatal(err)
 		}
 	}
 }
 
-// Announce tells the applications that are listening.
+// Announce publishes the rule to the applications that have subscribed.
 func Announce(t testing.TB, rdb redis.Cmdable, r rule.Rule) {
 	t.Helper()
 	if err := rdb.Publish(t.Context(), rule.DefaultPrefix.Control(), rule.Message{Rule: r.Encode()}.Encode()).Err(); err != nil {

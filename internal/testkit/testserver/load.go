@@ -68,7 +68,7 @@ func (s *Server) Drive(rate float64, commands ...[]any) *Load {
 	return Drive(s.t, s.Client(), rate, commands...)
 }
 
-// Cmd is a command for Drive.
+// Cmd builds a command for Drive.
 func Cmd(args ...any) []any { return args }
 
 // MonitorLine writes a line as MONITOR does.

@@ -13,10 +13,10 @@ import (
 	"testing"
 )
 
-// allVariable, if set, fails a test that the machine cannot run. Otherwise it is skipped.
+// allVariable names an environment variable. If it is set, a test that the machine cannot run fails instead of being skipped.
 const allVariable = "KEYHEAT_TEST_ALL"
 
-func lacks(t testing.TB, what string) {
+func skipOrFail(t testing.TB, what string) {
 	t.Helper()
 	if os.Getenv(allVariable) != "" {
 		t.Fatal("this needs " + what)
@@ -24,11 +24,11 @@ func lacks(t testing.TB, what string) {
 	t.Skip("this needs " + what)
 }
 
-// NeedCapture is for a test that captures packets.
+// NeedCapture skips the test unless it can capture packets.
 func NeedCapture(t testing.TB) {
 	t.Helper()
 	if _, err := os.Stat("/proc/net/packet"); err != nil || os.Geteuid() != 0 {
-		lacks(t, "Linux, and root")
+		skipOrFail(t, "Linux, and root")
 	}
 }
 
@@ -38,7 +38,7 @@ func Program(t testing.TB, name string, args ...string) *exec.Cmd {
 	path, _ := exec.LookPath(name)
 	system, _ := exec.LookPath("/usr/sbin/" + name)
 	if cmp.Or(path, system) == "" {
-		lacks(t, name)
+		skipOrFail(t, name)
 	}
 	cmd := exec.CommandContext(t.Context(), cmp.Or(path, system), args...)
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
@@ -46,7 +46,7 @@ func Program(t testing.TB, name string, args ...string) *exec.Cmd {
 	return cmd
 }
 
-// Tcpdump returns once it captures the servers' ports to its standard output. Closing the file is left to the caller.
+// Tcpdump captures the servers' ports to a file, which the caller closes. It returns once the capture has begun.
 func Tcpdump(t testing.TB, to *os.File, flags string, addrs ...string) *exec.Cmd {
 	t.Helper()
 	NeedCapture(t)
@@ -55,7 +55,8 @@ func Tcpdump(t testing.TB, to *os.File, flags string, addrs ...string) *exec.Cmd
 		_, port, _ := net.SplitHostPort(addr)
 		ports = append(ports, "tcp port "+port)
 	}
-	cmd := Program(t, "tcpdump", append(strings.Fields("-U -B 32768 -w - "+flags), "net 127.0.0.0/8 and ("+strings.Join(ports, " or ")+")")...)
+	cmd := Program(t, "tcpdump", append(strings.Fields("-U -B 32768 -w - "+flags),
+		"net 127.0.0.0/8 and ("+strings.Join(ports, " or ")+")")...)
 	cmd.Stdout = to
 	messages, err := cmd.StderrPipe()
 	if err == nil {
@@ -76,11 +77,13 @@ type Twemproxy struct {
 	Process     *os.Process
 }
 
-// StartTwemproxy takes each server as its configuration does: HOST:PORT:WEIGHT, and perhaps an alias.
+// StartTwemproxy runs a proxy until the test ends. Each server is written as in its configuration:
+// HOST:PORT:WEIGHT, and perhaps an alias.
 func StartTwemproxy(t testing.TB, password string, servers ...string) Twemproxy {
 	t.Helper()
 	p, path := Twemproxy{Addr: ClosedPort(t), Stats: ClosedPort(t)}, filepath.Join(t.TempDir(), "pools.yml")
-	config := fmt.Sprintf("shop:\n  listen: %s\n  redis: true\n  hash: murmur\n  servers:\n   - %s\n", p.Addr, strings.Join(servers, "\n   - "))
+	config := fmt.Sprintf("shop:\n  listen: %s\n  redis: true\n  hash: murmur\n  servers:\n   - %s\n",
+		p.Addr, strings.Join(servers, "\n   - "))
 	if password != "" {
 		config += "  redis_auth: " + password + "\n"
 	}

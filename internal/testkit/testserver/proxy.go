@@ -48,13 +48,13 @@ func ClosedPort(t testing.TB) string {
 	return listener.Addr().String()
 }
 
-// Meddler sees each write from a client before the server does. It returns
+// Interceptor sees each write from a client before the server does. It returns
 // what to pass on, and whether the connection then freezes: neither side is
 // read again, as when the client's process is stopped.
-type Meddler func(request []byte) (passed []byte, freeze bool)
+type Interceptor func(request []byte) (passed []byte, freeze bool)
 
-// Proxy returns an address that leads to the server through a meddler.
-func (s *Server) Proxy(meddle Meddler) string {
+// Proxy returns an address that leads to the server through an interceptor.
+func (s *Server) Proxy(intercept Interceptor) string {
 	return Listen(s.t, func(client net.Conn) {
 		server, err := net.Dial("tcp", s.Addr)
 		if err != nil {
@@ -75,7 +75,7 @@ func (s *Server) Proxy(meddle Meddler) string {
 			if err != nil {
 				return
 			}
-			passed, freeze := meddle(buffer[:n])
+			passed, freeze := intercept(buffer[:n])
 			if freeze {
 				close(frozen)
 			}

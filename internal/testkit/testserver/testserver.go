@@ -30,7 +30,7 @@ func Start(t testing.TB, config ...string) *Server {
 	return StartWith(t, localserver.Options{Config: config})
 }
 
-// StartWith is Start for a Sentinel or another program.
+// StartWith is like Start, but can run a Sentinel or another server program.
 func StartWith(t testing.TB, options localserver.Options) *Server {
 	t.Helper()
 	options.Dir = t.TempDir()
@@ -61,11 +61,11 @@ func (s *Server) Restart() {
 	s.Admin = s.Client()
 }
 
-// StartReplica runs a replica of s, and returns when it is in step.
+// StartReplica runs a replica of s, and returns when it is in sync.
 func (s *Server) StartReplica(config ...string) *Server {
 	s.t.Helper()
 	replica := Start(s.t, append(config, fmt.Sprintf("replicaof 127.0.0.1 %d", s.Port))...)
-	Eventually(s.t, "the replica is in step", func() bool { return replica.Info().LinkUp })
+	Eventually(s.t, "the replica is in sync", func() bool { return replica.Info().LinkUp })
 	return replica
 }
 
@@ -83,16 +83,18 @@ func StartCluster(t testing.TB, primaries, replicas int, config ...string) (serv
 }
 
 // Replace has a cluster's replica take its primary's place, and returns once all
-// the servers know. It skips the election, which a cluster that lets one lapse
-// does not hold again for a minute.
+// the servers know. It skips the election, because after one that
+// times out a cluster does not hold another for a minute.
 func (s *Server) Replace(primary *Server, servers []*Server) {
 	s.t.Helper()
 	offset := primary.Info().Offset
-	Eventually(s.t, "the replica is in step", func() bool { i := s.Info(); return i.LinkUp && i.Offset >= offset })
+	Eventually(s.t, "the replica is in sync", func() bool { i := s.Info(); return i.LinkUp && i.Offset >= offset })
 	s.Do("CLUSTER FAILOVER TAKEOVER")
 	promoted := regexp.MustCompile(s.Do("CLUSTER MYID") + ` \S+ \S*master .* \d+-\d+`)
 	Eventually(s.t, "all know the new primary", func() bool {
-		return primary.Info().LinkUp && !slices.ContainsFunc(servers, func(other *Server) bool { return !promoted.MatchString(other.Do("CLUSTER NODES")) })
+		return primary.Info().LinkUp && !slices.ContainsFunc(servers, func(other *Server) bool {
+			return !promoted.MatchString(other.Do("CLUSTER NODES"))
+		})
 	})
 }
 

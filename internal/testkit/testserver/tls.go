@@ -19,11 +19,11 @@ const CertificateName = "cache.test"
 // Certificate is its own CA, and serves for servers and clients alike.
 type Certificate struct {
 	File, KeyFile string
-	// Client connects with it.
+	// Client is the configuration of a client that presents and trusts the certificate.
 	Client *tls.Config
 }
 
-// NewCertificate makes one that lasts for the test.
+// NewCertificate makes a certificate that lasts for the test.
 func NewCertificate(t testing.TB) Certificate {
 	t.Helper()
 	check := func(err error) {
@@ -56,7 +56,7 @@ func NewCertificate(t testing.TB) Certificate {
 	return c
 }
 
-// ServerConfig makes a server speak only TLS, and demand a client certificate.
+// ServerConfig returns the settings that make a server speak only TLS, and demand a client certificate.
 func (c Certificate) ServerConfig() []string {
 	return []string{"port 0", "tls-port PORT", "tls-cert-file " + c.File, "tls-key-file " + c.KeyFile, "tls-ca-cert-file " + c.File}
 }

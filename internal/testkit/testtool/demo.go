@@ -9,14 +9,14 @@ import (
 	"github.com/keyheat/keyheat/model/snapshot"
 )
 
-// Demo is a headless demo.
+// Demo is a running "keyheat demo --headless".
 type Demo struct {
 	*Process
 	Addr  string
 	stdin io.Writer
 }
 
-// StartDemo returns when it serves a calm day.
+// StartDemo starts the demo in its calm scenario, and returns once its servers are up.
 func StartDemo(t testing.TB, environment ...string) *Demo {
 	t.Helper()
 	cmd := Command(t, "demo", "--headless", "--scenario", "calm")
@@ -37,14 +37,14 @@ func (d *Demo) Play(scenario string) {
 	}
 }
 
-// Scenario is one of the demo's, the finding that it must yield, and those that are true of it too.
+// Scenario names one of the demo's scenarios, the finding that it must yield, and other findings that it may.
 type Scenario struct {
 	Name    string
 	Finding snapshot.Kind
 	Also    []snapshot.Kind
 }
 
-// Scenarios lists all but the calm.
+// Scenarios lists the demo's scenarios, except for calm.
 func Scenarios() []Scenario {
 	skew := []snapshot.Kind{snapshot.SkewedNode}
 	return []Scenario{
@@ -57,5 +57,7 @@ func Scenarios() []Scenario {
 
 // Wrong returns the snapshot's findings that are not true of the scenario.
 func (sc Scenario) Wrong(s *snapshot.Snapshot) []snapshot.Finding {
-	return slices.DeleteFunc(slices.Clone(s.Findings), func(f snapshot.Finding) bool { return f.Kind == sc.Finding || slices.Contains(sc.Also, f.Kind) })
+	return slices.DeleteFunc(slices.Clone(s.Findings), func(f snapshot.Finding) bool {
+		return f.Kind == sc.Finding || slices.Contains(sc.Also, f.Kind)
+	})
 }

@@ -10,7 +10,7 @@ import (
 // StopReading has each of the program's writes wait, as when an SSH connection's buffers are full.
 func (tm *Terminal) StopReading() { tm.flow(unix.TCOOFF) }
 
-// ResumeReading lets them through again.
+// ResumeReading lets the program's writes through again.
 func (tm *Terminal) ResumeReading() { tm.flow(unix.TCOON) }
 
 func (tm *Terminal) flow(action int) {

@@ -33,12 +33,14 @@ type Terminal struct {
 func StartTerminal(t testing.TB, width, height int, cmd *exec.Cmd) *Terminal {
 	t.Helper()
 	// Its stdin may be a pipe, so the terminal that controls it is that of its stdout.
-	master, err := pty.StartWithAttrs(cmd, &pty.Winsize{Cols: uint16(width), Rows: uint16(height)}, &syscall.SysProcAttr{Setsid: true, Setctty: true, Ctty: 1})
+	master, err := pty.StartWithAttrs(cmd, &pty.Winsize{Cols: uint16(width), Rows: uint16(height)},
+		&syscall.SysProcAttr{Setsid: true, Setctty: true, Ctty: 1})
 	if err != nil {
 		t.Fatal(err)
 	}
 	tm := &Terminal{Cmd: cmd, t: t, pty: master, emulator: vt.NewEmulator(width, height), ended: make(chan struct{})}
-	if tm.before, err = freshState(); err != nil {
+	tm.before, err = freshState()
+	if err != nil {
 		t.Fatal(err)
 	}
 	// The emulator blocks until its answers to queries are read.
@@ -55,6 +57,7 @@ func StartTerminal(t testing.TB, width, height int, cmd *exec.Cmd) *Terminal {
 	return tm
 }
 
+// freshState returns the settings of a terminal that no program has touched.
 func freshState() (*term.State, error) {
 	master, tty, err := pty.Open()
 	if err != nil {
@@ -95,7 +98,7 @@ func (tm *Terminal) Type(keys string) {
 	}
 }
 
-// Resize tells the program too.
+// Resize changes the terminal's size, and signals that to the program.
 func (tm *Terminal) Resize(width, height int) {
 	tm.t.Helper()
 	tm.mu.Lock()
@@ -135,7 +138,7 @@ func (tm *Terminal) Wait() (status int) {
 	return tm.ProcessState.ExitCode()
 }
 
-// End is Wait, and checks that the program left the terminal as it found it.
+// End waits as Wait does, and checks that the program left the terminal as it found it.
 func (tm *Terminal) End() (status int) {
 	tm.t.Helper()
 	status = tm.Wait()

@@ -23,12 +23,13 @@ var binary string
 // policyInFolder has keyheat read the machine's policy from the folder that it runs in.
 const policyInFolder = "-X github.com/keyheat/keyheat/internal/cli.policyPath=policy.toml"
 
-// Main builds keyheat, runs the tests and exits. The tests are in a folder of internal.
+// Main builds keyheat, runs the tests and exits. The calling package must be directly under internal.
 func Main(m *testing.M, buildFlags ...string) {
 	dir, err := os.MkdirTemp("", "keyheat-test-")
 	if err == nil {
 		binary = filepath.Join(dir, "keyheat")
-		build := exec.Command("go", slices.Concat([]string{"build", "-o", binary, "-ldflags", policyInFolder}, buildFlags, []string{"."})...)
+		args := slices.Concat([]string{"build", "-o", binary, "-ldflags", policyInFolder}, buildFlags, []string{"."})
+		build := exec.Command("go", args...)
 		build.Dir, build.Stderr = filepath.Join("..", ".."), os.Stderr
 		err = build.Run()
 	}
@@ -42,11 +43,12 @@ func Main(m *testing.M, buildFlags ...string) {
 	os.Exit(status)
 }
 
-// Command prepares keyheat, clear of the settings of whoever runs the tests.
+// Command prepares keyheat, isolated from the settings of whoever runs the tests.
 // It is asked to end when the test does.
 func Command(t testing.TB, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(t.Context(), binary, args...)
-	cmd.Env = append(os.Environ(), "REDISCLI_AUTH=", "KEYHEAT_SENTINEL_AUTH=", "KEYHEAT_TAP_TOKEN=", "NO_COLOR=", "LC_ALL=C.UTF-8", "TERM=xterm-256color",
+	cmd.Env = append(os.Environ(), "REDISCLI_AUTH=", "KEYHEAT_SENTINEL_AUTH=",
+		"KEYHEAT_TAP_TOKEN=", "NO_COLOR=", "LC_ALL=C.UTF-8", "TERM=xterm-256color",
 		"KEYHEAT_WEBHOOK=", "XDG_STATE_HOME="+StateHome(t), "XDG_CONFIG_HOME="+StateHome(t))
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	cmd.WaitDelay = 10 * time.Second
@@ -122,7 +124,7 @@ func Follow(t testing.TB, args ...string) *Process {
 	return Start(t, Command(t, append([]string{"report", "--follow", "--json"}, args...)...))
 }
 
-// Stop ends the process in good order, even if it was stopped.
+// Stop asks the process to exit, even if it is suspended, and waits until it has.
 func (p *Process) Stop() {
 	_ = p.Process.Signal(syscall.SIGCONT)
 	_ = p.Process.Signal(syscall.SIGTERM)

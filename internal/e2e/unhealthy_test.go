@@ -11,27 +11,28 @@ import (
 	"github.com/keyheat/keyheat/model/snapshot"
 )
 
-func wantNotCool(t *testing.T, s *snapshot.Snapshot, addr string) {
+// wantFiguresUnknown checks that a node that does not answer is not shown as an idle one.
+func wantFiguresUnknown(t *testing.T, s *snapshot.Snapshot, addr string) {
 	t.Helper()
 	if n := s.Node(addr); n.Up || n.Ops.Known() || n.CPU.Known() || n.Heat.Known() || !s.Has(snapshot.Blind) {
-		t.Errorf("the node looks cool: %+v", n)
+		t.Errorf("the node looks idle: %+v", n)
 	}
 }
 
 func TestStuckNodeDelaysNoOther(t *testing.T) {
 	t.Parallel()
 	servers := testserver.StartCluster(t, 3, 0)
-	stuck, well := servers[0], servers[1]
+	stuck, healthy := servers[0], servers[1]
 	keyheat := testtool.Follow(t, stuck.Addr)
 	keyheat.Until("all are up", allUp(3))
 
 	_ = stuck.Process.Signal(syscall.SIGSTOP)
-	hammer(well, slotKeys[1])
+	hammer(healthy, slotKeys[1])
 	snap := keyheat.Until("a new hot key shows beside the stuck node", func(s *snapshot.Snapshot) bool {
-		return inState(stuck.Addr, snapshot.Stalled)(s) && isHotOn(slotKeys[1], well.Addr)(s)
+		return inState(stuck.Addr, snapshot.Stalled)(s) && isHotOn(slotKeys[1], healthy.Addr)(s)
 	})
-	wantNotCool(t, snap, stuck.Addr)
-	testtool.Follow(t, well.Addr).Until("a new keyheat gets as far", func(s *snapshot.Snapshot) bool {
+	wantFiguresUnknown(t, snap, stuck.Addr)
+	testtool.Follow(t, healthy.Addr).Until("a new keyheat gets as far", func(s *snapshot.Snapshot) bool {
 		return inState(stuck.Addr, snapshot.Stalled)(s) && isHot(slotKeys[1])(s)
 	})
 
@@ -48,7 +49,7 @@ func TestNodeBusyInAScript(t *testing.T) {
 	defer looper.Close()
 	go looper.Eval(t.Context(), "while true do end", nil)
 
-	wantNotCool(t, early.Until("it is busy", inState(s.Addr, snapshot.Busy)), s.Addr)
+	wantFiguresUnknown(t, early.Until("it is busy", inState(s.Addr, snapshot.Busy)), s.Addr)
 	late := testtool.Follow(t, s.Addr)
 	wantContains(t, late.Until("it is busy from the start", inState(s.Addr, snapshot.Busy)).Verdict, "SCRIPT KILL")
 	s.Do("SCRIPT KILL")
@@ -63,7 +64,7 @@ func TestNodeOutOfConnections(t *testing.T) {
 	s.Do("CONFIG SET maxclients 1")
 	keyheat := testtool.Follow(t, s.Addr, "--sources", "sample")
 	snap := keyheat.Until("it is full", inState(s.Addr, snapshot.Full))
-	wantNotCool(t, snap, s.Addr)
+	wantFiguresUnknown(t, snap, s.Addr)
 	if !snap.Has(snapshot.Connections) {
 		t.Errorf("the findings are %v", snap.Findings)
 	}
@@ -128,11 +129,14 @@ func TestRestartAndResetGiveNoWildRate(t *testing.T) {
 	}
 	s.Stop()
 	down := keyheat.Until("it is down", sane(inState(s.Addr, snapshot.Down)))
-	if wantNotCool(t, down, s.Addr); strings.Contains(down.Nodes[0].Problem, ": ") {
-		t.Errorf("an address that worked is doubted: %s", down.Nodes[0].Problem)
+	wantFiguresUnknown(t, down, s.Addr)
+	if strings.Contains(down.Nodes[0].Problem, ": ") {
+		t.Errorf("the message suggests checking an address that worked: %s", down.Nodes[0].Problem)
 	}
 	s.Restart()
-	keyheat.Until("the key is hot again", sane(func(s *snapshot.Snapshot) bool { return allUp(1)(s) && isHot("hot")(s) && s.Keys[0].AgeMs < 1000 }))
+	keyheat.Until("the key is hot again", sane(func(s *snapshot.Snapshot) bool {
+		return allUp(1)(s) && isHot("hot")(s) && s.Keys[0].AgeMs < 1000
+	}))
 }
 
 func TestReplicationLagIsMeasured(t *testing.T) {
@@ -153,5 +157,7 @@ func TestReplicationLagIsMeasured(t *testing.T) {
 	replica.Do("CONFIG SET masteruser nobody")
 	replica.Do("CONFIG SET masterauth wrong")
 	primary.Do("CLIENT KILL TYPE replica")
-	keyheat.Until("it is a second behind", lag(func(r *snapshot.Replication) bool { return !r.LinkUp && r.LagMs > 1000 && r.LagBytes > 5000 }))
+	keyheat.Until("it is a second behind", lag(func(r *snapshot.Replication) bool {
+		return !r.LinkUp && r.LagMs > 1000 && r.LagBytes > 5000
+	}))
 }
