@@ -5,55 +5,56 @@ import (
 	"context"
 	"net"
 	"net/netip"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/keyheat/keyheat/internal/base/escape"
 	"github.com/keyheat/keyheat/internal/redis/info"
+	"github.com/keyheat/keyheat/internal/redis/rediserr"
 	"github.com/keyheat/keyheat/internal/redis/target"
 )
 
 const clusterRefreshEvery = 2 * time.Second
 
-// clusterView is one node's reply to CLUSTER NODES.
+// clusterView is the cluster as one node sees it.
 type clusterView struct {
 	members []Member
 	self    string
 	slots   []slotRange
 }
 
-func (r *Topology) discoverCluster(ctx context.Context, client *redis.Client, seed *info.Info) error {
-	t, now := r.target, time.Now()
+func (topo *Topology) discoverCluster(ctx context.Context, client *redis.Client, seed *info.Info) error {
+	t := topo.target
+	now := time.Now()
 	text, err := client.ClusterNodes(ctx).Result()
-	if target.Forbidden(err) {
-		r.ClusterRefusal = err
-		r.ObserveInfo(t.Addr, seed, now)
+	if rediserr.IsForbidden(err) {
+		topo.ClusterRefusal = err
+		topo.ObserveInfo(t.Addr, seed, now)
 		return nil
 	}
 	if err != nil {
 		return err
 	}
-	view := r.parseClusterNodes(text, t.Addr)
-	r.kind, r.nextRefresh = Cluster, now.Add(clusterRefreshEvery)
-	r.replace(view.members, now)
-	r.setSlots(view.slots)
+	view := topo.viewOf(text, t.Addr)
+	topo.kind = Cluster
+	topo.nextRefresh = now.Add(clusterRefreshEvery)
+	topo.replace(view.members, now)
+	topo.setSlots(view.slots)
 
 	// The user's address may be a name that leads to any node, so the announced
 	// one is better. But behind a tunnel, the user's is the only one that works.
-	if view.self != t.Addr && t.Map.Apply(view.self) == view.self && r.isElsewhere(ctx, view.self, seed) {
+	if view.self != t.Addr && t.Map.Apply(view.self) == view.self && topo.isElsewhere(ctx, view.self, seed) {
 		t.Tunnel(view.self)
 	}
 	return nil
 }
 
 // isElsewhere reports whether addr fails to lead to the server that gave seed.
-func (r *Topology) isElsewhere(ctx context.Context, addr string, seed *info.Info) bool {
+func (topo *Topology) isElsewhere(ctx context.Context, addr string, seed *info.Info) bool {
 	ctx, cancel := context.WithTimeout(ctx, 500*time.Millisecond)
 	defer cancel()
-	client, found, err := askInfo(ctx, r.target, addr, r.target.Login)
+	client, found, err := askInfo(ctx, topo.target, addr, topo.target.Login)
 	if err != nil {
 		return true
 	}
@@ -63,72 +64,64 @@ func (r *Topology) isElsewhere(ctx context.Context, addr string, seed *info.Info
 
 // ClaimRefresh reports whether the caller should now ask its node for CLUSTER
 // NODES. Nodes that do not answer never ask, so the job falls to one that does.
-func (r *Topology) ClaimRefresh(now time.Time) bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.kind != Cluster || now.Before(r.nextRefresh) {
+func (topo *Topology) ClaimRefresh(now time.Time) bool {
+	topo.mu.Lock()
+	defer topo.mu.Unlock()
+	if topo.kind != Cluster || now.Before(topo.nextRefresh) {
 		return false
 	}
-	r.nextRefresh = now.Add(clusterRefreshEvery)
+	topo.nextRefresh = now.Add(clusterRefreshEvery)
 	return true
 }
 
 // ObserveClusterNodes takes the reply to CLUSTER NODES from the node at addr.
-func (r *Topology) ObserveClusterNodes(addr, text string, now time.Time) {
+func (topo *Topology) ObserveClusterNodes(addr, text string, now time.Time) {
 	// A node that was taken out of the cluster knows only itself, and has no slots.
-	if view := r.parseClusterNodes(text, addr); len(view.slots) > 0 || len(view.members) > 1 {
-		r.replace(view.members, now)
-		r.setSlots(view.slots)
+	if view := topo.viewOf(text, addr); len(view.slots) > 0 || len(view.members) > 1 {
+		topo.replace(view.members, now)
+		topo.setSlots(view.slots)
 	}
 }
 
-// parseClusterNodes reads lines of "id ip:port@bus[,hostname] flags primary
-// ping pong epoch link slots...".
-func (r *Topology) parseClusterNodes(text, asked string) (view clusterView) {
-	const firstSlotField = 8
-	for line := range strings.Lines(text) {
-		fields := strings.Fields(line)
-		if len(fields) < firstSlotField {
+// viewOf builds a view from the reply to CLUSTER NODES. asked is the address of the node that replied.
+func (topo *Topology) viewOf(text, asked string) (view clusterView) {
+	for _, node := range ParseClusterNodes(text) {
+		if node.hasFlag("handshake") || node.hasFlag("noaddr") {
 			continue
 		}
-		flags := strings.Split(fields[2], ",")
-		if slices.Contains(flags, "handshake") || slices.Contains(flags, "noaddr") {
-			continue
-		}
-		addr := r.announced(fields[1], asked)
-		if slices.Contains(flags, "myself") {
+		addr := topo.addressOf(node, asked)
+		if node.hasFlag("myself") {
 			view.self = addr
 		}
-		member := Member{Addr: addr, Replica: !slices.Contains(flags, "master"), ID: escape.Text(fields[0])}
-		for _, served := range parseSlots(fields[firstSlotField:], addr) {
-			view.slots, member.Slots = append(view.slots, served), member.Slots+served.last-served.first+1
+		member := Member{Addr: addr, Replica: !node.hasFlag("master"), ID: escape.Text(node.ID)}
+		for _, served := range node.slots {
+			served.addr = addr
+			view.slots = append(view.slots, served)
+			member.Slots += served.last - served.first + 1
 		}
 		view.members = append(view.members, member)
 	}
 	return view
 }
 
-func (r *Topology) announced(field, asked string) string {
-	endpoint, extras, _ := strings.Cut(field, ",")
-	endpoint, _, _ = strings.Cut(endpoint, "@")
-	// An IPv6 address comes without brackets.
-	colon := strings.LastIndexByte(endpoint, ':')
-	host, port := endpoint[:max(colon, 0)], endpoint[colon+1:]
-	if hostname, _, _ := strings.Cut(extras, ","); hostname != "" && r.prefersNames() {
-		host = hostname
+// addressOf returns the address by which keyheat knows a node.
+func (topo *Topology) addressOf(node ClusterNode, asked string) string {
+	host := node.ip
+	if node.hostname != "" && topo.prefersNames() {
+		host = node.hostname
 	}
 	// A node learns its own address only when another node calls it.
 	if host == "" && target.IsSocket(asked) {
 		return asked
 	}
 	askedHost, _, _ := net.SplitHostPort(asked)
-	return escape.Text(net.JoinHostPort(cmp.Or(host, askedHost), port))
+	return escape.Text(net.JoinHostPort(cmp.Or(host, askedHost), node.port))
 }
 
-// prefersNames is true where announced host names are likely to be needed: for
+// prefersNames reports whether announced host names are likely to be needed: for
 // certificates, or because the user reaches the cluster by name too.
-func (r *Topology) prefersNames() bool {
-	host, _, _ := net.SplitHostPort(r.target.Addr)
+func (topo *Topology) prefersNames() bool {
+	host, _, _ := net.SplitHostPort(topo.target.Addr)
 	_, notIP := netip.ParseAddr(host)
-	return r.target.TLS != nil || notIP != nil && host != "" && host != "localhost"
+	return topo.target.TLS != nil || notIP != nil && host != "" && host != "localhost"
 }

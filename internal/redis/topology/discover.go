@@ -11,6 +11,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/keyheat/keyheat/internal/redis/info"
+	"github.com/keyheat/keyheat/internal/redis/rediserr"
 	"github.com/keyheat/keyheat/internal/redis/target"
 )
 
@@ -32,13 +33,14 @@ type Member struct {
 	// ID and Slots are a cluster node's name, and how many slots it serves.
 	ID    string
 	Slots int
-	// StatsName is a back end's in twemproxy's statistics. One that has only an alias there is Unaddressed.
-	StatsName          string
+	// StatsName is a backend's name in twemproxy's statistics.
+	StatsName string
+	// Proxy is set for the proxy itself, and Unaddressed for a backend that is known only by its alias in the statistics.
 	Proxy, Unaddressed bool
 }
 
-// Discover asks the target's address what it is part of. It may teach the target
-// a tunnel. Its error is a *target.Fault.
+// Discover finds the nodes behind the target's address. If that address turns out to be a tunnel to a cluster node,
+// Discover records so in the target. Its error is a *target.Fault.
 func Discover(ctx context.Context, t *target.Target) (*Topology, error) {
 	var (
 		client *redis.Client
@@ -47,13 +49,13 @@ func Discover(ctx context.Context, t *target.Target) (*Topology, error) {
 		err    error
 	)
 	if !t.Behind.Given() {
-		client, seed, login, err = greet(ctx, t)
+		client, seed, login, err = logIn(ctx, t)
 	}
 	if t.Behind.Given() || target.SuggestsProxy(err) {
-		r, proxyErr := discoverProxy(ctx, t)
+		topo, proxyErr := discoverProxy(ctx, t)
 		if proxyErr == nil {
-			return r, nil
-		} else if _, refused := target.Refusal(proxyErr); refused || err == nil {
+			return topo, nil
+		} else if rediserr.IsReply(proxyErr) || err == nil {
 			err = proxyErr
 		}
 	}
@@ -62,22 +64,22 @@ func Discover(ctx context.Context, t *target.Target) (*Topology, error) {
 	}
 	defer client.Close()
 
-	r := &Topology{target: t, kind: Replication, entries: map[string]*entry{}}
+	topo := &Topology{target: t, kind: Replication, entries: map[string]*entry{}}
 	switch {
 	case seed.Mode == info.Sentinel:
-		r.kind, r.sentinels = Sentinel, &sentinels{login: login, addrs: []string{t.Addr}}
-		err = r.discoverSentinel(ctx, client)
+		topo.kind, topo.sentinels = Sentinel, &sentinels{login: login, addrs: []string{t.Addr}}
+		err = topo.discoverSentinel(ctx, client)
 	case t.SentinelMaster != "":
 		err = rejected(t.Addr, "is not a Sentinel: give a Sentinel's address, or drop --sentinel-master")
 	case seed.Mode == info.Cluster && t.DB > 0:
 		err = rejected(t.Addr, "is in a cluster, which has only database 0: drop -n")
 		if seed.Valkey && seed.Version.AtLeast(9, 0) {
-			err = r.discoverCluster(ctx, client, seed)
+			err = topo.discoverCluster(ctx, client, seed)
 		}
 	case seed.Mode == info.Cluster:
-		err = r.discoverCluster(ctx, client, seed)
+		err = topo.discoverCluster(ctx, client, seed)
 	default:
-		r.ObserveInfo(t.Addr, seed, time.Now())
+		topo.ObserveInfo(t.Addr, seed, time.Now())
 		// Watching a database that is not there would find no hot key.
 		if t.DB > 0 && redis.HasErrorPrefix(client.Do(ctx, "SELECT", t.DB).Err(), "DB index") {
 			err = rejected(t.Addr, "has no database %d: check -n", t.DB)
@@ -86,22 +88,23 @@ func Discover(ctx context.Context, t *target.Target) (*Topology, error) {
 	if err != nil {
 		return nil, t.Explain(t.Addr, err)
 	}
-	return r, nil
+	return topo, nil
 }
 
 func rejected(addr, format string, args ...any) *target.Fault {
 	return &target.Fault{Cause: target.Rejected, Text: addr + " " + fmt.Sprintf(format, args...)}
 }
 
-// greet logs in to the target's address. Only its INFO can tell whether it is a
+// logIn logs in to the target's address. Only its INFO can tell whether it is a
 // Sentinel, whose credentials may differ from the data nodes' or be absent.
-func greet(ctx context.Context, t *target.Target) (*redis.Client, *info.Info, target.Login, error) {
-	login, ownLogin := t.Login, t.SentinelLogin != target.Login{}
+func logIn(ctx context.Context, t *target.Target) (*redis.Client, *info.Info, target.Login, error) {
+	login := t.Login
+	ownLogin := t.SentinelLogin != target.Login{}
 	if ownLogin {
 		login = t.SentinelLogin
 	}
 	client, seed, err := askInfo(ctx, t, t.Addr, login)
-	if _, refused := target.Refusal(err); !refused || t.Explain(t.Addr, err).Cause != target.Rejected {
+	if !rediserr.IsReply(err) || t.Explain(t.Addr, err).Cause != target.Rejected {
 		return client, seed, login, err
 	}
 	if !ownLogin && login != (target.Login{}) {

@@ -15,7 +15,7 @@ import (
 
 const maxSentinels = 32
 
-// sentinels is who to ask about the nodes of one master name.
+// sentinels holds the Sentinels to ask about the nodes of one master name.
 type sentinels struct {
 	master string
 	login  target.Login
@@ -37,8 +37,8 @@ func askSentinel(ctx context.Context, client *redis.Client, args ...any) ([]sent
 	return records, err
 }
 
-func (r *Topology) discoverSentinel(ctx context.Context, client *redis.Client) error {
-	t := r.target
+func (topo *Topology) discoverSentinel(ctx context.Context, client *redis.Client) error {
+	t := topo.target
 	masters, err := askSentinel(ctx, client, "MASTERS")
 	if err != nil {
 		return err
@@ -52,17 +52,17 @@ func (r *Topology) discoverSentinel(ctx context.Context, client *redis.Client) e
 	case len(names) == 0:
 		return rejected(t.Addr, "is a Sentinel that watches no master: give a data node's address")
 	case t.SentinelMaster == "" && len(names) == 1:
-		r.sentinels.master = names[0]
+		topo.sentinels.master = names[0]
 	case slices.Contains(names, t.SentinelMaster):
-		r.sentinels.master = t.SentinelMaster
+		topo.sentinels.master = t.SentinelMaster
 	default:
 		return rejected(t.Addr, "is a Sentinel that watches %s: choose with --sentinel-master", escape.Text(strings.Join(names, ", ")))
 	}
-	return r.refreshFromSentinel(ctx, client)
+	return topo.refreshFromSentinel(ctx, client)
 }
 
-func (r *Topology) refreshFromSentinel(ctx context.Context, client *redis.Client) error {
-	s := r.sentinels
+func (topo *Topology) refreshFromSentinel(ctx context.Context, client *redis.Client) error {
+	s := topo.sentinels
 	master := redis.NewMapStringStringCmd(ctx, "SENTINEL", "MASTER", s.master)
 	if err := client.Process(ctx, master); err != nil {
 		return err
@@ -75,7 +75,7 @@ func (r *Topology) refreshFromSentinel(ctx context.Context, client *redis.Client
 	for _, replica := range replicas {
 		members = append(members, Member{Addr: replica.addr(), Replica: true})
 	}
-	r.replace(members, time.Now())
+	topo.replace(members, time.Now())
 
 	// The other Sentinels are only a fall-back, so they may stay unknown.
 	others, _ := askSentinel(ctx, client, "SENTINELS", s.master)
@@ -89,22 +89,22 @@ func (r *Topology) refreshFromSentinel(ctx context.Context, client *redis.Client
 
 // FollowSentinels asks a Sentinel for the nodes every second until ctx ends,
 // and turns to the next when one fails. Without Sentinels it returns at once.
-func (r *Topology) FollowSentinels(ctx context.Context) {
-	if r.sentinels == nil {
+func (topo *Topology) FollowSentinels(ctx context.Context) {
+	if topo.sentinels == nil {
 		return
 	}
 	ticker := time.NewTicker(time.Second)
 	defer ticker.Stop()
 	for turn := 0; ctx.Err() == nil; turn++ {
-		addr := r.sentinels.addrs[turn%len(r.sentinels.addrs)]
-		options := r.target.ClientOptions(addr, r.sentinels.login)
+		addr := topo.sentinels.addrs[turn%len(topo.sentinels.addrs)]
+		options := topo.target.ClientOptions(addr, topo.sentinels.login)
 		options.ReadTimeout = 2 * time.Second
 		client := redis.NewClient(options)
 		stop := context.AfterFunc(ctx, func() { _ = client.Close() })
 		for err := error(nil); err == nil; {
 			select {
 			case <-ticker.C:
-				err = r.refreshFromSentinel(ctx, client)
+				err = topo.refreshFromSentinel(ctx, client)
 			case <-ctx.Done():
 				err = ctx.Err()
 			}
