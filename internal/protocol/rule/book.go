@@ -13,36 +13,42 @@ import (
 )
 
 const (
-	maxBooked = 100_000
-	// A keeper that has not been heard for this long has stopped.
-	keeperSilenceMs = 6000
+	maxBookRules = 100_000
+	// refresherTimeoutMs is how long after its last heartbeat a copy refresher is taken to have stopped.
+	refresherTimeoutMs = 6000
 )
 
-// Book holds the newest revision of each rule that was read, as an application
-// would: one that has gone from the server may only have been evicted.
+// Book holds the newest revision of each rule that has been read. Like an application, it keeps a rule that has gone from the
+// server, since that may only have been evicted.
 type Book map[Place]*Rule
 
-// Place is what the revisions of one rule have in common.
+// Place identifies a rule across its revisions, by its database and its field in the rule hashes.
 type Place struct {
 	DB    int
 	Field string
 }
 
-// Place returns the rule's.
+// Place returns what identifies the rule across its revisions.
 func (r *Rule) Place() Place { return Place{r.DB, r.Field()} }
 
-// Read takes one value of a home. It passes over any that is no rule.
+// Read adds one value of a rule hash to the book, unless the book has a newer revision. It ignores a value that is not a rule.
 func (b Book) Read(text string) {
 	r, err := Parse([]byte(text))
 	if err != nil {
 		return
 	}
 	known := b[r.Place()]
-	if known == nil && len(b) < maxBooked || known != nil && cmp.Or(cmp.Compare(r.Rev, known.Rev), cmp.Compare(r.aliveMs(), known.aliveMs())) > 0 {
+	if known == nil && len(b) < maxBookRules || known != nil && r.isNewerThan(known) {
 		b[r.Place()] = &r
 	}
 }
 
+// isNewerThan compares revisions and then, within one revision, the copy refresher's heartbeats.
+func (r *Rule) isNewerThan(other *Rule) bool {
+	return cmp.Or(cmp.Compare(r.Rev, other.Rev), cmp.Compare(r.aliveMs(), other.aliveMs())) > 0
+}
+
+// aliveMs returns the time of the last heartbeat or, before the first, of the revision, which is a time in microseconds.
 func (r *Rule) aliveMs() int64 {
 	if r.Refresher == nil {
 		return r.Rev / 1000
@@ -50,7 +56,7 @@ func (r *Rule) aliveMs() int64 {
 	return r.Refresher.AliveMs
 }
 
-// InForce forgets the rules that are over, and returns the others by the
+// InForce removes the expired rules from the book. It returns those that are not withdrawn, grouped by the
 // change that made them, newest first.
 func (b Book) InForce(nowMs int64) [][]*Rule {
 	maps.DeleteFunc(b, func(_ Place, r *Rule) bool { return nowMs >= r.ExpiresMs })
@@ -68,7 +74,7 @@ func (b Book) InForce(nowMs int64) [][]*Rule {
 	})
 }
 
-// ID names the rule to an operator. One that keyheat did not make goes by its revision.
+// ID returns the name that an operator knows the rule by: the id of its change or, if keyheat did not make it, its revision.
 func (r *Rule) ID() string {
 	if r.Change == "" {
 		return fmt.Sprint(r.Rev)
@@ -76,8 +82,10 @@ func (r *Rule) ID() string {
 	return escape.Text(fmt.Sprintf("%.32s", r.Change))
 }
 
-// Author is who made the rule, as it may be shown.
-func (r *Rule) Author() string { return escape.Text(fmt.Sprintf("%.80s", cmp.Or(r.By, units.Unknown))) }
+// Author returns who made the rule, in a form that is safe to print.
+func (r *Rule) Author() string {
+	return escape.Text(fmt.Sprintf("%.80s", cmp.Or(r.By, units.Unknown)))
+}
 
 // Terms says in a few words what the rule allows.
 func (r *Rule) Terms() string {
@@ -94,20 +102,22 @@ func (r *Rule) Terms() string {
 	return terms
 }
 
-// RefresherState says how the keeper of a rule's copies is doing, and whether that is well.
-func (r *Rule) RefresherState(nowMs int64) (text string, well bool) {
+// RefresherState describes the state of the rule's copy refresher, and reports whether it is healthy.
+func (r *Rule) RefresherState(nowMs int64) (text string, healthy bool) {
 	silence := nowMs - r.aliveMs()
 	switch {
 	case r.Kind != Kept:
 		return "", true
 	case r.Refresher == nil:
-		return "its keeper has not started", silence < keeperSilenceMs
-	case silence >= keeperSilenceMs:
-		text = fmt.Sprintf("its keeper (%.80s) stopped %s ago", r.Refresher.Process, units.Duration(time.Duration(silence)*time.Millisecond))
+		return "its copy refresher has not started", silence < refresherTimeoutMs
+	case silence >= refresherTimeoutMs:
+		text = fmt.Sprintf("its copy refresher (%.80s) stopped %s ago", r.Refresher.Process,
+			units.Duration(time.Duration(silence)*time.Millisecond))
 	case r.Refresher.Problem != "":
-		text = fmt.Sprintf("its keeper (%.80s) is failing: %.300s", r.Refresher.Process, r.Refresher.Problem)
+		text = fmt.Sprintf("its copy refresher (%.80s) is failing: %.300s", r.Refresher.Process, r.Refresher.Problem)
 	default:
-		text, well = fmt.Sprintf("kept by %.80s", r.Refresher.Process), true
+		text = fmt.Sprintf("kept by %.80s", r.Refresher.Process)
+		healthy = true
 	}
-	return escape.Text(text), well
+	return escape.Text(text), healthy
 }

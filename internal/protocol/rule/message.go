@@ -2,10 +2,10 @@ package rule
 
 import "encoding/json"
 
-// Message is what is published on the control channel. It has one of its parts.
+// Message is what is published on the control channel. Besides V, exactly one field is set.
 type Message struct {
 	V int `json:"v"`
-	// Rule is whole, since a server that is out of memory publishes but does not store.
+	// Rule is the whole rule, since a server that is out of memory can publish it but not store it.
 	Rule       json.RawMessage `json:"rule,omitempty"`
 	Changed    *Changed        `json:"changed,omitempty"`
 	Invite     *Invite         `json:"invite,omitempty"`
@@ -16,7 +16,7 @@ type Message struct {
 type Changed struct {
 	DB  int    `json:"db"`
 	Key []byte `json:"key_base64"`
-	// By lets the writer pass over its own message.
+	// By names the writer, so that it can ignore its own message.
 	By string `json:"by,omitempty"`
 }
 
@@ -27,7 +27,7 @@ type Invite struct {
 	MaxBytes int   `json:"max_bytes"`
 }
 
-// StatusPoll asks for one tap line without counts, at a random moment within the time.
+// StatusPoll asks for one tap line without counts, at a random moment within WithinMs.
 type StatusPoll struct {
 	WithinMs int64 `json:"within_ms"`
 }

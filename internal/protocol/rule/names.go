@@ -14,19 +14,20 @@ import (
 // Prefix begins the names of keyheat's keys and channels.
 type Prefix string
 
+// DefaultPrefix is used unless --prefix gives another.
 const DefaultPrefix Prefix = "keyheat:"
 
 // HashCount is how many hashes hold each rule, so that the hot node is never
 // the only one to have the rule that relieves it.
 const HashCount = 3
 
-// homeTags hash to one slot in each third of a cluster.
-var homeTags = [HashCount]string{"{a}", "{b}", "{c}"}
+// hashTags hash to one slot in each third of a cluster.
+var hashTags = [HashCount]string{"{a}", "{b}", "{c}"}
 
-// RevField is the field of a home that changes whenever any other does.
+// RevField is the field of a rule hash that changes whenever any other field does.
 const RevField = "rev"
 
-// Check says why the prefix will not do.
+// Check returns an error if the prefix cannot be used.
 func (p Prefix) Check() error {
 	if p == "" || strings.ContainsAny(string(p), "{}") {
 		return errors.New("the prefix must be some text without braces, which would put every rule on one node")
@@ -34,52 +35,52 @@ func (p Prefix) Check() error {
 	return nil
 }
 
-// Hash is the key of a hash of rules.
-func (p Prefix) Hash(number int) string { return string(p) + "rules:" + homeTags[number] }
+// Hash returns the key of one of the rule hashes that applications read.
+func (p Prefix) Hash(number int) string { return string(p) + "rules:" + hashTags[number] }
 
-// HashOf is Home for any kind. Keepers renew their records all the time, which
-// would have every application read the hash again, so those lie apart.
+// HashOf returns the key of a rule hash for a kind of rule. Rules of the kind Kept have hashes of their own, since their
+// copy refreshers rewrite them all the time, and each write would make every application read the hash again.
 func (p Prefix) HashOf(kind Kind, number int) string {
 	if kind == Kept {
-		return string(p) + "keepers:" + homeTags[number]
+		return string(p) + "keepers:" + hashTags[number]
 	}
 	return p.Hash(number)
 }
 
-// Marker is a key in the same slot as a kept copy, which proves it to be keyheat's.
+// Marker returns the key that proves a named copy to be keyheat's. It is in the same slot as the copy.
 func (p Prefix) Marker(name string) string {
 	digest := sha256.Sum256([]byte(name))
 	return fmt.Sprintf("%skept:{%s}:%x", p, slot.TagFor(slot.Of(name)), digest[:8])
 }
 
-// Owns reports whether a key is one of those that this file names under the prefix.
+// Owns reports whether a key is one of keyheat's own: a rule hash, a demand counter or a marker.
 func (p Prefix) Owns(key string) bool {
 	rest, ours := strings.CutPrefix(key, string(p))
 	family, _, tagged := strings.Cut(rest, ":{")
 	return ours && tagged && slices.Contains([]string{"rules", "keepers", "demand", "kept"}, family)
 }
 
-// Control is the channel that applications listen to.
+// Control returns the channel that applications subscribe to.
 func (p Prefix) Control() string { return string(p) + "control" }
 
-// Tap is the channel on which applications answer.
+// Tap returns the channel on which applications answer.
 func (p Prefix) Tap() string { return string(p) + "tap" }
 
-// Demand is the key at which a fleet adds up its reads of a limited key, in one
+// Demand returns the key at which all instances add up their reads of a limited key, in one
 // second of the server's clock.
 func (p Prefix) Demand(r *Rule, second int64) string {
 	digest := sha256.Sum256(r.Key)
-	return fmt.Sprintf("%sdemand:%s:%x:%d", p, homeTags[r.Hash], digest[:8], second)
+	return fmt.Sprintf("%sdemand:%s:%x:%d", p, hashTags[r.Hash], digest[:8], second)
 }
 
-// Retagged is the key with another hash tag. A cluster hashes only the first tag, so that
-// decides the slot, while all that comes before any tag stays the name's prefix.
+// Retagged returns the key with a hash tag inserted before its first one, or at its end. A cluster hashes only the first tag,
+// so the new one decides the slot, and the text before it still matches the same prefixes and ACL patterns.
 func Retagged(key, tag string) string {
 	at := strings.IndexByte(key+"{", '{')
 	return key[:at] + "{" + tag + "}" + key[at:]
 }
 
-// CopyName names a copy of a key.
+// CopyName returns the name of a copy of a key. The salt becomes its hash tag, and so picks its slot.
 func CopyName(key string, salt int, change string) string {
 	return Retagged(key, strconv.Itoa(salt)) + CopyMark + change
 }
@@ -87,10 +88,10 @@ func CopyName(key string, salt int, change string) string {
 // PartMark is in the name of each part of a split number, and of its layout.
 const PartMark = ":keyheat-part:"
 
-// PartName names one of those.
+// PartName returns the name of a part of a split number.
 func PartName(key, tag, change string) string { return Retagged(key, tag) + PartMark + change }
 
-// OriginalOf undoes CopyName and PartName.
+// OriginalOf returns the key that a name from CopyName or PartName was made from.
 func OriginalOf(name string) (key string, isCopy bool) {
 	end := max(strings.LastIndex(name, CopyMark), strings.LastIndex(name, PartMark))
 	if end < 0 {

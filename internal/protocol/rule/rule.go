@@ -11,7 +11,7 @@ import (
 	"time"
 )
 
-// Version is the format's. A new optional field or kind does not change it.
+// Version is the version of the format. A new optional field or kind does not change it.
 const Version = 1
 
 // Kind is a remedy that applications carry out.
@@ -23,8 +23,8 @@ const (
 	ReplicaReads Kind = "replica-reads"
 	Limit        Kind = "limit"
 	Merge        Kind = "merge"
-	// Kept is copies under an application's own names. A keeper carries it out,
-	// and applications never hear of it.
+	// Kept is for copies under names that the application chose. A copy refresher carries it out,
+	// and it is never announced to applications.
 	Kept Kind = "kept-copies"
 )
 
@@ -53,8 +53,8 @@ type Rule struct {
 	StaleMs int64    `json:"stale_ms,omitempty"`
 	Copies  [][]byte `json:"copies_base64,omitempty"`
 
-	// Rate is the reads a second of the whole fleet. Until its members have
-	// counted themselves at Home, each takes them to be Instances.
+	// Rate is the reads a second that all instances together may make. They add up their demand in the slot of the rule hash
+	// numbered Hash. Until they have, each takes an equal share, as one of Instances.
 	Rate      float64 `json:"rate,omitempty"`
 	Instances int     `json:"instances,omitempty"`
 	Hash      int     `json:"home,omitempty"`
@@ -63,7 +63,7 @@ type Rule struct {
 
 	Load *Load `json:"load,omitempty"`
 
-	// The rest is for operators. Change is the id in the journal of whoever made the rule.
+	// Applications ignore the fields below. Change is the id of the change that made the rule, in its author's journal.
 	Change    string     `json:"change,omitempty"`
 	By        string     `json:"by,omitempty"`
 	Before    *Before    `json:"before,omitempty"`
@@ -82,14 +82,14 @@ type Before struct {
 	NodeOps int64 `json:"node_ops"`
 }
 
-// Refresher is the last word from the process that keeps a rule's copies.
+// Refresher is the last heartbeat of the process that refreshes a rule's named copies.
 type Refresher struct {
 	Process string `json:"process"`
 	AliveMs int64  `json:"alive_at_ms"`
 	Problem string `json:"problem,omitempty"`
 }
 
-// InForce reports whether the rule is neither withdrawn nor over. It may be nil.
+// InForce reports whether the rule is neither withdrawn nor expired. A nil rule is not in force.
 func (r *Rule) InForce(nowMs int64) bool { return r != nil && !r.Withdrawn && nowMs < r.ExpiresMs }
 
 // Encode returns the rule as it is stored.
@@ -104,7 +104,7 @@ func (r *Rule) Stale() time.Duration { return time.Duration(r.StaleMs) * time.Mi
 // Window is how long an increment may wait for others.
 func (r *Rule) Window() time.Duration { return time.Duration(r.WindowUs) * time.Microsecond }
 
-// Field is the rule's place in a home.
+// Field returns the rule's field in a rule hash.
 func (r *Rule) Field() string { return string(r.Kind) + ":" + string(r.Key) }
 
 // Parse reads a rule, and checks it.
@@ -120,7 +120,7 @@ func Parse(text []byte) (Rule, error) {
 	return r, r.Check()
 }
 
-// Check says why a rule cannot be followed.
+// Check returns an error if the rule cannot be followed.
 func (r *Rule) Check() error {
 	switch {
 	case r.V != Version:

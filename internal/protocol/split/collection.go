@@ -8,10 +8,10 @@ import (
 	"github.com/keyheat/keyheat/internal/redis/slot"
 )
 
-// MaxShards is the most that a collection can have.
+// MaxShards is the most parts that a set or a hash can be split into.
 const MaxShards = 1024
 
-// Shards names the keys that hold a set or a hash. They lie at even steps
+// Shards returns the names of the parts of a set or a hash. They lie at even steps
 // through a cluster's slots, from the original's, so no node need be asked.
 func Shards(key string, count int) []string {
 	names := make([]string, count)
@@ -22,7 +22,7 @@ func Shards(key string, count int) []string {
 	return names
 }
 
-// ShardOf is the position of the shard that holds a member or a field.
+// ShardOf returns the position of the part that holds a member or a field.
 func ShardOf(member string, count int) int {
 	return int(crc32.ChecksumIEEE([]byte(member)) % uint32(count))
 }

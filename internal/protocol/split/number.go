@@ -19,12 +19,13 @@ import (
 const (
 	// MaxAmount bounds a split number's original, and what each part has gained or lost.
 	MaxAmount = 1 << 52
-	// MaxParts is the most that a number can have.
+	// MaxParts is the most parts that a number can be split into.
 	MaxParts = 64
 )
 
 // errLostPart says that a part has gone, with whatever it had counted.
-var errLostPart = errors.New("a part of the split key is missing, as after a failover or a deletion; keyheat act split KEY --withdraw folds the rest back")
+var errLostPart = errors.New("a part of the split key is missing, as after a failover or a deletion; " +
+	"keyheat act split KEY --withdraw folds the rest back")
 
 // Runner runs a script on the node of its first key.
 type Runner func(ctx context.Context, script *Script, keys []string, args ...any) ([]string, error)
@@ -38,7 +39,7 @@ type Number struct {
 // Part is an entry of a layout. It never changes.
 type Part struct {
 	Name, Epoch string
-	// Share is what it was given of the value.
+	// Share is how much of the value the part was given at the split.
 	Share int64
 }
 
@@ -47,12 +48,13 @@ func (p Part) entry() string { return p.Epoch + ":" + strconv.FormatInt(p.Share,
 // LayoutSuffix ends the name of each layout.
 const LayoutSuffix = rule.PartMark + "layout"
 
-// LayoutKey is the hash that lists a key's parts. It is in the key's own slot, and exists only while there are any.
+// LayoutKey returns the name of the layout: the hash that lists a key's parts. It is in the key's own slot,
+// and exists only while the key is split.
 func LayoutKey(key string) string {
 	return rule.Retagged(key, slot.TagFor(slot.Of(key))) + LayoutSuffix
 }
 
-// ParseLayout reads the hash's fields and values in turn.
+// ParseLayout reads a layout from its alternating fields and values, as HGETALL returns them.
 func ParseLayout(fields []string) (parts []Part, err error) {
 	for pair := range slices.Chunk(fields, 2) {
 		epoch, share, _ := strings.Cut(pair[len(pair)-1], ":")
@@ -68,7 +70,7 @@ func ParseLayout(fields []string) (parts []Part, err error) {
 // done begins the reply of a script that has done what was asked.
 const done = "ok"
 
-// IsDone takes a script's reply.
+// IsDone reports whether a script's reply says that it did what was asked.
 func IsDone(reply []string) bool { return len(reply) > 0 && reply[0] == done }
 
 func (n Number) onOriginal(ctx context.Context, script *Script, args ...any) (first string, parts []Part, err error) {
@@ -84,37 +86,38 @@ func (n Number) onPart(ctx context.Context, script *Script, p Part, args ...any)
 	return n.Run(ctx, script, []string{p.Name}, append([]any{p.Epoch}, args...)...)
 }
 
-// Add adds to the original, which is always right. If asked, it also returns the parts.
-func (n Number) Add(ctx context.Context, delta int64, asks bool) ([]Part, error) {
+// Add adds to the original, which is correct whether or not the number is split. With wantParts, it also returns the parts.
+func (n Number) Add(ctx context.Context, delta int64, wantParts bool) ([]Part, error) {
 	if delta == math.MinInt64 {
 		return nil, fmt.Errorf("adding %d to %.80q would overflow", delta, n.Key)
 	}
-	if !asks {
+	if !wantParts {
 		if reply, err := n.Run(ctx, AddToOriginal, []string{n.Key}, delta, -delta); err != nil || IsDone(reply) {
 			return nil, err
 		}
 	}
 	outcome, parts, err := n.onOriginal(ctx, AddToOriginal, delta, -delta)
 	if outcome == done {
-		// An unreadable layout must not have the caller add again.
+		// An unreadable layout must not make the caller add again.
 		err = nil
 	}
 	return parts, err
 }
 
-// Take takes from the original, or else returns its parts. Only if there are none is there too little in all.
+// Take takes the amount from the original. If the original has too little, Take returns the parts, which may have more.
+// The stock as a whole is short only if there are no parts.
 func (n Number) Take(ctx context.Context, amount int64) (taken bool, parts []Part, err error) {
 	outcome, parts, err := n.onOriginal(ctx, takeFromOriginal, amount)
 	return outcome == done, parts, err
 }
 
-// AddToPart adds nothing to a part that is sealed, gone or full.
+// AddToPart adds to one part. It reports false, and adds nothing, if the part is sealed, gone or full.
 func (n Number) AddToPart(ctx context.Context, p Part, delta int64) (added bool, err error) {
 	reply, err := n.onPart(ctx, addToPart, p, delta)
 	return IsDone(reply), err
 }
 
-// TakeFromPart never takes more than the part has.
+// TakeFromPart takes the amount from one part. It reports false, and takes nothing, if the part has too little or is closed.
 func (n Number) TakeFromPart(ctx context.Context, p Part, amount int64) (taken bool, err error) {
 	reply, err := n.onPart(ctx, addToPart, p, -amount, p.Share)
 	return IsDone(reply), err
@@ -126,7 +129,7 @@ func (n Number) Parts(ctx context.Context) ([]Part, error) {
 	return parts, err
 }
 
-// Value counts every change that was acknowledged before it began.
+// Value returns the sum of the original and its parts, which includes every change that was acknowledged before it began.
 //
 // A part that is folded meanwhile is still counted once: the original was read
 // before its credit, and a sealed part keeps its delta until it is removed.
@@ -152,7 +155,8 @@ func (n Number) Value(ctx context.Context) (int64, error) {
 			if err != nil {
 				return 0, err
 			}
-			sum, moved = sum+amount, moved || folded
+			sum += amount
+			moved = moved || folded
 		}
 		if !moved {
 			return sum, nil
@@ -160,7 +164,8 @@ func (n Number) Value(ctx context.Context) (int64, error) {
 	}
 }
 
-// amountOf takes a reply to readDelta. A part that is not as listed has been folded by someone else, or is lost.
+// amountOf returns what a part holds, given its reply to readDelta.
+// A part that is not as listed has been folded by someone else, or is lost.
 func (n Number) amountOf(ctx context.Context, p Part, reply []string, err error) (amount int64, folded bool, _ error) {
 	if err != nil {
 		return 0, false, err
@@ -182,11 +187,11 @@ func (n Number) amountOf(ctx context.Context, p Part, reply []string, err error)
 
 // Fold moves a part's value back to the original: it seals the part, credits it, and removes it.
 // Anyone may do so, at the same time as others, or after one who was killed at any step.
-// With forgive, a lost part is credited with the share that it began with.
-func (n Number) Fold(ctx context.Context, p Part, forgive bool) error {
+// With ignoreLost, a lost part is credited with the share that it began with.
+func (n Number) Fold(ctx context.Context, p Part, ignoreLost bool) error {
 	reply, err := n.onPart(ctx, readDelta, p, "seal")
 	amount, folded, err := n.amountOf(ctx, p, reply, err)
-	if folded || err != nil && (!forgive || !errors.Is(err, errLostPart)) {
+	if folded || err != nil && (!ignoreLost || !errors.Is(err, errLostPart)) {
 		return err
 	}
 	if _, _, err := n.onOriginal(ctx, credit, p.Name, p.entry(), amount); err != nil {

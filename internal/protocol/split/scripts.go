@@ -13,7 +13,7 @@ type Script struct {
 	Once bool
 }
 
-// NewScript works out the SHA1.
+// NewScript returns a script with its SHA1 computed.
 func NewScript(once bool, source string) *Script {
 	return &Script{source, fmt.Sprintf("%x", sha1.Sum([]byte(source))), once}
 }
@@ -21,11 +21,13 @@ func NewScript(once bool, source string) *Script {
 // Lua's numbers are exact up to 2^53, so no amount in a split may pass MaxAmount.
 const bounded = "local most = 2 ^ 52\n"
 
-// On the original and its layout. Those for applications return the layout after their outcome.
+// These scripts run on the original and its layout. Those that applications call return the layout after their outcome.
 //
-// A script that fails is not rolled back. So one with two writes first tries the second to no effect, in case it is denied.
+// A script that fails is not rolled back. So a script with two writes first makes a no-op of the second,
+// in case an ACL denies it.
 var (
-	// AddToOriginal takes a delta and its opposite. Given the original alone, which is cheaper, it asks for the layout if the value is too large for a split key.
+	// AddToOriginal takes a delta and its negation. Given the original alone, which is cheaper,
+	// it asks for the layout if the value is too large for a split key.
 	AddToOriginal = NewScript(true, bounded+`
 local layout = KEYS[2] and redis.call('HGETALL', KEYS[2])
 if math.abs(redis.call('INCRBY', KEYS[1], ARGV[1])) <= most or layout and #layout == 0 then return {'ok', unpack(layout or {})} end
@@ -42,7 +44,7 @@ return {'ok'}`)
 	readOriginal = NewScript(false, `
 return {redis.call('GET', KEYS[1]) or '0', unpack(redis.call('HGETALL', KEYS[2]))}`)
 
-	// The parts get their shares and are listed in one step, so no value is ever on its way.
+	// commit gives the parts their shares and lists them in one step, so no value is ever in transit.
 	commit = NewScript(false, bounded+`
 local count, value = #ARGV - 1, redis.call('GET', KEYS[1]) or '0'
 if redis.call('EXISTS', KEYS[2]) == 1 then return redis.error_reply('ERR it has just been split by someone else') end
@@ -58,7 +60,7 @@ redis.call('HSET', KEYS[2], unpack(fields))
 redis.call('DECRBY', KEYS[1], string.format('%.0f', share * count))
 return {'ok'}`)
 
-	// Taking the part off the list in the same step is what makes a credit happen once.
+	// credit adds a part's amount to the original. It removes the part from the layout in the same step, so it happens only once.
 	credit = NewScript(false, `
 if redis.call('HGET', KEYS[2], ARGV[1]) == ARGV[2] then
   redis.call('HDEL', KEYS[2], '')
@@ -72,16 +74,16 @@ const readPart = `
 local epoch, delta, sealed = unpack(redis.call('HMGET', KEYS[1], 'epoch', 'delta', 'sealed'))
 `
 
-// On one part. The first argument is its epoch.
+// These scripts run on one part. The first argument is its epoch.
 var (
-	// A third argument is the part's share, below which it must not go.
+	// addToPart takes a delta. If the part's share is given too, it refuses to take the part's amount below zero.
 	addToPart = NewScript(true, bounded+readPart+`
 if epoch ~= ARGV[1] or sealed or math.abs(delta + ARGV[2]) > most then return {'closed'} end
 if ARGV[3] and ARGV[3] + delta + ARGV[2] < 0 then return {'short'} end
 redis.call('HINCRBY', KEYS[1], 'delta', ARGV[2])
 return {'ok'}`)
 
-	// A second argument seals it. A part of another epoch has had no write in this one.
+	// readDelta also seals the part if given a second argument. A part of another epoch has had no write in this one.
 	readDelta = NewScript(false, readPart+`
 if not epoch then return {'missing'} end
 if epoch ~= ARGV[1] then return {'other', '0'} end
@@ -92,8 +94,8 @@ return {'ok', delta}`)
 if epoch == ARGV[1] and sealed then redis.call('UNLINK', KEYS[1]) end
 return {'ok'}`)
 
-	// It is for a part that no layout lists. With an epoch, it then makes the part anew. That
-	// may come late, when another attempt has listed the part, so it spares even a sealed value.
+	// resetPart deletes a part that no layout lists. Given an epoch, it then creates the part anew. That call may arrive late,
+	// after another attempt has listed the part, so it refuses to delete a part that has counted anything, even a sealed one.
 	resetPart = NewScript(false, readPart+`
 if epoch and delta ~= '0' and (ARGV[1] or not sealed) then
   return redis.error_reply('ERR a part that is not listed has counted ' .. delta .. ', as after a failover; see docs/splits.md')
@@ -106,6 +108,6 @@ return {'ok'}`)
 // IsScript reports whether a SHA1 is that of one of the protocol's steps. Applications
 // outlive a release, so a script that is changed must leave its old SHA1 here.
 func IsScript(sha string) bool {
-	return slices.ContainsFunc([]*Script{AddToOriginal, takeFromOriginal, readOriginal, commit, credit, addToPart, readDelta, removeSealed, resetPart},
-		func(s *Script) bool { return s.SHA == sha })
+	scripts := []*Script{AddToOriginal, takeFromOriginal, readOriginal, commit, credit, addToPart, readDelta, removeSealed, resetPart}
+	return slices.ContainsFunc(scripts, func(s *Script) bool { return s.SHA == sha })
 }

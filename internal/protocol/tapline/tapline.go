@@ -10,7 +10,7 @@ import (
 	"github.com/keyheat/keyheat/internal/protocol/rule"
 )
 
-// Version is the format's. A new optional field does not change it.
+// Version is the version of the format. A new optional field does not change it.
 const Version = 1
 
 const (
@@ -18,11 +18,11 @@ const (
 	MaxKeys      = 10_000
 	MaxNameBytes = 128
 	MaxMs        = 60_000
-	// MaxSocketPath is what every system allows.
+	// MaxSocketPath is the longest path of a unix socket that every system allows.
 	MaxSocketPath = 103
 )
 
-// Line is one process's counts for the Ms milliseconds just ended, and its state.
+// Line is one instance's counts for the Ms milliseconds just ended, and its state.
 type Line struct {
 	V        int    `json:"v"`
 	Token    string `json:"token,omitempty"`
@@ -40,7 +40,7 @@ type Line struct {
 	// Ring is set if its client spreads keys over servers that know nothing of each other.
 	Ring    bool        `json:"ring,omitempty"`
 	Accepts []rule.Kind `json:"accepts,omitempty"`
-	// Rules holds the revisions of the rules that the process follows.
+	// Rules holds the revisions of the rules that the instance follows.
 	Rules    []int64  `json:"rules,omitempty"`
 	Problems []string `json:"problems,omitempty"`
 }
@@ -71,7 +71,7 @@ type Figures struct {
 	Scripts int64 `json:"scripts,omitempty"`
 	Misses  int64 `json:"misses,omitempty"`
 	Bytes   int64 `json:"bytes,omitempty"`
-	// Local and Shed are reads that did not: a cache answered them, or a limit.
+	// Local and Shed count the reads that reached no server, because a local cache or a rate limit answered them.
 	Local int64 `json:"local,omitempty"`
 	Shed  int64 `json:"shed,omitempty"`
 }

@@ -32,7 +32,7 @@ const (
 	Full                     // at maxclients
 )
 
-// Fault is why a node gave no useful answer, in one line that names the mend.
+// Fault is why a node gave no useful answer, in one line that also says how to fix it.
 type Fault struct {
 	Cause Cause
 	Text  string
@@ -49,10 +49,10 @@ func Forbidden(err error) bool { return rediserr.IsForbidden(err) }
 // Explain turns an error from the node at addr into a Fault.
 func (t *Target) Explain(addr string, err error) *Fault { return t.explain(addr, err, true) }
 
-// ExplainLoss is Explain for a node that has answered before, so that the way to it is not in doubt.
+// ExplainLoss is like Explain, for a node that has answered before. It does not suggest that the address or TLS settings are wrong.
 func (t *Target) ExplainLoss(addr string, err error) *Fault { return t.explain(addr, err, false) }
 
-func (t *Target) explain(addr string, err error, doubtful bool) *Fault {
+func (t *Target) explain(addr string, err error, firstContact bool) *Fault {
 	if known, ok := errors.AsType[*Fault](err); ok {
 		return known
 	}
@@ -61,15 +61,15 @@ func (t *Target) explain(addr string, err error, doubtful bool) *Fault {
 		cause, text = explainReply(err)
 	}
 	switch {
-	case !doubtful && isHangUp(err):
+	case !firstContact && isHangUp(err):
 		cause, text = Down, "closed the connection"
 	case t.Flags.PassFile != "" && rediserr.IsAuthFailure(err):
 		text = "refused the user name or the password in " + t.Flags.PassFile + ", where spaces count too"
-	case !doubtful && rediserr.IsAuthFailure(err):
+	case !firstContact && rediserr.IsAuthFailure(err):
 		text = "no longer takes the password: press P to give the new one, or use --pass-file"
-	case !doubtful && cause == Silent:
+	case !firstContact && cause == Silent:
 		text = "does not answer"
-	case !doubtful || cause != Down && cause != Unreachable || IsSocket(addr):
+	case !firstContact || cause != Down && cause != Unreachable || IsSocket(addr):
 	case addr == t.Addr:
 		text += ": check the host and port"
 	default:
@@ -123,7 +123,8 @@ func (t *Target) explainTransport(err error) (Cause, string) {
 	case errors.As(err, &untrusted):
 		return Rejected, fmt.Sprintf("has a certificate that is not trusted (%v): give its CA with --cacert", untrusted.Err)
 	case during("remote error"):
-		return Rejected, fmt.Sprintf("refused the TLS session (%v): give a client certificate that it trusts with --cert and --key", operation.Err)
+		return Rejected, fmt.Sprintf("refused the TLS session (%v): "+
+			"give a client certificate that it trusts with --cert and --key", operation.Err)
 	case errors.Is(err, errHandshake) && timedOut:
 		return NoHandshake, "did not answer the TLS handshake: it is stalled, or --tls is wrong for this port"
 	case errors.Is(err, errHandshake):

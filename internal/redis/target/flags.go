@@ -16,7 +16,7 @@ import (
 
 // Flags is a target as the user wrote it. An empty field was not given.
 type Flags struct {
-	Argument string // a URL, an address or a socket that stands alone
+	Argument string // the positional argument: a URL, an address or a socket
 	URL      string
 	Host     string
 	Port     string
@@ -46,10 +46,10 @@ type Flags struct {
 // Resolve checks the flags and loads the files that they name.
 func (f Flags) Resolve() (*Target, error) {
 	given := f
-	if err := f.absorbArgument(); err != nil {
+	if err := f.expandArgument(); err != nil {
 		return nil, err
 	}
-	if err := f.absorbURL(); err != nil {
+	if err := f.expandURL(); err != nil {
 		return nil, err
 	}
 	t := &Target{
@@ -84,7 +84,7 @@ func (f Flags) Resolve() (*Target, error) {
 	return t, nil
 }
 
-func (f *Flags) absorbArgument() error {
+func (f *Flags) expandArgument() error {
 	switch {
 	case f.Argument == "":
 	case strings.Contains(f.Argument, "://") && f.URL == "":
@@ -101,15 +101,16 @@ func (f *Flags) absorbArgument() error {
 	return nil
 }
 
-// absorbURL fills in what no flag gave. Its errors never quote the URL, which
+// expandURL fills in what no flag gave. Its errors never quote the URL, which
 // may hold a password.
-func (f *Flags) absorbURL() error {
+func (f *Flags) expandURL() error {
 	if f.URL == "" {
 		return nil
 	}
 	u, err := url.Parse(f.URL)
 	if err != nil || u.Opaque != "" || strings.Contains(u.Path+u.RawQuery+u.Fragment, "@") {
-		return errors.New("the URL cannot be read: write redis://USER:PASSWORD@HOST:PORT/DB, with @ / % # ? in the password as %40 %2F %25 %23 %3F")
+		return errors.New("the URL cannot be read: write redis://USER:PASSWORD@HOST:PORT/DB, with @ / % # ? in the password " +
+			"as %40 %2F %25 %23 %3F")
 	}
 	if u.RawQuery != "" {
 		return errors.New("the URL has options after a ?, which redis-cli's URLs do not: use flags instead")

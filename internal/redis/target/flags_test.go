@@ -40,7 +40,8 @@ func TestMapReplacesAnAddressOrAHost(t *testing.T) {
 		t.Fatal(err)
 	}
 	for addr, want := range map[string]string{
-		"10.0.0.1:7001": "localhost:17001", "10.0.0.1:7002": "gateway:7002", "[fd00::2]:7002": "[::1]:7002", "10.0.0.3:7001": "10.0.0.3:7001",
+		"10.0.0.1:7001": "localhost:17001", "10.0.0.1:7002": "gateway:7002", "[fd00::2]:7002": "[::1]:7002",
+		"10.0.0.3:7001": "10.0.0.3:7001",
 	} {
 		if got := mapping.Apply(addr); got != want {
 			t.Errorf("%s is reached at %s, want %s", addr, got, want)

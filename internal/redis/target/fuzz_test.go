@@ -16,14 +16,16 @@ func FuzzFlags(f *testing.F) {
 			return
 		}
 		for _, flags := range []Flags{
-			{Argument: address, Map: []string{mapping}}, {Argument: address, Backends: []string{backend}, ProxyStats: stats}, {URL: "redis://u:" + password + "@" + address},
+			{Argument: address, Map: []string{mapping}}, {Argument: address, Backends: []string{backend}, ProxyStats: stats},
+			{URL: "redis://u:" + password + "@" + address},
 		} {
 			resolved, err := flags.Resolve()
 			if err != nil {
 				if strings.Contains(err.Error(), password) {
 					t.Errorf("the password is in: %v", err)
 				}
-			} else if _, _, err := net.SplitHostPort(resolved.Addr); err != nil && !IsSocket(resolved.Addr) || resolved.Map.Apply(resolved.Addr) == "" {
+			} else if _, _, err := net.SplitHostPort(resolved.Addr); err != nil && !IsSocket(resolved.Addr) ||
+				resolved.Map.Apply(resolved.Addr) == "" {
 				t.Errorf("%+v leads to %q", flags, resolved.Addr)
 			}
 		}

@@ -7,8 +7,8 @@ import (
 	"github.com/keyheat/keyheat/internal/redis/rediserr"
 )
 
-// greetedConn notices a server that turns a new connection away. go-redis takes
-// those words for a server too old for HELLO, carries on, and reports only the hang-up.
+// greetedConn reports the error with which a server turns a new connection away. go-redis would take that error to mean
+// that the server is too old for HELLO, carry on, and report only that the connection was closed.
 type greetedConn struct {
 	net.Conn
 	addr    string

@@ -13,10 +13,10 @@ import (
 	"github.com/keyheat/keyheat/internal/redis/rediserr"
 )
 
-// Behind says what is behind a target that is a proxy.
+// Behind describes the servers behind a target that is a proxy.
 type Behind struct {
 	Backends []Backend
-	// Stats is the address of twemproxy's statistics, and Pool the target's there.
+	// Stats is the address of twemproxy's statistics, and Pool is the name of the target's pool in them.
 	Stats, Pool string
 }
 
@@ -33,7 +33,8 @@ func (f *Flags) behind(proxy string) (b Behind, err error) {
 			alias, addr = "", alias
 		}
 		host, port, err := splitAddress(addr)
-		if addr = net.JoinHostPort(host, cmp.Or(port, defaultPort)); err != nil || host == "" || addr == proxy {
+		addr = net.JoinHostPort(host, cmp.Or(port, defaultPort))
+		if err != nil || host == "" || addr == proxy {
 			return b, errors.New("--backends: write each server behind the proxy as HOST:PORT, or as ALIAS=HOST:PORT")
 		}
 		b.Backends = append(b.Backends, Backend{addr, alias})
@@ -50,11 +51,12 @@ func (f *Flags) behind(proxy string) (b Behind, err error) {
 		return b, errors.New("--proxy-stats: write PORT or HOST:PORT, and then /POOL if it has several")
 	}
 	proxyHost, _, _ := net.SplitHostPort(proxy)
-	b.Stats, b.Pool = net.JoinHostPort(cmp.Or(host, proxyHost, defaultHost), port), pool
+	b.Stats = net.JoinHostPort(cmp.Or(host, proxyHost, defaultHost), port)
+	b.Pool = pool
 	return b, nil
 }
 
-// ProxyClient never sends HELLO, at which twemproxy hangs up. It tells dialled of each new connection.
+// ProxyClient returns a client that never sends HELLO, at which twemproxy hangs up. It passes each new connection to dialled.
 func (t *Target) ProxyClient(dialled func(net.Conn)) *redis.Client {
 	options := t.ClientOptions(t.Addr, t.Login)
 	options.Dialer = func(ctx context.Context, _, _ string) (net.Conn, error) {

@@ -14,7 +14,7 @@ import (
 type secret struct {
 	mu       sync.Mutex
 	password string
-	// file is read again from time to time. It had inFile when it last was.
+	// file is read again from time to time. inFile is what it held at the last reading, and read is when that was.
 	file, inFile string
 	read         time.Time
 }
@@ -41,7 +41,8 @@ func readPassword(path string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	lines := slices.DeleteFunc(strings.Split(strings.TrimPrefix(string(text), "\ufeff"), "\n"), func(line string) bool { return strings.TrimSpace(line) == "" })
+	lines := strings.Split(strings.TrimPrefix(string(text), "\ufeff"), "\n")
+	lines = slices.DeleteFunc(lines, func(line string) bool { return strings.TrimSpace(line) == "" })
 	if len(lines) != 1 {
 		return "", errors.New(path + " must hold the password on its one line")
 	}
@@ -49,7 +50,7 @@ func readPassword(path string) (string, error) {
 	return strings.TrimSuffix(lines[0], "\r"), nil
 }
 
-// CurrentLogin is Login with the newest password.
+// CurrentLogin returns Login with the newest password.
 func (t *Target) CurrentLogin() Login {
 	s := t.secret
 	if s == nil {
@@ -67,14 +68,14 @@ func (t *Target) CurrentLogin() Login {
 	return Login{t.Login.User, s.password}
 }
 
-// SetPassword holds for every login from now on, or until the password's file changes.
+// SetPassword sets the password for every login from now on, until the password's file changes.
 func (t *Target) SetPassword(password string) {
 	t.secret.mu.Lock()
 	defer t.secret.mu.Unlock()
 	t.secret.password = password
 }
 
-// CurrentFlags resolve to the same target in another process.
+// CurrentFlags returns flags that resolve to the same target, with its newest password, in another process.
 func (t *Target) CurrentFlags() Flags {
 	flags := t.Flags
 	if flags.PassFile == "" {

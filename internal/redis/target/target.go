@@ -22,7 +22,7 @@ const (
 
 	// ReplyTimeout outlasts the five seconds after which a server that is stuck
 	// in a script starts to answer BUSY. Giving up sooner would only add
-	// reconnections to its troubles.
+	// reconnections to its load.
 	ReplyTimeout = 6 * time.Second
 
 	dialTimeout = 2 * time.Second
@@ -64,7 +64,7 @@ func (t *Target) Fresh() *Target {
 	}
 }
 
-// Tunnel says that the node which announces addr is reached by the target's own address.
+// Tunnel records that the node which announces addr is reached by the target's own address.
 func (t *Target) Tunnel(addr string) { t.tunnelled.Store(&addr) }
 
 // IsSocket reports whether addr is the path of a unix socket.
