@@ -2,181 +2,192 @@ package actions
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/keyheat/keyheat/actions/journal"
 	"github.com/keyheat/keyheat/internal/base/escape"
 	"github.com/keyheat/keyheat/internal/protocol/rule"
+	"github.com/keyheat/keyheat/internal/protocol/split"
 )
 
-// command is one that a change sends, or that a script of it runs.
+// commandList lists the commands that a change will send, in the order of attempt.apply.
+type commandList struct {
+	conn   *clusterConn
+	prefix rule.Prefix
+	// shown is the list as the plan shows it, with repetitions left out.
+	shown []string
+	// needed is the commands that the ACL must allow, including those that scripts call.
+	needed []command
+}
+
+// command is a command and the node that it goes to.
 type command struct {
 	node *node
 	args []any
 }
 
-// needs adds a command whose permission is checked.
-func (d *draft) needs(n *node, args ...any) { d.commands = append(d.commands, command{n, args}) }
-
-// sends adds one that the plan shows too.
-func (d *draft) sends(n *node, note string, words ...string) {
-	args, shown := make([]any, len(words)), make([]string, len(words))
+// need adds a command whose permission is checked, but which the plan does not show.
+func (l *commandList) need(n *node, words ...string) {
+	args := make([]any, len(words))
 	for i, word := range words {
-		args[i], shown[i] = word, escape.Word(word)
+		args[i] = word
 	}
-	d.needs(n, args...)
-	d.Commands = append(d.Commands, strings.TrimSpace(fmt.Sprintf("%s  %s  %s", n.addr, strings.Join(shown, " "), note)))
+	l.needed = append(l.needed, command{n, args})
 }
 
-// listCommands follows run.execute step by step.
-func (d *draft) listCommands(ctx context.Context) {
-	const mostShown = 2
-	for i, e := range d.change.Expiries {
-		key, shown := string(e.Key), len(d.Commands)
-		n, words := d.site.primaryOf(ctx, key), []string{"PEXPIREAT", key, strconv.FormatInt(e.ToMs, 10)}
+// show adds a command whose permission is checked, and which the plan shows with a note.
+func (l *commandList) show(n *node, note string, words ...string) {
+	l.need(n, words...)
+	escaped := make([]string, len(words))
+	for i, word := range words {
+		escaped[i] = escape.Word(word)
+	}
+	l.shown = append(l.shown, strings.TrimSpace(fmt.Sprintf("%s  %s  %s", n.addr, strings.Join(escaped, " "), note)))
+}
+
+// needScript adds what every script on a key needs.
+func (l *commandList) needScript(n *node, key string) {
+	l.need(n, "EVAL", "", "1", key)
+	l.need(n, "PTTL", key)
+}
+
+// needMarker adds what the script needs that checks a named copy's marker.
+func (l *commandList) needMarker(n *node, name string) {
+	l.needScript(n, name)
+	l.need(n, "GET", l.prefix.Marker(name))
+	l.need(n, "UNLINK", l.prefix.Marker(name))
+}
+
+func (l *commandList) addChange(ctx context.Context, change *journal.Change) {
+	l.addExpiries(ctx, change.Expiries)
+	switch {
+	case change.Split == nil:
+	case change.Split.Type == journal.Number:
+		l.addNumberSplit(ctx, change.Split)
+	default:
+		l.addCollectionSplit(ctx, change.Split)
+	}
+	if len(change.Revisions) > 0 {
+		l.addRevision(ctx, &change.Revisions[0])
+	}
+	if more := len(change.Revisions) - 1; more > 0 {
+		l.shown = append(l.shown, fmt.Sprintf("and a rule like it for %d more", more))
+	}
+}
+
+func (l *commandList) addExpiries(ctx context.Context, expiries []journal.Expiry) {
+	const maxShown = 2
+	for i, e := range expiries {
+		key := string(e.Key)
+		words := []string{"PEXPIREAT", key, strconv.FormatInt(e.ToMs, 10)}
 		if e.ToMs == journal.NoExpiry {
 			words = []string{"PERSIST", key}
 		}
-		d.needsScript(n, key)
-		d.sends(n, "(in a script, if the expiry is still as planned)", words...)
-		if i >= mostShown {
-			d.Commands = d.Commands[:shown]
+		n := l.conn.primaryOf(ctx, key)
+		l.needScript(n, key)
+		if i < maxShown {
+			l.show(n, "(in a script, if the expiry is still as planned)", words...)
+		} else {
+			l.need(n, words...)
 		}
 	}
-	if more := len(d.change.Expiries) - mostShown; more > 0 {
-		d.Commands = append(d.Commands, fmt.Sprintf("and the same for %d more", more))
-	}
-	if change := d.change.Split; change != nil && change.Type == journal.Number {
-		d.listNumber(ctx, change)
-	} else if change != nil {
-		d.listShards(ctx, change)
-	}
-	if len(d.change.Revisions) > 0 {
-		d.listRevision(ctx, &d.change.Revisions[0])
-	}
-	if more := len(d.change.Revisions) - 1; more > 0 {
-		d.Commands = append(d.Commands, fmt.Sprintf("and a rule like it for %d more", more))
+	if more := len(expiries) - maxShown; more > 0 {
+		l.shown = append(l.shown, fmt.Sprintf("and the same for %d more", more))
 	}
 }
 
-func (d *draft) needsScript(n *node, key string) {
-	d.needs(n, "EVAL", "", 1, key)
-	d.needs(n, "PTTL", key)
-}
-
-func (d *draft) listRevision(ctx context.Context, revision *journal.Revision) {
-	r, prefix := &revision.Rule, d.operator.Prefix
+func (l *commandList) addRevision(ctx context.Context, revision *journal.Revision) {
+	r := &revision.Rule
 	if copies := copiesOf(r); len(copies) > 0 {
-		source := d.site.primaryOf(ctx, string(r.Key))
-		d.sends(source, "", "DUMP", string(r.Key))
+		source := l.conn.primaryOf(ctx, string(r.Key))
+		l.show(source, "", "DUMP", string(r.Key))
 		for _, name := range copies {
-			n := d.site.primaryOf(ctx, name)
-			if d.needs(n, "UNLINK", name); r.Kind == rule.Kept {
-				d.sends(n, "(by the keeper, again and again, while the name is free or keyheat's)", "RESTORE", name, "EXPIRY", "VALUE", "REPLACE", "ABSTTL")
-				d.sends(n, "", "SET", prefix.Marker(name), "OWNER", "PXAT", "EXPIRY")
-				d.needsMarker(n, name)
+			n := l.conn.primaryOf(ctx, name)
+			l.need(n, "UNLINK", name)
+			if r.Kind == rule.Kept {
+				l.show(n, "(by the copy refresher, again and again, while the name is free or keyheat's)",
+					"RESTORE", name, "EXPIRY", "VALUE", "REPLACE", "ABSTTL")
+				l.show(n, "", "SET", l.prefix.Marker(name), "OWNER", "PXAT", "EXPIRY")
+				l.needMarker(n, name)
 			} else {
-				d.sends(n, "", "RESTORE", name, "EXPIRY", "VALUE", "ABSTTL")
+				l.show(n, "", "RESTORE", name, "EXPIRY", "VALUE", "ABSTTL")
 			}
 		}
 	}
-	homes := d.homes(ctx, r.Kind)
-	for _, h := range homes {
-		d.sends(h.node, "", "HSET", h.key, r.Field(), "RULE")
-		d.needsScript(h.node, h.key)
-		d.needs(h.node, "HGET", h.key, "")
-		d.needs(h.node, "HDEL", h.key, "")
-		d.needs(h.node, "HRANDFIELD", h.key)
-		d.needs(h.node, "PEXPIREAT", h.key, 0)
+	hashes := ruleHashes{l.conn, l.prefix}.available(ctx, r.Kind)
+	for _, h := range hashes {
+		l.show(h.node, "", "HSET", h.key, r.Field(), "RULE")
+		l.needScript(h.node, h.key)
+		l.need(h.node, "HGET", h.key, "")
+		l.need(h.node, "HDEL", h.key, "")
+		l.need(h.node, "HRANDFIELD", h.key)
+		l.need(h.node, "PEXPIREAT", h.key, "0")
 	}
-	if r.Kind != rule.Kept && len(homes) > 0 {
-		d.sends(homes[0].node, "", "PUBLISH", prefix.Control(), "RULE")
+	if r.Kind != rule.Kept && len(hashes) > 0 {
+		l.show(hashes[0].node, "", "PUBLISH", l.prefix.Control(), "RULE")
 	}
 	for _, name := range obsoleteCopies(revision) {
-		if n := d.site.primaryOf(ctx, name); r.Kind == rule.Kept {
-			d.sends(n, "(in a script, if it is still keyheat's)", "UNLINK", name)
-			d.needsMarker(n, name)
+		if n := l.conn.primaryOf(ctx, name); r.Kind == rule.Kept {
+			l.show(n, "(in a script, if it is still keyheat's)", "UNLINK", name)
+			l.needMarker(n, name)
 		} else {
-			d.sends(n, "", "UNLINK", name)
+			l.show(n, "", "UNLINK", name)
 		}
 	}
 	text := []rune(escape.Text(string(r.Encode())))
-	d.Commands = append(d.Commands, "RULE is "+string(text[:min(len(text), 1000)]),
+	l.shown = append(l.shown, "RULE is "+string(text[:min(len(text), 1000)]),
 		"Each HSET runs in a script that yields to another operator's newer rule.")
 }
 
-func (d *draft) needsMarker(n *node, name string) {
-	d.needsScript(n, name)
-	d.needs(n, "GET", d.operator.Prefix.Marker(name))
-	d.needs(n, "UNLINK", d.operator.Prefix.Marker(name))
+func (l *commandList) addNumberSplit(ctx context.Context, change *journal.Split) {
+	for _, name := range toStrings(slices.Concat(change.Former, change.Parts)) {
+		n := l.conn.primaryOf(ctx, name)
+		l.need(n, "EVAL", "", "1", name)
+		l.need(n, "HMGET", name, "")
+		l.need(n, "HSET", name, "", "")
+		l.need(n, "UNLINK", name)
+	}
+	key := string(change.Key)
+	layout := split.LayoutKey(key)
+	own := l.conn.primaryOf(ctx, key)
+	l.needScript(own, key)
+	l.need(own, "GET", key)
+	l.need(own, "INCRBY", key, "0")
+	l.need(own, "DECRBY", key, "0")
+	l.need(own, "HGET", layout, "")
+	l.need(own, "HDEL", layout, "")
+	if len(change.Former) > 0 {
+		name := string(change.Former[0])
+		l.show(l.conn.primaryOf(ctx, name), "(and so on for each part)", "HSET", name, "sealed", "1")
+		l.show(own, "(in a script that takes the part off the layout)", "INCRBY", key, "AMOUNT")
+		l.show(l.conn.primaryOf(ctx, name), "", "UNLINK", name)
+	}
+	if len(change.Parts) > 0 {
+		name := string(change.Parts[0])
+		l.show(l.conn.primaryOf(ctx, name), "(and so on for each part)", "HSET", name, "epoch", "EPOCH", "delta", "0")
+		l.show(own, "(for all parts, in one script that moves their shares out of the key)", "HSET", layout, name, "EPOCH:SHARE")
+	}
 }
 
-func (d *draft) checkPermissions(ctx context.Context) {
-	byNode := map[*node][]command{}
-	for _, c := range d.commands {
-		if c.node.err == nil {
-			byNode[c.node] = append(byNode[c.node], c)
+func (l *commandList) addCollectionSplit(ctx context.Context, change *journal.Split) {
+	key := string(change.Key)
+	c := collections[change.Type]
+	for i, name := range toStrings(slices.Concat(change.Parts, change.Former)) {
+		n := l.conn.primaryOf(ctx, name)
+		l.need(n, "UNLINK", name)
+		words := []string{c.add, name, "MEMBERS", "..."}
+		if len(change.Parts) == 0 {
+			words = []string{"UNLINK", name}
+		} else if i == 0 {
+			l.show(l.conn.primaryOf(ctx, key), "(to its end, under WATCH)", c.scan, key, "CURSOR")
+		}
+		if i == 0 {
+			l.show(n, "(and so on for each part)", words...)
+		} else {
+			l.need(n, words...)
 		}
 	}
-	for n, commands := range byNode {
-		err := d.rehearse(ctx, n, commands)
-		if refused, ok := errors.AsType[refusal](err); ok && refused.forbids() {
-			d.objectToPermission(refused)
-			return
-		} else if err != nil {
-			d.object(Warning, "missing-permission", "", "The permissions could not be checked: %v.", err)
-			return
-		}
-	}
-}
-
-func (d *draft) objectToPermission(refused refusal) {
-	instead := fmt.Sprintf("Grant +%s, with the keys and channels that it names; docs/actions.md has the whole ACL rule.", strings.ToLower(refused.command))
-	d.object(Refusal, "missing-permission", instead, "%v.", refused)
-}
-
-// ask turns a missing permission into its guard.
-func (d *draft) ask(ctx context.Context, n *node, cmds ...redis.Cmder) error {
-	if n.err != nil {
-		d.object(Refusal, "unanswering-node", "", "%v.", n.err)
-		return nil
-	}
-	err := n.require(ctx, cmds...)
-	if refused, ok := errors.AsType[refusal](err); ok && refused.forbids() {
-		d.objectToPermission(refused)
-		return nil
-	}
-	return err
-}
-
-// rehearse queues the commands in a transaction that it never runs. The server
-// checks each against the ACL as it is queued, on every version.
-func (d *draft) rehearse(ctx context.Context, n *node, commands []command) error {
-	// On a second connection, which has not seen MULTI, the commands would run.
-	stage := d.site.singleConnection(n)
-	defer stage.client.Close()
-	if err := stage.require(ctx, redis.NewCmd(ctx, "MULTI")); err != nil {
-		return err
-	}
-	for batch := range slices.Chunk(commands, keysAtOnce) {
-		var cmds []redis.Cmder
-		for _, c := range batch {
-			cmds = append(cmds, redis.NewCmd(ctx, c.args...))
-		}
-		if err := stage.do(ctx, cmds...); err != nil {
-			return err
-		}
-		for _, cmd := range cmds {
-			if refused, ok := errors.AsType[refusal](stage.refusalOf(cmd)); ok && refused.forbids() {
-				return refused
-			}
-		}
-	}
-	return nil
 }

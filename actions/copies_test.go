@@ -25,19 +25,22 @@ func TestCopiesOfAnyTypeAndNameLandOnOtherNodes(t *testing.T) {
 	before := r.contents()
 	for key, original := range before {
 		r.force(ask(Copies, key, "stale=1m"))
-		lease, now := r.rules()[0], r.contents()
-		nodes := map[string]bool{lease.Node: true}
+		active := r.rules()[0]
+		now := r.contents()
+		nodes := map[string]bool{active.Node: true}
 		prefix, _, _ := strings.Cut(key, "{")
-		for _, c := range lease.Copies {
+		for _, c := range active.Copies {
 			nodes[r.servers[testrule.Primary(string(c.Raw), 3)].Addr] = true
-			if copied := now[string(c.Raw)]; copied.value != original.value || copied.expiryMs > time.Now().Add(time.Minute).UnixMilli() || copied.expiryMs < 0 || !strings.HasPrefix(string(c.Raw), prefix) {
+			copied := now[string(c.Raw)]
+			expiresInTime := copied.expiryMs >= 0 && copied.expiryMs <= time.Now().Add(time.Minute).UnixMilli()
+			if copied.value != original.value || !expiresInTime || !strings.HasPrefix(string(c.Raw), prefix) {
 				t.Errorf("%s is %v, and its original %v", c.Text, copied, original)
 			}
 		}
 		if len(nodes) != 3 {
 			t.Errorf("%q and its copies are on %v", key, nodes)
 		}
-		r.wantGuard(ask(Cache, string(lease.Copies[0].Raw)), Refusal, "own-key", "is a copy")
+		r.wantGuard(ask(Cache, string(active.Copies[0].Raw)), Refusal, "own-key", "is a copy")
 		r.force(undo)
 		r.wantAsBefore(before)
 	}
@@ -82,9 +85,10 @@ func (r *rig) awaitValue(value string, names ...string) {
 	})
 }
 
-func TestKeeperHoldsNamedCopiesInStep(t *testing.T) {
+func TestRefresherKeepsNamedCopiesInStep(t *testing.T) {
 	r := onCluster(t, 3, 1)
-	ctx, names := t.Context(), []string{"product:1:01", "product:1:02", "product:1:03", "product:1:04"}
+	ctx := t.Context()
+	names := []string{"product:1:01", "product:1:02", "product:1:03", "product:1:04"}
 	request := ask(Copies, "product:1", "name=product:1:%02d", "count=4", "stale=1s")
 	r.set("product:1", 0)
 	r.set(names[2], 0)
@@ -98,7 +102,7 @@ func TestKeeperHoldsNamedCopiesInStep(t *testing.T) {
 	r.force(request)
 	r.awaitValue("value of product:1", names...)
 	wantText(t, string(r.rules()[0].Refresher), "kept by process")
-	r.wantGuard(ask(TTL, names[1], "ttl=none"), Refusal, "own-key", "a keeper writes")
+	r.wantGuard(ask(TTL, names[1], "ttl=none"), Refusal, "own-key", "a copy refresher writes")
 
 	// A renewal takes the copies over, and a failover does not end it.
 	r.force(request)
@@ -107,16 +111,19 @@ func TestKeeperHoldsNamedCopiesInStep(t *testing.T) {
 	r.awaitValue("new", names...)
 
 	r.check(r.rdb.Set(ctx, names[0], "the application's", 0).Err())
-	testserver.Eventually(t, "the keeper says so", func() bool { return strings.Contains(string(r.rules()[0].Refresher), "now an application's key") })
+	testserver.Eventually(t, "the copy refresher says so", func() bool {
+		return strings.Contains(string(r.rules()[0].Refresher), "now an application's key")
+	})
 	withdrawal := ask(Copies, "product:1")
 	withdrawal.Action, withdrawal.Of = Withdraw, Copies
 	wantText(t, strings.Join(rigOn(t, r.servers...).force(withdrawal).Notes, " "), names[0], "left alone")
-	if count := r.rdb.Exists(ctx, names[1]).Val() + r.rdb.Exists(ctx, names[3]).Val(); count > 0 || r.rdb.Get(ctx, names[0]).Val() != "the application's" || r.ttl(names[0]) != -1 {
+	count := r.rdb.Exists(ctx, names[1]).Val() + r.rdb.Exists(ctx, names[3]).Val()
+	if count > 0 || r.rdb.Get(ctx, names[0]).Val() != "the application's" || r.ttl(names[0]) != -1 {
 		t.Errorf("the keys are %v", r.contents())
 	}
 }
 
-func TestKeptCopiesFollowADeletionAndEndWithTheLease(t *testing.T) {
+func TestNamedCopiesFollowADeletionAndEndWithTheRule(t *testing.T) {
 	r := onCluster(t, 3, 0)
 	r.set("b", 0)
 	r.force(ask(Copies, "b", "name=%s:%d", "stale=1h", "for=3s"))

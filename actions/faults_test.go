@@ -19,10 +19,11 @@ import (
 	"github.com/keyheat/keyheat/internal/testkit/testserver"
 )
 
-// everyAction is on the key b, which expires within the hour, and on a.
+// everyAction returns a request of each kind but a split. They are on the key b, which expires within the hour, and on a.
 func everyAction() []Request {
 	return []Request{
-		ask(Cache, "b"), ask(Copies, "b", "stale=20s"), ask(Copies, "b", "name=b:%d", "stale=200ms"), ask(ReplicaReads, "b"), ask(Limit, "b", "rate=1000000"), ask(Merge, "b"),
+		ask(Cache, "b"), ask(Copies, "b", "stale=20s"), ask(Copies, "b", "name=b:%d", "stale=200ms"),
+		ask(ReplicaReads, "b"), ask(Limit, "b", "rate=1000000"), ask(Merge, "b"),
 		ask(TTL, "b", "ttl=2h"), ask(TTL, "b", "ttl=30m"), ask(TTL, "b", "ttl=none"), warm(0, 3*time.Hour, "b", "a"),
 	}
 }
@@ -38,8 +39,8 @@ const (
 	failover     fault = "failover before"
 )
 
-// saboteur stands between the operator and every node, and strikes at one write.
-type saboteur struct {
+// faultProxy relays the operator's connections to every node, and injects a fault at one write.
+type faultProxy struct {
 	*rig
 	mu     sync.Mutex
 	fault  fault
@@ -50,11 +51,12 @@ type saboteur struct {
 
 var writeRequest = regexp.MustCompile(`\r\n(EVAL|RESTORE|UNLINK|PUBLISH|SADD)\r\n`)
 
-// layoutRead is a script that a fold may well repeat.
+// layoutRead is part of the script that reads a layout. It writes nothing, and a fold may send it twice.
 var layoutRead = []byte("return {redis.call('GET', KEYS[1]) or")
 
-func sabotage(r *rig) *saboteur {
-	s, flags := &saboteur{rig: r}, target.Flags{Argument: r.Target.Addr}
+func behindFaultProxy(r *rig) *faultProxy {
+	s := &faultProxy{rig: r}
+	flags := target.Flags{Argument: r.Target.Addr}
 	for _, server := range r.servers {
 		flags.Map = append(flags.Map, server.Addr+"="+testserver.Listen(r.t, func(conn net.Conn) { s.relay(conn, server) }))
 	}
@@ -64,7 +66,7 @@ func sabotage(r *rig) *saboteur {
 	return s
 }
 
-func (s *saboteur) relay(conn net.Conn, server *testserver.Server) {
+func (s *faultProxy) relay(conn net.Conn, server *testserver.Server) {
 	onward, err := net.Dial("tcp", server.Addr)
 	if err != nil {
 		return
@@ -82,41 +84,48 @@ func (s *saboteur) relay(conn net.Conn, server *testserver.Server) {
 			_, _ = conn.Write(buffer[:n])
 		}
 	}()
-	for buffer, rehearsal := make([]byte, 64<<10), false; ; {
+	buffer := make([]byte, 64<<10)
+	isDryRun := false
+	for {
 		n, err := conn.Read(buffer)
 		if err != nil {
 			return
 		}
-		rehearsal = rehearsal || bytes.Contains(buffer[:n], []byte("\r\nMULTI\r\n"))
-		passes, answers := s.judge(server, buffer[:n], !rehearsal && writeRequest.Match(buffer[:n]) && !bytes.Contains(buffer[:n], layoutRead))
+		isDryRun = isDryRun || bytes.Contains(buffer[:n], []byte("\r\nMULTI\r\n"))
+		isWrite := !isDryRun && writeRequest.Match(buffer[:n]) && !bytes.Contains(buffer[:n], layoutRead)
+		passes, answers := s.intercept(server, buffer[:n], isWrite)
 		if !passes {
 			return
 		}
 		muted.Store(!answers)
-		if _, _ = onward.Write(buffer[:n]); !answers {
+		_, _ = onward.Write(buffer[:n])
+		if !answers {
 			<-answered
 			return
 		}
 	}
 }
 
-func (s *saboteur) judge(server *testserver.Server, request []byte, isWrite bool) (passes, answers bool) {
+// intercept injects the fault if it is due. It reports whether the request reaches the server, and whether the reply comes back.
+func (s *faultProxy) intercept(server *testserver.Server, request []byte, isWrite bool) (passes, answers bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.dead || !isWrite {
 		return !s.dead, true
 	}
-	if s.writes = append(s.writes, string(request)); len(s.writes) != s.step {
+	s.writes = append(s.writes, string(request))
+	if len(s.writes) != s.step {
 		return true, true
 	}
-	if s.dead = s.fault == killedBefore || s.fault == killedAfter; s.fault == failover {
+	s.dead = s.fault == killedBefore || s.fault == killedAfter
+	if s.fault == failover {
 		s.servers[(slices.Index(s.servers, server)+3)%6].Replace(server, s.servers)
 	}
 	return s.fault != killedBefore, s.fault == failover
 }
 
-// strike applies the request with a fault at one step. It reports whether there was such a step.
-func (s *saboteur) strike(request Request, f fault, step int) (struck bool) {
+// applyWithFault applies the request with a fault at one step. It reports whether there was such a step.
+func (s *faultProxy) applyWithFault(request Request, f fault, step int) (injected bool) {
 	s.t.Helper()
 	plan := s.plan(request)
 	s.mu.Lock()
@@ -131,19 +140,23 @@ func (s *saboteur) strike(request Request, f fault, step int) (struck bool) {
 		s.check(os.WriteFile(s.Journal.Path(), text[:bytes.LastIndexByte(text[:len(text)-1], '\n')+1], 0o600))
 		err = ErrUnknown
 	}
-	struck, s.step, s.dead = len(s.writes) >= step, 0, false
+	injected = len(s.writes) >= step
+	s.step = 0
+	s.dead = false
 	if len(slices.Compact(slices.Sorted(slices.Values(s.writes)))) != len(s.writes) {
 		s.t.Errorf("a write was sent twice, among %q", s.writes)
 	}
 	entries, _, _ := s.Journal.Entries()
-	if state := entries[len(entries)-1].State; !struck && err != nil || errors.Is(err, ErrUnknown) != (state == journal.Interrupted) || (err == nil) != (state == journal.Done) {
+	state := entries[len(entries)-1].State
+	journalAgrees := errors.Is(err, ErrUnknown) == (state == journal.Interrupted) && (err == nil) == (state == journal.Done)
+	if !injected && err != nil || !journalAgrees {
 		s.t.Fatalf("the change is %s after %v", state, err)
 	}
-	return struck
+	return injected
 }
 
 // wantNoHarm allows the application's keys the expiries that they had, and those in the journal.
-func (s *saboteur) wantNoHarm(before map[string]stored) {
+func (s *faultProxy) wantNoHarm(before map[string]stored) {
 	s.t.Helper()
 	text, _ := os.ReadFile(s.Journal.Path())
 	now := s.contents()
@@ -162,16 +175,18 @@ func (s *saboteur) wantNoHarm(before map[string]stored) {
 }
 
 // recover finishes an interrupted change if told to, and then takes back whatever is left.
-func (s *saboteur) recover(finish bool) {
+func (s *faultProxy) recover(finish bool) {
 	s.t.Helper()
 	unfinished, err := s.Unfinished(s.t.Context())
-	if s.check(err); unfinished != nil && finish {
+	s.check(err)
+	if unfinished != nil && finish {
 		s.force(Request{Action: Finish})
 	}
 	if entries, _, _ := s.Journal.Entries(); entries[0].Undoable(time.Now()) {
 		s.force(undo)
 	}
-	if unfinished, _ = s.Unfinished(s.t.Context()); unfinished != nil {
+	unfinished, _ = s.Unfinished(s.t.Context())
+	if unfinished != nil {
 		s.t.Fatalf("%+v is still unfinished", unfinished)
 	}
 }
@@ -182,23 +197,24 @@ func TestFaultAtEachStepOfEachActionAndItsUndo(t *testing.T) {
 	}
 	for _, f := range []fault{killedBefore, killedAfter, replyLost, failover} {
 		t.Run(string(f), func(t *testing.T) {
-			s := sabotage(onCluster(t, 3, 3))
+			s := behindFaultProxy(onCluster(t, 3, 3))
 			for _, key := range []string{"a", "b", "c"} {
 				// Redis 6.2 replicates a relative expiry as such, which a failover would shift.
 				s.set(key, 0)
 				s.rdb.PExpireAt(t.Context(), key, time.Now().Add(time.Hour))
 			}
-			before, cases := s.contents(), 0
+			before := s.contents()
+			cases := 0
 			for _, request := range everyAction() {
 				for _, inUndo := range []bool{false, true} {
-					for step, struck := 1, true; struck; step, cases = step+1, cases+1 {
+					for step, injected := 1, true; injected; step, cases = step+1, cases+1 {
 						t.Logf("%s step %d of %s %s; in its undo: %v", f, step, request.Action, request.Name, inUndo)
 						s.Journal.Dir = t.TempDir()
 						if inUndo {
 							s.force(request)
-							struck = s.strike(undo, f, step)
+							injected = s.applyWithFault(undo, f, step)
 						} else {
-							struck = s.strike(request, f, step)
+							injected = s.applyWithFault(request, f, step)
 						}
 						s.wantNoHarm(before)
 						s.recover(cases%2 == 0)
@@ -214,7 +230,7 @@ func TestFaultAtEachStepOfEachActionAndItsUndo(t *testing.T) {
 }
 
 // wantRestored allows for the copies that a fault has left to expire, and removes them.
-func (s *saboteur) wantRestored(before map[string]stored) {
+func (s *faultProxy) wantRestored(before map[string]stored) {
 	s.t.Helper()
 	s.wantNoHarm(before)
 	for key := range s.contents() {
@@ -233,7 +249,8 @@ func TestEveryActionIsUndoneWithoutATrace(t *testing.T) {
 	r.set("b", time.Hour)
 	before := r.contents()
 	for _, request := range everyAction() {
-		if r.force(request); len(r.rules()) == 0 && r.contents()["b"] == before["b"] {
+		r.force(request)
+		if len(r.rules()) == 0 && r.contents()["b"] == before["b"] {
 			t.Errorf("%s did nothing", request.Action)
 		}
 		r.force(undo)

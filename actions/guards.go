@@ -1,62 +1,64 @@
 package actions
 
 import (
+	"context"
 	"fmt"
 	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/redis/go-redis/v9"
+
+	"github.com/keyheat/keyheat/actions/journal"
 	"github.com/keyheat/keyheat/internal/base/units"
 	"github.com/keyheat/keyheat/internal/protocol/rule"
-	"github.com/keyheat/keyheat/internal/redis/slot"
+	"github.com/keyheat/keyheat/internal/protocol/split"
 	"github.com/keyheat/keyheat/model/diagnosis"
 )
 
-// guardSubject has the guards of every action on a key.
-func (d *draft) guardSubject(s *subject) {
-	original, isCopy := rule.OriginalOf(s.key)
+// guardTargetKey runs the guards of every action on a key. ifNodeDown is the level of the guard for a node that does not answer.
+func guardTargetKey(p *planner, k *targetKey, ifNodeDown Level) {
+	original, isCopy := rule.OriginalOf(k.name)
 	switch {
 	case isCopy:
-		d.object(Refusal, "own-key", "Act on "+brief(original)+".", "%s is a copy, or a part, that keyheat made.", brief(s.key))
-	case s.kept:
-		d.object(Refusal, "own-key", "Act on its original, which keyheat rules names.", "%s is a copy that a keeper writes.", brief(s.key))
-	case d.operator.Prefix.Owns(s.key):
-		d.object(Refusal, "own-key", "Use keyheat rules.", "%s is one of keyheat's own keys.", brief(s.key))
-	case s.node.migrates(s.key):
-		d.objectToMigration(s.key)
-	case s.node.err != nil && (d.Request.Action == Cache || d.Request.Action == Limit):
-		// A rule has other homes, and this is just when it is needed most.
-		d.object(Risk, "unanswering-node", "", "%v, so the key's type and size are unknown.", s.node.err)
-	case s.node.err != nil:
-		d.object(Refusal, "unanswering-node", "A local cache (c) or a limit (L) needs no answer from it.", "%v.", s.node.err)
+		p.plan.addGuard(Refusal, "own-key", "Act on "+keyText(original)+".", "%s is a copy, or a part, that keyheat made.", keyText(k.name))
+	case k.isNamedCopy:
+		p.plan.addGuard(Refusal, "own-key", "Act on its original, which keyheat rules names.",
+			"%s is a copy that a copy refresher writes.", keyText(k.name))
+	case p.operator.Prefix.Owns(k.name):
+		p.plan.addGuard(Refusal, "own-key", "Use keyheat rules.", "%s is one of keyheat's own keys.", keyText(k.name))
+	case k.node.isMigrating(k.name):
+		p.plan.refuseMigrating(k.name)
+	case k.node.err != nil && ifNodeDown == Risk:
+		// The rule can be stored on other nodes, and a stuck node is when it is needed most.
+		p.plan.addGuard(Risk, "unanswering-node", "", "%v, so the key's type and size are unknown.", k.node.err)
+	case k.node.err != nil:
+		p.plan.addGuard(Refusal, "unanswering-node", "A local cache (c) or a limit (L) needs no answer from it.", "%v.", k.node.err)
 	}
-}
-
-func (d *draft) objectToMigration(key string) {
-	d.object(Refusal, "migrating-slot", "Try again when it has moved.", "Slot %d, which %s is in, is moving to another node.", slot.Of(key), brief(key))
 }
 
 // hazard is a way of using a key that a stale read, or another TTL, could break.
 type hazard struct {
+	// name and instead are those of the hazard's guard.
 	name, instead string
-	// of returns the rest of a sentence about the key, or nothing.
-	of func(*subject) string
+	// describe returns the rest of a sentence that begins with the key's name. It is empty if the key is not used in this way.
+	describe func(*targetKey) string
 }
 
 var hazards = []hazard{
-	{"lock-or-limiter", "Throttle its callers instead.", (*subject).lockOrLimiter},
-	{"written-by-scripts", "Throttle the script's callers instead.", func(s *subject) string {
-		if s.recent.scripted > 0 && s.recent.writes > 0 {
+	{"lock-or-limiter", "Throttle its callers instead.", describeLockOrLimiter},
+	{"written-by-scripts", "Throttle the script's callers instead.", func(k *targetKey) string {
+		if k.recent.scripted > 0 && k.recent.writes > 0 {
 			return "is written by scripts, which count on what they read"
 		}
 		return ""
 	}},
-	{"write-heavy", "Merge its increments (m), or split the key.", func(s *subject) string {
-		if s.recent.merged {
-			// Most of its writes no longer show.
+	{"write-heavy", "Merge its increments (m), or split the key.", func(k *targetKey) string {
+		if k.recent.merged {
+			// Most of its writes no longer reach the server.
 			return "is write-heavy (its increments are being merged)"
 		}
-		if share := s.recent.writes / s.recent.demand; share >= diagnosis.WriteHeavy {
+		if share := k.recent.writes / k.recent.demand; share >= diagnosis.WriteHeavy {
 			return fmt.Sprintf("is write-heavy (%s of its traffic)", units.Percent(share))
 		}
 		return ""
@@ -69,15 +71,16 @@ var (
 	limiterName = regexp.MustCompile(`(^|[^a-z])(rate[^a-z]?limit[a-z]*|limits?|limiter|throttl[a-z]+|quotas?|rl|attempts)([^a-z]|$)`)
 )
 
-func (s *subject) lockOrLimiter() string {
+func describeLockOrLimiter(k *targetKey) string {
 	uses := func(commands ...string) bool {
-		return slices.ContainsFunc(s.recent.commands, func(used string) bool { return slices.Contains(commands, strings.ToUpper(used)) })
+		return slices.ContainsFunc(k.recent.commands, func(used string) bool { return slices.Contains(commands, strings.ToUpper(used)) })
 	}
-	name := strings.ToLower(wordBreak.ReplaceAllString(s.key, "$1 $2"))
+	name := strings.ToLower(wordBreak.ReplaceAllString(k.name, "$1 $2"))
 	switch {
-	case uses("SETNX") || uses("SET") && uses("DEL", "UNLINK", "DELEX", "DELIFEQ") && s.recent.writes > s.recent.demand/2:
+	case uses("SETNX") || uses("SET") && uses("DEL", "UNLINK", "DELEX", "DELIFEQ") && k.recent.writes > k.recent.demand/2:
 		return "is used like a lock"
-	case uses("CL.THROTTLE") || uses("INCR", "INCRBY", "DECR", "HINCRBY", "ZADD") && uses("EXPIRE", "PEXPIRE", "EXPIREAT", "PEXPIREAT", "ZREMRANGEBYSCORE"):
+	case uses("CL.THROTTLE"),
+		uses("INCR", "INCRBY", "DECR", "HINCRBY", "ZADD") && uses("EXPIRE", "PEXPIRE", "EXPIREAT", "PEXPIREAT", "ZREMRANGEBYSCORE"):
 		return "is used like a rate limiter"
 	case lockName.MatchString(name):
 		return "is named like a lock"
@@ -87,63 +90,61 @@ func (s *subject) lockOrLimiter() string {
 	return ""
 }
 
-// guardUse objects to the first hazard of each key. harm says what the action would then do.
-func (d *draft) guardUse(harm string, subjects ...*subject) {
+// These say what an action would do to a key that has a hazard.
+const (
+	staleHarm = "callers would act on an old value"
+	ttlHarm   = "another expiry could lock users out, or lose what was written"
+)
+
+// guardUsage adds a guard for the first hazard of each key, and one if a key's traffic has not been seen.
+func guardUsage(p *planner, harm string, keys ...*targetKey) {
 	reasons := map[string][]string{}
-	for _, s := range subjects {
+	for _, k := range keys {
 		for _, h := range hazards {
-			if reason := h.of(s); reason != "" {
-				reasons[h.name] = append(reasons[h.name], brief(s.key)+" "+reason)
+			if reason := h.describe(k); reason != "" {
+				reasons[h.name] = append(reasons[h.name], keyText(k.name)+" "+reason)
 				break
 			}
 		}
 	}
 	for _, h := range hazards {
 		if len(reasons[h.name]) > 0 {
-			d.object(Risk, h.name, h.instead, "%s: %s.", some(reasons[h.name]), harm)
+			p.plan.addGuard(Risk, h.name, h.instead, "%s: %s.", listText(reasons[h.name]), harm)
 		}
 	}
-	for _, s := range subjects {
-		if why := d.blindness(s); why != "" {
-			d.object(Risk, "unseen-traffic", "Allow MONITOR, or add --tap pubsub.", "keyheat cannot tell how %s is used: %s.", brief(s.key), why)
+	for _, k := range keys {
+		if why := p.traffic.whyUnseen(k); why != "" {
+			p.plan.addGuard(Risk, "unseen-traffic", "Allow MONITOR, or add --tap pubsub.",
+				"keyheat cannot tell how %s is used: %s.", keyText(k.name), why)
 			return
 		}
 	}
 }
 
-const (
-	staleHarm = "callers would act on an old value"
-	ttlHarm   = "another expiry could lock users out, or lose what was written"
-)
-
-func (d *draft) blindness(s *subject) string {
-	if s.recent.vague {
-		return "HOTKEYS does not tell reads from writes"
-	}
-	if s.recent.demand > 0 || s.node.err != nil {
-		return ""
-	}
-	if d.recent == nil || !d.recent.Settled {
-		return "it has not watched for long enough"
-	}
-	if n := d.watched(d.recent, s.node); n == nil || !n.Up {
-		return s.node.addr + " has not been seen"
-	} else if len(n.Sources) == 0 || n.Blind != "" && n.Ops > 0 {
-		return n.Blind
-	}
-	return ""
-}
-
-func (d *draft) guardSize(subjects ...*subject) {
+// guardSize adds a guard for the keys that are too big to fetch again and again.
+func guardSize(plan *planBuilder, keys ...*targetKey) {
 	var big []string
-	for _, s := range subjects {
-		if s.bytes > diagnosis.BigKey {
-			big = append(big, fmt.Sprintf("%s is big (%s in memory)", brief(s.key), units.Bytes(s.bytes)))
-		} else if !s.bytes.Known() && s.keyType != "" {
-			big = append(big, brief(s.key)+" may be big, as MEMORY USAGE is refused")
+	for _, k := range keys {
+		if k.bytes > diagnosis.BigKey {
+			big = append(big, fmt.Sprintf("%s is big (%s in memory)", keyText(k.name), units.Bytes(k.bytes)))
+		} else if !k.bytes.Known() && k.keyType != "" {
+			big = append(big, keyText(k.name)+" may be big, as MEMORY USAGE is refused")
 		}
 	}
 	if len(big) > 0 {
-		d.object(Risk, "big-key", "Split it first, or read it from replicas (R).", "%s: each refresh would move all of it.", some(big))
+		plan.addGuard(Risk, "big-key", "Split it first, or read it from replicas (R).",
+			"%s: each refresh would move all of it.", listText(big))
+	}
+}
+
+// guardNotSplit refuses to give a split number an expiry. Only its original would expire, and with it a part of its value.
+func guardNotSplit(ctx context.Context, p *planner, k *targetKey, expiryMs int64) {
+	if k.expires() || expiryMs == journal.NoExpiry {
+		return
+	}
+	layout := redis.NewStatusCmd(ctx, "TYPE", split.LayoutKey(k.name))
+	if k.node.doAll(ctx, layout) == nil && layout.Val() != "none" {
+		p.plan.addGuard(Refusal, "split-key", "Fold it back first.",
+			"%s is split, and its parts would not expire with it.", keyText(k.name))
 	}
 }

@@ -33,8 +33,11 @@ func TestGuardsJudgeByRealTraffic(t *testing.T) {
 	})
 
 	for key, want := range map[string][2]string{
-		"counter": {"write-heavy", "write-heavy"}, "stock": {"written-by-scripts", "scripts"}, "job": {"lock-or-limiter", "used like a lock"},
-		"hits": {"lock-or-limiter", "used like a rate limiter"}, "idle:lock": {"lock-or-limiter", "named like a lock"},
+		"counter":   {"write-heavy", "write-heavy"},
+		"stock":     {"written-by-scripts", "scripts"},
+		"job":       {"lock-or-limiter", "used like a lock"},
+		"hits":      {"lock-or-limiter", "used like a rate limiter"},
+		"idle:lock": {"lock-or-limiter", "named like a lock"},
 	} {
 		for _, request := range []Request{ask(Cache, key), ask(Limit, key, "rate=10"), ask(TTL, key, "ttl=none"), ask(TTL, key, "ttl=5h")} {
 			r.wantGuard(request, Risk, want[0], want[1])
@@ -88,8 +91,12 @@ func TestPlanSaysWhatShareWillFollow(t *testing.T) {
 	r.watch(sees("page", "all", "strangers"))
 
 	third := regexp.MustCompile(`^1 of 2 instances, which send about (2[5-9]|3\d|4[0-2])%`)
-	testserver.Eventually(t, "a third will follow", func() bool { return third.MatchString(lineOf(r.plan(ask(Cache, "page")), "followers")) })
-	testserver.Eventually(t, "all will follow", func() bool { return strings.Contains(lineOf(r.plan(ask(Cache, "all")), "followers"), "nearly all") })
+	testserver.Eventually(t, "a third will follow", func() bool {
+		return third.MatchString(lineOf(r.plan(ask(Cache, "page")), "followers"))
+	})
+	testserver.Eventually(t, "all will follow", func() bool {
+		return strings.Contains(lineOf(r.plan(ask(Cache, "all")), "followers"), "nearly all")
+	})
 	r.wantGuard(ask(Cache, "strangers"), Warning, "no-followers", "uses this key")
 	r.wantGuard(ask(Limit, "page", "rate=5"), Warning, "no-followers", "none accepts")
 
@@ -145,12 +152,13 @@ func TestReadOnlyIsEnforcedWhereTheWriteIs(t *testing.T) {
 func TestEveryGuardIsInTheDocs(t *testing.T) {
 	page, _ := os.ReadFile(actionsPage)
 	files, _ := filepath.Glob("*.go")
-	names := regexp.MustCompile(`object\(\w+, "([a-z-]+)"|\{"([a-z-]+)", "[A-Z]`)
+	names := regexp.MustCompile(`addGuard\(\w+, "([a-z-]+)"|\{"([a-z-]+)", "[A-Z]`)
 	found := 0
 	for _, file := range files {
 		source, _ := os.ReadFile(file)
 		for _, match := range names.FindAllStringSubmatch(string(source), -1) {
-			if found++; !strings.HasSuffix(file, "_test.go") && !strings.Contains(string(page), "`"+match[1]+match[2]+"`") {
+			found++
+			if !strings.HasSuffix(file, "_test.go") && !strings.Contains(string(page), "`"+match[1]+match[2]+"`") {
 				t.Errorf("%s lacks the guard %s%s", actionsPage, match[1], match[2])
 			}
 		}

@@ -2,48 +2,49 @@ package actions
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/keyheat/keyheat/actions/journal"
 )
 
-// identity tells the target from other servers, whatever address leads to it.
+// identity distinguishes the target from other servers, whatever address leads to it.
 type identity struct {
 	journal.Server
-	// A promoted replica has the history of its former primary, up to an offset.
+	// A promoted replica remembers its former primary's replication ID, and the offset at which it stopped following it.
 	formerID     string
 	formerOffset int64
 }
 
-// identity has a cluster's node ids, or else the primary's run id and replication id.
-func (s *site) identity(ctx context.Context) (identity, error) {
-	n := s.witness(ctx)
-	if refused, ok := errors.AsType[refusal](n.err); ok && refused.forbids() {
-		return identity{}, fmt.Errorf("%w. No action is safe without it: grant +%s", refused, strings.ToLower(refused.command))
-	} else if n.err != nil {
+// identity reads a cluster's node IDs, or else the primary's run ID and replication ID.
+func (c *clusterConn) identity(ctx context.Context) (identity, error) {
+	n := c.anyLiveNode(ctx)
+	if command, denied := deniedCommand(n.err); denied {
+		return identity{}, fmt.Errorf("%w. No action is safe without it: grant +%s", n.err, command)
+	}
+	if n.err != nil {
 		return identity{}, n.err
 	}
 	if ids := slices.Sorted(slices.Values(n.clusterIDs)); len(ids) > 0 {
-		const enough = 32
-		return identity{Server: journal.Server{Addr: s.target.Addr, IDs: ids[:min(len(ids), enough)]}}, nil
+		const maxIDs = 32
+		return identity{Server: journal.Server{Addr: c.target.Addr, IDs: ids[:min(len(ids), maxIDs)]}}, nil
 	}
 	ids := slices.DeleteFunc([]string{n.info.RunID, n.info.ReplicationID}, func(id string) bool { return id == "" })
-	return identity{journal.Server{Addr: s.target.Addr, IDs: ids, Offset: n.info.Offset}, n.info.FormerReplicationID, n.info.FormerOffset}, nil
+	server := journal.Server{Addr: c.target.Addr, IDs: ids, Offset: n.info.Offset}
+	return identity{server, n.info.FormerReplicationID, n.info.FormerOffset}, nil
 }
 
+// is reports whether this is the server that a change was made on.
 func (i identity) is(then journal.Server) bool {
 	return slices.ContainsFunc(i.IDs, func(id string) bool { return slices.Contains(then.IDs, id) })
 }
 
-// descendsFrom is true of the server itself, and of one that was ever its replica.
+// descendsFrom reports whether this is that server, or was at some time its replica.
 func (i identity) descendsFrom(then journal.Server) bool {
 	return i.is(then) || slices.Contains(then.IDs, i.formerID)
 }
 
-// succeeds is descendsFrom without the replicas that had left by then, such as a copy made for staging.
+// succeeds is like descendsFrom, but excludes a replica that was detached before the change, such as a clone made for staging.
 func (i identity) succeeds(then journal.Server) bool {
 	return i.is(then) || i.descendsFrom(then) && i.formerOffset > then.Offset
 }

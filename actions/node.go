@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -13,24 +12,27 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/keyheat/keyheat/internal/redis/info"
+	"github.com/keyheat/keyheat/internal/redis/rediserr"
 	"github.com/keyheat/keyheat/internal/redis/slot"
 	"github.com/keyheat/keyheat/internal/redis/target"
+	"github.com/keyheat/keyheat/internal/redis/topology"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
-// node is one server, which is asked about itself once.
+// node is a connection to one server, with what the server said about itself when it was first used.
 type node struct {
 	addr   string
 	target *target.Target
 	client *redis.Client
 
 	once sync.Once
-	// err is why it cannot be used. What follows is set only without one.
+	// err is why the node cannot be used. The fields below are valid only if it is nil.
 	err  error
 	info *info.Info
-	// ahead is its clock less this machine's.
-	ahead      time.Duration
-	clusterIDs []string
-	migrating  []int
+	// clockOffset is how far the server's clock is ahead of this machine's.
+	clockOffset    time.Duration
+	clusterIDs     []string
+	migratingSlots []int
 }
 
 func (n *node) inspect(ctx context.Context) error {
@@ -38,77 +40,85 @@ func (n *node) inspect(ctx context.Context) error {
 		return errors.New("no primary serves the slot")
 	}
 	text, now := redis.NewStringCmd(ctx, "INFO"), redis.NewTimeCmd(ctx, "TIME")
-	if err := n.require(ctx, text, now); err != nil {
+	if err := n.doAll(ctx, text, now); err != nil {
 		return err
 	}
-	n.info, n.ahead = info.Parse(text.Val()), time.Until(now.Val())
+	n.info = info.Parse(text.Val())
+	n.clockOffset = time.Until(now.Val())
 	if n.info.Mode != info.Cluster {
 		return nil
 	}
 	members := redis.NewStringCmd(ctx, "CLUSTER", "NODES")
-	if err := n.require(ctx, members); err != nil {
+	if err := n.doAll(ctx, members); err != nil {
 		return err
 	}
-	for line := range strings.Lines(members.Val()) {
-		id, _, _ := strings.Cut(line, " ")
-		n.clusterIDs = append(n.clusterIDs, id)
-	}
-	// A node lists only its own migrations.
-	for _, match := range migration.FindAllStringSubmatch(members.Val(), -1) {
-		number, _ := strconv.Atoi(match[1])
-		n.migrating = append(n.migrating, number)
+	for _, member := range topology.ParseClusterNodes(members.Val()) {
+		n.clusterIDs = append(n.clusterIDs, member.ID)
+		n.migratingSlots = append(n.migratingSlots, member.MigratingSlots...)
 	}
 	return nil
 }
 
-func (n *node) now() time.Time { return time.Now().Add(n.ahead) }
+// now returns the time on the server's clock.
+func (n *node) now() time.Time { return time.Now().Add(n.clockOffset) }
 
-func (n *node) migrates(key string) bool { return slices.Contains(n.migrating, slot.Of(key)) }
+// isMigrating reports whether the key's slot is moving to or from this node.
+func (n *node) isMigrating(key string) bool { return slices.Contains(n.migratingSlots, slot.Of(key)) }
 
-// unanswered is the error of commands that may or may not have run.
-type unanswered struct{ error }
-
-// refusal is the error of a command that did not run.
-type refusal struct {
-	addr, command, words string
+// hasRoom reports whether a value fits under maxmemory. It counts the value twice, since it first arrives in a buffer.
+func (n *node) hasRoom(bytes snapshot.Number) bool {
+	return n.info.MaxMemory == 0 || snapshot.Number(n.info.MaxMemory-n.info.Memory) > 2*bytes.Or(0)
 }
 
-func (r refusal) Error() string { return fmt.Sprintf("%s refused %s: %s", r.addr, r.command, r.words) }
+// noReplyError is the error of commands that got no reply, and so may or may not have run.
+type noReplyError struct{ error }
 
-// forbids reports whether the command will never run for this user.
-func (r refusal) forbids() bool {
-	return strings.HasPrefix(r.words, "NOPERM") || strings.HasPrefix(r.words, "ERR unknown")
+// replyError is the error of a command that the server refused.
+type replyError struct {
+	addr, command string
+	reply         error
 }
 
-// do sends the commands once, in one round trip. A refusal is in the command that was refused.
+func (e replyError) Error() string {
+	text, _ := rediserr.Reply(e.reply)
+	return fmt.Sprintf("%s refused %s: %s", e.addr, strings.ToUpper(e.command), text)
+}
+
+// deniedCommand returns the name of the command, if err says that an ACL denies it or that the server lacks it.
+func deniedCommand(err error) (name string, denied bool) {
+	refused, ok := errors.AsType[replyError](err)
+	return refused.command, ok && rediserr.IsUnavailable(refused.reply)
+}
+
+// do sends the commands once, in one round trip. It fails only if a reply is missing. An error reply stays in its command.
 func (n *node) do(ctx context.Context, cmds ...redis.Cmder) error {
 	pipe := n.client.Pipeline()
 	_ = pipe.BatchProcess(ctx, cmds...) // only queues
 	_, _ = pipe.Exec(ctx)               // each command has its own error
 	for _, cmd := range cmds {
-		if _, refused := target.Refusal(cmd.Err()); cmd.Err() != nil && !refused && !errors.Is(cmd.Err(), redis.Nil) {
-			return unanswered{n.target.ExplainLoss(n.addr, cmd.Err())}
+		if rediserr.IsNoReply(cmd.Err()) {
+			return noReplyError{n.target.ExplainLoss(n.addr, cmd.Err())}
 		}
 	}
 	return nil
 }
 
-// require is do for commands that must all succeed.
-func (n *node) require(ctx context.Context, cmds ...redis.Cmder) error {
+// doAll is like do, but also fails if any command gets an error reply.
+func (n *node) doAll(ctx context.Context, cmds ...redis.Cmder) error {
 	if err := n.do(ctx, cmds...); err != nil {
 		return err
 	}
 	for _, cmd := range cmds {
-		if err := n.refusalOf(cmd); err != nil {
+		if err := n.errorReplyOf(cmd); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (n *node) refusalOf(cmd redis.Cmder) error {
-	if words, refused := target.Refusal(cmd.Err()); refused {
-		return refusal{n.addr, strings.ToUpper(cmd.Name()), words}
+func (n *node) errorReplyOf(cmd redis.Cmder) error {
+	if rediserr.IsReply(cmd.Err()) {
+		return replyError{n.addr, cmd.Name(), cmd.Err()}
 	}
 	return nil
 }

@@ -1,5 +1,8 @@
-// Package actions makes all of keyheat's writes to a server. Each takes one
-// path: plan, guards, the user's confirmation, journal, apply, verify.
+// Package actions makes all of keyheat's writes to a server. Every write takes the same path: it is planned and checked by
+// guards, confirmed by the user, planned again, written to the journal, applied and verified.
+//
+// The plan_*.go files hold one action each. They only read from the servers, and describe what to write as a journal.Change.
+// The apply*.go files carry out a journal.Change, whichever action made it.
 package actions
 
 import (
@@ -12,6 +15,7 @@ import (
 	"os"
 	"os/user"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -22,11 +26,11 @@ import (
 )
 
 var (
-	// ErrReadOnly is the answer to every request under --read-only.
+	// ErrReadOnly is returned for every request under --read-only.
 	ErrReadOnly = errors.New("read-only mode disables all actions")
-	// ErrChanged says that the plan no longer fits the server, and that nothing was done.
+	// ErrChanged means that the plan no longer fits the server, and that nothing was done.
 	ErrChanged = errors.New("nothing was changed")
-	// ErrUnknown says that the change may have been made in part or in full.
+	// ErrUnknown means that the change may have been made in part or in full.
 	ErrUnknown = errors.New("the outcome is unknown")
 )
 
@@ -36,11 +40,11 @@ type Operator struct {
 	Prefix   rule.Prefix
 	ReadOnly bool
 	Journal  journal.Journal
-	// Traffic is what the guards judge by. Undo, finish and withdrawals need none.
+	// Traffic returns the snapshots that the guards inspect. It may be nil for undo, finish and withdrawals.
 	Traffic func(snapshot.Window) *snapshot.Snapshot
-	// StartRefresher returns once a detached process runs Keep with the order.
+	// StartRefresher starts a detached process that calls RefreshCopies, and returns once that is ready.
 	StartRefresher func(Order) error
-	// Progress, if set, hears how a change of many keys goes.
+	// Progress, if set, is called as a change to many keys advances.
 	Progress func(step string, done, total int)
 
 	applying sync.Mutex
@@ -48,32 +52,30 @@ type Operator struct {
 
 // Result is what an action did.
 type Result struct {
-	// ID is the change's in the journal.
+	// ID identifies the change in the journal.
 	ID   string
 	Text string
-	// Notes are what did not go as planned.
+	// Notes describe what did not go as planned.
 	Notes []string
 }
 
-// Plan looks at the servers and writes nothing. A request that a guard refuses
-// still has a plan, which says why.
+// Plan inspects the servers and writes nothing. A request that a guard refuses still has a plan, which says why.
 func (o *Operator) Plan(ctx context.Context, request Request) (*Plan, error) {
 	if o.ReadOnly {
 		return nil, ErrReadOnly
 	}
 	id := make([]byte, 4)
 	_, _ = rand.Read(id) // never fails
-	d, err := o.draft(ctx, request, &choices{id: hex.EncodeToString(id)})
+	p, err := o.makePlan(ctx, request, &choices{id: hex.EncodeToString(id)})
 	if err != nil {
 		return nil, err
 	}
-	d.site.close()
-	return d.Plan, nil
+	p.conn.close()
+	return p.plan.Plan, nil
 }
 
-// Apply carries out a plan that the user has confirmed, once. It plans again
-// first, and goes on only if that comes to the same. From its first write it
-// runs to the end, whatever becomes of ctx.
+// Apply carries out a plan that the user has confirmed. A plan can be applied only once. Apply plans again first, and goes on
+// only if the new plan agrees with the confirmed one. From its first write it runs to the end, even if ctx is cancelled.
 func (o *Operator) Apply(ctx context.Context, plan *Plan, force bool) (*Result, error) {
 	o.applying.Lock()
 	defer o.applying.Unlock()
@@ -86,18 +88,18 @@ func (o *Operator) Apply(ctx context.Context, plan *Plan, force bool) (*Result, 
 	if plan.used.Swap(true) {
 		return nil, errors.New("this plan has been used")
 	}
-	d, err := o.draft(ctx, plan.Request, plan.choices)
+	p, err := o.makePlan(ctx, plan.Request, plan.choices)
 	if err != nil {
 		return nil, err
 	}
-	defer d.site.close()
-	if difference := d.differenceFrom(plan); difference != "" {
+	defer p.conn.close()
+	if difference := p.plan.differenceFrom(plan); difference != "" {
 		return nil, fmt.Errorf("%w: %s", ErrChanged, difference)
 	}
 	if ctx.Err() != nil {
 		return nil, fmt.Errorf("%w: keyheat was told to end", ErrChanged)
 	}
-	return o.carryOut(context.WithoutCancel(ctx), d)
+	return o.applyJournalled(context.WithoutCancel(ctx), p)
 }
 
 // Wait returns when no change is under way.
@@ -106,8 +108,10 @@ func (o *Operator) Wait() {
 	defer o.applying.Unlock()
 }
 
-func (o *Operator) carryOut(ctx context.Context, d *draft) (*Result, error) {
-	change, finishing := &d.change, d.Request.Action == Finish
+// applyJournalled writes the planned change to the journal, applies it, and records the outcome.
+func (o *Operator) applyJournalled(ctx context.Context, p *planner) (*Result, error) {
+	change := &p.change
+	finishing := p.request.Action == Finish
 	release, err := o.Journal.Claim(change.ID)
 	if err == nil {
 		defer release()
@@ -119,24 +123,33 @@ func (o *Operator) carryOut(ctx context.Context, d *draft) (*Result, error) {
 		return nil, fmt.Errorf("nothing was changed, since the journal cannot be written: %w", err)
 	}
 
-	r := &run{draft: d, result: Result{ID: change.ID, Notes: d.notes}, wrote: finishing}
-	err = r.execute(ctx)
-	outcome := &journal.Outcome{ID: change.ID, Time: time.Now().UTC(), State: journal.Done, Expiries: r.replaced}
-	if err != nil {
-		if outcome.State, outcome.Error = journal.Failed, err.Error(); r.wrote {
-			outcome.State = journal.Interrupted
-			err = fmt.Errorf("%w: %w. Change %s is in the journal: keyheat finish completes it, and keyheat undo takes it back", ErrUnknown, err, change.ID)
-		} else {
-			err = fmt.Errorf("nothing was changed: %w", err)
-		}
+	a := &attempt{
+		operator: o, conn: p.conn, live: p.traffic.live, change: change, finishing: finishing,
+		result: Result{ID: change.ID, Text: doneText(p.plan.Title), Notes: p.plan.notes},
+		wrote:  finishing,
 	}
-	if unwritten := o.Journal.End(outcome); unwritten != nil {
-		r.note("The journal will show this change as interrupted, since its end cannot be written: %v.", unwritten)
+	err = a.apply(ctx)
+	outcome := &journal.Outcome{ID: change.ID, Time: time.Now().UTC(), State: journal.Done, Expiries: a.replacedExpiries}
+	switch {
+	case err != nil && a.wrote:
+		outcome.State, outcome.Error = journal.Interrupted, err.Error()
+		err = fmt.Errorf("%w: %w. Change %s is in the journal: keyheat finish completes it, and keyheat undo takes it back",
+			ErrUnknown, err, change.ID)
+	case err != nil:
+		outcome.State, outcome.Error = journal.Failed, err.Error()
+		err = fmt.Errorf("nothing was changed: %w", err)
+	}
+	if err := o.Journal.End(outcome); err != nil {
+		a.addNote("The journal will show this change as interrupted, since its end cannot be written: %v.", err)
 	}
 	if err != nil {
 		return nil, err
 	}
-	return &r.result, nil
+	return &a.result, nil
+}
+
+func doneText(title string) string {
+	return strings.NewReplacer("Done: Undo:", "Undone:", "Done: Finish:", "Finished:").Replace("Done: " + title + ".")
 }
 
 // Unfinished returns the newest change to this target that was interrupted, or nil.
@@ -146,20 +159,20 @@ func (o *Operator) Unfinished(ctx context.Context) (*journal.Entry, error) {
 	if len(entries) == 0 {
 		return nil, err
 	}
-	s, err := o.open(ctx, 0)
+	conn, err := o.connect(ctx, 0)
 	if err != nil {
 		return nil, err
 	}
-	defer s.close()
-	if s.isProxy() {
+	defer conn.close()
+	if conn.isProxy() {
 		for _, e := range slices.Backward(entries) {
-			if slices.Contains(s.roster.Primaries(), e.Server.Addr) {
+			if slices.Contains(conn.topology.Primaries(), e.Server.Addr) {
 				return e, nil
 			}
 		}
 		return nil, nil
 	}
-	here, err := s.identity(ctx)
+	here, err := conn.identity(ctx)
 	for _, e := range slices.Backward(entries) {
 		// A server that has restarted since has other ids.
 		if here.descendsFrom(e.Server) || here.Addr == e.Server.Addr {
@@ -169,11 +182,19 @@ func (o *Operator) Unfinished(ctx context.Context) (*journal.Entry, error) {
 	return nil, err
 }
 
-func who() string {
+// reportProgress stays silent about work that fits in one batch.
+func (o *Operator) reportProgress(step string, done, total int) {
+	if o.Progress != nil && total > batchSize {
+		o.Progress(step, done, total)
+	}
+}
+
+// currentUser returns user@host, for the journal and for the rules.
+func currentUser() string {
 	name := "someone"
 	if current, err := user.Current(); err == nil {
 		name = current.Username
 	}
-	host, _ := os.Hostname() // the name will do alone
+	host, _ := os.Hostname() // the user name alone is enough
 	return cmp.Or(os.Getenv("SUDO_USER"), name) + "@" + host
 }

@@ -2,29 +2,12 @@ package actions
 
 import (
 	"context"
-	"math"
-	"time"
 
 	"github.com/keyheat/keyheat/model/snapshot"
 )
 
-// Action is something that keyheat can do to a server.
+// Action names something that keyheat can do to a server. Each action's file declares its name.
 type Action string
-
-const (
-	Cache        Action = "cache"
-	Copies       Action = "copies"
-	TTL          Action = "ttl"
-	ReplicaReads Action = "replica-reads"
-	Limit        Action = "limit"
-	Merge        Action = "merge"
-	Split        Action = "split"
-
-	Warm     Action = "warm"
-	Withdraw Action = "withdraw"
-	Undo     Action = "undo"
-	Finish   Action = "finish"
-)
 
 // Request is what the user asks for.
 type Request struct {
@@ -33,45 +16,51 @@ type Request struct {
 	DB     int
 	Settings
 
-	// ID names the change to undo, finish or withdraw. Without one, Undo and
-	// Finish take the newest, and Withdraw the rule that the remedy Of put on Key.
+	// ID names the change to undo, finish or withdraw. Without one, Undo and Finish take the newest change.
 	ID string
+	// Of is the remedy whose rule on Key is withdrawn, when there is no ID.
 	Of Action
 	// Event is what Warm prepares for.
 	Event Event
 }
 
-// Remedy is an action on one key.
+// Remedy describes an action on one key.
 type Remedy struct {
 	Action   Action
 	Help     string
 	Settings []*Setting
+
 	defaults Settings
-	plan     func(*draft, context.Context, *subject) error
+	// suggest, if set, fills in the settings that have no default from what is known of the key.
+	suggest func(*Settings, *snapshot.Row)
+	// worksWithoutNode is set if the remedy can be forced while the key's own node does not answer.
+	worksWithoutNode bool
+	// plan is called once the key has been probed and has passed the guards that all remedies share.
+	plan func(context.Context, *planner, *targetKey) error
 }
 
-const defaultLease = 15 * time.Minute
-
-// Remedies lists what keyheat act takes.
+// Remedies is the table of actions on one key. Each becomes a subcommand of keyheat act.
 func Remedies() []Remedy {
 	return []Remedy{
-		{Cache, "Have applications serve a key's reads from their own memory", []*Setting{staleSetting, forSetting},
-			Settings{Stale: 2 * time.Second, For: defaultLease}, (*draft).planCache},
-		{Copies, "Spread a key's reads over copies on other nodes", []*Setting{countSetting, staleSetting, forSetting, nameSetting, firstSetting},
-			Settings{Stale: 5 * time.Second, For: defaultLease, First: 1}, (*draft).planCopies},
-		{TTL, "Extend, shorten, set or remove a key's expiry", []*Setting{ttlSetting, jitterSetting},
-			Settings{}, (*draft).planTTL},
-		{ReplicaReads, "Have applications read a key from its node's replicas", []*Setting{staleSetting, forSetting},
-			Settings{Stale: 2 * time.Second, For: defaultLease}, (*draft).planReplicaReads},
-		{Limit, "Have applications shed a key's reads above a rate", []*Setting{rateSetting, forSetting},
-			Settings{For: defaultLease}, (*draft).planLimit},
-		{Merge, "Have applications send a key's concurrent increments as one", []*Setting{windowSetting, forSetting},
-			Settings{Window: 2 * time.Millisecond, For: defaultLease}, (*draft).planMerge},
-		{Split, "Spread a counter, a stock figure, a set or a hash over several keys", []*Setting{partsSetting}, Settings{Count: 8}, (*draft).planSplit},
+		cacheRemedy,
+		copiesRemedy,
+		ttlRemedy,
+		replicaReadsRemedy,
+		limitRemedy,
+		mergeRemedy,
+		splitRemedy,
 	}
 }
 
-// Remedy returns the zero one for an action that is not on one key.
+// otherActions is the table of actions that are not a remedy for one key.
+var otherActions = map[Action]func(context.Context, *planner) error{
+	Warm:     planWarming,
+	Withdraw: planWithdrawal,
+	Undo:     planUndo,
+	Finish:   planFinish,
+}
+
+// Remedy looks the action up in Remedies. It returns the zero Remedy for any other action.
 func (a Action) Remedy() Remedy {
 	for _, remedy := range Remedies() {
 		if remedy.Action == a {
@@ -81,21 +70,16 @@ func (a Action) Remedy() Remedy {
 	return Remedy{}
 }
 
-// Request has the defaults.
+// Request returns a request for the remedy, with its default settings.
 func (r Remedy) Request() Request { return Request{Action: r.Action, Settings: r.defaults} }
 
-// Suggest is a request on a row's key, with a guess for each setting that has no default.
+// Suggest returns a request on a row's key, with a guess for each setting that has no default.
 func Suggest(action Action, row *snapshot.Row) Request {
-	r := action.Remedy().Request()
-	r.Key, r.DB = string(row.Original().Raw), row.DB
-	switch action {
-	case TTL:
-		left := time.Duration(max(row.TTLMs.Or(0), 0)) * time.Millisecond
-		r.TTL = left.Truncate(time.Hour) + 2*time.Hour
-	case Limit:
-		half := max(float64(row.Reads.Or(0))/2, 100)
-		step := math.Pow(10, math.Floor(math.Log10(half)))
-		r.Rate = math.Floor(half/step) * step
+	remedy := action.Remedy()
+	request := remedy.Request()
+	request.Key, request.DB = string(row.Original().Raw), row.DB
+	if remedy.suggest != nil {
+		remedy.suggest(&request.Settings, row)
 	}
-	return r
+	return request
 }

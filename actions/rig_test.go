@@ -44,23 +44,29 @@ func onCluster(t *testing.T, primaries, replicas int) *rig {
 	return rigOn(t, testserver.StartCluster(t, primaries, replicas)...)
 }
 
-// rigOn has a journal of its own, as another operator would.
+// rigOn returns a rig with a journal of its own, as another operator would have.
 func rigOn(t testing.TB, servers ...*testserver.Server) *rig {
 	r := &rig{t: t, servers: servers}
 	r.rdb = r.connect()
-	direct := Operator{Target: &target.Target{Addr: servers[0].Addr, DB: target.AllDatabases}, Prefix: rule.DefaultPrefix, Journal: journal.Journal{Dir: t.TempDir()}}
-	var keepers sync.WaitGroup
-	t.Cleanup(keepers.Wait)
-	r.Operator = &Operator{Target: direct.Target.Fresh(), Prefix: direct.Prefix, Journal: direct.Journal, StartRefresher: func(order Order) error {
+	direct := Operator{
+		Target:  &target.Target{Addr: servers[0].Addr, DB: target.AllDatabases},
+		Prefix:  rule.DefaultPrefix,
+		Journal: journal.Journal{Dir: t.TempDir()},
+	}
+	var refreshers sync.WaitGroup
+	t.Cleanup(refreshers.Wait)
+	r.Operator = &Operator{Target: direct.Target.Fresh(), Prefix: direct.Prefix, Journal: direct.Journal}
+	r.StartRefresher = func(order Order) error {
 		started := make(chan error, 2)
-		keepers.Go(func() { started <- direct.RefreshCopies(t.Context(), order, func() { started <- nil }) })
+		refreshers.Go(func() { started <- direct.RefreshCopies(t.Context(), order, func() { started <- nil }) })
 		return <-started
-	}}
+	}
 	return r
 }
 
 func (r *rig) connect() (rdb redis.UniversalClient) {
-	if rdb = r.servers[0].Client(); len(r.servers) > 1 && r.servers[0].Info().Mode == "cluster" {
+	rdb = r.servers[0].Client()
+	if len(r.servers) > 1 && r.servers[0].Info().Mode == "cluster" {
 		_ = rdb.Close()
 		rdb = redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{r.servers[0].Addr}})
 	}
@@ -68,28 +74,29 @@ func (r *rig) connect() (rdb redis.UniversalClient) {
 	return rdb
 }
 
-// app attaches an instance of an application, and returns once it listens for rules.
+// app attaches an instance of an application, and returns once it has subscribed to the control channel.
 func (r *rig) app(options client.Options) redis.UniversalClient {
 	rdb, _ := r.attach(options)
 	return rdb
 }
 
 func (r *rig) attach(options client.Options) (redis.UniversalClient, *client.Heat) {
-	listeners := func() (count int64) {
+	subscribers := func() (count int64) {
 		for _, s := range r.servers {
 			count += s.Admin.PubSubNumSub(r.t.Context(), r.Prefix.Control()).Val()[r.Prefix.Control()]
 		}
 		return count
 	}
-	before, rdb := listeners(), r.connect()
+	before := subscribers()
+	rdb := r.connect()
 	heat, err := client.Attach(rdb, options)
 	r.check(err)
 	r.t.Cleanup(func() { _ = heat.Close() })
-	testserver.Eventually(r.t, "the application listens", func() bool { return listeners() > before })
+	testserver.Eventually(r.t, "the application subscribes", func() bool { return subscribers() > before })
 	return rdb, heat
 }
 
-// watch gives the guards the real traffic, and returns once it holds the condition.
+// watch gives the guards the real traffic, and returns once the condition holds for it.
 func (r *rig) watch(holds func(*snapshot.Snapshot) bool) {
 	r.t.Helper()
 	if r.Traffic == nil {
@@ -143,7 +150,7 @@ func (r *rig) set(key string, ttl time.Duration) {
 
 func (r *rig) ttl(key string) time.Duration { return r.rdb.PTTL(r.t.Context(), key).Val() }
 
-// ask takes settings such as "stale=1s".
+// ask returns a request with the action's defaults, overridden by settings such as "stale=1s".
 func ask(action Action, key string, settings ...string) Request {
 	request := action.Remedy().Request()
 	request.Action, request.Key = action, key
@@ -180,11 +187,12 @@ func (r *rig) force(request Request) *Result {
 	return result
 }
 
-// wantGuard checks the guard, and that Apply heeds it and changes nothing.
+// wantGuard checks the guard, and that Apply obeys it and changes nothing.
 func (r *rig) wantGuard(request Request, level Level, name, words string) {
 	r.t.Helper()
 	plan := r.plan(request)
-	if !slices.ContainsFunc(plan.Guards, func(g Guard) bool { return g.Level == level && g.Name == name && strings.Contains(g.Text(), words) }) {
+	wanted := func(g Guard) bool { return g.Level == level && g.Name == name && strings.Contains(g.Text(), words) }
+	if !slices.ContainsFunc(plan.Guards, wanted) {
 		r.t.Fatalf("%s: no %s %s with %q among %+v", plan.Title, level, name, words, plan.Guards)
 	}
 	if level > Warning {
@@ -198,9 +206,9 @@ func (r *rig) wantGuard(request Request, level Level, name, words string) {
 
 func (r *rig) rules() []snapshot.ActiveRule {
 	r.t.Helper()
-	leases, err := r.Rules(r.t.Context())
+	rules, err := r.Rules(r.t.Context())
 	r.check(err)
-	return leases
+	return rules
 }
 
 func wantText(t *testing.T, text string, parts ...string) {
@@ -238,17 +246,19 @@ if not ok then
 end
 return {redis.call('DUMP', KEYS[1]) or '', at}`
 
-// contents is all that the primaries hold in database 0.
+// contents returns all that the primaries hold in database 0.
 func (r *rig) contents() map[string]stored {
 	r.t.Helper()
-	all, ctx := map[string]stored{}, context.Background()
+	all := map[string]stored{}
+	ctx := context.Background()
 	for _, s := range r.servers {
 		if s.Info().IsReplica {
 			continue
 		}
 		for _, key := range s.Admin.Keys(ctx, "*").Val() {
 			reply, err := s.Admin.Eval(ctx, readStored, []string{key}).Slice()
-			if r.check(err); reply[0] != "" {
+			r.check(err)
+			if reply[0] != "" {
 				all[key] = stored{reply[0].(string), reply[1].(int64)}
 			}
 		}
@@ -256,7 +266,7 @@ func (r *rig) contents() map[string]stored {
 	return all
 }
 
-// wantAsBefore allows only for the withdrawals of rules, which must expire.
+// wantAsBefore checks that no rule is in force and the keys are as they were, but for stored withdrawals, which must expire.
 func (r *rig) wantAsBefore(before map[string]stored) {
 	r.t.Helper()
 	after := r.contents()

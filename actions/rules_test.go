@@ -27,7 +27,8 @@ const actionsPage = "../docs/actions.md"
 func TestRenewalAndWithdrawalAreUndoneInTurn(t *testing.T) {
 	r := onServer(t)
 	r.set("page", 0)
-	before, wantTerms := r.contents(), func(terms string) {
+	before := r.contents()
+	wantTerms := func(terms string) {
 		t.Helper()
 		if rules := r.rules(); len(rules) != 1 || rules[0].Terms != terms {
 			t.Fatalf("the rules are %+v, want %s", rules, terms)
@@ -37,8 +38,9 @@ func TestRenewalAndWithdrawalAreUndoneInTurn(t *testing.T) {
 	wantText(t, lineOf(r.plan(ask(Cache, "page")), "renews"), first.ID)
 	renewal := r.force(ask(Cache, "page", "stale=3s"))
 	wantTerms("3s stale")
-	if r.force(Request{Action: Withdraw, ID: renewal.ID}); len(r.rules()) > 0 {
-		t.Fatal("the rule stands")
+	r.force(Request{Action: Withdraw, ID: renewal.ID})
+	if len(r.rules()) > 0 {
+		t.Fatal("the rule is still in force")
 	}
 	r.force(undo)
 	wantTerms("3s stale")
@@ -56,7 +58,9 @@ func TestTwoOperatorsDoNotClobberEachOther(t *testing.T) {
 	other := rigOn(t, r.servers[1], r.servers[0], r.servers[2])
 	for round := range 20 {
 		key := fmt.Sprint("page:", round)
-		plans := []*Plan{r.plan(ask(Cache, key, "stale=1s")), other.plan(ask(Cache, key, "stale=3s")), other.plan(ask(Limit, key, "rate=5"))}
+		plans := []*Plan{
+			r.plan(ask(Cache, key, "stale=1s")), other.plan(ask(Cache, key, "stale=3s")), other.plan(ask(Limit, key, "rate=5")),
+		}
 		var (
 			errs    [3]error
 			running sync.WaitGroup
@@ -66,12 +70,13 @@ func TestTwoOperatorsDoNotClobberEachOther(t *testing.T) {
 		}
 		running.Wait()
 		var terms []string
-		for _, lease := range r.rules() {
-			if lease.Text == key {
-				terms = append(terms, lease.Terms)
+		for _, active := range r.rules() {
+			if active.Text == key {
+				terms = append(terms, active.Terms)
 			}
 		}
-		if (errs[0] == nil) == (errs[1] == nil) || errs[2] != nil || len(terms) != 2 || slices.Contains(terms, "1s stale") != (errs[0] == nil) {
+		if (errs[0] == nil) == (errs[1] == nil) || errs[2] != nil || len(terms) != 2 ||
+			slices.Contains(terms, "1s stale") != (errs[0] == nil) {
 			t.Fatalf("the errors are %v, and the rules %v", errs, terms)
 		}
 	}
@@ -166,18 +171,23 @@ func TestWarming(t *testing.T) {
 		keys = append(keys, fmt.Sprint("sale:", i))
 		r.set(keys[len(keys)-1], 30*time.Minute)
 	}
-	before, app, steps := r.contents(), r.app(client.Options{}), map[string]int{}
+	before := r.contents()
+	app := r.app(client.Options{})
+	steps := map[string]int{}
 	r.Progress = func(step string, _, _ int) { steps[step]++ }
 
 	later := r.plan(warm(time.Hour, 2*time.Hour, keys...))
-	if wantText(t, lineOf(later, "missing")+lineOf(later, "TTLs"), "absent", "450 keys"); strings.Contains(lineOf(later, "expiring"), "long") {
+	wantText(t, lineOf(later, "missing")+lineOf(later, "TTLs"), "absent", "450 keys")
+	if strings.Contains(lineOf(later, "expiring"), "long") {
 		t.Error("a key that lasts is said to expire")
 	}
 	_, err := r.Apply(t.Context(), later, true)
 	r.check(err)
 	r.wantTTL("sale:449", 2*time.Hour, 2*time.Hour+15*time.Minute)
 	r.wantTTL("long", 4*time.Hour, 5*time.Hour)
-	if rules := r.rules(); len(rules) != 1 || rules[0].KeyCount != len(keys) || r.served(app, "sale:1") || steps["setting TTLs"] < 2 || steps["publishing rules"] < 2 {
+	rules := r.rules()
+	if len(rules) != 1 || rules[0].KeyCount != len(keys) || r.served(app, "sale:1") || steps["setting TTLs"] < 2 ||
+		steps["publishing rules"] < 2 {
 		t.Errorf("an hour before the start, the rules are %+v, after the steps %v", rules, steps)
 	}
 	r.force(undo)
@@ -243,7 +253,9 @@ func useEveryType(r *rig, heat *client.Heat) {
 		r.force(undo)
 	}
 	series, _ := heat.Series("b:series", time.Second, time.Minute)
-	loader, _ := client.NewLoader(heat, client.LoaderOptions[int]{Prefix: "b:", Load: func(context.Context, string) (int, error) { return 1, nil }})
+	loader, _ := client.NewLoader(heat, client.LoaderOptions[int]{
+		Prefix: "b:", Load: func(context.Context, string) (int, error) { return 1, nil },
+	})
 	_, err := loader.Get(ctx, "row")
 	r.check(errors.Join(err, series.Add(ctx, 1), loader.Invalidate(ctx, "row")))
 }
@@ -264,11 +276,14 @@ func TestDocumentedACLRulesAreEnoughAndNeeded(t *testing.T) {
 
 	app := redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{r.servers[0].Addr}, Username: "shop", Password: "pw"})
 	heat, err := client.Attach(app, client.Options{
-		Accept: []client.Kind{client.Cache, client.Copies, client.ReplicaReads, client.Limit, client.Merge}, OnError: func(err error) { t.Error(err) },
+		Accept:  []client.Kind{client.Cache, client.Copies, client.ReplicaReads, client.Limit, client.Merge},
+		OnError: func(err error) { t.Error(err) },
 	})
 	r.check(err)
 	load := testserver.Drive(t, app, 300, cmd("GET", "b"))
-	testserver.Eventually(t, "the application listens", func() bool { return strings.HasPrefix(lineOf(r.plan(ask(Cache, "b")), "followers"), "1 of 1") })
+	testserver.Eventually(t, "the application subscribes", func() bool {
+		return strings.HasPrefix(lineOf(r.plan(ask(Cache, "b")), "followers"), "1 of 1")
+	})
 	for _, request := range everyAction() {
 		if result := r.force(request); len(result.Notes) > 0 {
 			t.Errorf("%+v", result)
@@ -287,11 +302,13 @@ func TestDocumentedACLRulesAreEnoughAndNeeded(t *testing.T) {
 	}
 
 	for permission, request := range map[string]Request{
-		"-pexpireat": ask(TTL, "b", "ttl=2h"), "-persist": ask(TTL, "b", "ttl=none"), "-eval": ask(Cache, "b"), "-hset": ask(Cache, "b"),
-		"-hget": ask(Cache, "b"), "-publish": ask(Cache, "b"), "resetchannels": ask(Cache, "b"), "-restore": ask(Copies, "b"), "-dump": ask(Copies, "b"),
-		"-unlink": ask(Copies, "b"), "-set": ask(Copies, "b", "name=b:%d"), "resetkeys ~b": ask(Cache, "b"), "resetkeys ~keyheat:*": ask(TTL, "b", "ttl=2h"),
-		"-incrby": ask(Split, "b:number"), "-decrby": ask(Split, "b:number"), "-hmget": ask(Split, "b:number"), "-hdel": ask(Split, "b:number"),
-		"-object": ask(Split, "b:number"), "resetkeys ~b:number": ask(Split, "b:number"), "-sscan": ask(Split, "b:set"), "-sadd": ask(Split, "b:set"), "-watch": ask(Split, "b:set"),
+		"-pexpireat": ask(TTL, "b", "ttl=2h"), "-persist": ask(TTL, "b", "ttl=none"), "resetkeys ~keyheat:*": ask(TTL, "b", "ttl=2h"),
+		"-eval": ask(Cache, "b"), "-hset": ask(Cache, "b"), "-hget": ask(Cache, "b"), "-publish": ask(Cache, "b"),
+		"resetchannels": ask(Cache, "b"), "resetkeys ~b": ask(Cache, "b"),
+		"-restore": ask(Copies, "b"), "-dump": ask(Copies, "b"), "-unlink": ask(Copies, "b"), "-set": ask(Copies, "b", "name=b:%d"),
+		"-incrby": ask(Split, "b:number"), "-decrby": ask(Split, "b:number"), "-hmget": ask(Split, "b:number"),
+		"-hdel": ask(Split, "b:number"), "-object": ask(Split, "b:number"), "resetkeys ~b:number": ask(Split, "b:number"),
+		"-sscan": ask(Split, "b:set"), "-sadd": ask(Split, "b:set"), "-watch": ask(Split, "b:set"),
 	} {
 		everywhere("ACL SETUSER act %s %s", acting, permission)
 		r.wantGuard(request, Refusal, "missing-permission", "Grant")

@@ -14,11 +14,13 @@ import (
 )
 
 const (
-	longestLease = 7 * 24 * time.Hour
-	longestTTL   = 100 * 365 * 24 * time.Hour
+	// defaultLifetime and maxLifetime are for how long a rule lasts.
+	defaultLifetime = 15 * time.Minute
+	maxLifetime     = 7 * 24 * time.Hour
+	maxTTL          = 100 * 365 * 24 * time.Hour
 )
 
-// Settings are a request's parameters. Each action has only some.
+// Settings are a request's parameters. Each action uses only some of them.
 type Settings struct {
 	Stale, Window, For time.Duration
 
@@ -28,14 +30,14 @@ type Settings struct {
 
 	TTL     time.Duration
 	Persist bool
-	// The most that is added to a TTL at random is a time, or a share of it.
+	// Jitter and JitterShare give the most that is added to a TTL at random, as a time or as a fraction of the TTL.
 	Jitter      time.Duration
 	JitterShare float64
 
 	Rate float64
 }
 
-// Setting is one parameter as text, for a flag and for a field of the dialog alike.
+// Setting reads and writes one parameter as text, for a flag or for a field of the dialog.
 type Setting struct {
 	Name, Help string
 	Get        func(*Settings) string
@@ -43,12 +45,18 @@ type Setting struct {
 }
 
 var (
-	staleSetting  = timeSetting("stale", "how old a read may be, as a `TIME`", 100*time.Millisecond, rule.MaxStale, func(s *Settings) *time.Duration { return &s.Stale })
-	forSetting    = timeSetting("for", "how long the rule lasts, as a `TIME`", time.Second, longestLease, func(s *Settings) *time.Duration { return &s.For })
-	windowSetting = timeSetting("window", "how long an increment may wait for others, as a `TIME`", time.Millisecond, rule.MaxWindow, func(s *Settings) *time.Duration { return &s.Window })
-	countSetting  = numberSetting("count", "`N` copies (default one on each of up to three other primaries)", 1, rule.MaxCopies, func(s *Settings) *int { return &s.Count })
-	partsSetting  = numberSetting("count", "`N` parts", 2, split.MaxShards, func(s *Settings) *int { return &s.Count })
-	firstSetting  = numberSetting("first", "the first `NUMBER` in --name", 0, 1_000_000, func(s *Settings) *int { return &s.First })
+	staleSetting = timeSetting("stale", "how old a read may be, as a `TIME`", 100*time.Millisecond, rule.MaxStale,
+		func(s *Settings) *time.Duration { return &s.Stale })
+	forSetting = timeSetting("for", "how long the rule lasts, as a `TIME`", time.Second, maxLifetime,
+		func(s *Settings) *time.Duration { return &s.For })
+	windowSetting = timeSetting("window", "how long an increment may wait for others, as a `TIME`", time.Millisecond, rule.MaxWindow,
+		func(s *Settings) *time.Duration { return &s.Window })
+	countSetting = numberSetting("count", "`N` copies (default one on each of up to three other primaries)", 1, rule.MaxCopies,
+		func(s *Settings) *int { return &s.Count })
+	partsSetting = numberSetting("count", "`N` parts", 2, split.MaxShards,
+		func(s *Settings) *int { return &s.Count })
+	firstSetting = numberSetting("first", "the first `NUMBER` in --name", 0, 1_000_000,
+		func(s *Settings) *int { return &s.First })
 
 	nameSetting = &Setting{
 		"name", "`TEMPLATE` of the copies that the application picks itself, such as product:1:%02d or %s:%d",
@@ -70,9 +78,10 @@ var (
 			return units.Exact(s.TTL)
 		},
 		func(s *Settings, text string) (err error) {
-			if s.Persist = text == "none"; !s.Persist {
-				// One that would delete the key is left to its guard, which says why not.
-				s.TTL, err = parseTimeWithin(text, -longestTTL, longestTTL)
+			s.Persist = text == "none"
+			if !s.Persist {
+				// A TTL that would delete the key is accepted here, so that its guard can explain the refusal.
+				s.TTL, err = parseTimeWithin(text, -maxTTL, maxTTL)
 			}
 			return err
 		},
@@ -89,7 +98,7 @@ var (
 			s.Jitter, s.JitterShare = 0, 0
 			number, isShare := strings.CutSuffix(text, "%")
 			if !isShare {
-				s.Jitter, err = parseTimeWithin(text, 0, longestLease)
+				s.Jitter, err = parseTimeWithin(text, 0, maxLifetime)
 				return err
 			}
 			percent, err := strconv.ParseFloat(number, 64)
@@ -115,29 +124,35 @@ var (
 )
 
 func timeSetting(name, help string, least, most time.Duration, field func(*Settings) *time.Duration) *Setting {
-	return &Setting{name, help, func(s *Settings) string { return units.Exact(*field(s)) }, func(s *Settings, text string) (err error) {
+	get := func(s *Settings) string { return units.Exact(*field(s)) }
+	set := func(s *Settings, text string) (err error) {
 		*field(s), err = parseTimeWithin(text, least, most)
 		return err
-	}}
+	}
+	return &Setting{name, help, get, set}
 }
 
 func numberSetting(name, help string, least, most int, field func(*Settings) *int) *Setting {
-	return &Setting{name, help, func(s *Settings) string { return strconv.Itoa(*field(s)) }, func(s *Settings, text string) (err error) {
-		if *field(s), err = strconv.Atoi(text); err != nil || *field(s) < least || *field(s) > most {
+	get := func(s *Settings) string { return strconv.Itoa(*field(s)) }
+	set := func(s *Settings, text string) error {
+		number, err := strconv.Atoi(text)
+		*field(s) = number
+		if err != nil || number < least || number > most {
 			return fmt.Errorf("use a number from %d to %d", least, most)
 		}
 		return nil
-	}}
+	}
+	return &Setting{name, help, get, set}
 }
 
-// ParseTime adds days to Go's durations. A bare number is seconds, as it is to Redis.
+// ParseTime reads a Go duration, or a number of days such as 7d. A bare number is seconds, as it is to Redis.
 func ParseTime(text string) (time.Duration, error) {
 	length, err := time.ParseDuration(text)
 	number, unit := text, time.Second
 	if days, inDays := strings.CutSuffix(text, "d"); inDays {
 		number, unit = days, 24*time.Hour
 	}
-	if count, notNumber := strconv.ParseFloat(number, 64); notNumber == nil && math.Abs(count) < float64(2*longestTTL/unit) {
+	if count, notNumber := strconv.ParseFloat(number, 64); notNumber == nil && math.Abs(count) < float64(2*maxTTL/unit) {
 		length, err = time.Duration(count*float64(unit)), nil
 	}
 	if err != nil {

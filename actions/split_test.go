@@ -51,7 +51,9 @@ func TestLiveSplitSpreadsTheWritesAndUndoFoldsThemBack(t *testing.T) {
 	stop := r.repeat(add)
 	r.watch(seesTyped("b"))
 	plan := r.plan(ask(Split, "b"))
-	if wantText(t, lineOf(plan, "parts")+lineOf(plan, "callers"), "2 on "+r.servers[0].Addr, "3 on "+r.servers[1].Addr, "use the library's type"); len(plan.Guards) > 0 {
+	wantText(t, lineOf(plan, "parts")+lineOf(plan, "callers"), "2 on "+r.servers[0].Addr, "3 on "+r.servers[1].Addr,
+		"use the library's type")
+	if len(plan.Guards) > 0 {
 		t.Fatalf("the guards are %+v", plan.Guards)
 	}
 	_, err := r.Apply(t.Context(), plan, false)
@@ -68,7 +70,8 @@ func TestLiveSplitSpreadsTheWritesAndUndoFoldsThemBack(t *testing.T) {
 		writes = append(writes, float64(calls["incrby"]+calls["hincrby"]))
 	}
 	share := slices.Max(writes) / (writes[0] + writes[1] + writes[2])
-	if t.Logf("the busiest node takes %.1f%% of the writes", 100*share); share > 0.45 {
+	t.Logf("the busiest node takes %.1f%% of the writes", 100*share)
+	if share > 0.45 {
 		t.Errorf("the nodes took %v", writes)
 	}
 	r.wantGuard(ask(TTL, "b", "ttl=1h"), Refusal, "split-key", "Fold it back")
@@ -85,16 +88,24 @@ func TestSplitNamesTheCallersThatDoNotUseTheType(t *testing.T) {
 	r := onCluster(t, 3, 0)
 	_, heat := r.attach(client.Options{})
 	r.repeat(func(ctx context.Context) { _ = heat.Counter("{b}mixed").Add(ctx, 1) })
-	for name, command := range map[string][]any{"reader": cmd("GET", "{b}mixed"), "legacy": cmd("INCR", "{b}plain"), "lua": cmd("EVAL", "return redis.call('INCR', KEYS[1])", 1, "{b}scripted")} {
+	for name, command := range map[string][]any{
+		"reader": cmd("GET", "{b}mixed"),
+		"legacy": cmd("INCR", "{b}plain"),
+		"lua":    cmd("EVAL", "return redis.call('INCR', KEYS[1])", 1, "{b}scripted"),
+	} {
 		options := r.Target.ClientOptions(r.servers[0].Addr, r.Target.Login)
 		options.ClientName = name
 		testserver.Drive(t, redis.NewClient(options), 500, command)
 	}
 	r.watch(func(s *snapshot.Snapshot) bool {
-		return sees("{b}plain", "{b}scripted")(s) && slices.ContainsFunc(s.Keys, func(row snapshot.Row) bool { return len(row.UntypedCallers) > 0 })
+		return sees("{b}plain", "{b}scripted")(s) && slices.ContainsFunc(s.Keys, func(row snapshot.Row) bool {
+			return len(row.UntypedCallers) > 0
+		})
 	})
 	for key, caller := range map[string]string{"{b}mixed": "reader", "{b}plain": "legacy", "{b}scripted": "lua"} {
-		testserver.Eventually(t, caller+" is named", func() bool { return strings.Contains(r.plan(ask(Split, key)).Guards[0].Text(), caller) })
+		testserver.Eventually(t, caller+" is named", func() bool {
+			return strings.Contains(r.plan(ask(Split, key)).Guards[0].Text(), caller)
+		})
 		r.wantGuard(ask(Split, key), Refusal, "other-callers", caller)
 	}
 	r.wantGuard(ask(Split, "idle"), Risk, "unseen-traffic", "No caller of idle was seen")
@@ -143,7 +154,8 @@ func TestSplitNeedsNeitherRulesNorItsMakersJournal(t *testing.T) {
 	r.force(ask(Split, "b", "count=4"))
 	r.wantGuard(Request{Action: Undo, ID: persisted.ID}, Refusal, "split-key", "would not expire")
 	other.force(ask(Split, "b", "count=5"))
-	if r.wantNumber(heat, "b", 100); len(r.parts("b")) != 5 || len(r.contents()) != 7 {
+	r.wantNumber(heat, "b", 100)
+	if len(r.parts("b")) != 5 || len(r.contents()) != 7 {
 		t.Fatalf("the keys are %v", r.contents())
 	}
 	r.wantGuard(undo, Refusal, "overtaken", "split anew")
@@ -196,7 +208,9 @@ func TestMergePlanSaysWhenItWillNotHelp(t *testing.T) {
 func TestWarmingFillsRedisThroughTheLoaders(t *testing.T) {
 	r := onServer(t)
 	_, heat := r.attach(client.Options{})
-	_, err := client.NewLoader(heat, client.LoaderOptions[string]{Prefix: "sale:", Load: func(_ context.Context, id string) (string, error) { return "item " + id, nil }})
+	_, err := client.NewLoader(heat, client.LoaderOptions[string]{
+		Prefix: "sale:", Load: func(_ context.Context, id string) (string, error) { return "item " + id, nil },
+	})
 	r.check(err)
 	r.force(warm(time.Second, time.Hour, "sale:1", "other"))
 	testserver.Eventually(t, "the missing key is loaded", func() bool { return r.rdb.Get(t.Context(), "sale:1").Val() == `"item 1"` })

@@ -28,8 +28,8 @@ func (r *rig) fillSet(key string, members int) {
 	}
 }
 
-// wantShards checks that each member of the original is in its own part, and in no other.
-func (r *rig) wantShards(key string, count int) {
+// wantParts checks that each member of the original is in its own part, and in no other.
+func (r *rig) wantParts(key string, count int) {
 	r.t.Helper()
 	left := r.rdb.SMembersMap(r.t.Context(), key).Val()
 	for at, name := range split.Shards(key, count) {
@@ -56,9 +56,10 @@ func TestCollectionsAreCopiedIntoTheLibrarysLayout(t *testing.T) {
 	_, heat := r.attach(client.Options{})
 
 	r.force(ask(Split, "{star}:fans"))
-	r.wantShards("{star}:fans", 8)
+	r.wantParts("{star}:fans", 8)
 	set, _ := heat.Set("{star}:fans", 8)
-	if found, _ := set.Contains(t.Context(), "user:2999"); !found || len(progress) < 5 || !slices.IsSorted(progress) || progress[len(progress)-1] != 3000 {
+	found, _ := set.Contains(t.Context(), "user:2999")
+	if !found || len(progress) < 5 || !slices.IsSorted(progress) || progress[len(progress)-1] != 3000 {
 		t.Errorf("the member is found: %v, after the progress %v", found, progress)
 	}
 	r.wantGuard(ask(Split, "{star}:fans"), Refusal, "foreign-key", "exist already")
@@ -114,17 +115,19 @@ func TestCollectionIsNotSplitForARing(t *testing.T) {
 }
 
 func TestInterruptedCopyIsFinishedFromTheOriginalAsItIsNow(t *testing.T) {
-	s := sabotage(onCluster(t, 3, 0))
+	s := behindFaultProxy(onCluster(t, 3, 0))
 	s.fillSet("fans", 1200)
 	for _, f := range []fault{killedAfter, replyLost} {
-		for step, struck := 1, true; struck; step++ {
+		for step, injected := 1, true; injected; step++ {
 			s.Journal.Dir = t.TempDir()
-			if struck = s.strike(ask(Split, "fans", "count=2"), f, step); struck {
+			injected = s.applyWithFault(ask(Split, "fans", "count=2"), f, step)
+			if injected {
 				s.rdb.SPopN(t.Context(), "fans", 20)
 				s.force(Request{Action: Finish})
 			}
-			s.wantShards("fans", 2)
-			if s.force(undo); len(s.contents()) != 1 || !struck && step < 4 {
+			s.wantParts("fans", 2)
+			s.force(undo)
+			if len(s.contents()) != 1 || !injected && step < 4 {
 				t.Fatalf("%s step %d leaves %d keys", f, step, len(s.contents()))
 			}
 		}
@@ -154,7 +157,7 @@ func BenchmarkSplitSet(b *testing.B) {
 		began := time.Now()
 		watched(ask(Split, "fans"))
 		copying += time.Since(began)
-		r.wantShards("fans", 8)
+		r.wantParts("fans", 8)
 		watched(undo)
 	}
 	b.ReportMetric(0, "ns/op")

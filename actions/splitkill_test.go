@@ -25,7 +25,7 @@ const (
 	writerVariable = "KEYHEAT_TEST_WRITER"
 
 	processes, workers, mostTaken = 3, 2, 10
-	// There is always just enough of the one stock figure for all, and seldom enough of the other.
+	// There is always just enough stock under the key "enough" for all workers, and seldom enough under "scarce".
 	enough, scarce = processes * workers * mostTaken, 2 * mostTaken
 )
 
@@ -58,7 +58,8 @@ func runWriter(addr string, seed uint64) error {
 	errs := make([]error, workers)
 	for worker := range errs {
 		working.Go(func() {
-			for random := rand.New(rand.NewPCG(seed, uint64(worker))); !ended.Load() && errs[worker] == nil; time.Sleep(4 * time.Millisecond) {
+			random := rand.New(rand.NewPCG(seed, uint64(worker)))
+			for ; !ended.Load() && errs[worker] == nil; time.Sleep(4 * time.Millisecond) {
 				delta, amount := random.Int64N(100)-30, 1+random.Int64N(mostTaken)
 				added.Add(delta)
 				sold.Add(amount)
@@ -75,7 +76,7 @@ func runWriter(addr string, seed uint64) error {
 	return errors.Join(errs...)
 }
 
-// borrow takes stock and puts it back. A plain key is the witness of how much all the processes hold meanwhile.
+// borrow takes stock and puts it back. A plain key counts how much all the processes hold meanwhile.
 func borrow(ctx context.Context, rdb redis.Cmdable, heat *client.Heat, key string, all, amount int64) error {
 	if err := heat.Stock(key).Take(ctx, amount); errors.Is(err, client.ErrSoldOut) && all < enough {
 		return nil
@@ -90,7 +91,8 @@ func borrow(ctx context.Context, rdb redis.Cmdable, heat *client.Heat, key strin
 
 func (r *rig) startWriter(seed int) (stop func() (added, sold int64)) {
 	process := exec.CommandContext(r.t.Context(), os.Args[0])
-	process.Env, process.Stderr = append(os.Environ(), fmt.Sprint(writerVariable, "=", r.servers[0].Addr, " ", seed)), os.Stderr
+	process.Env = append(os.Environ(), fmt.Sprint(writerVariable, "=", r.servers[0].Addr, " ", seed))
+	process.Stderr = os.Stderr
 	input, _ := process.StdinPipe()
 	pipe, _ := process.StdoutPipe()
 	r.check(process.Start())
@@ -106,11 +108,8 @@ func (r *rig) startWriter(seed int) (stop func() (added, sold int64)) {
 }
 
 func TestNothingIsLostDoubledOrOversoldWhereverKeyheatIsKilled(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it has some 150 cases")
-	}
 	const plenty = 1_000_000_000
-	s := sabotage(onCluster(t, 3, 0))
+	s := behindFaultProxy(onCluster(t, 3, 0))
 	values := map[string]int64{"counter": -7, "plenty": plenty, "enough": enough, "scarce": scarce}
 	for key, value := range values {
 		s.check(s.rdb.Set(t.Context(), key, value, 0).Err())
@@ -120,18 +119,20 @@ func TestNothingIsLostDoubledOrOversoldWhereverKeyheatIsKilled(t *testing.T) {
 		stops = append(stops, s.startWriter(seed))
 	}
 
-	random, cases := rand.New(rand.NewPCG(1, 0)), 0
+	random := rand.New(rand.NewPCG(1, 0))
+	cases := 0
 	for _, key := range []string{"counter", "plenty", "enough", "scarce"} {
 		for _, f := range []fault{killedBefore, killedAfter} {
 			for _, isSplit := range []bool{false, true} {
 				for _, request := range []Request{ask(Split, key, "count=2"), undo} {
-					for step, struck := 1, isSplit || request.Action == Split; struck; step, cases = step+1, cases+1 {
+					for step, injected := 1, isSplit || request.Action == Split; injected; step, cases = step+1, cases+1 {
 						t.Logf("%s step %d of %s %s, split before: %v", f, step, request.Action, key, isSplit)
-						if s.Journal.Dir = t.TempDir(); isSplit {
+						s.Journal.Dir = t.TempDir()
+						if isSplit {
 							s.force(ask(Split, key, "count=2"))
 						}
-						struck = s.strike(request, f, step)
-						s.mend(random.IntN(2) == 0)
+						injected = s.applyWithFault(request, f, step)
+						s.undoAll(random.IntN(2) == 0)
 						if parts := s.parts(key); len(parts) > 0 {
 							t.Fatalf("%q are left", parts)
 						}
@@ -143,7 +144,8 @@ func TestNothingIsLostDoubledOrOversoldWhereverKeyheatIsKilled(t *testing.T) {
 
 	for _, stop := range stops {
 		added, sold := stop()
-		values["counter"], values["plenty"] = values["counter"]+added, values["plenty"]-sold
+		values["counter"] += added
+		values["plenty"] -= sold
 	}
 	for key, want := range values {
 		if got, err := s.rdb.Get(t.Context(), key).Int64(); got != want {
@@ -156,15 +158,16 @@ func TestNothingIsLostDoubledOrOversoldWhereverKeyheatIsKilled(t *testing.T) {
 	t.Logf("%d cases, with %d sold", cases, plenty-values["plenty"])
 }
 
-// mend finishes an interrupted change if told to, and then takes back all that the journal has.
-func (s *saboteur) mend(finish bool) {
+// undoAll finishes an interrupted change if told to, and then undoes every change in the journal.
+func (s *faultProxy) undoAll(finish bool) {
 	s.t.Helper()
 	if unfinished, _ := s.Unfinished(s.t.Context()); unfinished != nil && finish {
 		s.force(Request{Action: Finish})
 	}
 	for {
 		entries, _, err := s.Journal.Entries()
-		if s.check(err); !slices.ContainsFunc(entries, func(e *journal.Entry) bool { return e.Undoable(time.Now()) }) {
+		s.check(err)
+		if !slices.ContainsFunc(entries, func(e *journal.Entry) bool { return e.Undoable(time.Now()) }) {
 			return
 		}
 		s.force(undo)

@@ -53,16 +53,17 @@ func TestEveryTTLChangeIsUndoneExactly(t *testing.T) {
 func TestPlanHasEachExpiryToTheMillisecond(t *testing.T) {
 	r := onServer(t)
 	expiry := time.Now().Add(time.Minute)
-	r.check(r.rdb.Eval(t.Context(), "for i = 0, 9999 do redis.call('SET', i, 'v', 'PXAT', ARGV[1]) end return 1", nil, expiry.UnixMilli()).Err())
+	const fill = "for i = 0, 9999 do redis.call('SET', i, 'v', 'PXAT', ARGV[1]) end return 1"
+	r.check(r.rdb.Eval(t.Context(), fill, nil, expiry.UnixMilli()).Err())
 	var keys []string
 	for i := range 10_000 {
 		keys = append(keys, fmt.Sprint(i))
 	}
-	d, err := r.draft(t.Context(), warm(0, time.Hour, keys...), &choices{})
+	p, err := r.makePlan(t.Context(), warm(0, time.Hour, keys...), &choices{})
 	r.check(err)
-	defer d.site.close()
+	defer p.conn.close()
 	exact := 0
-	for _, e := range d.change.Expiries {
+	for _, e := range p.change.Expiries {
 		if e.FromMs == expiry.UnixMilli() {
 			exact++
 		}
@@ -172,7 +173,8 @@ func TestOnlyTheNamedKeyIsTouched(t *testing.T) {
 	if ttl := other.TTL(t.Context(), "a").Val(); ttl < time.Hour {
 		t.Errorf("the TTL in database 3 is %v", ttl)
 	}
-	if r.force(undo); other.TTL(t.Context(), "a").Val() != -1 {
+	r.force(undo)
+	if other.TTL(t.Context(), "a").Val() != -1 {
 		t.Error("the undo missed database 3")
 	}
 }

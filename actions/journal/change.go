@@ -17,19 +17,19 @@ type Header struct {
 	Summary string    `json:"summary"`
 	// Undoes is the id of the change that this one takes back.
 	Undoes string `json:"undoes,omitempty"`
-	// Expires is when nothing is left of the change. It is zero for one that lasts.
+	// Expires is when the last of the change's rules expires. It is zero for a change that lasts until it is undone.
 	Expires time.Time `json:"lapses,omitzero"`
 }
 
-// Server is an address, and ids of which some outlive a failover.
+// Server identifies a server by its address and by IDs, some of which survive a failover.
 type Server struct {
 	Addr string   `json:"addr"`
 	IDs  []string `json:"ids"`
-	// Offset is how far its replication had come, if it is not a cluster.
+	// Offset is its replication offset at the time. A cluster has none.
 	Offset int64 `json:"offset,omitempty"`
 }
 
-// Change is all that it takes to carry an action out, or to take it back.
+// Change holds everything that is needed to apply an action, or to undo it.
 type Change struct {
 	Header
 	Expiries  []Expiry   `json:"expiries,omitempty"`
@@ -40,7 +40,8 @@ type Change struct {
 // Number is the type of a split counter or stock figure. The others are "set" and "hash".
 const Number = "number"
 
-// Split is parts of a key to end, and then parts to make. A number's are folded back, and a collection's deleted.
+// Split lists the Former parts of a key to remove, and the new Parts to make after that.
+// A number's former parts are folded back into it, and a collection's are deleted.
 type Split struct {
 	Key    []byte   `json:"key_base64"`
 	Type   string   `json:"type"`
@@ -65,7 +66,7 @@ type Revision struct {
 	Rule rule.Rule `json:"rule"`
 	// After is the newest revision that the plan knew of. A later one is another operator's.
 	After int64 `json:"after,omitempty"`
-	// Replaces is the rule that stood before.
+	// Replaces is the rule that was in force before.
 	Replaces *rule.Rule `json:"replaces,omitempty"`
 }
 
@@ -74,25 +75,25 @@ type State string
 
 const (
 	Done State = "done"
-	// Failed has changed nothing.
+	// Failed means that nothing was changed.
 	Failed State = "failed"
-	// Interrupted may have been carried out in part, in full or not at all.
+	// Interrupted means that the change may have been carried out in part, in full or not at all.
 	Interrupted State = "interrupted"
 	Running     State = "running"
 	Undone      State = "undone"
 )
 
-// Outcome ends an attempt at a change.
+// Outcome records how an attempt at a change ended.
 type Outcome struct {
 	ID    string    `json:"id"`
 	Time  time.Time `json:"time"`
 	State State     `json:"state"`
 	Error string    `json:"error,omitempty"`
-	// Expiries has those that were set, with the very expiry that each replaced.
+	// Expiries lists the expiries that were set, with the exact expiry that each replaced.
 	Expiries []Expiry `json:"expiries,omitempty"`
 }
 
-// Entry is a change as the whole journal shows it.
+// Entry is a change's header, with its state after all the later records in the journal.
 type Entry struct {
 	Header
 	State State  `json:"state"`
@@ -101,10 +102,10 @@ type Entry struct {
 
 // Undoable reports whether anything may be left of the change.
 func (e *Entry) Undoable(now time.Time) bool {
-	return (e.State == Done || e.State == Interrupted) && e.Undoes == "" && !e.lapsed(now)
+	return (e.State == Done || e.State == Interrupted) && e.Undoes == "" && !e.expired(now)
 }
 
 // Unfinished reports whether the change waits to be finished or rolled back.
-func (e *Entry) Unfinished(now time.Time) bool { return e.State == Interrupted && !e.lapsed(now) }
+func (e *Entry) Unfinished(now time.Time) bool { return e.State == Interrupted && !e.expired(now) }
 
-func (e *Entry) lapsed(now time.Time) bool { return !e.Expires.IsZero() && now.After(e.Expires) }
+func (e *Entry) expired(now time.Time) bool { return !e.Expires.IsZero() && now.After(e.Expires) }

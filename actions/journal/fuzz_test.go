@@ -7,8 +7,10 @@ import (
 )
 
 func FuzzJournal(f *testing.F) {
-	f.Add([]byte(`{"v":1,"change":{"id":"a","expiries":[{"key_base64":"YQ=="}]}}` + "\n" + `{"v":1,"outcome":{"id":"a","state":"done","expiries":[{"key_base64":"YQ==","from_ms":5}]}}`))
-	f.Add([]byte(`{"v":1,"change":{"id":"b","undoes":"b","revisions":[{}]}}` + "\n" + `{"v":1,"outcome":{"id":"b"}}` + "\n{\"v\":1,\"cha"))
+	f.Add([]byte(`{"v":1,"change":{"id":"a","expiries":[{"key_base64":"YQ=="}]}}` + "\n" +
+		`{"v":1,"outcome":{"id":"a","state":"done","expiries":[{"key_base64":"YQ==","from_ms":5}]}}`))
+	f.Add([]byte(`{"v":1,"change":{"id":"b","undoes":"b","revisions":[{}]}}` + "\n" +
+		`{"v":1,"outcome":{"id":"b"}}` + "\n{\"v\":1,\"cha"))
 	f.Fuzz(func(t *testing.T, text []byte) {
 		j := Journal{t.TempDir()}
 		check(t, os.WriteFile(j.Path(), text, 0o600))

@@ -16,10 +16,10 @@ import (
 	"syscall"
 )
 
-// version is the format's. A new optional field does not change it.
+// version is the version of the format. A new optional field does not change it.
 const version = 1
 
-// record is one line, which has one of its parts.
+// record is one line of the file. It holds either a change or an outcome.
 type record struct {
 	V       int      `json:"v"`
 	Change  *Change  `json:"change,omitempty"`
@@ -30,7 +30,7 @@ type record struct {
 // processes may share it.
 type Journal struct{ Dir string }
 
-// Default is the user's own journal.
+// Default returns the user's own journal.
 func Default() (Journal, error) {
 	state := os.Getenv("XDG_STATE_HOME")
 	if !filepath.IsAbs(state) {
@@ -43,10 +43,10 @@ func Default() (Journal, error) {
 	return Journal{filepath.Join(state, "keyheat")}, nil
 }
 
-// Path is the journal's file.
+// Path returns the path of the journal's file.
 func (j Journal) Path() string { return filepath.Join(j.Dir, "journal.jsonl") }
 
-// Begin returns once the change is on the disk.
+// Begin records a change that is about to be applied, and returns once it is on the disk.
 func (j Journal) Begin(change *Change) error { return j.append(record{Change: change}) }
 
 // End records how an attempt ended.
@@ -66,7 +66,7 @@ func (j Journal) append(r record) error {
 	// A crash or a full disk may have left half a line, which must not spoil this one.
 	last := []byte{'\n'}
 	if size, _ := file.Seek(0, io.SeekEnd); size > 0 {
-		_, _ = file.ReadAt(last, size-1) // the write meets any error
+		_, _ = file.ReadAt(last, size-1) // the write below reports any problem with the file
 	}
 	if last[0] != '\n' {
 		line = slices.Insert(line, 0, '\n')
@@ -79,7 +79,7 @@ func (j Journal) append(r record) error {
 		return err
 	}
 	defer folder.Close()
-	_ = folder.Sync() // a new file's name; not every file system can
+	_ = folder.Sync() // makes a new file's name durable, on the file systems that support it
 	return file.Sync()
 }
 
@@ -101,7 +101,7 @@ func (j Journal) openLocked(path string, how int) (*os.File, error) {
 // ErrHeld says that another process has the claim.
 var ErrHeld = errors.New("another keyheat is at work on it")
 
-// Claim holds a name until release, or the end of the process, however that comes.
+// Claim takes an exclusive lock on a name. It is held until release is called or the process ends, even if that is killed.
 func (j Journal) Claim(name string) (release func(), err error) {
 	file, err := j.openLocked(j.claimPath(name), syscall.LOCK_EX|syscall.LOCK_NB)
 	if errors.Is(err, syscall.EWOULDBLOCK) {
@@ -128,7 +128,7 @@ func (j Journal) claimed(name string) bool {
 	return syscall.Flock(int(file.Fd()), syscall.LOCK_SH|syscall.LOCK_NB) != nil
 }
 
-// each visits the records in order, and returns the numbers of the lines that are none.
+// each visits the records in order, and returns the numbers of the lines that are not valid records.
 func (j Journal) each(visit func(*record)) (damaged []int, err error) {
 	file, err := os.Open(j.Path())
 	if errors.Is(err, fs.ErrNotExist) {
@@ -143,7 +143,8 @@ func (j Journal) each(visit func(*record)) (damaged []int, err error) {
 	for number := 1; lines.Scan(); number++ {
 		var r record
 		text := bytes.TrimSpace(bytes.TrimPrefix(lines.Bytes(), []byte("\ufeff")))
-		switch err := json.Unmarshal(text, &r); {
+		err := json.Unmarshal(text, &r)
+		switch {
 		case len(text) == 0:
 		case r.V > version:
 			return nil, fmt.Errorf("line %d of %s is from a newer keyheat: use that one", number, j.Path())
@@ -181,7 +182,7 @@ func (j Journal) Entries() (entries []*Entry, damaged []int, err error) {
 	return entries, damaged, err
 }
 
-// Change returns one in full, with the expiries that it is known to have replaced.
+// Change returns a change in full, with the expiries that it is known to have replaced.
 func (j Journal) Change(id string) (change *Change, err error) {
 	replaced := map[string]int64{}
 	_, err = j.each(func(r *record) {

@@ -37,7 +37,8 @@ func TestVersion1IsRead(t *testing.T) {
 	check(t, err)
 	ttl, err := j.Change(entries[1].ID)
 	check(t, err)
-	if r := cache.Revisions[0].Rule; r.Check() != nil || string(r.Key) != "page" || ttl.Expiries[0].FromMs != NoExpiry || ttl.Expiries[0].ToMs < ttl.Time.UnixMilli() {
+	if r := cache.Revisions[0].Rule; r.Check() != nil || string(r.Key) != "page" || ttl.Expiries[0].FromMs != NoExpiry ||
+		ttl.Expiries[0].ToMs < ttl.Time.UnixMilli() {
 		t.Errorf("the changes are %+v and %+v", cache, ttl)
 	}
 }
