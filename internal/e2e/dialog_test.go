@@ -104,7 +104,7 @@ func TestDemoIsCooledByKeyPressesAndStaysCoolWithoutKeyheat(t *testing.T) {
 
 	terminal.Type("u")
 	confirmPlan(terminal, "Undone: Cache")
-	terminal.Await("r replica keys")
+	terminal.Await("r make copies")
 	terminal.Type("r")
 	confirmPlan(terminal, "Following it: 4 of 4")
 	terminal.Await("└ product:1")
