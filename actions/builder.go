@@ -51,7 +51,7 @@ func (b *planBuilder) refuseIfDenied(err error) error {
 	if !denied {
 		return err
 	}
-	instead := fmt.Sprintf("Grant +%s, with the keys and channels that it names; docs/actions.md has the whole ACL rule.", command)
+	instead := fmt.Sprintf("Grant +%s, with the keys and channels that it names; docs/reference/actions.md has the whole ACL rule.", command)
 	b.addGuard(Refusal, "missing-permission", instead, "%v.", err)
 	return nil
 }

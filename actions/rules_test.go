@@ -22,7 +22,7 @@ import (
 	"github.com/keyheat/keyheat/model/snapshot"
 )
 
-const actionsPage = "../docs/actions.md"
+const actionsPage = "../docs/reference/actions.md"
 
 func TestRenewalAndWithdrawalAreUndoneInTurn(t *testing.T) {
 	r := onServer(t)
@@ -270,7 +270,7 @@ func TestDocumentedACLRulesAreEnoughAndNeeded(t *testing.T) {
 	}
 	everywhere("ACL SETUSER act on >pw %s", acting)
 	everywhere("ACL SETUSER shop on >pw %s ~b* +get +set +cluster +command +hello +client", aclRule(t, actionsPage, "shop"))
-	everywhere("ACL SETUSER shop %s", aclRule(t, "../docs/types.md", "shop-types"))
+	everywhere("ACL SETUSER shop %s", aclRule(t, "../docs/reference/types.md", "shop-types"))
 	r.Target.Login = target.Login{User: "act", Password: "pw"}
 	r.set("b", time.Hour)
 

@@ -17,7 +17,7 @@ import (
 )
 
 // plainReads depend on nothing but their first argument's value and their other
-// arguments. Only these follow rules. docs/client.md lists them.
+// arguments. Only these follow rules. docs/reference/client.md lists them.
 var plainReads = strings.Fields(`
 	GET GETRANGE STRLEN GETBIT BITCOUNT EXISTS MGET
 	HGET HMGET HGETALL HKEYS HVALS HLEN HEXISTS HSTRLEN

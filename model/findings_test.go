@@ -12,12 +12,15 @@ import (
 	"time"
 
 	"github.com/keyheat/keyheat/internal/redis/slot"
+
+	"github.com/keyheat/keyheat/internal/base/clock"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 func newCluster(seed uint64) *rig { return newRig(seed, "10.0.0.2:6379", "10.0.0.3:6379") }
 
-func kindsIn(snapshots []*Snapshot) []Kind {
-	kinds := map[Kind]bool{}
+func kindsIn(snapshots []*snapshot.Snapshot) []snapshot.Kind {
+	kinds := map[snapshot.Kind]bool{}
 	for _, s := range snapshots {
 		for _, f := range s.Findings {
 			kinds[f.Kind] = true
@@ -26,12 +29,12 @@ func kindsIn(snapshots []*Snapshot) []Kind {
 	return slices.Sorted(maps.Keys(kinds))
 }
 
-func last(snapshots []*Snapshot) *Snapshot { return snapshots[len(snapshots)-1] }
+func last(snapshots []*snapshot.Snapshot) *snapshot.Snapshot { return snapshots[len(snapshots)-1] }
 
 // whole is all that a finding says, in order.
-func whole(t *testing.T, s *Snapshot, kind Kind) string {
+func whole(t *testing.T, s *snapshot.Snapshot, kind snapshot.Kind) string {
 	t.Helper()
-	at := slices.IndexFunc(s.Findings, func(f Finding) bool { return f.Kind == kind })
+	at := slices.IndexFunc(s.Findings, func(f snapshot.Finding) bool { return f.Kind == kind })
 	if at < 0 {
 		t.Fatalf("there is no %s; the verdict is %s", kind, s.Verdict)
 	}
@@ -61,11 +64,11 @@ func only(key string, facts KeyInfo) func(string, time.Time) KeyInfo {
 		if name == key {
 			return facts
 		}
-		return stringOf(100, NoExpiry)
+		return stringOf(100, snapshot.NoExpiry)
 	}
 }
 
-func TestEachTroubleGivesItsFindingAndNoOther(t *testing.T) {
+func TestEachProblemGivesItsFindingAndNoOther(t *testing.T) {
 	t.Parallel()
 	writes := stream{20_000, "counter", 1, Access{Command: "INCR", Write: true, Caller: []byte("api")}}
 	scripted := writes
@@ -76,34 +79,34 @@ func TestEachTroubleGivesItsFindingAndNoOther(t *testing.T) {
 	job.access.Caller = []byte("batch-job")
 	for name, c := range map[string]struct {
 		scene
-		kinds []Kind
+		kinds []snapshot.Kind
 		says  []string
 	}{
 		"calm":              {scene{}, nil, nil},
-		"read-hot":          {scene{streams: []stream{gets(20_000, "sale", 1)}}, []Kind{ReadHot, SkewedNode}, []string{"{cache Cache it", "{copies Spread", "{limit ", "More nodes will not help", "a local cache and sound TTLs are", "no Throttle"}},
-		"read-hot in a tag": {scene{streams: []stream{gets(20_000, "{a}:sale", 1), gets(300, "{a}:*", 50)}}, []Kind{ReadHot, SkewedNode}, nil},
-		"write-hot": {scene{streams: []stream{writes}}, []Kind{WriteHot, SkewedNode},
+		"read-hot":          {scene{streams: []stream{gets(20_000, "sale", 1)}}, []snapshot.Kind{snapshot.ReadHot, snapshot.SkewedNode}, []string{"{cache Cache it", "{copies Spread", "{limit ", "More nodes will not help", "a local cache and sound TTLs are", "no Throttle"}},
+		"read-hot in a tag": {scene{streams: []stream{gets(20_000, "{a}:sale", 1), gets(300, "{a}:*", 50)}}, []snapshot.Kind{snapshot.ReadHot, snapshot.SkewedNode}, nil},
+		"write-hot": {scene{streams: []stream{writes}}, []snapshot.Kind{snapshot.WriteHot, snapshot.SkewedNode},
 			[]string{"{merge Merge the increments", "Split it", "no Cache it", "no Throttle"}},
-		"overwritten": {scene{streams: []stream{{20_000, "last", 1, Access{Command: "SET", Write: true, Caller: []byte("api")}}}}, []Kind{WriteHot, SkewedNode},
+		"overwritten": {scene{streams: []stream{{20_000, "last", 1, Access{Command: "SET", Write: true, Caller: []byte("api")}}}}, []snapshot.Kind{snapshot.WriteHot, snapshot.SkewedNode},
 			[]string{"Throttle its callers: api 100%", "Move its busiest neighbours", "CLUSTER SETSLOT", "Gather its writes", "Split it", "no merge"}},
-		"script":                {scene{streams: []stream{scripted}}, []Kind{WriteHot, SkewedNode}, []string{"from a script", "Throttle its callers", "No rule can help: the script limit drives it"}},
-		"the library's counter": {scene{streams: []stream{typed}}, []Kind{WriteHot, SkewedNode}, []string{"{merge Merge the increments", "{split Split it", "no No rule"}},
-		"missing": {scene{streams: []stream{gets(20_000, "gone", 1)}, facts: only("gone", KeyInfo{Type: "none", Memory: Unknown(), Length: Unknown(), TTL: Unknown()})},
-			[]Kind{MissingKey, SkewedNode}, []string{"gone does not exist", "{cache Cache its absence", "single flight", "no copies"}},
-		"big and busy": {scene{streams: []stream{{20_000, "board", 1, Access{Command: "ZSCORE"}}}, facts: only("board", KeyInfo{Type: "zset", Memory: 9e6, Length: 1e5, TTL: NoExpiry})},
-			[]Kind{BigAndHot, SkewedNode}, []string{"board is big (9.0MB)", "Make it smaller first", "no Cache it", "no copies"}},
-		"crowded tag": {scene{streams: []stream{gets(20_000, "{sale}:*", 500)}}, []Kind{HotSlot, SkewedNode},
+		"script":                {scene{streams: []stream{scripted}}, []snapshot.Kind{snapshot.WriteHot, snapshot.SkewedNode}, []string{"from a script", "Throttle its callers", "No rule can help: the script limit drives it"}},
+		"the library's counter": {scene{streams: []stream{typed}}, []snapshot.Kind{snapshot.WriteHot, snapshot.SkewedNode}, []string{"{merge Merge the increments", "{split Split it", "no No rule"}},
+		"missing": {scene{streams: []stream{gets(20_000, "gone", 1)}, facts: only("gone", KeyInfo{Type: "none", Memory: snapshot.Unknown(), Length: snapshot.Unknown(), TTL: snapshot.Unknown()})},
+			[]snapshot.Kind{snapshot.MissingKey, snapshot.SkewedNode}, []string{"gone does not exist", "{cache Cache its absence", "single flight", "no copies"}},
+		"big and busy": {scene{streams: []stream{{20_000, "board", 1, Access{Command: "ZSCORE"}}}, facts: only("board", KeyInfo{Type: "zset", Memory: 9e6, Length: 1e5, TTL: snapshot.NoExpiry})},
+			[]snapshot.Kind{snapshot.BigAndHot, snapshot.SkewedNode}, []string{"board is big (9.0MB)", "Make it smaller first", "no Cache it", "no copies"}},
+		"crowded tag": {scene{streams: []stream{gets(20_000, "{sale}:*", 500)}}, []snapshot.Kind{snapshot.HotSlot, snapshot.SkewedNode},
 			[]string{"The hash tag {sale} is", "Move its busiest neighbours", "finer hash tag", fmt.Sprint("Slot ", slot.Of("sale"), " has"), fmt.Sprint("no SETSLOT ", slot.Of("sale"), " ")}},
-		"pattern": {scene{streams: []stream{gets(12_000, "user:*:feed", 1e5)}}, []Kind{SkewedNode}, []string{"keys like user:*:feed are", "Throttle"}},
+		"pattern": {scene{streams: []stream{gets(12_000, "user:*:feed", 1e5)}}, []snapshot.Kind{snapshot.SkewedNode}, []string{"keys like user:*:feed are", "Throttle"}},
 		"slow command": {scene{adjust: func(r *Poll) {
 			r.Usage.CPU, r.Commands = 0.15, []CallCount{{Name: "GET", Count: 1250, Seconds: 0.001}, {Name: "SMEMBERS", Count: 5, Seconds: 0.1}}
-		}}, []Kind{SkewedNode}, []string{"the CPU of its peers: SMEMBERS takes 20ms a call and 40% of a core"}},
+		}}, []snapshot.Kind{snapshot.SkewedNode}, []string{"the CPU of its peers: SMEMBERS takes 20ms a call and 40% of a core"}},
 		"errors": {scene{adjust: func(r *Poll) { r.Usage.Errors, r.Errors = 500, []CallCount{{Name: "OOM", Count: 500}} }},
-			[]Kind{RetryStorm}, []string{"2.0k errors/s, mostly OOM: 40% of its replies", "Cap the retries"}},
+			[]snapshot.Kind{snapshot.RetryStorm}, []string{"2.0k errors/s, mostly OOM: 40% of its replies", "Cap the retries"}},
 		"a few errors": {scene{adjust: func(r *Poll) { r.Usage.Errors = 50 }}, nil, nil},
-		"churn":        {scene{adjust: func(r *Poll) { r.Usage.NewClients = 200 }}, []Kind{Connections}, []string{"800 new connections a second", "use a pool"}},
+		"churn":        {scene{adjust: func(r *Poll) { r.Usage.NewClients = 200 }}, []snapshot.Kind{snapshot.Connections}, []string{"800 new connections a second", "use a pool"}},
 		"reconnecting under load": {scene{streams: []stream{job}, adjust: func(r *Poll) { r.Usage.NewClients = 200 }},
-			[]Kind{RetryStorm, Connections, SkewedNode}, []string{"timing out and retrying", "Throttle its callers: batch-job"}},
+			[]snapshot.Kind{snapshot.RetryStorm, snapshot.Connections, snapshot.SkewedNode}, []string{"timing out and retrying", "Throttle its callers: batch-job"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newCluster(1)
@@ -122,16 +125,16 @@ func TestEachTroubleGivesItsFindingAndNoOther(t *testing.T) {
 
 func TestUnevenSlotsExplainASkew(t *testing.T) {
 	r := newCluster(1)
-	r.nodes[testNode].listed.Slots = 12_000
+	r.nodes[testNode].member.Slots = 12_000
 	s := last(r.play(3*time.Second, scene{streams: []stream{gets(7000, "item:*", 1e5)}}))
-	wantInOrder(t, whole(t, s, SkewedNode), "it serves 12000 slots to their 5461", "--cluster rebalance "+testNode)
+	wantInOrder(t, whole(t, s, snapshot.SkewedNode), "it serves 12000 slots to their 5461", "--cluster rebalance "+testNode)
 }
 
 func TestWithoutFollowersTheAdviceNeedsNoDeploy(t *testing.T) {
 	r := newCluster(1)
 	r.SetSubscribers(testNode, 0)
 	s := last(r.play(3*time.Second, scene{streams: []stream{gets(20_000, "sale", 1)}}))
-	wantInOrder(t, whole(t, s, ReadHot), "Throttle its callers: web", "Move its busiest", "{ Cache it", "No rule can help: no application follows", "no {cache")
+	wantInOrder(t, whole(t, s, snapshot.ReadHot), "Throttle its callers: web", "Move its busiest", "{ Cache it", "No rule can help: no application follows", "no {cache")
 }
 
 func TestAdviceGrowsWithTheLoad(t *testing.T) {
@@ -141,7 +144,7 @@ func TestAdviceGrowsWithTheLoad(t *testing.T) {
 		2_000_000: {"Give its node a replica", "Split the top keys", "two-level cache throughout"},
 	} {
 		s := last(newCluster(1).play(2*time.Second, scene{streams: []stream{gets(ops, "sale", 1)}}))
-		wantInOrder(t, whole(t, s, ReadHot), says...)
+		wantInOrder(t, whole(t, s, snapshot.ReadHot), says...)
 	}
 }
 
@@ -169,11 +172,11 @@ func TestOnlyAKeyThatNobodyRenewsIsAboutToExpire(t *testing.T) {
 		start := r.now
 		var from, until time.Duration
 		for _, s := range r.play(24*time.Second, scene{streams: []stream{gets(20_000, "page", 1)}, facts: func(_ string, now time.Time) KeyInfo {
-			return stringOf(100, millis(c.ttl(now.Sub(start))))
+			return stringOf(100, snapshot.Millis(c.ttl(now.Sub(start))))
 		}}) {
-			if s.Has(ExpiringSoon) {
+			if s.Has(snapshot.ExpiringSoon) {
 				from, until = cmp.Or(from, s.Time.Sub(start)), s.Time.Sub(start)
-				if f := s.Findings[0]; f.Kind != ExpiringSoon || !f.Offers("ttl") {
+				if f := s.Findings[0]; f.Kind != snapshot.ExpiringSoon || !f.Offers("ttl") {
 					t.Fatalf("%s: the first finding is %+v", name, f)
 				}
 			}
@@ -189,11 +192,11 @@ func TestOnlyAKeyThatNobodyRenewsIsAboutToExpire(t *testing.T) {
 func TestRareLargeKeyLeadsByBytes(t *testing.T) {
 	for seed := range uint64(3) {
 		snapshots := newRig(seed).play(5*time.Second, scene{
-			streams: []stream{gets(45_000, "item:*", 1e5), gets(100, "blob", 1)}, facts: only("blob", stringOf(1e6, NoExpiry)),
-			adjust: func(r *Poll) { r.Usage.NetOut = 105e6 * Tick.Seconds() },
+			streams: []stream{gets(45_000, "item:*", 1e5), gets(100, "blob", 1)}, facts: only("blob", stringOf(1e6, snapshot.NoExpiry)),
+			adjust: func(r *Poll) { r.Usage.NetOut = 105e6 * clock.Tick.Seconds() },
 		})
-		top := last(snapshots).Top(1, 0, ByBytes).Keys[0]
-		if kinds := kindsIn(snapshots); !slices.Equal(kinds, []Kind{BigAndHot}) || top.Text != "blob" || top.Ops < 80 || top.Ops > 120 || !top.Derived.Bandwidth {
+		top := last(snapshots).Top(1, 0, snapshot.ByBytes).Keys[0]
+		if kinds := kindsIn(snapshots); !slices.Equal(kinds, []snapshot.Kind{snapshot.BigAndHot}) || top.Text != "blob" || top.Ops < 80 || top.Ops > 120 || !top.Derived.Bandwidth {
 			t.Errorf("seed %d: the findings were %v, and the first by bytes is %s at %v ops/s", seed, kinds, top.Text, top.Ops)
 		}
 	}
@@ -203,9 +206,9 @@ func TestManyLargeKeysMakeNoneHot(t *testing.T) {
 	snapshots := newRig(1).play(12*time.Second, scene{
 		streams: []stream{gets(45_000, "item:*", 1e5), gets(100, "blob:*", 5000)},
 		facts: func(key string, _ time.Time) KeyInfo {
-			return stringOf(map[bool]Number{true: 1e6, false: 100}[strings.HasPrefix(key, "blob")], NoExpiry)
+			return stringOf(map[bool]snapshot.Number{true: 1e6, false: 100}[strings.HasPrefix(key, "blob")], snapshot.NoExpiry)
 		},
-		adjust: func(r *Poll) { r.Usage.NetOut = 105e6 * Tick.Seconds() },
+		adjust: func(r *Poll) { r.Usage.NetOut = 105e6 * clock.Tick.Seconds() },
 	})
 	if kinds := kindsIn(snapshots); len(kinds) > 0 {
 		t.Errorf("the findings were %v", kinds)
@@ -232,32 +235,25 @@ func TestGroupsAddUpAcrossNodesAndTheirIntervalsHold(t *testing.T) {
 func TestLaggingReplicaIsAFinding(t *testing.T) {
 	const replica = "10.0.0.2:6379"
 	r, offset := newRig(1, replica), int64(0)
-	at := func(behind int64, linkUp bool) *Snapshot {
-		r.now, offset = r.now.Add(Tick), offset+1000
-		usage := Usage{Seconds: Tick.Seconds()}
-		r.AddPoll(testNode, Poll{Time: r.now, Usage: usage, Role: Primary, ReplicationID: "h", Offset: offset, Sources: []Source{Sample}})
-		r.AddPoll(replica, Poll{Time: r.now, Usage: usage, Role: Replica, ReplicationID: "h", Offset: offset - behind, LinkUp: linkUp})
-		return r.Snapshot(r.now, Live)
+	at := func(behind int64, linkUp bool) *snapshot.Snapshot {
+		r.now, offset = r.now.Add(clock.Tick), offset+1000
+		usage := Usage{Seconds: clock.Tick.Seconds()}
+		r.AddPoll(testNode, Poll{Time: r.now, Usage: usage, Role: snapshot.Primary, ReplicationID: "h", Offset: offset, Sources: []snapshot.Source{snapshot.Sample}})
+		r.AddPoll(replica, Poll{Time: r.now, Usage: usage, Role: snapshot.Replica, ReplicationID: "h", Offset: offset - behind, LinkUp: linkUp})
+		return r.Advance(r.now)
 	}
 	for range 20 {
 		if s := at(2000, true); len(s.Findings) > 0 {
 			t.Fatal(s.Verdict)
 		}
 	}
-	wantInOrder(t, whole(t, at(13_000, true), ReplicaLag), "3.0s (13kB) behind", "back to the primary")
-	wantInOrder(t, whole(t, at(0, false), ReplicaLag), "lost the link")
-}
-
-func TestWhatAServerAnnouncesStaysTextInACommand(t *testing.T) {
-	n := Node{Addr: "a';reboot;$(x):7001"}
-	if got, want := n.command("PING"), `redis-cli -h 'a'\'';reboot;$(x)' -p 7001 PING`; got != want {
-		t.Errorf("the command is %s, want %s", got, want)
-	}
+	wantInOrder(t, whole(t, at(13_000, true), snapshot.ReplicaLag), "3.0s (13kB) behind", "back to the primary")
+	wantInOrder(t, whole(t, at(0, false), snapshot.ReplicaLag), "lost the link")
 }
 
 func TestFindingSurvivesJSON(t *testing.T) {
 	for _, f := range last(newCluster(1).play(2*time.Second, scene{streams: []stream{gets(20_000, "a\xffb", 1)}})).Findings {
-		var again Finding
+		var again snapshot.Finding
 		text, _ := json.Marshal(f)
 		if err := json.Unmarshal(text, &again); err != nil || !reflect.DeepEqual(again.Key, f.Key) || len(again.Advice) != len(f.Advice) || again.Text != f.Text {
 			t.Errorf("%s became %+v: %v", text, again, err)
@@ -267,15 +263,15 @@ func TestFindingSurvivesJSON(t *testing.T) {
 
 func TestCooledKeyThatHasLeftTheBoardDoesNotComeBackFlagged(t *testing.T) {
 	for seed := range uint64(10) {
-		r, facts := newRig(seed), only("subject", stringOf(400e3, NoExpiry))
+		r, facts := newRig(seed), only("subject", stringOf(400e3, snapshot.NoExpiry))
 		hot := r.play(3*time.Second, scene{
 			streams: []stream{gets(120, "subject", 1)}, facts: facts,
-			adjust: func(r *Poll) { r.Usage.NetOut = 50e6 * Tick.Seconds() },
+			adjust: func(r *Poll) { r.Usage.NetOut = 50e6 * clock.Tick.Seconds() },
 		})
 		if !subject(last(hot)).Hot {
 			t.Fatalf("seed %d: %s", seed, last(hot).Verdict)
 		}
-		for i := 0; subject(last(r.play(Tick, scene{facts: facts}))).Hot; i++ {
+		for i := 0; subject(last(r.play(clock.Tick, scene{facts: facts}))).Hot; i++ {
 			if i > 20 {
 				t.Fatalf("seed %d: it never cools", seed)
 			}

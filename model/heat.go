@@ -1,82 +1,84 @@
 package model
 
-import "slices"
+import (
+	"slices"
 
-// load is one way for a node to be busier than its peers.
-type load struct {
-	name OptionalString
-	of   func(*Node) Number
-	skew func(*Node) *Number
-	// idle is the floor below which a difference between nodes means nothing.
-	idle Number
+	"github.com/keyheat/keyheat/internal/base/stats"
+	"github.com/keyheat/keyheat/model/snapshot"
+)
+
+// loadMeasure is one way for a node to be busier than its peers.
+type loadMeasure struct {
+	name snapshot.OptionalString
+	of   func(*snapshot.Node) snapshot.Number
+	skew func(*snapshot.Skew) *snapshot.Number
+	// idle is the load below which a difference between nodes means nothing.
+	idle float64
+	// absolute is set if the load is its own heat, with no need to compare it with other nodes.
+	absolute bool
 }
 
-// ByBandwidth is a skew's WorstOf if its node stands out most by its bytes.
-const ByBandwidth OptionalString = "bandwidth"
-
-var loads = []load{
-	{"ops", func(n *Node) Number { return n.Ops }, func(n *Node) *Number { return &n.Skew.Ops }, 1000},
-	{"CPU", func(n *Node) Number { return n.CPU }, func(n *Node) *Number { return &n.Skew.CPU }, 0.2},
-	{ByBandwidth, func(n *Node) Number { return n.NetIn + n.NetOut }, func(n *Node) *Number { return &n.Skew.Bandwidth }, 10e6},
+var loadMeasures = []loadMeasure{
+	{
+		name: "ops", idle: 1000,
+		of:   func(n *snapshot.Node) snapshot.Number { return n.Ops },
+		skew: func(s *snapshot.Skew) *snapshot.Number { return &s.Ops },
+	},
+	{
+		name: "CPU", idle: 0.2, absolute: true,
+		of:   func(n *snapshot.Node) snapshot.Number { return n.CPU },
+		skew: func(s *snapshot.Skew) *snapshot.Number { return &s.CPU },
+	},
+	{
+		name: snapshot.ByBandwidth, idle: 10e6,
+		of:   func(n *snapshot.Node) snapshot.Number { return n.NetIn + n.NetOut },
+		skew: func(s *snapshot.Skew) *snapshot.Number { return &s.Bandwidth },
+	},
 }
 
-// fullBarSkew is the skew that fills a bar. An even cluster fills a third.
+// fullBarSkew is the skew that fills a heat bar, so an even cluster fills a third.
 const fullBarSkew = 3
 
 // measureHeat sets each node's skew and heat.
-func measureHeat(nodes []Node) {
+func measureHeat(nodes []snapshot.Node) {
 	for i := range nodes {
-		nodes[i].Heat, nodes[i].Skew.Worst = nodes[i].CPU, Unknown()
+		nodes[i].Heat = nodes[i].CPU
+		nodes[i].Skew.Worst = snapshot.Unknown()
 	}
-	for _, l := range loads {
-		byRole := map[Role][]Number{}
-		var highest Number
+	for _, measure := range loadMeasures {
+		byRole := map[snapshot.Role][]float64{}
 		for i := range nodes {
-			if value := l.of(&nodes[i]); value.Known() && nodes[i].Role != Proxy {
-				byRole[nodes[i].Role] = append(byRole[nodes[i].Role], value)
-				highest = max(highest, value)
+			if load := measure.of(&nodes[i]); load.Known() && nodes[i].Role != snapshot.Proxy {
+				byRole[nodes[i].Role] = append(byRole[nodes[i].Role], float64(load))
 			}
 		}
-		for _, values := range byRole {
-			slices.Sort(values)
-		}
-		// One scale for all bars, set by the busiest role's typical node.
-		fullBar := max(highest, fullBarSkew*l.idle)
-		for _, values := range byRole {
-			fullBar = max(fullBar, fullBarSkew*values[(len(values)-1)/2])
+		// All bars share one scale, set by the busiest role's typical node.
+		fullBar := fullBarSkew * measure.idle
+		for _, loads := range byRole {
+			slices.Sort(loads)
+			fullBar = max(fullBar, loads[len(loads)-1], fullBarSkew*loads[(len(loads)-1)/2])
 		}
 		for i := range nodes {
-			l.compare(&nodes[i], byRole[nodes[i].Role], fullBar)
+			measure.compare(&nodes[i], byRole[nodes[i].Role], fullBar)
 		}
 	}
 }
 
-func (l load) compare(n *Node, ofItsRole []Number, fullBar Number) {
-	value := l.of(n)
-	if !value.Known() || len(ofItsRole) < 2 {
-		*l.skew(n) = Unknown()
+// compare takes the sorted loads of all the nodes that have n's role.
+func (m loadMeasure) compare(n *snapshot.Node, loads []float64, fullBar float64) {
+	if !m.of(n).Known() || len(loads) < 2 {
+		*m.skew(&n.Skew) = snapshot.Unknown()
 		return
 	}
+	load := float64(m.of(n))
 	// The floor keeps the ratio finite beside peers that do nothing.
-	skew := value / max(medianOfOthers(ofItsRole, value), l.idle/100)
-	*l.skew(n) = skew
-	if value >= l.idle && skew > n.Skew.Worst.Or(0) {
-		n.Skew.Worst, n.Skew.WorstOf = skew, l.name
+	skew := snapshot.Number(load / max(stats.MedianOfOthers(loads, load), m.idle/100))
+	*m.skew(&n.Skew) = skew
+	if load >= m.idle && skew > n.Skew.Worst.Or(0) {
+		n.Skew.Worst = skew
+		n.Skew.WorstOf = m.name
 	}
-	if l.name != "CPU" {
-		n.Heat = max(n.Heat.Or(0), value/fullBar)
+	if !m.absolute {
+		n.Heat = max(n.Heat.Or(0), snapshot.Number(load/fullBar))
 	}
-}
-
-// medianOfOthers returns the median of sorted without one instance of own.
-func medianOfOthers(sorted []Number, own Number) Number {
-	skip, _ := slices.BinarySearch(sorted, own)
-	other := func(i int) Number {
-		if i >= skip {
-			i++
-		}
-		return sorted[i]
-	}
-	count := len(sorted) - 1
-	return (other((count-1)/2) + other(count/2)) / 2
 }

@@ -5,13 +5,17 @@ import (
 	"time"
 
 	"github.com/axiomhq/hyperloglog"
+
+	"github.com/keyheat/keyheat/internal/base/escape"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
-// slice is a node's exact totals, and a sample of its keys, for a span of time.
-type slice struct {
+// bucket is a node's exact totals, and its busiest keys, for a stretch of time.
+type bucket struct {
 	start, end time.Time
 	usage      Usage
-	slowest    time.Duration
+	// slowest is the longest round trip, or for the tap the longest that a count was held back.
+	slowest time.Duration
 
 	sample   sampleTotal
 	keys     []keyCount
@@ -19,85 +23,115 @@ type slice struct {
 	groups   [groupings][]groupCount
 }
 
-// allowance is how many keys a slice keeps. Heavy ones stay however rare they are.
-type allowance struct {
-	keys  int
-	heavy map[uint64]*heavyKey
+// cell divides the time since start into cells of the given length, and returns the one that holds the bucket's middle.
+func (b *bucket) cell(start time.Time, length time.Duration) int {
+	return int((b.end.Sub(start) - b.end.Sub(b.start)/2) / length)
 }
 
-// room admits keys to a slice, heaviest first, while their number and the
-// bytes of their names allow. A key left out raises the slice's floor.
-type room struct {
-	keys, nameBytes int
-	floor           *float64
-	heavy           map[uint64]*heavyKey
-}
+// history is a node's buckets, oldest first. They are merged as they age, so there are never more than about 35.
+type history []*bucket
 
-func (s *slice) makeRoom(keep allowance, offered int) room {
-	s.keys = make([]keyCount, 0, min(keep.keys, offered))
-	return room{keys: keep.keys, nameBytes: 4 * MaxKeyBytes, floor: &s.sample.floor, heavy: keep.heavy}
-}
-
-func (r *room) take(id uint64, nameBytes int, mostWeight float64) bool {
-	if r.heavy[id] != nil {
-		return true
-	}
-	if r.keys == 0 || nameBytes > r.nameBytes {
-		*r.floor = max(*r.floor, mostWeight)
-		return false
-	}
-	r.keys--
-	r.nameBytes -= nameBytes
-	return true
-}
-
-// cell numbers the span of the given length, counted from start, that the slice is in.
-func (s *slice) cell(start time.Time, length time.Duration) int {
-	return int((s.end.Sub(start) - s.end.Sub(s.start)/2) / length)
-}
-
-// history is a node's slices, oldest first. They grow coarser with age, so
-// there are never more than about 35.
-type history []*slice
-
+// Buckets are merged into cells of a second, and after the time that a trend covers into cells of five.
 const (
 	fineCell   = time.Second
 	coarseCell = 5 * time.Second
 )
 
-func (h history) compact(start time.Time, m *merger, keep allowance) history {
-	now := h[len(h)-1].end
-	h = h.mergeCells(start, fineCell, now.Add(-fineCell), m, keep)
-	h = h.mergeCells(start, coarseCell, now.Add(-TrendLength*fineCell), m, keep)
-	// What is older than every rolling window is kept as one, for Whole.
-	for len(h) > 2 && now.Sub(h[1].end) > time.Minute {
-		h = slices.Replace(h, 0, 2, m.join(h[:2], keep))
+// compactor keeps a history small.
+type compactor struct {
+	start  time.Time
+	merger *merger
+	// maxKeys is how many keys a bucket keeps.
+	maxKeys int
+	// alwaysKeep holds the keys that stay in a bucket however rare they are.
+	alwaysKeep map[uint64]*bigKey
+}
+
+// append adds the newest bucket to a history, and merges the older ones.
+func (c compactor) append(h history, newest *bucket) history {
+	h = append(h, newest)
+	h = c.mergeCells(h, fineCell, newest.end.Add(-fineCell))
+	h = c.mergeCells(h, coarseCell, newest.end.Add(-snapshot.TrendLength*fineCell))
+	// What is older than every rolling window is kept as one bucket, for the Whole window.
+	for len(h) > 2 && newest.end.Sub(h[1].end) > time.Minute {
+		h = slices.Replace(h, 0, 2, c.join(h[:2]))
 	}
 	return h
 }
 
-// mergeCells joins the slices of each cell that ended before the given time.
-func (h history) mergeCells(start time.Time, length time.Duration, before time.Time, m *merger, keep allowance) history {
+// mergeCells joins the buckets of each cell that ended before the given time.
+func (c compactor) mergeCells(h history, length time.Duration, before time.Time) history {
 	for first := 0; first < len(h); first++ {
-		cell := h[first].cell(start, length)
-		if start.Add(time.Duration(cell+1) * length).After(before) {
+		cell := h[first].cell(c.start, length)
+		if c.start.Add(time.Duration(cell+1) * length).After(before) {
 			break
 		}
 		end := first + 1
-		for end < len(h) && h[end].cell(start, length) == cell {
+		for end < len(h) && h[end].cell(c.start, length) == cell {
 			end++
 		}
 		if end-first > 1 {
-			h = slices.Replace(h, first, end, m.join(h[first:end], keep))
+			h = slices.Replace(h, first, end, c.join(h[first:end]))
 		}
 	}
 	return h
 }
 
-// slowest returns the longest round trip of the last few seconds.
-func (h history) slowest(latest time.Duration) time.Duration {
-	for _, p := range h.last(flagHold + Tick) {
-		latest = max(latest, p.slowest)
+// join makes one bucket of consecutive ones.
+func (c compactor) join(h history) *bucket {
+	return c.sum(h.last(snapshot.Whole.Length()), h[0].start, h[len(h)-1].end)
+}
+
+// sum adds weighted buckets up into a new one.
+func (c compactor) sum(window windowBuckets, start, end time.Time) *bucket {
+	keys := c.merger.merge(window)
+	b := &bucket{start: start, end: end, usage: window.usage(), slowest: window.slowest(), sample: window.scaledSample(), distinct: window.distinct()}
+	for by := range groupings {
+		b.groups[by] = c.topGroups(by, window.groups(by))
 	}
-	return latest
+	filler := c.fill(b, len(keys))
+	for _, key := range keys {
+		if filler.admit(key.id, len(key.name), key.ops+key.missed) {
+			b.keys = append(b.keys, *key)
+		}
+	}
+	return b
+}
+
+// commandsKept is how many of a node's commands a bucket keeps.
+const commandsKept = 16
+
+// topGroups copies as many of the sorted groups as a bucket keeps.
+func (c compactor) topGroups(by grouping, sorted []groupCount) []groupCount {
+	kept := max(c.maxKeys/8, 8)
+	if by == byCommand {
+		kept = commandsKept
+	}
+	return slices.Clone(sorted[:min(len(sorted), kept)])
+}
+
+// bucketFiller admits keys to a bucket, busiest first, while their number and the bytes of their names allow.
+type bucketFiller struct {
+	bucket              *bucket
+	keysLeft, bytesLeft int
+	alwaysKeep          map[uint64]*bigKey
+}
+
+func (c compactor) fill(b *bucket, offered int) bucketFiller {
+	b.keys = make([]keyCount, 0, min(c.maxKeys, offered))
+	return bucketFiller{bucket: b, keysLeft: c.maxKeys, bytesLeft: 4 * escape.MaxKeyBytes, alwaysKeep: c.alwaysKeep}
+}
+
+// admit reports whether there is room for a key. One that is left out raises the bucket's floor.
+func (f *bucketFiller) admit(id uint64, nameBytes int, maxWeight float64) bool {
+	if f.alwaysKeep[id] != nil {
+		return true
+	}
+	if f.keysLeft == 0 || nameBytes > f.bytesLeft {
+		f.bucket.sample.floor = max(f.bucket.sample.floor, maxWeight)
+		return false
+	}
+	f.keysLeft--
+	f.bytesLeft -= nameBytes
+	return true
 }

@@ -1,5 +1,9 @@
-// Package model turns observations into immutable snapshots: rates, the
-// leading keys, heat and findings. It knows neither Redis nor the terminal.
+// Package model takes the sources' observations, and makes snapshots of them.
+// It knows neither Redis nor the terminal, and never reads the time: every
+// call that needs it is given it.
+//
+// Each source's observations are kept apart (source_*.go), and each gives its
+// own estimate of a node's keys. reconcile.go alone decides between them.
 package model
 
 import (
@@ -7,171 +11,118 @@ import (
 	"sync"
 	"time"
 
-	"github.com/keyheat/keyheat/internal/base/escape"
+	"github.com/keyheat/keyheat/internal/base/clock"
+	"github.com/keyheat/keyheat/model/diagnosis"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
-
-// Tick is how often nodes are polled and snapshots are worth taking.
-const Tick = 250 * time.Millisecond
-
-// MaxKeyBytes is how much of a key's name is kept. A longer key is still counted.
-const MaxKeyBytes = escape.MaxKeyBytes
-
-// crowdRows is how many keys are listed of a node that is just one of many.
-const crowdRows = 5
 
 // Config is fixed for the life of a model.
 type Config struct {
 	Target     string
-	Thresholds Thresholds
+	Thresholds diagnosis.Thresholds
 	// Budget is the share of a core that watching may cost a node.
 	Budget float64
 	// Start is when the first tick falls.
 	Start time.Time
+	// Cumulative counts the callers of the busiest keys over the whole time, as a report on that time needs.
+	// Otherwise a key's callers are those of the last few seconds.
+	Cumulative bool
 }
 
-// Model is safe for concurrent use. Observations of a node that is not a
-// member are dropped.
+// Model is safe for concurrent use. Observations of a node that is not a member are dropped.
 type Model struct {
-	config Config
-	seed   maphash.Seed
+	config   Config
+	schedule *clock.Schedule
+	seed     maphash.Seed
 
-	mu        sync.Mutex
-	topology  OptionalString
-	limits    []Degradation
-	nodes     map[string]*node
-	merger    merger
-	tap       *Tap   // nil if there is none
-	input     *Input // nil if there is none
-	leases    []ActiveRule
-	grouper   *grouper
-	rowCount  int   // of the last snapshot
-	scan      *Scan // nil until one is asked for
-	heartbeat heartbeat
+	mu           sync.Mutex
+	topology     snapshot.OptionalString
+	degradations []snapshot.Degradation
+	nodes        map[string]*node
+	groups       *groupIndex
+	rules        []snapshot.ActiveRule
+	// These are nil until their source reports.
+	tap   *snapshot.Tap
+	input *snapshot.Input
+	scan  *snapshot.Scan
+	// flags are those of the live window, as the latest Advance left them.
+	flags diagnosis.Flags
+
+	// merger holds only scratch memory.
+	merger merger
 }
 
 // New returns a model with no nodes.
 func New(config Config) *Model {
 	seed := maphash.MakeSeed()
-	return &Model{config: config, seed: seed, nodes: map[string]*node{}, grouper: newGrouper(seed)}
+	return &Model{config: config, schedule: clock.NewSchedule(config.Start), seed: seed, nodes: map[string]*node{}, groups: newGroupIndex(seed)}
 }
 
-// Start is when the first tick falls.
-func (m *Model) Start() time.Time { return m.config.Start }
+// Schedule returns the ticks on which the model expects polls, and on which Advance should be called.
+func (m *Model) Schedule() *clock.Schedule { return m.schedule }
 
-// NextTick returns the first tick after now. Every node is polled on the same
-// ticks, so their figures cover the same time.
-func (m *Model) NextTick(now time.Time) time.Time {
-	return m.config.Start.Add(now.Sub(m.config.Start).Truncate(Tick) + Tick)
+// Member is a node as the topology lists it.
+type Member struct {
+	Addr string
+	Role snapshot.Role
+	// ID is a cluster node's name, and Slots is how many slots it serves.
+	ID    string
+	Slots int
 }
 
-// NextSnapshot returns when, after now, a snapshot will next be freshest: a
-// little after a tick, when the polls are in.
-func (m *Model) NextSnapshot(now time.Time) time.Time {
-	const pollsTake = 35 * time.Millisecond
-	return m.NextTick(now.Add(-pollsTake)).Add(pollsTake)
-}
-
-// SetMembers says which nodes there are, and what limits apply to them all.
-func (m *Model) SetMembers(topology OptionalString, members []Member, limits []Degradation, now time.Time) {
+// SetMembers says which nodes there are, and what keyheat cannot do on any of them.
+func (m *Model) SetMembers(topology snapshot.OptionalString, members []Member, degradations []snapshot.Degradation, now time.Time) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.topology, m.limits, m.grouper.cluster = topology, limits, topology == "cluster"
+	m.topology = topology
+	m.degradations = degradations
+	m.groups.hasSlots = topology == snapshot.Cluster
 	nodes := make(map[string]*node, len(members))
 	for _, member := range members {
 		n := m.nodes[member.Addr]
 		if n == nil {
-			n = newNode(member.Addr, m.grouper, now)
+			n = newNode(member.Addr, m.groups, now)
 		}
-		n.listed = member
+		n.member = member
 		nodes[member.Addr] = n
 	}
 	m.nodes = nodes
 }
 
-func (m *Model) update(addr string, change func(*node)) {
+// SetRules says which rules are in force, the newest first. The caller must not change them afterwards.
+func (m *Model) SetRules(rules []snapshot.ActiveRule) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.rules = rules
+}
+
+// SetScan says how the scan of the LFU counters is doing.
+func (m *Model) SetScan(scan snapshot.Scan) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.scan = &scan
+}
+
+// withNode calls f under the lock, if addr is a member.
+func (m *Model) withNode(addr string, f func(*node)) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if n := m.nodes[addr]; n != nil {
-		change(n)
+		f(n)
 	}
 }
 
-// AddBatch counts a batch of commands.
-func (m *Model) AddBatch(addr string, batch *Batch) {
-	m.update(addr, func(n *node) { n.tally.add(batch, m.seed, n.profiles) })
+// compactor returns what closes and merges buckets that keep up to so many keys.
+func (m *Model) compactor(keys int) compactor {
+	return compactor{start: m.config.Start, merger: &m.merger, maxKeys: keys}
 }
 
-// AddPoll records a poll of the node's statistics.
-func (m *Model) AddPoll(addr string, reading Poll) {
-	m.update(addr, func(n *node) {
-		n.record(reading)
-		if reading.Usage.Seconds > 0 {
-			keep := allowance{m.keysPerSlice(), n.scales.heavy}
-			if reading.LowPriority {
-				keep.keys /= 2
-			}
-			n.history = append(n.history, n.tally.seal(reading, keep)).compact(m.config.Start, &m.merger, keep)
-		}
-	})
+// quota is each node's part of the memory that all nodes share, so that each keeps less in a large cluster.
+type quota struct {
+	keysPerBucket, groups, rows int
 }
 
-// AddFault records that the node gave no useful answer. The next reading ends it.
-func (m *Model) AddFault(addr string, state State, problem string) {
-	m.update(addr, func(n *node) { n.fault, n.problem = state, problem })
-}
-
-// AddKeyInfo records a probe of a key that KeysToProbe named.
-func (m *Model) AddKeyInfo(key Key, facts KeyInfo) {
-	m.update(key.Node, func(n *node) {
-		if p := n.profiles[keyID(m.seed, []byte(key.Raw), key.DB)]; p != nil {
-			p.learn(facts)
-		}
-	})
-}
-
-// KeysToProbe returns up to limit of the node's leading keys whose facts are
-// missing or old. The leaders are those of the latest snapshot. The urgent ones
-// are those that a finding rests on, or is about to.
-func (m *Model) KeysToProbe(addr string, now time.Time, limit int, onlyUrgent bool) (keys []Key) {
-	m.update(addr, func(n *node) { keys = n.keysToProbe(now, limit, onlyUrgent) })
-	return keys
-}
-
-// The nodes share one allowance of memory, so each keeps less in a large cluster.
-func (m *Model) keysPerSlice() int  { return m.shareOf(1500, 32, 250) }
-func (m *Model) groupsPerNode() int { return m.shareOf(400, 8, maxGroups) }
-func (m *Model) rowsPerNode() int   { return m.shareOf(600, 10, 200) }
-
-func (m *Model) shareOf(total, least, most int) int {
-	return min(max(total/max(len(m.nodes), 1), least), most)
-}
-
-// estimatedRows gives the nodes that stand out some of the rows that the crowd goes without.
-func (m *Model) estimatedRows(n *node) int {
-	if n.reading.LowPriority {
-		return crowdRows
-	}
-	return max(m.rowsPerNode(), followedKeys/2)
-}
-
-// SetSubscribers says how many applications subscribe to rules on a node.
-func (m *Model) SetSubscribers(addr string, count Number) {
-	m.update(addr, func(n *node) { n.listeners = count })
-}
-
-// Subscribers counts the applications that listen for rules, on the nodes that say.
-func (m *Model) Subscribers() Number {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.listeners()
-}
-
-func (m *Model) listeners() Number {
-	total := Unknown()
-	for _, n := range m.nodes {
-		if n.listeners.Known() && n.fault == "" {
-			total = total.Or(0) + n.listeners
-		}
-	}
-	return total
+func quotaFor(nodes int) quota {
+	share := func(total, least, most int) int { return min(max(total/max(nodes, 1), least), most) }
+	return quota{keysPerBucket: share(1500, 32, 250), groups: share(400, 8, maxGroups), rows: share(600, 10, 200)}
 }

@@ -8,9 +8,15 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/keyheat/keyheat/internal/base/clock"
+	"github.com/keyheat/keyheat/internal/base/escape"
+	"github.com/keyheat/keyheat/internal/base/stats"
+	"github.com/keyheat/keyheat/model/diagnosis"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
-func near(got Number, want, tolerance float64) bool {
+func near(got snapshot.Number, want, tolerance float64) bool {
 	return math.Abs(float64(got)/want-1) <= tolerance
 }
 
@@ -22,14 +28,14 @@ func TestIntervalsHoldTheTruth(t *testing.T) {
 		for seed := range uint64(trials) {
 			r := newRig(seed)
 			r.pass(2*time.Second, load)
-			row := subject(r.Snapshot(r.now, Whole))
-			if truth := Number(load.ops * load.share); row.OpsLow <= truth && truth <= row.OpsHigh {
+			row := subject(r.Snapshot(r.now, snapshot.Whole))
+			if truth := snapshot.Number(load.ops * load.share); row.OpsLow <= truth && truth <= row.OpsHigh {
 				held++
 			}
 			width += float64(row.Margin().Or(0)) / trials
 		}
 		// An interval can hold the truth by being useless.
-		ideal := normal95 * math.Sqrt((1-load.share)/load.share*float64(load.run)/2400)
+		ideal := stats.Normal95 * math.Sqrt((1-load.share)/load.share*float64(load.run)/2400)
 		if held < 90 || width > 1.5*ideal {
 			t.Errorf("%+v: %d of %d intervals hold, with a mean margin of %.2f where %.2f would do", load, held, trials, width, ideal)
 		}
@@ -41,11 +47,11 @@ func TestKeyIsFlaggedWithinASecondAndUnflaggedWithinFive(t *testing.T) {
 	if s := r.pass(3*time.Second, traffic{ops: 1e5}); !strings.HasPrefix(s.Verdict, "No hot key.") {
 		t.Fatal(s.Verdict)
 	}
-	if s := r.pass(2*Tick, traffic{ops: 1e5, share: 0.2}); s.Keys[0].Text != "subject" || !s.Keys[0].Hot {
+	if s := r.pass(2*clock.Tick, traffic{ops: 1e5, share: 0.2}); s.Keys[0].Text != "subject" || !s.Keys[0].Hot {
 		t.Fatalf("the first row is %+v", s.Keys[0])
 	}
 	r.pass(5*time.Second, traffic{ops: 1e5, share: 0.2})
-	if s := r.pass(4*time.Second, traffic{ops: 1e5}); s.Has(ReadHot) {
+	if s := r.pass(4*time.Second, traffic{ops: 1e5}); s.Has(snapshot.ReadHot) {
 		t.Error(s.Verdict)
 	}
 }
@@ -54,7 +60,7 @@ func TestFlagDoesNotFlicker(t *testing.T) {
 	t.Parallel()
 	for share, mostChanges := range map[float64]int{0.06: 0, 0.1: 1, 0.12: 1} {
 		r, changes, was := newRig(2), 0, false
-		for range time.Minute / Tick {
+		for range time.Minute / clock.Tick {
 			if hot := subject(r.tick(traffic{ops: 50_000, share: share})).Hot; hot != was {
 				changes, was = changes+1, hot
 			}
@@ -72,10 +78,10 @@ func TestThinSampleGivesNoAllClear(t *testing.T) {
 	}
 	r.AddBatch(testNode, &batch)
 	for range 4 {
-		r.now = r.now.Add(Tick)
+		r.now = r.now.Add(clock.Tick)
 		r.read(testNode, Usage{Ops: 5000})
 	}
-	if s := r.Snapshot(r.now, Whole); !s.Has(Blind) || !strings.HasPrefix(s.Verdict, "subject may be hot") {
+	if s := r.Snapshot(r.now, snapshot.Whole); !s.Has(snapshot.Blind) || !strings.HasPrefix(s.Verdict, "subject may be hot") {
 		t.Error(s.Verdict)
 	}
 }
@@ -85,9 +91,9 @@ func TestFlagIsHeldThroughALullAndAnOldSampleShowsItsAge(t *testing.T) {
 		r := newRig(2)
 		s := r.pass(10*time.Second, traffic{ops: 1e5, share: 1})
 		for range map[float64]int{0: 6, 1e5: 20}[ops] {
-			r.now = r.now.Add(Tick)
+			r.now = r.now.Add(clock.Tick)
 			r.read(testNode, Usage{Ops: ops})
-			s = r.Snapshot(r.now, Live)
+			s = r.Advance(r.now)
 		}
 		if !strings.HasPrefix(s.Verdict, want) || s.AgeMs < 1500 {
 			t.Errorf("%s The age is %v ms", s.Verdict, s.AgeMs)
@@ -113,10 +119,10 @@ func TestEachThresholdMakesAKeyHot(t *testing.T) {
 	}
 	for range 8 {
 		r.AddBatch(testNode, &slow)
-		r.now = r.now.Add(Tick)
+		r.now = r.now.Add(clock.Tick)
 		r.read(testNode, Usage{Ops: 400})
 	}
-	if s := r.Snapshot(r.now, Live); s.Verdict != "subject moves 20MB/s on "+testNode+", all writes." || s.Findings[0].Kind != WriteHot {
+	if s := r.Advance(r.now); s.Verdict != "subject moves 20MB/s on "+testNode+", all writes." || s.Findings[0].Kind != snapshot.WriteHot {
 		t.Error(s.Verdict)
 	}
 }
@@ -126,12 +132,14 @@ func TestWindowsCoverTheirOwnTime(t *testing.T) {
 	r.pass(60*time.Second, traffic{ops: 10_000, share: 1})
 	r.pass(55*time.Second, traffic{ops: 1000, share: 1})
 	r.pass(5*time.Second, traffic{ops: 3000, share: 1})
-	for window, want := range map[Window]float64{Live: 3000, TenSeconds: 2000, Minute: 70_000 / 60.0, Whole: 670_000 / 120.0} {
+	for window, want := range map[snapshot.Window]float64{
+		snapshot.Live: 3000, snapshot.TenSeconds: 2000, snapshot.Minute: 70_000 / 60.0, snapshot.Whole: 670_000 / 120.0,
+	} {
 		if s := r.Snapshot(r.now, window); !near(subject(s).Ops, want, 0.01) || !near(s.Nodes[0].Ops, want, 0.01) {
 			t.Errorf("%s: the key has %v ops/s and the node %v, want %v", window, subject(s).Ops, s.Nodes[0].Ops, want)
 		}
 	}
-	if trend := subject(r.Snapshot(r.now, Live)).Trend; !near(trend[0], 1000, 0.01) || !near(trend[TrendLength-1], 3000, 0.01) {
+	if trend := subject(r.Advance(r.now)).Trend; !near(trend[0], 1000, 0.01) || !near(trend[snapshot.TrendLength-1], 3000, 0.01) {
 		t.Errorf("the trend is %v", trend)
 	}
 }
@@ -139,8 +147,8 @@ func TestWindowsCoverTheirOwnTime(t *testing.T) {
 func TestShortReportHasATrend(t *testing.T) {
 	r := newRig(4)
 	r.pass(5*time.Second, traffic{ops: 1000, share: 1})
-	s := r.Snapshot(r.now, Whole)
-	if trend := subject(s).Trend; s.TrendStepMs != 1000 || !near(trend[TrendLength-5], 1000, 0.01) || trend[TrendLength-6].Known() {
+	s := r.Snapshot(r.now, snapshot.Whole)
+	if trend := subject(s).Trend; s.TrendStepMs != 1000 || !near(trend[snapshot.TrendLength-5], 1000, 0.01) || trend[snapshot.TrendLength-6].Known() {
 		t.Errorf("the trend is %v, in steps of %v ms", trend, s.TrendStepMs)
 	}
 }
@@ -149,11 +157,11 @@ func TestMemoryIsBounded(t *testing.T) {
 	r := newRig(5)
 	r.pass(150*time.Second, traffic{ops: 1e5})
 	n, keys := r.nodes[testNode], 0
-	for _, s := range n.history {
+	for _, s := range n.polled {
 		keys += len(s.keys)
 	}
-	if len(n.history) > 40 || keys > 40*r.keysPerSlice() || len(n.profiles) > maxProfiles || len(n.offsets) > 240 {
-		t.Errorf("%d slices with %d keys, %d profiles, %d offsets", len(n.history), keys, len(n.profiles), len(n.offsets))
+	if len(n.polled) > 40 || keys > 40*quotaFor(1).keysPerBucket || len(n.tracker.profiles) > maxProfiles || len(n.offsets) > 240 {
+		t.Errorf("%d buckets with %d keys, %d profiles, %d offsets", len(n.polled), keys, len(n.tracker.profiles), len(n.offsets))
 	}
 }
 
@@ -168,7 +176,7 @@ func TestTrackedKeyAllocatesNothing(t *testing.T) {
 
 func TestClientsAndKeysAreCounted(t *testing.T) {
 	r := newRig(7)
-	var last *Snapshot
+	var last *snapshot.Snapshot
 	for range 8 {
 		batch := Batch{Weight: 1, Ops: 1000}
 		for i := range 500 {
@@ -178,9 +186,9 @@ func TestClientsAndKeysAreCounted(t *testing.T) {
 				Access{Key: fmt.Append(nil, "cold:", i), Command: "GET", Run: i})
 		}
 		r.AddBatch(testNode, &batch)
-		r.now = r.now.Add(Tick)
+		r.now = r.now.Add(clock.Tick)
 		r.read(testNode, Usage{Ops: 4000})
-		last = r.Snapshot(r.now, Live)
+		last = r.Advance(r.now)
 	}
 	row := subject(last)
 	if !near(row.DistinctClients, 200, 0.15) || !near(last.Nodes[0].DistinctKeys, 501, 0.15) {
@@ -192,28 +200,28 @@ func TestClientsAndKeysAreCounted(t *testing.T) {
 }
 
 func TestVeryLongKeysAreCountedApart(t *testing.T) {
-	r, long := newRig(8), strings.Repeat("k", MaxKeyBytes)
+	r, long := newRig(8), strings.Repeat("k", escape.MaxKeyBytes)
 	r.AddBatch(testNode, &Batch{Weight: 1, Ops: 2, Accesses: []Access{{Key: []byte(long + "a")}, {Key: []byte(long + "b")}}})
-	r.now = r.now.Add(Tick)
+	r.now = r.now.Add(clock.Tick)
 	r.read(testNode, Usage{Ops: 8})
-	if rows := r.Snapshot(r.now, Live).Keys; len(rows) != 2 || !rows[0].Truncated || len(rows[0].Raw) != MaxKeyBytes {
+	if rows := r.Advance(r.now).Keys; len(rows) != 2 || !rows[0].Truncated || len(rows[0].Raw) != escape.MaxKeyBytes {
 		t.Errorf("%d rows", len(rows))
 	}
-	if keys := r.KeysToProbe(testNode, r.now, 10, false); len(keys) > 0 {
+	if keys := keysToProbe(r.Focus(testNode, r.now)); len(keys) > 0 {
 		t.Error("part of a name would be probed, which is another key")
 	}
 }
 
 func TestLongNameIsHotByItsBytesAlone(t *testing.T) {
 	r, name := newRig(8), []byte(strings.Repeat("k", 70_000))
-	var snap *Snapshot
+	var snap *snapshot.Snapshot
 	for range 8 {
 		for run := range 10 {
 			r.AddBatch(testNode, &Batch{Weight: 10, Ops: 1, Accesses: []Access{{Key: name, Command: "GET", WholeValue: true, RequestBytes: len(name), Run: run}}})
 		}
-		r.now = r.now.Add(Tick)
+		r.now = r.now.Add(clock.Tick)
 		r.read(testNode, Usage{Ops: 400})
-		snap = r.Snapshot(r.now, Live)
+		snap = r.Advance(r.now)
 	}
 	if row := snap.Keys[0]; !row.Hot || row.Bandwidth < 27e6 || row.Bandwidth > 29e6 {
 		t.Errorf("it has %v bytes a second, and hot is %v", row.Bandwidth, row.Hot)
@@ -223,7 +231,7 @@ func TestLongNameIsHotByItsBytesAlone(t *testing.T) {
 func TestSkewIsAgainstTheMedianOfTheOthers(t *testing.T) {
 	for name, c := range map[string]struct {
 		own, peers Usage
-		of         OptionalString // empty if not skewed
+		of         snapshot.OptionalString // empty if not skewed
 	}{
 		"ops":             {Usage{Ops: 50_000}, Usage{Ops: 20_000}, "ops"},
 		"even":            {Usage{Ops: 30_000}, Usage{Ops: 20_000}, ""},
@@ -232,11 +240,11 @@ func TestSkewIsAgainstTheMedianOfTheOthers(t *testing.T) {
 		"a big key":       {Usage{Ops: 2000, NetOut: 90e6}, Usage{Ops: 2000, NetOut: 1e6}, "bandwidth"},
 	} {
 		r := newRig(9, "a:1", "b:1")
-		r.now = r.now.Add(Tick)
+		r.now = r.now.Add(clock.Tick)
 		r.read(testNode, c.own)
 		r.read("a:1", c.peers)
 		r.read("b:1", c.peers)
-		s := r.Snapshot(r.now, Live)
+		s := r.Advance(r.now)
 		n, peer := s.Node(testNode), s.Node("a:1")
 		if n.Skewed != (c.of != "") || n.Skewed && n.Skew.WorstOf != c.of || peer.Skewed || n.Heat <= peer.Heat {
 			t.Errorf("%s: the node is %+v", name, n)
@@ -246,9 +254,9 @@ func TestSkewIsAgainstTheMedianOfTheOthers(t *testing.T) {
 
 func TestLoneNodeIsSaturatedButNotSkewed(t *testing.T) {
 	r := newRig(10)
-	r.now = r.now.Add(Tick)
+	r.now = r.now.Add(clock.Tick)
 	r.read(testNode, Usage{Ops: 100, CPU: 0.97})
-	if s := r.Snapshot(r.now, Whole); s.Nodes[0].Skewed || !s.Has(Saturated) {
+	if s := r.Snapshot(r.now, snapshot.Whole); s.Nodes[0].Skewed || !s.Has(snapshot.Saturated) {
 		t.Errorf("the findings are %v", s.Findings)
 	}
 }
@@ -256,7 +264,7 @@ func TestLoneNodeIsSaturatedButNotSkewed(t *testing.T) {
 func TestSilentNodeIsUnknownButKeepsItsLastKeys(t *testing.T) {
 	r := newRig(11)
 	r.pass(2*time.Second, traffic{ops: 1e5, share: 0.8})
-	s := r.Snapshot(r.now.Add(3*time.Second), Live)
+	s := r.Advance(r.now.Add(3 * time.Second))
 	text, err := json.Marshal(s.Nodes[0])
 	if err != nil || !strings.Contains(string(text), `"up":false,"state":"stalled"`) || !strings.Contains(string(text), `"ops_per_sec":null`) {
 		t.Errorf("%v in %s", err, text)
@@ -272,9 +280,9 @@ func TestOverrunIsJudgedByTheMinute(t *testing.T) {
 		seconds float64
 		want    bool
 	}{{0.1, false}, {0.6, true}} {
-		r.now = r.now.Add(Tick)
-		r.read(testNode, Usage{Cost: step.seconds / Tick.Seconds()})
-		if s := r.Snapshot(r.now, Live); s.Overrun != step.want {
+		r.now = r.now.Add(clock.Tick)
+		r.read(testNode, Usage{Cost: step.seconds / clock.Tick.Seconds()})
+		if s := r.Advance(r.now); s.Overrun != step.want {
 			t.Errorf("after %v s more of CPU, overrun is %v", step.seconds, s.Overrun)
 		}
 	}
@@ -289,49 +297,37 @@ func TestThinSampleIsBlindnessOnlyIfItLasts(t *testing.T) {
 	r.AddBatch(testNode, &batch)
 	var headlines []string
 	for range 6 {
-		r.now = r.now.Add(Tick)
+		r.now = r.now.Add(clock.Tick)
 		r.read(testNode, Usage{Ops: 5000})
-		headlines = append(headlines, r.Snapshot(r.now, Live).Headline())
+		headlines = append(headlines, r.Advance(r.now).Headline())
 	}
 	if blind := slices.Index(headlines, "BLIND"); blind < 4 || headlines[blind-1] != "WAIT" {
 		t.Errorf("the headlines are %v", headlines)
 	}
 }
 
-func TestThinSampleOfACrowdedNodeIsGivenLonger(t *testing.T) {
+func TestThinSampleOfALowPriorityNodeIsGivenLonger(t *testing.T) {
 	r := newRig(2)
 	r.AddBatch(testNode, &Batch{Weight: 1, Ops: 1, Accesses: []Access{{Key: []byte("subject")}}})
 	var blind []bool
 	for range 11 {
 		r.now = r.now.Add(time.Second)
-		r.AddPoll(testNode, Poll{Time: r.now, Role: Primary, Sources: []Source{Sample}, LowPriority: true, Usage: Usage{Seconds: 1, Ops: 500}})
-		blind = append(blind, r.Snapshot(r.now, Live).Nodes[0].Blind != "")
+		r.AddPoll(testNode, Poll{Time: r.now, Role: snapshot.Primary, Sources: []snapshot.Source{snapshot.Sample}, LowPriority: true, Usage: Usage{Seconds: 1, Ops: 500}})
+		blind = append(blind, r.Advance(r.now).Nodes[0].Blind != "")
 	}
 	if slices.Index(blind, true) != 9 {
 		t.Errorf("each second it is blind: %v", blind)
 	}
 }
 
-func TestKeyKeepsItsKindAsItCools(t *testing.T) {
-	for bytesEach, want := range map[Number]Kind{30: ReadHot, 37e3: BigAndHot} {
-		for _, ops := range []Number{850, 300, 20} {
-			row := UnknownRow(Key{})
-			row.Type, row.Size, row.Ops, row.Share, row.Bandwidth = "hash", 37e3, ops, ops/2000, ops*bytesEach
-			if got := DefaultThresholds().kindOf(row); got != want {
-				t.Errorf("at %v ops/s of %v bytes it is %s, want %s", ops, bytesEach, got, want)
-			}
-		}
-	}
-}
-
 func TestModelWithNoNodesTakesAnInputsTick(t *testing.T) {
 	start := time.Unix(1_700_000_000, 0)
-	m := New(Config{Thresholds: DefaultThresholds(), Start: start})
-	m.SetInput(Input{Source: Capture, Name: "lo"})
+	m := New(Config{Thresholds: diagnosis.DefaultThresholds(), Start: start})
+	m.SetInput(snapshot.Input{Source: snapshot.Capture, Name: "lo"})
 	m.AddPassiveBatch(testNode, &Batch{Weight: 1, Ops: 1, Accesses: []Access{{Key: []byte("early"), Command: "GET"}}})
-	m.ClosePassiveBucket(start, start.Add(Tick), func(string) Poll { return Poll{} })
-	for _, window := range []Window{Live, Whole} {
-		if s := m.Snapshot(start.Add(Tick), window); len(s.Nodes)+len(s.Keys) > 0 {
+	m.ClosePassiveBucket(start, start.Add(clock.Tick), func(string) Poll { return Poll{} })
+	for _, window := range []snapshot.Window{snapshot.Live, snapshot.Whole} {
+		if s := m.Snapshot(start.Add(clock.Tick), window); len(s.Nodes)+len(s.Keys) > 0 {
 			t.Errorf("a model with no nodes shows %+v and %+v", s.Nodes, s.Keys)
 		}
 	}

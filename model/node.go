@@ -2,10 +2,11 @@ package model
 
 import (
 	"cmp"
-	"fmt"
 	"time"
 
-	"github.com/keyheat/keyheat/internal/base/units"
+	"github.com/keyheat/keyheat/internal/base/clock"
+	"github.com/keyheat/keyheat/model/diagnosis"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 // slowLatency is the round trip from which a node is called slow.
@@ -14,126 +15,111 @@ const slowLatency = 150 * time.Millisecond
 // node is all that the model holds about one server.
 type node struct {
 	addr   string
-	listed Member
-	// awaited is when it joined, or when keyheat last came back from standing still.
-	awaited time.Time
+	member Member
+	joined time.Time
 
-	reading Poll
-	fault   State
+	// poll is the latest that was answered.
+	poll     Poll
+	lastSlow time.Time
+	// fault is the state of a node that has not answered since then, and problem explains it.
+	fault   snapshot.State
 	problem string
 	offsets []offset
-	// listeners counts the applications that subscribe to rules here.
-	listeners Number
+	// subscribers counts the application instances that subscribe to rules here.
+	subscribers snapshot.Number
+	log         []LogEntry
+	slotLoads   []SlotLoad
 
-	tally     *tally
-	history   history
-	tapped    tapped
-	overheard overheard
-	measured  measured
-	scales    scales
-	logged    []LogEntry
-	slots     map[int]SlotLoad
-	profiles  profiles
-	leaders   []*profile
-	latches   latches
+	// polled holds a bucket for each poll: the node's exact totals, and the sample that was taken meanwhile.
+	polled   history
+	sample   sampleSource
+	tap      tapSource
+	passive  passiveSource
+	rankings []*rankingSource
+
+	tracker tracker
 }
 
-func newNode(addr string, g *grouper, now time.Time) *node {
-	return &node{addr: addr, awaited: now, listeners: Unknown(), tally: newGroupingTally(g), profiles: profiles{}, latches: latches{}}
-}
-
-func (n *node) record(reading Poll) {
-	if reading.Usage.Seconds == 0 {
-		// No total covers these batches, so they cannot be scaled.
-		n.tally.reset()
+func newNode(addr string, groups *groupIndex, now time.Time) *node {
+	return &node{
+		addr: addr, joined: now, subscribers: snapshot.Unknown(),
+		sample: sampleSource{counter: newCounterWithGroups(groups)}, tracker: newTracker(),
 	}
-	n.recordOffset(reading)
-	n.reading, n.fault, n.problem = reading, "", ""
 }
 
-// role prefers the node's own word, which is first to change in a failover.
-func (n *node) role() Role {
+// AddPoll records a poll of the node's statistics, and closes a bucket with the batches since the previous one.
+func (m *Model) AddPoll(addr string, poll Poll) {
+	m.withNode(addr, func(n *node) {
+		n.recordOffset(&poll)
+		n.poll = poll
+		n.fault = ""
+		n.problem = ""
+		n.tracker.lowPriority = poll.LowPriority
+		if poll.Latency >= slowLatency {
+			n.lastSlow = poll.Time
+		}
+		if poll.Usage.Seconds == 0 {
+			// No total covers these batches, so they cannot be scaled.
+			n.sample.counter.reset()
+			return
+		}
+		c := m.compactor(quotaFor(len(m.nodes)).keysPerBucket)
+		c.alwaysKeep = n.sample.bigKeys.found
+		if poll.LowPriority {
+			c.maxKeys /= 2
+		}
+		n.polled = c.append(n.polled, n.sample.counter.close(&poll, c))
+	})
+}
+
+// AddFault records that the node gave no useful answer. The next poll ends the fault.
+func (m *Model) AddFault(addr string, state snapshot.State, problem string) {
+	m.withNode(addr, func(n *node) {
+		n.fault = state
+		n.problem = problem
+	})
+}
+
+// SetSubscribers says how many application instances subscribe to rules on a node.
+func (m *Model) SetSubscribers(addr string, count snapshot.Number) {
+	m.withNode(addr, func(n *node) { n.subscribers = count })
+}
+
+// role prefers what the node says itself, which is first to change in a failover.
+func (n *node) role() snapshot.Role {
 	if n.fault != "" {
-		return cmp.Or(n.listed.Role, n.reading.Role)
+		return cmp.Or(n.member.Role, n.poll.Role)
 	}
-	return cmp.Or(n.reading.Role, n.listed.Role)
+	return cmp.Or(n.poll.Role, n.member.Role)
 }
 
-// state needs no word from the source to notice silence, since the source is
-// stuck waiting just then.
-func (n *node) state(now time.Time) (State, string) {
-	r := &n.reading
-	heard := r.Time
-	if heard.Before(n.awaited) {
-		heard = n.awaited
-	}
+// setState notices silence by itself, since the node's source is stuck waiting just then.
+func (n *node) setState(view *snapshot.Node, now, runningSince time.Time) {
+	expectedSince := later(n.joined, runningSince)
+	silence := now.Sub(later(n.poll.Time, expectedSince))
 	// A poll can queue behind a burst and a probe, each as slow as itself.
-	overdue := now.Sub(heard) > time.Second+r.Interval+4*r.Latency
+	timeout := time.Second + n.poll.Interval + 4*n.poll.Latency
 	switch {
 	case n.fault != "":
-		return n.fault, n.problem
-	case overdue:
-		return Stalled, fmt.Sprintf("%s has not answered for %s", n.addr, units.Duration(now.Sub(heard)))
-	case r.Time.Before(n.awaited):
-		return Connecting, n.addr + " has not answered yet"
+		view.State = n.fault
+		view.Problem = n.problem
+	case silence > timeout:
+		view.State = snapshot.Stalled
+		view.Signals.Silence = silence
+	case n.poll.Time.Before(expectedSince):
+		view.State = snapshot.Connecting
+	case n.poll.Latency >= slowLatency || now.Sub(n.lastSlow) < diagnosis.ClearAfter+clock.Tick:
+		view.State = snapshot.Slow
+		view.Signals.SlowestReply = max(n.poll.Latency, n.polled.last(diagnosis.ClearAfter+2*clock.Tick).slowest())
+	default:
+		view.State = snapshot.Up
 	}
-	slow := r.Latency >= slowLatency
-	if n.latches.hold(latch{flag: slowFlag}, slow, slow, now) {
-		return Slow, fmt.Sprintf("%s is slow: it took %s to answer", n.addr, units.Duration(n.history.slowest(r.Latency)))
-	}
-	return Up, ""
+	view.Up = view.State == snapshot.Up || view.State == snapshot.Slow
 }
 
-// view fills in what needs no other node. A node that does not answer has
-// unknown figures: its last ones could pass for calm.
-func (n *node) view(now time.Time, window Window, start time.Time) Node {
-	unknown, r := Unknown(), &n.reading
-	v := Node{
-		Addr: n.addr, Role: n.role(), Server: OptionalString(r.Server), Sources: []Source{}, AgeMs: unknown,
-		LatencyMs: unknown, Clients: unknown, MaxClients: unknown, BlockedClients: unknown,
-		Eviction: Eviction{unknown, unknown, unknown, unknown, ""}, DistinctKeys: unknown, SampledPerSec: unknown, TapCoverage: unknown, InputCoverage: unknown,
-		id: n.listed.ID, mover: r.SlotMigration, Slots: n.listed.Slots,
+func later(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
 	}
-	v.State, v.Problem = n.state(now)
-	v.Up = v.State == Up || v.State == Slow
-	if !r.Time.IsZero() {
-		v.AgeMs = millis(now.Sub(r.Time))
-	}
-
-	var parts span
-	totals, overheard := n.history, r.Indirect && len(n.history) == 0
-	if overheard {
-		totals = n.overheard.history
-	}
-	if v.Up {
-		// After a restart or an outage, the newest slices are not live.
-		if window != Live || r.Usage.Seconds > 0 || overheard {
-			parts = totals.last(window.length())
-		}
-		if v.Sources, v.Blind = append(v.Sources, r.Sources...), r.Blind; r.Latency > 0 {
-			v.LatencyMs = millis(r.Latency)
-		}
-	}
-	if v.Up && !r.Indirect {
-		v.Clients, v.BlockedClients = Number(r.Clients), Number(r.BlockedClients)
-		v.Eviction = r.Eviction
-		if r.MaxClients > 0 {
-			v.MaxClients = Number(r.MaxClients)
-		}
-	}
-	usage := parts.usage()
-	v.Ops = ratio(usage.Ops, usage.Seconds)
-	v.CPU = min(ratio(usage.CPU, usage.Seconds), 1)
-	v.NetIn, v.NetOut = ratio(usage.NetIn, usage.Seconds), ratio(usage.NetOut, usage.Seconds)
-	v.HitRate = ratio(usage.Hits, usage.Hits+usage.Misses)
-	n.addEvidence(&v, parts, now, window)
-
-	// The floor keeps the one-off cost of connecting from reading as a rate.
-	if minute := totals.last(time.Minute).usage(); minute.Seconds > 0 {
-		v.Cost = ratio(minute.Cost, max(minute.Seconds, 3))
-	} else {
-		v.Cost = unknown
-	}
-	v.Trend = totals.trendCells(now, start, window).nodeTrend()
-	return v
+	return b
 }

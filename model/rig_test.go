@@ -1,10 +1,16 @@
 package model
 
 import (
+	"maps"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/keyheat/keyheat/internal/base/clock"
+	"github.com/keyheat/keyheat/model/diagnosis"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 const testNode = "10.0.0.1:6379"
@@ -18,10 +24,10 @@ type rig struct {
 
 func newRig(seed uint64, addrs ...string) *rig {
 	r := &rig{now: time.Unix(1_700_000_000, 0), random: rand.New(rand.NewPCG(seed, 0))}
-	r.Model = New(Config{Thresholds: DefaultThresholds(), Budget: 0.01, Start: r.now})
+	r.Model = New(Config{Thresholds: diagnosis.DefaultThresholds(), Budget: 0.01, Start: r.now})
 	var members []Member
 	for _, addr := range append(addrs, testNode) {
-		members = append(members, Member{Addr: addr, Role: Primary, ID: "id-" + addr, Slots: 5461})
+		members = append(members, Member{Addr: addr, Role: snapshot.Primary, ID: "id-" + addr, Slots: 5461})
 	}
 	r.SetMembers("cluster", members, nil, r.now)
 	return r
@@ -35,10 +41,10 @@ type traffic struct {
 }
 
 // tick passes one tick of the traffic on testNode, and returns the live snapshot.
-func (r *rig) tick(t traffic) *Snapshot {
+func (r *rig) tick(t traffic) *snapshot.Snapshot {
 	const bursts, lines = 3, 100
 	for range bursts {
-		batch := Batch{Weight: t.ops * Tick.Seconds() / (bursts * lines), Ops: lines}
+		batch := Batch{Weight: t.ops * clock.Tick.Seconds() / (bursts * lines), Ops: lines}
 		name := ""
 		for line := range lines {
 			if line%max(t.run, 1) == 0 {
@@ -50,9 +56,9 @@ func (r *rig) tick(t traffic) *Snapshot {
 		}
 		r.AddBatch(testNode, &batch)
 	}
-	r.now = r.now.Add(Tick)
+	r.now = r.now.Add(clock.Tick)
 	r.read(testNode, Usage{Ops: t.ops})
-	return r.Snapshot(r.now, Live)
+	return r.Advance(r.now)
 }
 
 // stream is commands of one sort, at a rate.
@@ -71,46 +77,53 @@ func gets(ops float64, key string, keys int) stream {
 // scene is what goes on in a cluster. Only testNode is sampled in earnest.
 type scene struct {
 	streams []stream
-	// facts answers probes and weighings. With none, every key is a small string.
+	// facts answers probes. With none, every key is a small string.
 	facts func(key string, now time.Time) KeyInfo
-	// adjust changes testNode's reading.
+	// adjust changes testNode's poll.
 	adjust func(*Poll)
 }
 
-func stringOf(size, ttl Number) KeyInfo {
-	return KeyInfo{Type: "string", Memory: size, Length: size, TTL: ttl, LFU: Unknown()}
+func stringOf(size, ttl snapshot.Number) KeyInfo {
+	return KeyInfo{Type: "string", Memory: size, Length: size, TTL: ttl, LFU: snapshot.Unknown()}
 }
 
 // play passes the time, and returns every live snapshot.
-func (r *rig) play(length time.Duration, sc scene) (all []*Snapshot) {
+func (r *rig) play(length time.Duration, sc scene) (all []*snapshot.Snapshot) {
 	if sc.facts == nil {
-		sc.facts = func(string, time.Time) KeyInfo { return stringOf(100, NoExpiry) }
+		sc.facts = func(string, time.Time) KeyInfo { return stringOf(100, snapshot.NoExpiry) }
 	}
-	for range length / Tick {
-		r.now = r.now.Add(Tick)
-		for addr := range r.nodes {
+	for range length / clock.Tick {
+		r.now = r.now.Add(clock.Tick)
+		for _, addr := range slices.Sorted(maps.Keys(r.nodes)) {
 			streams := []stream{gets(5000, "item:*", 40)}
 			if addr == testNode {
 				streams = append(streams, sc.streams...)
 			}
-			reading := Poll{Time: r.now, Interval: Tick, Role: Primary, Sources: []Source{Sample}, Probes: true}
-			reading.Usage = Usage{Seconds: Tick.Seconds(), Ops: r.sample(addr, streams) * Tick.Seconds()}
+			poll := Poll{Time: r.now, Interval: clock.Tick, Role: snapshot.Primary, Sources: []snapshot.Source{snapshot.Sample}, Probes: true}
+			poll.Usage = Usage{Seconds: clock.Tick.Seconds(), Ops: r.sample(addr, streams) * clock.Tick.Seconds()}
 			if addr == testNode && sc.adjust != nil {
-				sc.adjust(&reading)
+				sc.adjust(&poll)
 			}
-			r.AddPoll(addr, reading)
+			r.AddPoll(addr, poll)
 		}
-		for _, key := range r.KeysToProbe(testNode, r.now, 16, false) {
+		focus := r.Focus(testNode, r.now)
+		for _, key := range keysToProbe(focus) {
 			facts := sc.facts(key.Text, r.now)
 			facts.Time = r.now
 			r.AddKeyInfo(key, facts)
 		}
-		for _, key := range r.KeysToWeigh(testNode, r.now, 128) {
+		for _, key := range focus.BigKeyCandidates {
 			r.AddKeySize(key, sc.facts(key.Text, r.now).Memory, r.now)
 		}
-		all = append(all, r.Snapshot(r.now, Live))
+		all = append(all, r.Advance(r.now))
 	}
 	return all
+}
+
+// keysToProbe is as many as one probe takes.
+func keysToProbe(focus Focus) []snapshot.Key {
+	keys := slices.Concat(focus.UrgentKeys, focus.OtherKeys)
+	return keys[:min(len(keys), 16)]
 }
 
 func (r *rig) sample(addr string, streams []stream) (ops float64) {
@@ -119,7 +132,7 @@ func (r *rig) sample(addr string, streams []stream) (ops float64) {
 		ops += s.ops
 	}
 	for range bursts {
-		batch := Batch{Weight: ops * Tick.Seconds() / (bursts * lines), Ops: lines}
+		batch := Batch{Weight: ops * clock.Tick.Seconds() / (bursts * lines), Ops: lines}
 		for line := range lines {
 			at, dice := 0, r.random.Float64()*ops
 			for ; dice > streams[at].ops; at++ {
@@ -138,22 +151,28 @@ func (r *rig) sample(addr string, streams []stream) (ops float64) {
 func (r *rig) read(addr string, perSecond Usage) {
 	var usage Usage
 	perSecond.Seconds = 1
-	usage.add(perSecond, Tick.Seconds())
-	r.AddPoll(addr, Poll{Time: r.now, Interval: Tick, Usage: usage, Role: Primary, Sources: []Source{Sample}})
+	usage.add(&perSecond, clock.Tick.Seconds())
+	r.AddPoll(addr, Poll{Time: r.now, Interval: clock.Tick, Usage: usage, Role: snapshot.Primary, Sources: []snapshot.Source{snapshot.Sample}})
 }
 
-func (r *rig) pass(length time.Duration, t traffic) (last *Snapshot) {
-	for range length / Tick {
+func (r *rig) pass(length time.Duration, t traffic) (last *snapshot.Snapshot) {
+	for range length / clock.Tick {
 		last = r.tick(t)
 	}
 	return last
 }
 
-func subject(s *Snapshot) *Row {
+func subject(s *snapshot.Snapshot) *snapshot.Row {
 	for i := range s.Keys {
 		if s.Keys[i].Text == "subject" {
 			return &s.Keys[i]
 		}
 	}
-	return UnknownRow(Key{})
+	return snapshot.UnknownRow(snapshot.Key{})
+}
+
+// sharingHashesWith gives a new rig the other's hash seed, so that the same traffic gives the same sketches.
+func (r *rig) sharingHashesWith(other *rig) {
+	r.seed = other.seed
+	r.groups.seed = other.seed
 }

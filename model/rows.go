@@ -3,134 +3,87 @@ package model
 import (
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/keyheat/keyheat/internal/base/escape"
+	"github.com/keyheat/keyheat/internal/protocol/rule"
 	"github.com/keyheat/keyheat/internal/redis/slot"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
-// candidate is a row as one source sees it.
-type candidate struct {
-	Row
-	id    uint64
-	count keyCount
-	// notable is set if its bytes or its CPU earn it a place that its rate would not.
-	notable bool
-	// surely is the least rate that chance alone leaves room for, in a row from HOTKEYS.
-	surely Number
-	// In a row from a capture, sampled is the share of the connections that were followed, and replySize that of the value, if it is read whole.
-	sampled, replySize Number
-}
+// completeRow adds to a reconciled estimate what follows from the key's name, its profile and its node.
+func completeRow(e *estimate, rank int, q *nodeQuery) {
+	if p := q.node.tracker.profiles[e.id]; p != nil {
+		p.describe(&e.Row, q.now)
+	}
+	if q.window == snapshot.Live && q.node.poll.Probes {
+		e.Signals.AwaitsProbe = q.node.tracker.awaitsFirstProbe(e, rank, q.now)
+	}
+	if e.Type == "" && !e.Size.Known() && e.replySize.Known() {
+		e.Size = e.replySize
+		e.Derived.Size = true
+	}
+	// A sample's own figure is fresher than a ranking's, but is only a lower bound.
+	derived, sawReplies := deriveBandwidth(e, q.view), e.BytesOut.Known()
+	if !e.Bandwidth.Known() && derived.Known() || e.method == sampled && !sawReplies && derived > e.Bandwidth {
+		e.Bandwidth = derived
+		e.Derived.Bandwidth = true
+	}
+	if !e.CPU.Known() {
+		e.CPU = e.Ops * cpuPerCall(e.Commands, q.view)
+		e.Derived.CPU = e.CPU.Known()
+	}
+	// The library's Stock reads the key before each write.
+	if e.TypedFraction >= 0.5 && e.WriteFraction >= 0.25 {
+		e.Signals.MostlyWrites = true
+	}
 
-func newCandidate(count *keyCount, addr string, ops Number) candidate {
-	c := candidate{Row: *UnknownRow(newKey(count.name, count.db, addr)), id: count.id, count: *count, sampled: 1, replySize: Unknown()}
-	c.Truncated, c.Ops, c.Commands = count.truncated, ops, count.commands.parts(count.served())
-	c.SeenFrom = OptionalString(escape.Text(count.caller))
-	c.ScriptFraction = min(ratio(count.inScript, count.served()), 1).Or(0)
-	c.setWrites(min(ratio(count.writes, count.served()), 1).Or(0))
-	return c
-}
-
-func (r *Row) setWrites(fraction Number) {
-	r.WriteFraction, r.Writes, r.leansToWrites = fraction, r.Ops*fraction, fraction >= 0.5
-	r.Reads = r.Ops - r.Writes
-}
-
-func findCandidate(all []candidate, id uint64) *candidate {
-	for i := range all {
-		if all[i].id == id {
-			return &all[i]
+	e.CopyOf = originalOf(e.Key, q.rules)
+	e.Pattern = escape.Key(q.groups.patterns.Of(string(e.Raw)))
+	if q.groups.hasSlots && !e.Truncated {
+		e.Slot = new(slot.Of(string(e.Raw)))
+	}
+	for _, entry := range q.view.Log {
+		if entry.Key != nil && entry.Key.Raw == e.Raw {
+			e.Log = append(e.Log, entry)
 		}
 	}
-	return nil
 }
 
-// rows ranks a node's keys, and completes its view with what the sources show.
-func (m *Model) rows(n *node, sample *sampled, view *Node, now time.Time, window Window) []Row {
-	candidates := m.withTapped(m.sampledRows(n, sample, now, window), n, view, now, window)
-	candidates = m.withOverheard(candidates, n, view, now, window)
-	candidates = m.withHeavy(candidates, n, sample, view, now, window)
-	candidates = m.withMeasured(candidates, n, sample, view, now, window)
-	m.explainByInput(n, view, window)
-	m.explainByTap(n, view, window)
-	rows := make([]Row, 0, len(candidates))
-	n.leaders = n.leaders[:0]
-	for i := range candidates {
-		c := &candidates[i]
-		flag, t := latch{hotFlag, window, c.id}, m.config.Thresholds
-		// A flag is held through a lull, as between two batches.
-		if c.Demand() == 0 && !n.latches.isUp(flag, now) {
-			continue
-		}
-		p := n.follow(c, len(rows), now, window)
-		p.describe(&c.Row, now)
-		m.complete(c, view)
-		raise := c.CopyOf == nil && t.provesHot(c, window)
-		c.pending = raise && window != Whole && n.reading.Probes && p.awaitsFacts(now)
-		c.Hot = c.CopyOf == nil && n.latches.hold(flag, raise && !c.pending, t.staysHot(&c.Row), now)
-		if p != nil && window == Live {
-			c.pending = c.pending || p.justSuspected(t.looksHot(&c.Row), now)
-		}
-		if p != nil {
-			p.urgent = c.Hot || c.notable || t.isHot(&c.Row, 2*c.Ops)
-		}
-		rows = append(rows, c.Row)
+// deriveBandwidth gives a lower estimate. A sample shows requests but no replies,
+// so a reply counts only when it is the whole value, whose size a probe gives.
+func deriveBandwidth(e *estimate, node *snapshot.Node) snapshot.Number {
+	requests := e.Ops * e.requestBytes
+	// Long names can be a load by themselves, and the longest are never probed.
+	if e.wholeValueFraction == 0 || e.Missing() || !e.Size.Known() && requests >= 1e6 {
+		return requests
 	}
-	n.latches.dropUnlisted(window, candidates)
-	n.trimProfiles()
-	n.scales.review(rows, view, m.config.Thresholds, now)
-	return rows
-}
-
-// complete adds what follows from the key's name, its facts and its node.
-func (m *Model) complete(c *candidate, view *Node) {
-	if c.allowForSampling(); c.Type == "" && !c.Size.Known() {
-		c.Size, c.Derived.Size = c.replySize, c.replySize.Known()
-	}
-	if derived := bandwidth(&c.Row, &c.count, view); derived > c.Bandwidth.Or(-1) && (c.Source == Sample && !c.BytesOut.Known() || !c.Bandwidth.Known()) {
-		c.Bandwidth, c.Derived.Bandwidth = derived, true
-	}
-	if !c.CPU.Known() {
-		c.CPU = c.Ops * view.cpuPerCall(c.Commands)
-		c.Derived.CPU = c.CPU.Known()
-	}
-	// Taking from a stock figure reads it first.
-	c.leansToWrites = c.leansToWrites || c.TypedFraction >= 0.5 && c.WriteFraction >= 0.25
-	c.CopyOf = m.originalOf(c.Key)
-	c.Pattern = escape.Key(m.grouper.patterns.Of(string(c.Raw)))
-	if m.grouper.cluster && !c.Truncated {
-		c.Slot = new(slot.Of(string(c.Raw)))
-	}
-	for _, entry := range view.Log {
-		if entry.Key != nil && entry.Key.Raw == c.Raw {
-			c.Log = append(c.Log, entry)
-		}
-	}
+	replies := e.Ops * e.wholeValueFraction * e.Size
+	return requests + min(replies, node.NetOut.Or(replies))
 }
 
 // cpuPerCall is the node's mean for a mix of commands.
-func (n *Node) cpuPerCall(mix []NamedShare) Number {
-	var cpu, weight Number
-	for _, part := range mix {
-		name, _, _ := strings.Cut(part.Name, " ")
-		if at := slices.IndexFunc(n.Commands, func(r Rate) bool { return strings.EqualFold(r.Name, name) }); at >= 0 {
-			cpu, weight = cpu+part.Share*n.Commands[at].CPU/n.Commands[at].PerSec, weight+part.Share
+func cpuPerCall(mix []snapshot.NamedShare, node *snapshot.Node) snapshot.Number {
+	var cpu, weight snapshot.Number
+	for _, command := range mix {
+		name, _, _ := strings.Cut(command.Name, " ")
+		if i := slices.IndexFunc(node.Commands, func(r snapshot.Rate) bool { return strings.EqualFold(r.Name, name) }); i >= 0 {
+			cpu += command.Share * node.Commands[i].CPU / node.Commands[i].PerSec
+			weight += command.Share
 		}
 	}
-	return ratio(float64(cpu), float64(weight))
+	return snapshot.Ratio(float64(cpu), float64(weight))
 }
 
-// bandwidth is a lower estimate. A sample shows requests but no replies, so a
-// reply counts only when it is the whole value, whose size a probe gives.
-func bandwidth(row *Row, count *keyCount, node *Node) Number {
-	if count.requestBytes+count.wholeValues == 0 && row.Source != Sample {
-		return Unknown()
+// originalOf returns the key of which this one is a copy, or nil.
+func originalOf(key snapshot.Key, rules []snapshot.ActiveRule) *snapshot.Key {
+	for i := range rules {
+		if slices.ContainsFunc(rules[i].Copies, key.SameKey) {
+			return &rules[i].Key
+		}
 	}
-	requests := row.Ops * ratio(count.requestBytes, count.served())
-	// Long names can be a load by themselves, and the longest are never probed.
-	if count.wholeValues == 0 || row.Missing() || !row.Size.Known() && requests >= 1e6 {
-		return requests
+	// A copy is still in the window for a while after its rule has ended.
+	if name, isCopy := rule.OriginalOf(string(key.Raw)); isCopy {
+		return new(snapshot.NewKey(name, key.DB, ""))
 	}
-	replies := row.Ops * ratio(count.wholeValues, count.served()) * row.Size
-	return requests + min(replies, node.NetOut.Or(replies))
+	return nil
 }

@@ -1,69 +1,67 @@
 package model
 
-import "time"
+import (
+	"time"
 
-// TrendLength is the number of points in a trend.
-const TrendLength = 12
+	"github.com/keyheat/keyheat/internal/base/clock"
+	"github.com/keyheat/keyheat/model/snapshot"
+)
 
-// Trend is a rate in each of the last twelve seconds, oldest first, or for the
-// longer windows in each five seconds of the last minute.
-type Trend [TrendLength]Number
-
-// trendStep is the time that one point of the window's trends covers.
-func (w Window) trendStep(watched time.Duration) time.Duration {
-	if w == Minute || w == Whole && watched > TrendLength*fineCell {
+// trendStep is the time that one point of a window's trends covers.
+func trendStep(window snapshot.Window, watched time.Duration) time.Duration {
+	if window == snapshot.Minute || window == snapshot.Whole && watched > snapshot.TrendLength*fineCell {
 		return coarseCell
 	}
 	return fineCell
 }
 
-// trendCells holds the slices behind each point of a trend.
-type trendCells [TrendLength]span
+// trendCells holds the buckets behind each point of a trend.
+type trendCells [snapshot.TrendLength]windowBuckets
 
-func (h history) trendCells(now, start time.Time, window Window) (cells trendCells) {
-	step := window.trendStep(now.Sub(start))
-	// The newest cell is the one that the newest slice should be in.
-	first := int((now.Sub(start)-Tick)/step) - TrendLength + 1
-	for _, s := range h {
-		if at := s.cell(start, step) - first; at >= 0 && s.cell(start, step) >= 0 {
-			at = min(at, TrendLength-1)
-			cells[at] = append(cells[at], part{s, 1, 1})
+func (h history) trendCells(q *query) (cells trendCells) {
+	watched := q.now.Sub(q.start)
+	step := trendStep(q.window, watched)
+	// The newest cell is the one that the newest bucket should be in.
+	first := int((watched-clock.Tick)/step) - snapshot.TrendLength + 1
+	for _, b := range h {
+		if cell := b.cell(q.start, step); cell >= max(first, 0) {
+			point := min(cell-first, snapshot.TrendLength-1)
+			cells[point] = append(cells[point], weightedBucket{b, 1, 1})
 		}
 	}
 	return cells
 }
 
-func (cells trendCells) nodeTrend() (trend Trend) {
-	for at, cell := range cells {
+func (cells trendCells) nodeTrend() (trend snapshot.Trend) {
+	for point, cell := range cells {
 		usage := cell.usage()
-		trend[at] = ratio(usage.Ops, usage.Seconds)
+		trend[point] = usage.perSecond(usage.Ops)
 	}
 	return trend
 }
 
-func (cells trendCells) keyTrends(keys []*keyCount) []Trend {
-	trends := make([]Trend, len(keys))
-	rows := make(map[uint64]int, len(keys))
-	for row, key := range keys {
-		rows[key.id] = row
+// setKeyTrends gives each estimate the trend of its key's counts.
+func (cells trendCells) setKeyTrends(keys []estimate) {
+	positions := make(map[uint64]int, len(keys))
+	for i := range keys {
+		positions[keys[i].id] = i
 	}
-	for at, cell := range cells {
-		usage := cell.usage()
-		// perWeight is unknown where there was traffic but no sample.
-		perWeight := min(ratio(usage.Ops, cell.sample().ops), maxStretch) / Number(usage.Seconds)
-		if usage.Seconds > 0 && usage.Ops < 1 && cell.sample().ops < 1 {
-			perWeight = 0
+	for point, cell := range cells {
+		usage, sampled := cell.usage(), cell.sample().ops
+		// opsPerWeight is unknown where there was traffic but no sample, and so is each key's point then.
+		opsPerWeight := min(snapshot.Ratio(usage.Ops, sampled), maxStretch) / snapshot.Number(usage.Seconds)
+		if usage.Seconds > 0 && usage.Ops < 1 && sampled < 1 {
+			opsPerWeight = 0
 		}
-		for row := range trends {
-			trends[row][at] = 0 * perWeight
+		for i := range keys {
+			keys[i].Trend[point] = 0 * opsPerWeight
 		}
-		for _, p := range cell {
-			for i := range p.keys {
-				if row, ok := rows[p.keys[i].id]; ok {
-					trends[row][at] += Number(p.keys[i].served()) * perWeight
+		for _, b := range cell {
+			for i := range b.keys {
+				if position, listed := positions[b.keys[i].id]; listed {
+					keys[position].Trend[point] += snapshot.Number(b.keys[i].served()) * opsPerWeight
 				}
 			}
 		}
 	}
-	return trends
 }

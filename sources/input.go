@@ -17,75 +17,82 @@ import (
 	"github.com/keyheat/keyheat/sources/passive"
 )
 
-// input is a capture or a log beside a watched target. Its ledger is nil if there is neither.
+// input is a capture or a log beside a watched target.
 type input struct {
-	ledger *passive.Aggregator
-	// servers and listed are nil without a capture.
-	servers *capture.Servers
-	listed  map[string]capture.Server
-	own     ownConnections
+	// aggregator is nil if there is neither.
+	aggregator *passive.Aggregator
+	// servers is nil without a capture, and captured is what it was last set to.
+	servers  *capture.Servers
+	captured map[string]capture.Server
 }
 
-// openInput fails only for what would never work.
-func (f *fleet) openInput(ctx context.Context, locator *locator, running *sync.WaitGroup) error {
-	options := passive.Options{DB: f.target.DB, Model: f.model, NodeOf: func(key []byte) string { return locator.PrimaryOf(string(key)) }}
-	if f.places != nil {
-		options.Router = f.target.Addr
+// open fails only for an input that would never work.
+func (in *input) open(ctx context.Context, w *targetWatcher, finder *nodeFinder, running *sync.WaitGroup) error {
+	options := passive.Options{DB: w.target.DB, Model: w.model, NodeOf: func(key []byte) string { return finder.PrimaryOf(string(key)) }}
+	if w.backends != nil {
+		options.Proxy = w.target.Addr
 	}
 	switch {
-	case f.options.uses(snapshot.Capture):
-		options.Source, options.Name = snapshot.Capture, f.options.Interface
-		f.input.ledger = passive.New(options)
-		return f.openCapture(ctx, running)
-	case !f.options.uses(snapshot.Log):
+	case w.options.uses(snapshot.Capture):
+		options.Source = snapshot.Capture
+		options.Name = w.options.Interface
+		in.aggregator = passive.New(options)
+		return in.openCapture(ctx, w, running)
+	case !w.options.uses(snapshot.Log):
 		return nil
 	}
-	wanted := f.options.Log
-	wanted.Follow, wanted.OnlyNew, wanted.Node = true, true, func(named string) string {
-		node, _ := locator.Identify(named, "")
-		return cmp.Or(node, options.Router)
+
+	logOptions := w.options.Log
+	logOptions.Follow = true
+	logOptions.OnlyNew = true
+	logOptions.Node = func(named string) string {
+		node, _ := finder.Identify(named, "")
+		return cmp.Or(node, options.Proxy)
 	}
-	options.Source, options.Name = snapshot.Log, inputName(wanted.Path)
-	f.input.ledger = passive.New(options)
-	log, err := logfile.Open(wanted, f.input.ledger)
+	options.Source = snapshot.Log
+	options.Name = inputName(logOptions.Path)
+	in.aggregator = passive.New(options)
+	log, err := logfile.Open(logOptions, in.aggregator)
 	if err != nil {
-		return explainInput(options.Name, err)
+		return inputError(options.Name, err)
 	}
-	running.Go(func() { f.input.ledger.KeepTime(ctx) })
-	// Nothing can interrupt a read of a pipe. Its error is shown as the input's problem.
+	running.Go(func() { in.aggregator.KeepTime(ctx) })
+	// Nothing can interrupt a read of a pipe, so nothing waits for it. Its error is shown as the input's problem.
 	go func() { _ = log.Read(ctx) }()
 	return nil
 }
 
-func (f *fleet) openCapture(ctx context.Context, running *sync.WaitGroup) error {
+func (in *input) openCapture(ctx context.Context, w *targetWatcher, running *sync.WaitGroup) error {
 	switch {
-	case f.target.TLS != nil:
-		return errors.New(f.target.Addr + ": " + capture.NoTLS)
-	case target.IsSocket(f.target.Addr):
+	case w.target.TLS != nil:
+		return errors.New(w.target.Addr + ": " + capture.NoTLS)
+	case target.IsSocket(w.target.Addr):
 		return errors.New("a unix socket has no packets to capture: give the server's TCP address, or use --sources sample")
 	}
-	f.input.servers = &capture.Servers{Local: true}
-	f.aimCapture(ctx, []topology.Member{{Addr: f.target.Addr}})
-	live, err := capture.Open(f.options.Interface, capture.Options{Servers: f.input.servers, Own: f.input.own.has, Backends: f.places}, f.input.ledger)
+	in.servers = &capture.Servers{Local: true}
+	in.setServers(ctx, w, []topology.Member{{Addr: w.target.Addr}})
+	options := capture.Options{Servers: in.servers, Own: w.ownConnections.has, Backends: w.backends}
+	live, err := capture.Open(w.options.Interface, options, in.aggregator)
 	if err == nil {
 		running.Go(func() { live.Run(ctx) })
 	}
 	return err
 }
 
-// aimCapture follows the members as they change.
-func (f *fleet) aimCapture(ctx context.Context, members []topology.Member) {
-	if f.input.servers == nil {
+// setServers makes a capture follow the members as they change.
+func (in *input) setServers(ctx context.Context, w *targetWatcher, members []topology.Member) {
+	if in.servers == nil {
 		return
 	}
-	listed := map[string]capture.Server{}
-	for _, m := range members {
-		server := capture.Server{Addr: m.Addr, Backend: f.places != nil && m.Addr != f.target.Addr}
-		listed[m.Addr], listed[f.target.Map.Apply(m.Addr)] = server, server
+	wanted := map[string]capture.Server{}
+	for _, member := range members {
+		server := capture.Server{Addr: member.Addr, Backend: w.backends != nil && member.Addr != w.target.Addr}
+		wanted[member.Addr] = server
+		wanted[w.target.Map.Apply(member.Addr)] = server
 	}
-	if !maps.Equal(listed, f.input.listed) {
-		f.input.listed = listed
-		f.input.servers.Set(ctx, listed)
+	if !maps.Equal(wanted, in.captured) {
+		in.captured = wanted
+		in.servers.Set(ctx, wanted)
 	}
 }
 
@@ -96,9 +103,10 @@ func inputName(path string) string {
 	return path
 }
 
-func explainInput(name string, err error) error {
-	if opening, named := errors.AsType[*os.PathError](err); named {
-		err = opening.Err
+// inputError names the input once, though a PathError would name it too.
+func inputError(name string, err error) error {
+	if pathError, ok := errors.AsType[*os.PathError](err); ok {
+		err = pathError.Err
 	}
 	return fmt.Errorf("%s: %w", name, err)
 }

@@ -26,44 +26,45 @@ type Offline struct {
 	// Server, if set, is the only one in a capture that counts. With no host, it is any on the port.
 	Server   string
 	Backends []target.Backend
-	// Open and Sealed are as in passive.Options.
+	// Open and BucketClosed are as in passive.Options.
 	Open         func(start time.Time) *model.Model
 	BucketClosed func(end time.Time) (more bool)
 }
 
-// Name is the input's, for people.
+// Name is what messages call the input.
 func (o *Offline) Name() string { return inputName(cmp.Or(o.Pcap, o.Log.Path)) }
 
-// Start reads in the background. ended gets why some or all of the input could not be read, or nil.
-func (o *Offline) Start(ctx context.Context) (ledger *passive.Aggregator, ended <-chan error, err error) {
+// Start reads in the background. At the end, ended gets nil, or why some or all of the input could not be read.
+func (o *Offline) Start(ctx context.Context) (aggregator *passive.Aggregator, ended <-chan error, err error) {
 	open := o.openLog
 	if o.Pcap != "" {
 		open = o.openPcap
 	}
-	ledger, read, err := open(ctx, passive.Options{Name: o.Name(), DB: o.DB, Open: o.Open, BucketClosed: o.BucketClosed})
+	aggregator, read, err := open(ctx, passive.Options{Name: o.Name(), DB: o.DB, Open: o.Open, BucketClosed: o.BucketClosed})
 	if err != nil {
-		return nil, nil, explainInput(o.Name(), err)
+		return nil, nil, inputError(o.Name(), err)
 	}
 	done := make(chan error, 1)
-	go ledger.KeepTime(ctx)
+	go aggregator.KeepTime(ctx)
 	go func() {
 		err := read()
-		if ledger.End(); err != nil {
-			err = explainInput(o.Name(), err)
+		aggregator.End()
+		if err != nil {
+			err = inputError(o.Name(), err)
 		}
 		done <- err
 	}()
-	return ledger, done, nil
+	return aggregator, done, nil
 }
 
 func (o *Offline) openLog(ctx context.Context, options passive.Options) (*passive.Aggregator, func() error, error) {
 	options.Source = snapshot.Log
-	ledger, wanted := passive.New(options), o.Log
+	aggregator, wanted := passive.New(options), o.Log
 	wanted.Node = func(named string) string {
 		return escape.Text(fmt.Sprintf("%.64s", cmp.Or(named, filepath.Base(o.Name()))))
 	}
-	log, err := logfile.Open(wanted, ledger)
-	return ledger, func() error { return log.Read(ctx) }, err
+	log, err := logfile.Open(wanted, aggregator)
+	return aggregator, func() error { return log.Read(ctx) }, err
 }
 
 func (o *Offline) openPcap(ctx context.Context, options passive.Options) (_ *passive.Aggregator, read func() error, err error) {
@@ -71,8 +72,10 @@ func (o *Offline) openPcap(ctx context.Context, options passive.Options) (_ *pas
 	if o.Server != "" {
 		servers := map[string]capture.Server{o.Server: {}}
 		if len(o.Backends) > 0 {
-			wanted.Backends, servers[o.Server] = passive.NewBackendMap(), capture.Server{Addr: o.Server}
-			options.Router, options.NodeOf = o.Server, wanted.Backends.Of
+			wanted.Backends = passive.NewBackendMap()
+			servers[o.Server] = capture.Server{Addr: o.Server}
+			options.Proxy = o.Server
+			options.NodeOf = wanted.Backends.Of
 		}
 		for _, backend := range o.Backends {
 			servers[backend.Addr] = capture.Server{Addr: backend.Addr, Backend: true}
@@ -82,17 +85,18 @@ func (o *Offline) openPcap(ctx context.Context, options passive.Options) (_ *pas
 	}
 	file := os.Stdin
 	if o.Pcap != logfile.Stdin {
-		if file, err = os.Open(o.Pcap); err != nil {
+		file, err = os.Open(o.Pcap)
+		if err != nil {
 			return nil, nil, err
 		}
 	}
 	options.Source = snapshot.Capture
-	ledger := passive.New(options)
+	aggregator := passive.New(options)
 	if about, err := file.Stat(); err == nil && !about.Mode().IsRegular() {
-		ledger.Resume()
+		aggregator.Resume()
 	}
-	return ledger, func() error {
+	return aggregator, func() error {
 		defer file.Close()
-		return capture.Read(file, wanted, ledger)
+		return capture.Read(file, wanted, aggregator)
 	}, nil
 }

@@ -18,10 +18,10 @@ import (
 
 const (
 	keysPerProbe = 16
-	// probeShare is the most of the budget that probes take.
-	probeShare = 0.1
-	// The search for a heavy key asks one question of each.
-	keysPerWeighing, weighingShare = 128, 0.3
+	// probeShare is the most of the budget that probes take, and bigKeyShare the most that the search for a big key does.
+	probeShare, bigKeyShare = 0.1, 0.3
+	// lowPriorityInterval is the least time between probes that are not urgent, on a low-priority node.
+	lowPriorityInterval = 2 * time.Second
 )
 
 var (
@@ -29,78 +29,78 @@ var (
 	memoryFeature = link.Feature{Command: "MEMORY USAGE", Effect: "keys' memory is unknown", ACL: "+memory|usage ~*"}
 )
 
-func lengthFeature(keyType snapshot.OptionalString) link.Feature {
-	command := lengthCommands[keyType]
-	return link.Feature{Command: command, Effect: "the length of a " + string(keyType) + " is unknown", ACL: "+" + strings.ToLower(command) + " ~*"}
-}
-
 // lengthCommands names the types whose size takes constant time to learn. For
 // a module's type it may not.
 var lengthCommands = map[snapshot.OptionalString]string{
 	"string": "STRLEN", "hash": "HLEN", "list": "LLEN", "set": "SCARD", "zset": "ZCARD", "stream": "XLEN",
 }
 
-// prober learns the type, size and TTL of a node's leading keys. It never asks for a value.
+func lengthFeature(keyType snapshot.OptionalString) link.Feature {
+	command := lengthCommands[keyType]
+	return link.Feature{Command: command, Effect: "the length of a " + string(keyType) + " is unknown", ACL: "+" + strings.ToLower(command) + " ~*"}
+}
+
+// prober learns the type, size and TTL of a node's busiest keys. It never asks for a value.
 type prober struct {
 	link  *link.Link
 	model *model.Model
-	// readsLFU is set if the user has not turned that source off.
-	readsLFU       bool
-	pace, weighing link.Pace
-	// rest is the least time between probes that are not urgent.
-	rest time.Duration
+	// readsLFU is set unless the user has turned that source off.
+	readsLFU                 bool
+	throttle, bigKeyThrottle link.Throttle
 }
 
-func (p *prober) probe(ctx context.Context, server *info.Info) {
+// probe asks about the urgent keys at once, and about the others as the budget allows.
+func (p *prober) probe(ctx context.Context, server *info.Info, focus model.Focus, lowPriority bool) {
 	now, budget := time.Now(), p.link.Budget
 	if budget.Pause(now) > 0 {
 		return
 	}
-	due := p.pace.Due(budget)
-	keys := inOneDatabase(p.model.KeysToProbe(p.link.Addr, now, keysPerProbe, !due))
+	keys, due := focus.UrgentKeys, p.throttle.Due(budget, now)
+	if due {
+		keys = slices.Concat(keys, focus.OtherKeys)
+	}
+	keys = inOneDatabase(keys[:min(len(keys), keysPerProbe)])
 	if len(keys) == 0 {
 		return
-	} else if due {
-		defer p.pace.Rest(p.rest)
 	}
-	facts := slices.Repeat([]model.KeyInfo{model.UnknownKeyInfo(now)}, len(keys))
-	p.pace.Run(budget, probeShare, 0, func() {
-		session := p.link.Session
-		if p.link.Enter(ctx, server, keys[0].DB) {
-			p.link.Ask(ctx, p.firstQuestions(ctx, keys, facts))
-			p.link.Ask(ctx, p.sizeQuestions(ctx, keys, facts, server))
+
+	infos := slices.Repeat([]model.KeyInfo{model.UnknownKeyInfo(now)}, len(keys))
+	session := p.link.Session
+	p.throttle.Run(budget, now, probeShare, 0, func() {
+		if p.link.UseDatabase(ctx, server, keys[0].DB) {
+			p.link.Pipeline(ctx, p.typeAndTTLRequests(ctx, keys, infos))
+			p.link.Pipeline(ctx, p.sizeRequests(ctx, keys, infos, server))
 		}
-		// Answers from a new connection would be about database 0.
-		if session == p.link.Session {
-			for i, key := range keys {
-				p.model.AddKeyInfo(key, facts[i])
-			}
+	})
+	if due && lowPriority {
+		p.throttle.Postpone(now.Add(lowPriorityInterval))
+	}
+	// Replies on a new connection would be about database 0.
+	if session == p.link.Session {
+		for i, key := range keys {
+			p.model.AddKeyInfo(key, infos[i])
+		}
+	}
+}
+
+// probeSizes asks only for the size of each key, in the search for a big one.
+func (p *prober) probeSizes(ctx context.Context, server *info.Info, keys []snapshot.Key) {
+	now := time.Now()
+	if len(keys) == 0 || !p.bigKeyThrottle.Due(p.link.Budget, now) || !p.link.Allowed(memoryFeature) {
+		return
+	}
+	var requests []link.Request
+	for _, key := range inOneDatabase(keys) {
+		requests = append(requests, memoryRequest(ctx, key, func(size snapshot.Number) { p.model.AddKeySize(key, size, time.Now()) }))
+	}
+	p.bigKeyThrottle.Run(p.link.Budget, now, bigKeyShare, 0, func() {
+		if p.link.UseDatabase(ctx, server, keys[0].DB) {
+			p.link.Pipeline(ctx, requests)
 		}
 	})
 }
 
-// weigh asks the size of rare keys, while the model is looking for a heavy one.
-func (p *prober) weigh(ctx context.Context, server *info.Info) {
-	if !p.weighing.Due(p.link.Budget) || !p.link.Allowed(memoryFeature) {
-		return
-	}
-	keys := inOneDatabase(p.model.KeysToWeigh(p.link.Addr, time.Now(), keysPerWeighing))
-	if len(keys) == 0 {
-		return
-	}
-	questions := make([]link.Question, len(keys))
-	for i, key := range keys {
-		questions[i] = link.Question{Feature: memoryFeature, Cmd: redis.NewCmd(ctx, "MEMORY", "USAGE", string(key.Raw)),
-			Answer: func(cmd *redis.Cmd) { p.model.AddKeySize(key, figure(cmd), time.Now()) }}
-	}
-	p.weighing.Run(p.link.Budget, weighingShare, 0, func() {
-		if p.link.Enter(ctx, server, keys[0].DB) {
-			p.link.Ask(ctx, questions)
-		}
-	})
-}
-
-// inOneDatabase keeps the keys of the first one's. The others are still due next time.
+// inOneDatabase keeps the keys that are in the first one's database. The others are still due next time.
 func inOneDatabase(keys []snapshot.Key) []snapshot.Key {
 	if len(keys) == 0 {
 		return nil
@@ -109,51 +109,66 @@ func inOneDatabase(keys []snapshot.Key) []snapshot.Key {
 	return slices.DeleteFunc(keys, func(key snapshot.Key) bool { return key.DB != db })
 }
 
-func (p *prober) firstQuestions(ctx context.Context, keys []snapshot.Key, facts []model.KeyInfo) (questions []link.Question) {
-	const missingTTL = -2
+// typeAndTTLRequests fill in infos, which has an entry for each key.
+func (p *prober) typeAndTTLRequests(ctx context.Context, keys []snapshot.Key, infos []model.KeyInfo) (requests []link.Request) {
+	const missingKeyTTL = -2
 	for i, key := range keys {
-		questions = append(questions,
-			link.Question{Feature: link.Type, Cmd: redis.NewCmd(ctx, "TYPE", string(key.Raw)), Answer: func(cmd *redis.Cmd) {
-				name, _ := cmd.Text()
-				facts[i].Type = snapshot.OptionalString(escape.Text(name))
-				p.link.CountLookup(name != "none")
+		name, result := string(key.Raw), &infos[i]
+		requests = append(requests,
+			link.Request{Feature: link.Type, Cmd: redis.NewCmd(ctx, "TYPE", name), OnReply: func(cmd *redis.Cmd) {
+				keyType, _ := cmd.Text()
+				result.Type = snapshot.OptionalString(escape.Text(keyType))
+				p.link.CountLookup(keyType != "none")
 			}},
-			link.Question{Feature: ttlFeature, Cmd: redis.NewCmd(ctx, "PTTL", string(key.Raw)), Answer: func(cmd *redis.Cmd) {
-				if ttl := figure(cmd); ttl != missingTTL {
-					facts[i].TTL = ttl
+			link.Request{Feature: ttlFeature, Cmd: redis.NewCmd(ctx, "PTTL", name), OnReply: func(cmd *redis.Cmd) {
+				if ttl := numberOf(cmd); ttl != missingKeyTTL {
+					result.TTL = ttl
 				}
-				p.link.CountLookup(facts[i].TTL.Known())
+				p.link.CountLookup(result.TTL.Known())
 			}})
 	}
-	return questions
+	return requests
 }
 
-func (p *prober) sizeQuestions(ctx context.Context, keys []snapshot.Key, facts []model.KeyInfo, server *info.Info) (questions []link.Question) {
+// sizeRequests fill in more of infos, by the types that are in them.
+func (p *prober) sizeRequests(ctx context.Context, keys []snapshot.Key, infos []model.KeyInfo, server *info.Info) (requests []link.Request) {
 	for i, key := range keys {
-		command, simple := lengthCommands[facts[i].Type]
-		if p.readsLFU && server.HasLFU() && facts[i].Type != "none" {
-			questions = append(questions, link.Question{Feature: lfu.CounterFeature, Cmd: redis.NewCmd(ctx, "OBJECT", "FREQ", string(key.Raw)), Answer: func(cmd *redis.Cmd) {
-				facts[i].LFU = figure(cmd)
-				p.link.CountLookup(facts[i].LFU.Known())
-			}})
+		name, result := string(key.Raw), &infos[i]
+		if p.readsLFU && server.HasLFU() && result.Type != "none" {
+			requests = append(requests, link.Request{
+				Feature: lfu.CounterFeature, Cmd: redis.NewCmd(ctx, "OBJECT", "FREQ", name),
+				OnReply: func(cmd *redis.Cmd) {
+					result.LFU = numberOf(cmd)
+					p.link.CountLookup(result.LFU.Known())
+				},
+			})
 		}
-		if !simple {
+		lengthCommand, isBuiltin := lengthCommands[result.Type]
+		if !isBuiltin {
 			continue
 		}
-		questions = append(questions, link.Question{Feature: memoryFeature, Cmd: redis.NewCmd(ctx, "MEMORY", "USAGE", string(key.Raw)),
-			Answer: func(cmd *redis.Cmd) { facts[i].Memory = figure(cmd) }})
-		// Asking a length counts as a use of the key, which would warm its LFU counter.
+		requests = append(requests, memoryRequest(ctx, key, func(size snapshot.Number) { result.Memory = size }))
+		// Asking for a length counts as a use of the key, which would raise its LFU counter.
 		if !server.HasLFU() {
-			questions = append(questions, link.Question{Feature: lengthFeature(facts[i].Type), Cmd: redis.NewCmd(ctx, command, string(key.Raw)), Answer: func(cmd *redis.Cmd) {
-				facts[i].Length = figure(cmd)
-				p.link.CountLookup(true)
-			}})
+			requests = append(requests, link.Request{
+				Feature: lengthFeature(result.Type), Cmd: redis.NewCmd(ctx, lengthCommand, name),
+				OnReply: func(cmd *redis.Cmd) {
+					result.Length = numberOf(cmd)
+					p.link.CountLookup(true)
+				},
+			})
 		}
 	}
-	return questions
+	return requests
 }
 
-func figure(cmd *redis.Cmd) snapshot.Number {
+func memoryRequest(ctx context.Context, key snapshot.Key, onReply func(snapshot.Number)) link.Request {
+	cmd := redis.NewCmd(ctx, "MEMORY", "USAGE", string(key.Raw))
+	return link.Request{Feature: memoryFeature, Cmd: cmd, OnReply: func(cmd *redis.Cmd) { onReply(numberOf(cmd)) }}
+}
+
+// numberOf is unknown unless the reply is an integer.
+func numberOf(cmd *redis.Cmd) snapshot.Number {
 	n, err := cmd.Int64()
 	if err != nil {
 		return snapshot.Unknown()

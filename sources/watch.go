@@ -10,13 +10,12 @@ import (
 	"sync"
 	"time"
 
-	"github.com/keyheat/keyheat/internal/protocol/rule"
+	"github.com/keyheat/keyheat/internal/base/clock"
 	"github.com/keyheat/keyheat/internal/redis/target"
 	"github.com/keyheat/keyheat/internal/redis/topology"
 	"github.com/keyheat/keyheat/model"
 	"github.com/keyheat/keyheat/model/snapshot"
 	"github.com/keyheat/keyheat/sources/lfu"
-	"github.com/keyheat/keyheat/sources/link"
 	"github.com/keyheat/keyheat/sources/logfile"
 	"github.com/keyheat/keyheat/sources/passive"
 	"github.com/keyheat/keyheat/sources/sample"
@@ -24,17 +23,18 @@ import (
 )
 
 const (
-	// firstAnswerWithin leaves time to report a wrong address within three seconds.
-	firstAnswerWithin = 2500 * time.Millisecond
-	retryFaulty       = time.Second
+	// firstAnswerTimeout leaves time to report a wrong address within three seconds.
+	firstAnswerTimeout = 2500 * time.Millisecond
+	// retryInterval is how often a node that does not answer is tried again.
+	retryInterval = time.Second
 )
 
 // Options are the user's choices.
 type Options struct {
 	// Sources lists the ways to see traffic. Node statistics are always on.
 	Sources []snapshot.Source
-	// Chosen is set if the user listed them, and so wants to hear of one that a server lacks.
-	Chosen bool
+	// Explicit is set if the user listed the sources, and so wants to hear of one that a server lacks.
+	Explicit bool
 	// NoMonitor says who forbids MONITOR, if anyone does.
 	NoMonitor string
 	// Scanner takes requests for a scan of the LFU counters. It is nil without that source.
@@ -43,24 +43,41 @@ type Options struct {
 	Budget float64
 	Sample sample.Options
 	Tap    tap.Options
-	// Interface is the capture's.
+	// Interface is the network interface to capture on.
 	Interface string
 	Log       logfile.Options
-	// Patient waits for an address that takes the connection and says nothing,
-	// instead of calling it wrong.
-	Patient bool
+	// WaitForSilent waits for an address that accepts the connection and says nothing, instead of calling it wrong.
+	WaitForSilent bool
 	// ReadOnly publishes nothing, unless the tap is over Pub/Sub.
 	ReadOnly bool
 }
 
-func (o *Options) uses(source snapshot.Source) bool {
-	return slices.Contains(o.Sources, source) && (source != snapshot.Sample || o.NoMonitor == "")
+func (o *Options) uses(source snapshot.Source) bool { return slices.Contains(o.Sources, source) }
+
+// targetWatcher is what the goroutines of one target's nodes share.
+type targetWatcher struct {
+	target   *target.Target
+	model    *model.Model
+	schedule *clock.Schedule
+	options  Options
+	topology *topology.Topology
+
+	priorities     priorities
+	activeRules    activeRules
+	subscribers    subscriberCounts
+	ownConnections ownConnections
+	tap            *tap.Tap // nil without a tap
+	input          input
+
+	// backends is nil unless a proxy's backends are known.
+	backends          *passive.BackendMap
+	unreachedBackends unreachedBackends
 }
 
 // Watch feeds m until ctx ends, and then returns nil. It returns an error
-// only if the target is wrong from the start. Once it is plain that it is not,
+// only if the target is wrong from the start. Once it is clear that it is not,
 // Watch calls started.
-func Watch(ctx context.Context, t *target.Target, m *model.Model, options Options, started func()) (err error) {
+func Watch(ctx context.Context, t *target.Target, m *model.Model, options Options, started func()) error {
 	var running sync.WaitGroup
 	defer running.Wait()
 	ctx, stop := context.WithCancel(ctx)
@@ -68,107 +85,114 @@ func Watch(ctx context.Context, t *target.Target, m *model.Model, options Option
 
 	// The target stands for its cluster until that is known, since a capture or a tap may count at once.
 	m.SetMembers("", []model.Member{{Addr: t.Addr}}, nil, time.Now())
-	shared := &fleet{target: t, model: m, options: options, leases: leases{book: rule.Book{}}}
+	w := &targetWatcher{target: t, model: m, schedule: m.Schedule(), options: options}
 	if t.Behind.Given() {
-		shared.places = passive.NewBackendMap()
+		w.backends = passive.NewBackendMap()
 	}
-	places := &locator{seed: t.Addr, behind: shared.places}
-	if err := shared.openInput(ctx, places, &running); err != nil {
+	finder := &nodeFinder{seed: t.Addr, backends: w.backends}
+	if err := w.input.open(ctx, w, finder, &running); err != nil {
 		return err
 	}
-	if options.Tap.Wanted() {
-		if shared.tap, err = tap.Open(options.Tap, m, places, t.DB); err == nil {
-			running.Go(func() { shared.tap.Run(ctx) })
-		} else if !options.Tap.IfFree {
-			return err
-		}
-	}
-	roster, err := discover(ctx, t, m, options.Patient, sync.OnceFunc(started))
-	if roster == nil {
+	if err := w.openTap(ctx, finder, &running); err != nil {
 		return err
-	}
-	shared.roster = roster
-	places.roster.Store(roster)
-	running.Go(func() { roster.FollowSentinels(ctx) })
-	if kind, _ := roster.Members(); kind == topology.Proxy {
-		running.Go(func() { shared.watchProxy(ctx) })
-	} else if options.Tap.PubSub {
-		running.Go(func() { shared.listenOverPubSub(ctx) })
-	} else if !options.ReadOnly {
-		running.Go(func() { shared.callRolls(ctx) })
 	}
 
+	found, err := discover(ctx, t, m, options.WaitForSilent, sync.OnceFunc(started))
+	if found == nil {
+		return err
+	}
+	w.topology = found
+	finder.topology.Store(found)
+	running.Go(func() { found.FollowSentinels(ctx) })
+	switch kind, _ := found.Members(); {
+	case kind == topology.Proxy:
+		running.Go(func() { watchProxy(ctx, w) })
+	case options.Tap.PubSub:
+		running.Go(func() { w.listenOverPubSub(ctx) })
+	case !options.ReadOnly:
+		running.Go(func() { pollRuleStatus(ctx, w) })
+	}
+	w.followMembers(ctx, &running)
+	return nil
+}
+
+// followMembers keeps a goroutine running for each node of the topology, until ctx ends.
+func (w *targetWatcher) followMembers(ctx context.Context, running *sync.WaitGroup) {
+	// This is just before each snapshot, so that it shows what the last polls found.
+	const afterTick = 20 * time.Millisecond
 	watched := map[string]context.CancelFunc{}
 	for {
-		kind, members := roster.Members()
-		m.SetMembers(snapshot.OptionalString(kind), modelMembers(members), limitsOf(roster, len(members)), time.Now())
-		shared.tellLeases(time.Now())
-		shared.aimCapture(ctx, members)
+		kind, members := w.topology.Members()
+		w.model.SetMembers(snapshot.OptionalString(kind), modelMembers(members), topologyDegradations(w.topology, len(members)), time.Now())
+		w.activeRules.publish(w.model, w.topology, time.Now())
+		w.input.setServers(ctx, w, members)
 		members = slices.DeleteFunc(members, func(member topology.Member) bool { return member.Proxy || member.Unaddressed })
-		options.Scanner.Tell(m, modelMembers(members))
+		w.options.Scanner.Publish(w.model, modelMembers(members))
 
-		previous := watched
+		gone := watched
 		watched = make(map[string]context.CancelFunc, len(members))
 		for _, member := range members {
-			if watched[member.Addr] = previous[member.Addr]; watched[member.Addr] == nil {
-				nodeCtx, stop := context.WithCancel(ctx)
-				watched[member.Addr] = stop
-				running.Go(func() { shared.watchNode(nodeCtx, member.Addr) })
+			stop := gone[member.Addr]
+			if stop == nil {
+				var nodeCtx context.Context
+				nodeCtx, stop = context.WithCancel(ctx)
+				running.Go(func() { watchNode(nodeCtx, w, member.Addr) })
 			}
-			delete(previous, member.Addr)
+			watched[member.Addr] = stop
+			delete(gone, member.Addr)
 		}
-		for _, stop := range previous {
+		for _, stop := range gone {
 			stop()
 		}
-		// Just before a snapshot, so that it shows what the last polls found.
-		if !sleepUntil(ctx, m.NextTick(time.Now()).Add(20*time.Millisecond)) {
-			return nil
+		if !clock.SleepUntil(ctx, w.schedule.NextTick(time.Now()).Add(afterTick)) {
+			return
 		}
 	}
 }
 
-var clusterFeature = link.Feature{Command: "CLUSTER NODES", Effect: "other shards are not seen", ACL: "+cluster|nodes"}
-
-func limitsOf(roster *topology.Topology, members int) (limits []snapshot.Degradation) {
-	if roster.ClusterRefusal != nil {
-		limits = append(limits, clusterFeature.Degradation(roster.ClusterRefusal))
+func topologyDegradations(found *topology.Topology, members int) (all []snapshot.Degradation) {
+	if found.ClusterRefusal != nil {
+		all = append(all, clusterFeature.Degradation(found.ClusterRefusal))
 	}
 	if members >= topology.MaxMembers {
-		limits = append(limits, snapshot.Degradation{Effect: fmt.Sprintf("nodes past the first %d are not watched", topology.MaxMembers), Fix: "capture packets on their hosts"})
+		all = append(all, snapshot.Degradation{
+			Effect: fmt.Sprintf("nodes past the first %d are not watched", topology.MaxMembers),
+			Fix:    "capture packets on their hosts",
+		})
 	}
-	return limits
+	return all
 }
 
-// discover keeps trying an address whose server is in trouble, and shows it
-// as such meanwhile. It returns neither roster nor error if ctx ends.
-func discover(ctx context.Context, t *target.Target, m *model.Model, patient bool, started func()) (*topology.Topology, error) {
-	troubles := []target.Cause{target.Busy, target.Loading, target.Full}
-	if patient {
-		troubles = append(troubles, target.Silent)
+// discover keeps trying an address whose server is struggling, and shows it
+// as such meanwhile. It returns neither a topology nor an error if ctx ends.
+func discover(ctx context.Context, t *target.Target, m *model.Model, waitForSilent bool, started func()) (*topology.Topology, error) {
+	temporary := []target.Cause{target.Busy, target.Loading, target.Full}
+	if waitForSilent {
+		temporary = append(temporary, target.Silent)
 	}
-	for first, timeout := true, firstAnswerWithin; ; first, timeout = false, 2*target.ReplyTimeout {
+	for first, timeout := true, firstAnswerTimeout; ; first, timeout = false, 2*target.ReplyTimeout {
 		attempt, cancel := context.WithTimeout(ctx, timeout)
-		roster, err := topology.Discover(attempt, t)
+		found, err := topology.Discover(attempt, t)
 		cancel()
 		fault, failed := errors.AsType[*target.Fault](err)
 		switch {
 		case ctx.Err() != nil:
 			return nil, nil
-		case failed && first && !slices.Contains(troubles, fault.Cause):
+		case failed && first && !slices.Contains(temporary, fault.Cause):
 			return nil, fault
 		case !failed:
 			started()
-			return roster, nil
+			return found, nil
 		}
-		m.AddFault(t.Addr, states[fault.Cause], fault.Text)
+		m.AddFault(t.Addr, stateOf[fault.Cause], fault.Text)
 		started()
-		if !sleepUntil(ctx, time.Now().Add(retryFaulty)) {
+		if !clock.SleepUntil(ctx, time.Now().Add(retryInterval)) {
 			return nil, nil
 		}
 	}
 }
 
-var states = map[target.Cause]snapshot.State{
+var stateOf = map[target.Cause]snapshot.State{
 	target.Down: snapshot.Down, target.Unreachable: snapshot.Unreachable, target.Rejected: snapshot.Rejected,
 	target.Silent: snapshot.Stalled, target.NoHandshake: snapshot.Stalled,
 	target.Busy: snapshot.Busy, target.Loading: snapshot.Loading, target.Full: snapshot.Full,
@@ -177,7 +201,7 @@ var states = map[target.Cause]snapshot.State{
 func modelMembers(members []topology.Member) []model.Member {
 	converted := make([]model.Member, len(members))
 	for i, member := range members {
-		converted[i] = model.Member{Addr: member.Addr, Role: role(member.Replica), ID: member.ID, Slots: member.Slots}
+		converted[i] = model.Member{Addr: member.Addr, Role: roleOf(member.Replica), ID: member.ID, Slots: member.Slots}
 		if member.Proxy {
 			converted[i].Role = snapshot.Proxy
 		}
@@ -185,21 +209,9 @@ func modelMembers(members []topology.Member) []model.Member {
 	return converted
 }
 
-func role(replica bool) snapshot.Role {
-	if replica {
+func roleOf(isReplica bool) snapshot.Role {
+	if isReplica {
 		return snapshot.Replica
 	}
 	return snapshot.Primary
-}
-
-// sleepUntil reports whether the time came before ctx ended.
-func sleepUntil(ctx context.Context, when time.Time) bool {
-	timer := time.NewTimer(time.Until(when))
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return ctx.Err() == nil
-	case <-ctx.Done():
-		return false
-	}
 }

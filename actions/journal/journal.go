@@ -1,5 +1,5 @@
 // Package journal is the record of the changes that this user has made. It is a
-// file of JSON lines that only grows. docs/actions.md describes the format.
+// file of JSON lines that only grows. docs/reference/actions.md describes the format.
 package journal
 
 import (

@@ -11,7 +11,6 @@ import (
 	"github.com/keyheat/keyheat/internal/base/clock"
 	"github.com/keyheat/keyheat/model"
 	"github.com/keyheat/keyheat/model/diagnosis"
-	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 const (
@@ -20,7 +19,7 @@ const (
 	batchSize, batchesPerPoll = 250, 100
 )
 
-// feeder drives the whole model: counts, clients, sketches, slices and snapshots.
+// feeder drives the whole model: counts, clients, sketches, buckets and snapshots.
 type feeder struct {
 	model   *model.Model
 	now     time.Time
@@ -46,9 +45,9 @@ func (f *feeder) add(key []byte) {
 	if f.batches++; f.batches%batchesPerPoll == 0 {
 		f.now = f.now.Add(clock.Tick)
 		f.model.AddPoll(node, model.Poll{Time: f.now, Usage: model.Usage{Seconds: clock.Tick.Seconds(), Ops: batchSize * batchesPerPoll}})
-		// One snapshot is enough to have the leading keys' clients counted from then on.
+		// One Advance is enough to have the leading keys' clients counted from then on.
 		if f.batches == batchesPerPoll {
-			f.model.Snapshot(f.now, snapshot.Live)
+			f.model.Advance(f.now)
 		}
 	}
 }

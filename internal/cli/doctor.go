@@ -19,12 +19,13 @@ func doctorCommand() *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use:   "doctor [HOST:PORT | URL]",
-		Short: "List what works on each node, and the ACL rule or setting that mends the rest",
+		Short: "List what works on each node, and the ACL rule or setting that fixes the rest",
 		Args:  atMostOneTarget,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			// The settings may list the tap or a log, which are not on a server.
 			watching.tap.where = "pubsub"
-			watching.sourceNames = slices.DeleteFunc(watching.sourceNames, func(name string) bool { return name == string(snapshot.Log) })
+			isLog := func(name string) bool { return name == string(snapshot.Log) }
+			watching.sourceNames = slices.DeleteFunc(watching.sourceNames, isLog)
 			if err := watching.check(); err != nil {
 				return err
 			}
@@ -32,14 +33,14 @@ func doctorCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			checkups, err := sources.Doctor(cmd.Context(), t, watching.options)
+			reports, err := sources.Doctor(cmd.Context(), t, watching.options)
 			if err != nil {
 				return err
 			}
 			if asJSON {
-				return printLines(checkups)
+				return printLines(reports)
 			}
-			_, err = fmt.Print(report.Doctor(checkups, t.Login.User))
+			_, err = fmt.Print(report.Doctor(reports, t.Login.User))
 			return err
 		},
 	}

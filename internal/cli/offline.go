@@ -50,37 +50,38 @@ func (f *watchFlags) offline(t *target.Target) (*sources.Offline, error) {
 	return o, nil
 }
 
-// reading is an offline input, from its first command on.
-type reading struct {
+// offlineFeed is the feed of a file or a pipe, which keeps the input's own time.
+type offlineFeed struct {
 	*live.Feed
 	now func() time.Time
 	// ended is closed once no more will be counted.
 	ended chan struct{}
 }
 
-// Snapshot is of the input's own present.
-func (r *reading) Snapshot(_ time.Time, window snapshot.Window) *snapshot.Snapshot {
+// Snapshot returns the window that ends at the input's own present time.
+func (r *offlineFeed) Snapshot(_ time.Time, window snapshot.Window) *snapshot.Snapshot {
 	return r.Feed.Snapshot(r.now(), window)
 }
 
-// NextSnapshot is by this machine's clock.
-func (r *reading) NextSnapshot(now time.Time) time.Time { return now.Add(clock.Tick) }
+// NextSnapshot goes by this machine's clock, since it paces the screen.
+func (r *offlineFeed) NextSnapshot(now time.Time) time.Time { return now.Add(clock.Tick) }
 
-// read is watch for an offline input. It calls sealed at the end of each slice, until that returns false.
-// What could be read is shown, so trouble after the first command is no error.
-func (f *watchFlags) read(ctx context.Context, o *sources.Offline, sealed func(*live.Feed, time.Time) bool, show func(context.Context, *reading) error) (err error) {
+// read is watch for an offline input. It calls onBucket at the end of each bucket, until that returns false.
+// What could be read is shown, so a failure after the first command is only a warning.
+func (f *watchFlags) read(
+	ctx context.Context, o *sources.Offline, onBucket func(*live.Feed, time.Time) bool, show func(context.Context, *offlineFeed) error,
+) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	var (
-		r          = &reading{ended: make(chan struct{})}
+		r          = &offlineFeed{ended: make(chan struct{})}
 		opened     = make(chan error, 1)
 		disconnect func() error
 		name       = escape.Text(o.Name())
 	)
-	f.alerts.MinOps = f.thresholds.MinOps
 	o.Open = func(start time.Time) *model.Model {
-		m := model.New(model.Config{Target: name, Thresholds: f.thresholds, Budget: f.options.Budget, Start: start})
-		r.Feed = live.New(m, f.alerts.Alerts)
+		m, feed := f.newFeed(name, start)
+		r.Feed = feed
 		var err error
 		disconnect, err = f.alerts.connect(r.Feed, name)
 		opened <- err
@@ -88,47 +89,48 @@ func (f *watchFlags) read(ctx context.Context, o *sources.Offline, sealed func(*
 	}
 	enough := make(chan error)
 	o.BucketClosed = func(end time.Time) bool {
-		more := sealed(r.Feed, end)
+		more := onBucket(r.Feed, end)
 		if !more {
 			close(enough)
 		}
 		return more
 	}
-	ledger, ended, err := o.Start(ctx)
+	aggregator, ended, err := o.Start(ctx)
 	if err != nil {
 		return err
 	}
-	var trouble error
+	var readErr error
 	go func() {
 		defer close(r.ended)
 		select {
-		case trouble = <-ended:
+		case readErr = <-ended:
 		case <-enough:
 		case <-ctx.Done():
-			// Ctrl-C reaches the program before the pipe too, which then writes its last.
+			// Ctrl-C reaches the program before the pipe too, which then writes its last output.
 			select {
 			case <-ended:
 			case <-time.After(clock.Tick):
 			}
 		}
-		ledger.Close()
+		aggregator.Close()
 	}()
 
 	if err := awaitFirst(opened, r.ended, name); err != nil {
 		stop()
 		<-r.ended
-		return cmp.Or(trouble, err)
+		return cmp.Or(readErr, err)
 	}
-	r.now = ledger.Now
+	r.now = aggregator.Now
 	err = show(ctx, r)
 	stop()
-	if <-r.ended; trouble != nil {
-		fmt.Fprintln(os.Stderr, "keyheat:", escape.Text(trouble.Error()))
+	<-r.ended
+	if readErr != nil {
+		fmt.Fprintln(os.Stderr, "keyheat:", escape.Text(readErr.Error()))
 	}
 	return cmp.Or(err, disconnect())
 }
 
-// awaitFirst leaves the terminal alone meanwhile: ssh may be asking for a password on it.
+// awaitFirst waits for the input's first command. It leaves the terminal alone meanwhile: ssh may be asking for a password on it.
 func awaitFirst(opened chan error, ended chan struct{}, name string) error {
 	for late := time.After(2 * time.Second); ; {
 		select {
@@ -144,19 +146,19 @@ func awaitFirst(opened chan error, ended chan struct{}, name string) error {
 	}
 }
 
-// sparing takes the snapshots that a story is made of. In a long file it keeps them to a fifth of the time.
-func sparing(windows ...model.Window) func(*live.Feed, time.Time) {
-	const free = 1200
+// throttledAdvance returns a function that advances a feed, which is what makes its event log.
+// In a long file, it skips calls to keep that to a fifth of the reading time.
+func throttledAdvance() func(*live.Feed, time.Time) {
+	const unthrottled = 1200
 	var (
 		taken int
 		next  time.Time
 	)
 	return func(feed *live.Feed, end time.Time) {
-		if began := time.Now(); taken < free || began.After(next) {
-			for _, window := range windows {
-				feed.Snapshot(end, window)
-			}
-			taken, next = taken+1, began.Add(5*time.Since(began))
+		if began := time.Now(); taken < unthrottled || began.After(next) {
+			feed.Snapshot(end, snapshot.Live)
+			taken++
+			next = began.Add(5 * time.Since(began))
 		}
 	}
 }

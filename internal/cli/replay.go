@@ -54,7 +54,7 @@ func replayCommand() *cobra.Command {
 			options := ui.Options{
 				Theme: theme, Operator: &actions.Operator{ReadOnly: true}, Past: file, EventLog: file.EventLog, WriteNote: noteWriter(j),
 			}
-			return unlessStuck(cmd.Context(), outputPatience, func() error { return ui.Replay(cmd.Context(), lastWarning, options) })
+			return unlessStuck(cmd.Context(), outputTimeout, func() error { return ui.Replay(cmd.Context(), lastWarning, options) })
 		},
 	}
 	cmd.Flags().BoolVar(&markdown, "markdown", false, "print its incident note")

@@ -67,7 +67,7 @@ func reportCommand() *cobra.Command {
 			}
 			// Any other report is printed after Ctrl-C, and gets longer to reach a pager.
 			if f.report.Follow {
-				return unlessStuck(ctx, outputPatience, run)
+				return unlessStuck(ctx, outputTimeout, run)
 			}
 			return run()
 		},
@@ -77,7 +77,8 @@ func reportCommand() *cobra.Command {
 	flags.DurationVar(&f.report.Duration, "duration", defaultReport.Duration, "how long to watch; a file is read whole unless this is given")
 	flags.IntVar(&f.report.Top, "top", defaultReport.Top, "print the `N` leading keys")
 	f.report.Sort = defaultReport.Sort
-	flags.Var(&choice{(*string)(&f.report.Sort), "ranking", []string{string(snapshot.ByOps), string(snapshot.ByBytes), string(snapshot.ByCPU)}}, "sort", "rank the keys by `FIGURE`: ops, bytes or cpu")
+	orders := []string{string(snapshot.ByOps), string(snapshot.ByBytes), string(snapshot.ByCPU)}
+	flags.Var(&choice{(*string)(&f.report.Sort), "ranking", orders}, "sort", "rank the keys by `FIGURE`: ops, bytes or cpu")
 	flags.BoolVar(&f.report.JSON, "json", false, "print JSON")
 	flags.BoolVar(&f.report.Markdown, "markdown", false, "print an incident note in Markdown")
 	flags.BoolVar(&f.report.Follow, "follow", false, "keep printing the live window, until Ctrl-C or --duration")
@@ -104,17 +105,21 @@ func (f *reportFlags) check() error {
 	return f.watchFlags.check()
 }
 
-// prepare returns a listener only for --metrics.
+// prepare sets the options that every report has. It returns a listener only for --metrics.
 func (f *reportFlags) prepare() (listener net.Listener, err error) {
-	f.report.Progress, f.report.ProgressInPlace, f.alerts.loud = os.Stderr, canDraw(os.Stderr), true
+	f.report.Progress = os.Stderr
+	f.report.ProgressInPlace = canDraw(os.Stderr)
+	f.alerts.loud = true
+	f.cumulative = !f.report.Follow
 	f.report.Changes = func(s *snapshot.Snapshot) []*journal.Entry {
-		j, _ := journal.Default() // without one, there are no changes to tell of
+		j, _ := journal.Default() // without one, there are no changes to list
 		return changesAround(j, s, s.Time, s.Time)
 	}
 	if f.metrics == "" {
 		return nil, nil
 	}
-	if listener, err = net.Listen("tcp", f.metrics); err != nil {
+	listener, err = net.Listen("tcp", f.metrics)
+	if err != nil {
 		return nil, fmt.Errorf("--metrics: %w", err)
 	}
 	fmt.Fprintf(os.Stderr, "keyheat: serving metrics at http://%s/metrics\n", listener.Addr())
@@ -138,11 +143,11 @@ func (f *reportFlags) print(ctx context.Context, t *target.Target) error {
 	}
 	return f.watch(ctx, t, math.MaxInt64, func(ctx context.Context, feed *live.Feed) error {
 		defer f.serve(listener, feed.Snapshot)()
-		return f.judge(report.Run(ctx, feed, os.Stdout, f.report))
+		return f.exitStatus(report.Run(ctx, feed, os.Stdout, f.report))
 	})
 }
 
-// printOffline covers so much of the input's own time, or with 0 all of it.
+// printOffline reports on the given length of the input's own time, or with 0 on all of it.
 func (f *reportFlags) printOffline(ctx context.Context, input *sources.Offline, length time.Duration) error {
 	listener, err := f.prepare()
 	if err != nil {
@@ -150,27 +155,28 @@ func (f *reportFlags) printOffline(ctx context.Context, input *sources.Offline, 
 	}
 	var (
 		follower = report.Follower{Out: os.Stdout, Options: f.report}
-		take     = sparing(snapshot.Whole, snapshot.Live)
+		advance  = throttledAdvance()
 	)
 	input.Log.Follow = f.report.Follow
-	sealed := func(feed *live.Feed, end time.Time) bool {
-		if !f.report.Follow {
-			take(feed, end)
-		} else if follower.Print(feed, feed.Snapshot(end, snapshot.Live)); follower.Err != nil {
-			return false
+	onBucket := func(feed *live.Feed, end time.Time) bool {
+		if f.report.Follow {
+			follower.Print(feed, feed.Snapshot(end, snapshot.Live))
+		} else {
+			advance(feed, end)
 		}
-		return length == 0 || end.Sub(feed.Start()) < length
+		return follower.Err == nil && (length == 0 || end.Sub(feed.Start()) < length)
 	}
-	return f.read(ctx, input, sealed, func(_ context.Context, r *reading) error {
+	return f.read(ctx, input, onBucket, func(_ context.Context, r *offlineFeed) error {
 		defer f.serve(listener, r.Snapshot)()
-		if <-r.ended; f.report.Follow {
-			return f.judge(follower.Outcome, follower.Err)
+		<-r.ended
+		if f.report.Follow {
+			return f.exitStatus(follower.Outcome, follower.Err)
 		}
-		return f.judge(report.Whole(r.Feed, r.now(), os.Stdout, f.report))
+		return f.exitStatus(report.Whole(r.Feed, r.now(), os.Stdout, f.report))
 	})
 }
 
-func (f *reportFlags) judge(outcome report.Outcome, err error) error {
+func (f *reportFlags) exitStatus(outcome report.Outcome, err error) error {
 	switch {
 	case err != nil || !f.failOnHot:
 		return err

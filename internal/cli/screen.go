@@ -119,7 +119,7 @@ func (f *screenFlags) show(ctx context.Context, options ui.Options) error {
 	}
 	// Waiting this long for a first answer reports most mistakes without flashing the screen.
 	const firstAnswerWait = 100 * time.Millisecond
-	f.options.Patient = true
+	f.options.WaitForSilent = true
 	f.alerts.ring = &recording.RingBuffer{}
 	return f.watch(ctx, t, firstAnswerWait, func(ctx context.Context, feed *live.Feed) error {
 		// A change that is under way is finished, even after a hang-up.
@@ -131,7 +131,7 @@ func (f *screenFlags) show(ctx context.Context, options ui.Options) error {
 		if options.Stage == nil {
 			options.SetPassword = t.SetPassword
 		}
-		return unlessStuck(ctx, outputPatience, func() error { return ui.Run(ctx, feed, f.complete(options, feed)) })
+		return unlessStuck(ctx, outputTimeout, func() error { return ui.Run(ctx, feed, f.complete(options, feed)) })
 	})
 }
 
@@ -154,13 +154,13 @@ func (f *screenFlags) showOffline(ctx context.Context, input *sources.Offline, o
 	input.Log.Follow = true
 	operator.ReadOnly = true
 	f.alerts.ring = &recording.RingBuffer{}
-	take := sparing(snapshot.Live)
+	advance := throttledAdvance()
 	onBucket := func(feed *live.Feed, end time.Time) bool {
-		take(feed, end)
+		advance(feed, end)
 		return true
 	}
-	return f.read(ctx, input, onBucket, func(ctx context.Context, r *reading) error {
-		return unlessStuck(ctx, outputPatience, func() error { return ui.Run(ctx, r, f.complete(ui.Options{Operator: operator}, r.Feed)) })
+	return f.read(ctx, input, onBucket, func(ctx context.Context, r *offlineFeed) error {
+		return unlessStuck(ctx, outputTimeout, func() error { return ui.Run(ctx, r, f.complete(ui.Options{Operator: operator}, r.Feed)) })
 	})
 }
 

@@ -63,7 +63,7 @@ func TestThousandsOfTargetsAreReadAndMoreAreRefused(t *testing.T) {
 }
 
 func TestDocumentedFileReadsTheSameHoweverItIsSaved(t *testing.T) {
-	page, err := os.ReadFile("../../docs/settings.md")
+	page, err := os.ReadFile("../../docs/reference/settings.md")
 	if err != nil {
 		t.Fatal(err)
 	}

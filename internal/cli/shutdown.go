@@ -9,10 +9,10 @@ import (
 	"golang.org/x/term"
 )
 
-// After a signal to exit, keyheat waits outputPatience for output that nobody reads, and exitTimeout for anything else.
+// After a signal to exit, keyheat waits outputTimeout for output that nobody reads, and exitTimeout for anything else.
 const (
-	outputPatience = 3 * time.Second
-	exitTimeout    = 6 * time.Second
+	outputTimeout = 3 * time.Second
+	exitTimeout   = 6 * time.Second
 )
 
 // finishing is read-locked by work that a signal must not cut short.
@@ -39,7 +39,7 @@ func execute(ctx context.Context, run func() error) error {
 			finishing.Lock()
 			finishing.Unlock() //nolint:staticcheck // it only waits
 			// Give the work that has just finished the time to print its result.
-			time.Sleep(outputPatience)
+			time.Sleep(outputTimeout)
 		}
 	})
 }

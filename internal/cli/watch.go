@@ -37,6 +37,8 @@ type watchFlags struct {
 	policy           policy
 	pcap, logPattern string
 	logFields        []string
+	// cumulative is as in model.Config.
+	cumulative bool
 }
 
 func (f *watchFlags) register(flags *pflag.FlagSet) {
@@ -58,9 +60,19 @@ func (f *watchFlags) register(flags *pflag.FlagSet) {
 
 func (f *watchFlags) registerSources(flags *pflag.FlagSet) {
 	f.options.Budget = 0.01
-	flags.StringSliceVar(&f.sourceNames, "sources", nil, "`LIST` of ways to see keys: sample, hotkeys, lfu, tap, capture, log, none, or by default auto for those that work. Only sample sends MONITOR")
+	flags.StringSliceVar(&f.sourceNames, "sources", nil,
+		"`LIST` of ways to see keys: "+sourceChoices()+", or by default auto for those that work. Only sample sends MONITOR")
 	flags.Var(&number{&f.options.Budget, "%", 0.01, 0.1, 25}, "budget", "`PERCENT` of a core that watching may cost each node")
 	flags.BoolVar(&f.options.Sample.Unguarded, "unguarded", false, "sample even where a frozen keyheat would leave MONITOR on")
+}
+
+// sourceChoices lists what --sources takes, but for auto.
+func sourceChoices() string {
+	var names []string
+	for _, source := range append(sources.ServerSources(), snapshot.TapSource, snapshot.Capture, snapshot.Log) {
+		names = append(names, string(source))
+	}
+	return strings.Join(names, ", ") + ", none"
 }
 
 // registerShared adds the flags that matter to actions even where nothing is watched.
@@ -70,13 +82,15 @@ func (f *watchFlags) registerShared(flags *pflag.FlagSet) {
 }
 
 func (f *watchFlags) check() (err error) {
-	if f.options.Tap, err = f.tap.resolve(); err != nil {
+	f.options.Tap, err = f.tap.resolve()
+	if err != nil {
 		return usage(err)
 	}
 	if err := cmp.Or(f.chooseSources(), f.checkLog()); err != nil {
 		return usage(err)
 	}
-	if f.policy, err = readPolicy(); err != nil {
+	f.policy, err = readPolicy()
+	if err != nil {
 		return err
 	}
 	f.policy.enforce(&f.options)
@@ -84,7 +98,7 @@ func (f *watchFlags) check() (err error) {
 }
 
 func (f *watchFlags) chooseSources() error {
-	// Whoever turns to packets or a log may be forbidden MONITOR.
+	// A user who asks for packets or a log may be forbidden MONITOR, so neither brings the default sources with it.
 	if o := &f.options; o.Log.Path != "" {
 		f.sourceNames = append(f.sourceNames, string(snapshot.Log))
 	} else if o.Interface != "" && (len(f.sourceNames) == 0 || slices.Contains(f.sourceNames, "auto")) {
@@ -93,20 +107,22 @@ func (f *watchFlags) chooseSources() error {
 		f.sourceNames = []string{"auto"}
 	}
 	for _, name := range f.sourceNames {
-		switch source := snapshot.Source(strings.TrimSpace(name)); source {
-		case "auto":
-			f.options.Sources = append(f.options.Sources, snapshot.Sample, snapshot.Hotkeys, snapshot.LFU)
-		case snapshot.Sample, snapshot.Hotkeys, snapshot.LFU:
-			f.options.Sources, f.options.Chosen = append(f.options.Sources, source), true
-		case snapshot.TapSource:
+		source := snapshot.Source(strings.TrimSpace(name))
+		switch {
+		case source == "auto":
+			f.options.Sources = append(f.options.Sources, sources.ServerSources()...)
+		case slices.Contains(sources.ServerSources(), source):
+			f.options.Sources = append(f.options.Sources, source)
+			f.options.Explicit = true
+		case source == snapshot.TapSource:
 			if !f.options.Tap.Wanted() {
 				return errors.New("--sources tap needs a place to listen: add --tap pubsub, or --tap unix://PATH")
 			}
-		case snapshot.Capture, snapshot.Log:
-			f.options.Sources, f.options.Interface = append(f.options.Sources, source), cmp.Or(f.options.Interface, capture.AnyInterface)
-		case "none":
-		default:
-			return fmt.Errorf("--sources has no %q: choose from sample, hotkeys, lfu, tap, capture, log, none and auto", name)
+		case source == snapshot.Capture || source == snapshot.Log:
+			f.options.Sources = append(f.options.Sources, source)
+			f.options.Interface = cmp.Or(f.options.Interface, capture.AnyInterface)
+		case source != "none":
+			return fmt.Errorf("--sources has no %q: choose from %s and auto", name, sourceChoices())
 		}
 	}
 	if slices.Contains(f.options.Sources, snapshot.LFU) {
@@ -126,13 +142,20 @@ func (f *watchFlags) checkLog() (err error) {
 	return err
 }
 
-// watch feeds a model while show runs. It calls show once the target is known
-// to be right, or after patience, so that a slow server does not hold a screen
-// back. If the target proves wrong, show's context ends.
-func (f *watchFlags) watch(ctx context.Context, t *target.Target, patience time.Duration, show func(context.Context, *live.Feed) error) (err error) {
-	m := model.New(model.Config{Target: escape.Text(t.Addr), Thresholds: f.thresholds, Budget: f.options.Budget, Start: time.Now()})
+// newFeed returns a new model, and the feed of its snapshots.
+func (f *watchFlags) newFeed(name string, start time.Time) (*model.Model, *live.Feed) {
+	m := model.New(model.Config{Target: name, Thresholds: f.thresholds, Budget: f.options.Budget, Start: start, Cumulative: f.cumulative})
 	f.alerts.MinOps = f.thresholds.MinOps
-	feed := live.New(m, f.alerts.Alerts)
+	return m, live.New(m, f.alerts.Alerts)
+}
+
+// watch feeds a model while show runs. It calls show once the target is known
+// to be right, or after maxWait, so that a slow server does not hold a screen
+// back. If the target proves wrong, show's context ends.
+func (f *watchFlags) watch(
+	ctx context.Context, t *target.Target, maxWait time.Duration, show func(context.Context, *live.Feed) error,
+) (err error) {
+	m, feed := f.newFeed(escape.Text(t.Addr), time.Now())
 	disconnect, err := f.alerts.connect(feed, escape.Text(t.Addr))
 	if err != nil {
 		return err
@@ -156,7 +179,7 @@ func (f *watchFlags) watch(ctx context.Context, t *target.Target, patience time.
 	}()
 	select {
 	case <-started:
-	case <-time.After(patience):
+	case <-time.After(maxWait):
 	case <-ctx.Done():
 		return <-wrong
 	}

@@ -34,7 +34,7 @@ func parse(t *testing.T, path string) *ast.File {
 // listedPackages and listedTypes give the names under which words.txt lists what has since moved or been renamed.
 var (
 	listedPackages = map[string]string{"model/snapshot": "model", "model/diagnosis": "model"}
-	listedTypes    = map[string]string{"OptionalString": "Word"}
+	listedTypes    = map[string]string{"OptionalString": "Word", "SortOrder": "Ranking"}
 )
 
 // constantsOf lists the values of a package's named string types, and its exit statuses.
@@ -61,7 +61,7 @@ func constantsOf(t *testing.T, dir string) (lines []string) {
 func TestWordsKeepTheirSpelling(t *testing.T) {
 	var lines []string
 	variableOrPolicy := regexp.MustCompile(`"(KEYHEAT_\w+|REDISCLI_AUTH|/etc/[\w/.]+)"|"[\w-]+": &p\.`)
-	for _, dir := range []string{"model", "model/snapshot", "model/diagnosis", "actions", "actions/journal", "client", "internal/protocol/rule", "internal/cli", "internal/redis/target", "internal/redis/localserver"} {
+	for _, dir := range []string{"model", "model/snapshot", "model/diagnosis", "sources/nodesource", "actions", "actions/journal", "client", "internal/protocol/rule", "internal/cli", "internal/redis/target", "internal/redis/localserver"} {
 		lines = append(lines, constantsOf(t, dir)...)
 		for _, path := range sourcesOf(dir) {
 			text, err := os.ReadFile(path)

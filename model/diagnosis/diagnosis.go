@@ -1,18 +1,124 @@
-// Package diagnosis turns a snapshot's figures into findings and advice.
+// Package diagnosis judges a snapshot's figures: which keys and nodes are hot,
+// what cannot be seen, and what to do about it. It keeps no state of its own.
 package diagnosis
 
-import "github.com/keyheat/keyheat/model"
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
 
-type Thresholds = model.Thresholds
-
-const (
-	WriteHeavy = model.WriteHeavy
-	BigKey     = model.BigKey
+	"github.com/keyheat/keyheat/internal/base/units"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
-var (
-	DefaultThresholds = model.DefaultThresholds
-	Increments        = model.Increments
-	ScanWarning       = (*model.Snapshot).ScanWarning
-	LFUAdvice         = (*model.Node).LFUAdvice
-)
+// checks each look for one kind of problem. Findings of equal rank keep this order.
+var checks = []check{
+	findHotKeys,
+	findHotSlots,
+	findUnprovenKey,
+	onEachNode(findBlindNode),
+	onEachNode(findRetryStorm),
+	onEachNode(findConnectionProblem),
+	onEachNode(findSaturation),
+	onEachNode(findSkew),
+	onEachNode(findReplicaLag),
+}
+
+// check returns its findings. Those of the checks before it are in d.Findings already.
+type check func(d *diagnosis) []snapshot.Finding
+
+// diagnosis is the work on one snapshot.
+type diagnosis struct {
+	*snapshot.Snapshot
+	now        time.Time
+	thresholds Thresholds
+	flags      hysteresis
+	// hottestFirst holds the snapshot's nodes, ordered by heat.
+	hottestFirst []*snapshot.Node
+	// unproven is the busiest key that looks hot on too small a sample, or nil.
+	unproven *snapshot.Row
+}
+
+// Diagnose completes a snapshot that holds only figures: it sets the flags,
+// the rules' effects, the findings and the verdict. It takes the flags that it
+// returned for the same window's previous snapshot, so that they do not flicker.
+func Diagnose(s *snapshot.Snapshot, now time.Time, thresholds Thresholds, previous Flags) Flags {
+	d := &diagnosis{Snapshot: s, now: now, thresholds: thresholds, flags: newHysteresis(previous, now)}
+	for i := range s.Nodes {
+		n := &s.Nodes[i]
+		n.Problem = cmp.Or(n.Problem, describeState(n))
+		n.Blind = explainBlindness(d, n)
+		flagNode(d, n)
+		flagSlots(d, n)
+		d.hottestFirst = append(d.hottestFirst, n)
+	}
+	// Heat is compared in steps, so that similar nodes do not swap places from frame to frame.
+	heatStep := func(n *snapshot.Node) int { return int(4 * n.Heat.Or(0)) }
+	slices.SortStableFunc(d.hottestFirst, func(a, b *snapshot.Node) int { return heatStep(b) - heatStep(a) })
+
+	flagKeys(d)
+	for i := range s.Rules {
+		judgeRule(d, &s.Rules[i])
+	}
+
+	s.Findings = []snapshot.Finding{}
+	for _, find := range checks {
+		s.Findings = append(s.Findings, find(d)...)
+	}
+	slices.SortStableFunc(s.Findings, func(a, b snapshot.Finding) int { return rank(&a) - rank(&b) })
+	s.Verdict = verdict(s)
+	return d.flags.next
+}
+
+// onEachNode makes a check of a function that returns a node's finding, or nil.
+func onEachNode(find func(*diagnosis, *snapshot.Node) *snapshot.Finding) check {
+	return func(d *diagnosis) (found []snapshot.Finding) {
+		for _, n := range d.hottestFirst {
+			f := find(d, n)
+			if f != nil && (d.Settled || f.Severity == snapshot.Critical) {
+				f.Node = n.Addr
+				found = append(found, *f)
+			}
+		}
+		return found
+	}
+}
+
+// rank puts a hot key or slot before any node's problem short of critical: it is what the user came for.
+func rank(f *snapshot.Finding) int {
+	switch {
+	case f.Severity == snapshot.Critical:
+		return 0
+	case f.IsAboutKeyOrSlot():
+		return 1
+	}
+	return 2
+}
+
+func verdict(s *snapshot.Snapshot) string {
+	switch {
+	case len(s.Findings) > 0:
+		return s.Findings[0].Text
+	case !s.Settled:
+		return "Taking the first samples."
+	case s.Pending:
+		return "A key has just surged. Looking at it."
+	case len(s.Keys) > 0 && s.Keys[0].OpsLow > 0 && s.Keys[0].CopyOf == nil:
+		busiest := &s.Keys[0]
+		return fmt.Sprintf("No hot key. The busiest has %s of %s.", units.Percent(busiest.Share), s.Node(busiest.Node).Label)
+	}
+	return "No hot key."
+}
+
+// isStrained reports whether the node has no room to spare.
+func isStrained(n *snapshot.Node) bool { return n.Skewed || n.Saturated || n.State != snapshot.Up }
+
+// heatSeverity is the severity of a hot key or slot on the node. Real workloads
+// are skewed, so heat is critical only where the node has no room to spare.
+func heatSeverity(n *snapshot.Node) snapshot.Severity {
+	if isStrained(n) {
+		return snapshot.Critical
+	}
+	return snapshot.Notice
+}

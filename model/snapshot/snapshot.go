@@ -1,126 +1,99 @@
-// Package snapshot is what keyheat knows about one window of time, as plain data.
+// Package snapshot is what keyheat knows about one window of time, as plain
+// data, with its JSON form and the way each figure is written for people.
 package snapshot
 
-import "github.com/keyheat/keyheat/model"
-
-type (
-	Number            = model.Number
-	OptionalString    = model.OptionalString
-	RawName           = model.RawName
-	Key               = model.Key
-	Row               = model.Row
-	Derived           = model.Derived
-	Node              = model.Node
-	Replication       = model.Replication
-	Skew              = model.Skew
-	NamedShare        = model.NamedShare
-	Snapshot          = model.Snapshot
-	Tap               = model.Tap
-	Instance          = model.Instance
-	SharedDegradation = model.SharedDegradation
-	Degradation       = model.Degradation
-	Group             = model.Group
-	Finding           = model.Finding
-	Advice            = model.Advice
-	Kind              = model.Kind
-	Severity          = model.Severity
-	Event             = model.Event
-	EventState        = model.EventState
-	Rate              = model.Rate
-	LogKind           = model.LogKind
-	LogSummary        = model.LogSummary
-	LoggedKey         = model.LoggedKey
-	ActiveRule        = model.ActiveRule
-	RuleStatus        = model.RuleStatus
-	Effect            = model.Effect
-	Scan              = model.Scan
-	ScanState         = model.ScanState
-	LFUCounter        = model.LFUCounter
-	Eviction          = model.Eviction
-	Input             = model.Input
-	Window            = model.Window
-	Trend             = model.Trend
-	Ranking           = model.Ranking
-	Source            = model.Source
-	Role              = model.Role
-	State             = model.State
-	SlotMigration     = model.SlotMigration
+import (
+	"slices"
+	"time"
 )
 
-const (
-	Version       = model.Version
-	Sample        = model.Sample
-	Hotkeys       = model.Hotkeys
-	LFU           = model.LFU
-	TapSource     = model.TapSource
-	Capture       = model.Capture
-	Log           = model.Log
-	SlotStats     = model.SlotStats
-	Primary       = model.Primary
-	Replica       = model.Replica
-	Proxy         = model.Proxy
-	Up            = model.Up
-	Slow          = model.Slow
-	Connecting    = model.Connecting
-	Stalled       = model.Stalled
-	Busy          = model.Busy
-	Loading       = model.Loading
-	Full          = model.Full
-	Rejected      = model.Rejected
-	Down          = model.Down
-	Unreachable   = model.Unreachable
-	ReadHot       = model.ReadHot
-	WriteHot      = model.WriteHot
-	BigAndHot     = model.BigAndHot
-	MissingKey    = model.MissingKey
-	ExpiringSoon  = model.ExpiringSoon
-	HotSlot       = model.HotSlot
-	SkewedNode    = model.SkewedNode
-	Saturated     = model.Saturated
-	Connections   = model.Connections
-	RetryStorm    = model.RetryStorm
-	ReplicaLag    = model.ReplicaLag
-	Blind         = model.Blind
-	Critical      = model.Critical
-	Warning       = model.Warning
-	Notice        = model.Notice
-	Firing        = model.Firing
-	Resolved      = model.Resolved
-	Began         = model.Began
-	Ended         = model.Ended
-	Noted         = model.Noted
-	InternalEvent = model.InternalEvent
-	SlowCommand   = model.SlowCommand
-	LargeRequest  = model.LargeRequest
-	LargeReply    = model.LargeReply
-	Waiting       = model.Waiting
-	Measuring     = model.Measuring
-	Relieved      = model.Relieved
-	NoRelief      = model.NoRelief
-	Scanning      = model.Scanning
-	ScanDone      = model.ScanDone
-	ScanCancelled = model.ScanCancelled
-	Live          = model.Live
-	TenSeconds    = model.TenSeconds
-	Minute        = model.Minute
-	Whole         = model.Whole
-	TrendLength   = model.TrendLength
-	ByOps         = model.ByOps
-	ByBytes       = model.ByBytes
-	ByCPU         = model.ByCPU
-	ByBandwidth   = model.ByBandwidth
-	NoExpiry      = model.NoExpiry
-	KeyByKey      = model.KeyByKey
-	RedisImport   = model.RedisImport
-	ValkeyExport  = model.ValkeyExport
-)
+// Version is the version of the JSON form.
+const Version = 1
 
-var (
-	Unknown       = model.Unknown
-	UnknownRow    = model.UnknownRow
-	NewActiveRule = model.NewActiveRule
-	NewLFUCounter = model.NewLFUCounter
-	GroupCopies   = model.GroupCopies
-	SourcesText   = model.SourcesText
-	RatesText     = model.RatesText
-)
+// Snapshot is everything that keyheat knows about one window of time. Nothing
+// changes it once it has been handed out. Its JSON form is a public interface:
+// add fields, but never rename or remove one.
+type Snapshot struct {
+	Version  int            `json:"version"`
+	Time     time.Time      `json:"time"`
+	Target   string         `json:"target"`
+	Topology OptionalString `json:"topology"`
+	Window   Window         `json:"window"`
+	// Seconds is how much of the window has been watched.
+	Seconds Number `json:"seconds"`
+	// TrendStepMs is the time that each point of a trend covers.
+	TrendStepMs Number `json:"trend_step_ms"`
+	// Verdict is the first finding's text, or says that there is no finding.
+	Verdict string `json:"verdict"`
+	// WasHot is set if the verdict describes a moment that the window's averages hide.
+	WasHot bool `json:"-"`
+	// Pending is set while a key looks hot, but its finding waits for a probe or a larger sample.
+	Pending bool `json:"-"`
+	// Settled is false in the first moments, before there is anything to judge.
+	Settled bool `json:"settled"`
+	// Cost is the share of a core that keyheat takes from the node that pays most.
+	Cost   Number `json:"cost"`
+	Budget Number `json:"budget"`
+	// Overrun is set while sampling pauses to make up for overspending, or a node's last minute is over budget.
+	Overrun      bool                `json:"overrun"`
+	AgeMs        Number              `json:"age_ms"`
+	Sources      []Source            `json:"sources"`
+	Nodes        []Node              `json:"nodes"`
+	Keys         []Row               `json:"keys"`
+	Findings     []Finding           `json:"findings"`
+	Degradations []SharedDegradation `json:"limits"`
+	// Patterns, Slots and Callers show load that no single key explains. Each is ordered by rate.
+	Patterns []Group `json:"patterns"`
+	Slots    []Group `json:"slots"`
+	Callers  []Group `json:"callers"`
+	// Subscribers counts the application instances that subscribe to rules.
+	Subscribers Number       `json:"listeners"`
+	Rules       []RuleStatus `json:"mitigations"`
+	// Tap is nil without a tap.
+	Tap *Tap `json:"tap,omitempty"`
+	// Input is nil without a capture or a log.
+	Input *Input `json:"input,omitempty"`
+	// Scan is nil unless a scan of the LFU counters was asked for.
+	Scan *Scan `json:"lfu_scan,omitempty"`
+	// Events are those since the previous snapshot. The timeline adds them.
+	Events []Event `json:"events,omitempty"`
+}
+
+// Cluster is the Topology of a Redis Cluster. That of a proxy is Proxy.
+const Cluster = "cluster"
+
+// Degradation is something that keyheat cannot do, usually for lack of a permission.
+type Degradation struct {
+	Effect string `json:"lost"`
+	Fix    string `json:"mend"`
+}
+
+// SharedDegradation names a degradation once for all the nodes that have it.
+type SharedDegradation struct {
+	Degradation
+	Nodes []string `json:"nodes"`
+}
+
+// Node returns the node at addr, or nil.
+func (s *Snapshot) Node(addr string) *Node {
+	for i := range s.Nodes {
+		if s.Nodes[i].Addr == addr {
+			return &s.Nodes[i]
+		}
+	}
+	return nil
+}
+
+// Has reports whether there is a finding of one of these kinds.
+func (s *Snapshot) Has(kinds ...Kind) bool {
+	return slices.ContainsFunc(s.Findings, func(f Finding) bool { return slices.Contains(kinds, f.Kind) })
+}
+
+// SameFindings reports whether the two snapshots' findings differ at most in their figures.
+func (s *Snapshot) SameFindings(other *Snapshot) bool {
+	return slices.EqualFunc(s.Findings, other.Findings, func(a, b Finding) bool {
+		return a.Kind == b.Kind && a.Node == b.Node && a.Severity == b.Severity && sameValue(a.Key, b.Key) && sameValue(a.Slot, b.Slot)
+	})
+}
+
+func sameValue[T comparable](a, b *T) bool { return a == b || a != nil && b != nil && *a == *b }

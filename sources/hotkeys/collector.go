@@ -1,4 +1,4 @@
-// Package hotkeys reads a server's own list of its heaviest keys. Redis 8.6 and
+// Package hotkeys reads a server's own list of its busiest keys. Redis 8.6 and
 // Valkey 9.2 each have a HOTKEYS command, and the two have only the name in common.
 package hotkeys
 
@@ -7,124 +7,127 @@ import (
 	"errors"
 	"math/rand/v2"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/keyheat/keyheat/internal/base/clock"
+	"github.com/keyheat/keyheat/internal/redis/rediserr"
 	"github.com/keyheat/keyheat/internal/redis/target"
 	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 	"github.com/keyheat/keyheat/sources/link"
-	"github.com/keyheat/keyheat/sources/sample"
-)
-
-// What a collection costs a server. docs/figures.md has the measurements.
-const (
-	commandPrice = 100 * time.Nanosecond
-	sampledPrice = 450 * time.Nanosecond
-	startPrice   = 200 * time.Microsecond
-	getPrice     = 150 * time.Microsecond
-)
-
-const (
-	shortest, longest = 2 * time.Millisecond, 180 * time.Millisecond
-	// Beside a sample it only adds bytes and CPU. Alone it must find the keys.
-	besideEvery, besideShare = 2 * time.Second, 0.15
-	aloneEvery, aloneShare   = 2 * clock.Tick, 0.65
+	"github.com/keyheat/keyheat/sources/nodesource"
 )
 
 var feature = link.Feature{Command: "HOTKEYS", Effect: "keys' CPU and bytes are not measured", ACL: "+hotkeys"}
 
-// Status is how the source is doing.
-type Status struct {
-	// Trouble is empty while it works.
-	Trouble string
-	// Absent is set if the server has no such command, and Partial if keys are seen in spite of the trouble.
-	Absent, Partial bool
-}
-
 var (
-	untried = Status{Trouble: "HOTKEYS has not been tried yet", Absent: true}
-	absent  = Status{Trouble: "it has no HOTKEYS, which needs Redis 8.6 or Valkey 9.2", Absent: true}
+	untried = nodesource.Status{Health: nodesource.Absent, Problem: "HOTKEYS has not been tried yet"}
+	absent  = nodesource.Status{Health: nodesource.Absent, Problem: "it has no HOTKEYS, which needs Redis 8.6 or Valkey 9.2"}
 )
 
-// Collector reads one node's list. It belongs to the link's goroutine.
-type Collector struct {
-	link   *link.Link
-	model  *model.Model
-	status Status
-	load   sample.Load
-	alone  bool
-	next   time.Time
-	// told is when the time that the model has been told of ends.
-	told time.Time
+func switchedOff(problem string) nodesource.Status {
+	return nodesource.Status{Health: nodesource.Off, Problem: problem}
+}
 
-	own     running
-	foreign *report
-	places  places
+// Collector is the nodesource.Source that reads one node's HOTKEYS.
+type Collector struct {
+	link      *link.Link
+	model     *model.Model
+	status    nodesource.Status
+	scheduler scheduler
+	// task is what is left to do before the next poll, and planned is set once that has been decided.
+	task    *nodesource.Task
+	planned bool
+	// reportedUntil is when the time that the model has been told of ends.
+	reportedUntil time.Time
+
+	own ownCollection
+	// foreign is the previous report of a collection that somebody else is running, or nil.
+	foreign   *report
+	databases databaseFinder
 }
 
 // New returns a collector that waits for Observe.
 func New(l *link.Link, m *model.Model) *Collector {
-	return &Collector{link: l, model: m, status: untried, places: places{link: l}}
+	return &Collector{
+		link: l, model: m, status: untried, databases: databaseFinder{link: l},
+		scheduler: scheduler{budget: l.Budget, random: rand.New(rand.NewPCG(rand.Uint64(), 0))},
+	}
 }
 
-// Observe takes each poll of the node, and whether no sample sees its keys.
-func (c *Collector) Observe(load sample.Load, alone bool) {
-	if old := c.load.Server; old != nil && old.RunID != load.Server.RunID {
-		c.status, c.next = untried, time.Time{}
+// Observe takes each poll of the node.
+func (c *Collector) Observe(load nodesource.Load, now time.Time) {
+	if old := c.scheduler.load.Server; old != nil && old.RunID != load.Server.RunID {
+		c.status = untried
+		c.scheduler.next = time.Time{}
 	}
-	if alone && !c.alone && time.Until(c.next) < 2*besideEvery {
-		c.next = time.Time{}
-	}
-	c.load, c.alone = load, alone
+	c.scheduler.observe(load, now)
+	c.task = nil
+	c.planned = false
 }
 
 // Status is as the latest attempt left it.
-func (c *Collector) Status() Status {
-	if limit, denied := c.link.Denied(feature); denied {
-		return Status{Trouble: "HOTKEYS is refused; " + limit.Fix}
+func (c *Collector) Status(time.Time) nodesource.Status {
+	if degradation, denied := c.link.Denied(feature); denied {
+		return nodesource.Status{Health: nodesource.Denied, Problem: "HOTKEYS is refused; " + degradation.Fix}
 	}
 	return c.status
 }
 
-// perSecond is the CPU that each second of a collection takes.
-func (c *Collector) perSecond() float64 {
-	return c.load.CommandsPerSec * (commandPrice + sampledPrice/ownRatio).Seconds()
-}
-
-func (c *Collector) pace(now time.Time) (every time.Duration, allowance float64) {
-	every, share := besideEvery, besideShare
-	if c.alone {
-		every, share = aloneEvery, aloneShare
+// Next plans at most one collection between two polls. It returns its beginning, and then its end.
+func (c *Collector) Next(now, nextPoll time.Time) *nodesource.Task {
+	if c.planned {
+		return c.task
 	}
-	return time.Duration(float64(every) / c.load.Attention), share * c.load.Attention * c.link.Budget.Allowance(now)
-}
-
-// Plan says when, before the next poll, to call Begin, and how long after that End.
-func (c *Collector) Plan(poll time.Time) (start time.Time, length time.Duration, due bool) {
-	now := time.Now()
-	every, allowance := c.pace(now)
+	c.planned = true
 	// Even an idle node is tried once, to learn whether it has the command.
-	idle := c.load.OpsPerSec < 0.5 && c.status.Trouble == ""
-	if c.status == absent || idle || now.Before(c.next) || allowance == 0 || !c.link.Allowed(feature) {
-		return now, 0, false
+	idle := c.scheduler.load.OpsPerSec < 0.5 && c.status == nodesource.Working
+	if c.status == absent || idle || !c.link.Allowed(feature) {
+		return nil
 	}
-	const overhead = time.Millisecond
-	affordable := (allowance*every.Seconds() - overhead.Seconds()) / max(c.perSecond(), 1e-9)
-	room := max(poll.Sub(now)-4*c.load.Latency-10*time.Millisecond, shortest)
-	length = max(min(time.Duration(min(affordable, 1)*float64(time.Second)), longest, room), shortest)
+	start, length, due := c.scheduler.plan(now, nextPoll)
+	if !due {
+		return nil
+	}
 	if c.status == untried {
-		return now, length, true
+		start = now
 	}
-	// An uneven start keeps periodic traffic from always, or never, meeting a collection.
-	return now.Add(rand.N(room - length + 1)), length, true
+	c.task = &nodesource.Task{Due: start, Run: func(ctx context.Context) {
+		c.task = nil
+		if c.begin(ctx) {
+			c.task = c.endTask(length)
+		}
+	}}
+	return c.task
 }
 
-// Begin reads what the server has, and reports whether it then started a collection.
-func (c *Collector) Begin(ctx context.Context) (started bool) {
-	c.own = running{spent: c.link.Budget.Spent(), asked: time.Now(), startMs: c.own.startMs}
+func (c *Collector) endTask(length time.Duration) *nodesource.Task {
+	// A burst that began any later before the end could hold it up.
+	const burstTakes = 25 * time.Millisecond
+	task := &nodesource.Task{Due: time.Now().Add(length), Cleanup: true, Quiet: burstTakes, Run: func(ctx context.Context) {
+		c.task = nil
+		c.endRedis(ctx)
+	}}
+	if length <= burstTakes+4*c.scheduler.load.Latency {
+		task.Quiet = length
+	}
+	return task
+}
+
+// Try begins a collection, and ends it at once.
+func (c *Collector) Try(ctx context.Context) {
+	if c.begin(ctx) {
+		c.endRedis(context.WithoutCancel(ctx))
+	}
+}
+
+// Close does nothing, since the collector has no connection of its own.
+func (c *Collector) Close() {}
+
+// begin reads what the server has, and reports whether it then started a collection.
+func (c *Collector) begin(ctx context.Context) (started bool) {
+	c.scheduler.noteAttempt(time.Now())
 	entries, answered := c.get(ctx)
 	switch {
 	case !answered:
@@ -134,52 +137,39 @@ func (c *Collector) Begin(ctx context.Context) (started bool) {
 		c.readValkey(ctx, entries)
 	}
 	if !started {
-		c.rest()
+		c.scheduler.finishAttempt(time.Now())
 	}
 	return started
 }
 
-// get returns nil for Redis's null, and an empty list for Valkey's.
+// get sends HOTKEYS GET. It returns nil for Redis's null, and an empty list for Valkey's.
 func (c *Collector) get(ctx context.Context) (entries []any, answered bool) {
 	cmd := redis.NewCmd(ctx, "HOTKEYS", "GET")
-	if c.link.Do(ctx, cmd) != nil {
+	switch {
+	case c.link.Do(ctx, cmd) != nil:
 		return nil, false
-	}
-	if words, _ := target.Refusal(cmd.Err()); strings.Contains(words, "unknown command") {
+	case rediserr.IsUnknownCommand(cmd.Err()):
 		c.status = absent
 		return nil, false
-	}
-	if errors.Is(cmd.Err(), redis.Nil) {
-		return nil, c.link.Note(feature, nil)
+	case errors.Is(cmd.Err(), redis.Nil):
+		return nil, c.link.Record(feature, nil)
 	}
 	c.link.Budget.Charge(getPrice, time.Now())
-	return append([]any{}, link.List(cmd.Val())...), c.link.Note(feature, cmd.Err())
+	return append([]any{}, link.List(cmd.Val())...), c.link.Record(feature, cmd.Err())
 }
 
-// rest waits for the usual time, or for as long as the last attempt's cost demands.
-func (c *Collector) rest() {
-	now := time.Now()
-	every, allowance := c.pace(now)
-	cost := (c.link.Budget.Spent() - c.own.spent).Seconds()
-	repaid := time.Duration(min(cost/max(allowance, 1e-9), 10) * float64(time.Second))
-	if !c.alone {
-		// Its four round trips must leave most of a slow link to the bursts.
-		every = max(every, 40*c.load.Latency)
-	}
-	c.next = c.own.asked.Add(max(every, repaid) - clock.Tick + rand.N(clock.Tick/2))
-}
-
-// tell passes a collection on. It stands for the time since the one before.
-func (c *Collector) tell(collection model.HotkeysReport) {
+// publish passes a ranking to the model. It stands for the time since the previous one.
+func (c *Collector) publish(ranking model.Ranking) {
 	const longestGap = 10 * time.Second
-	now := time.Now()
-	collection.End, collection.Length = now, now.Sub(c.told)
-	if collection.Length > longestGap {
-		collection.Length = aloneEvery
+	ranking.Source = snapshot.Hotkeys
+	ranking.End = time.Now()
+	ranking.Length = ranking.End.Sub(c.reportedUntil)
+	if ranking.Length > longestGap {
+		ranking.Length = aloneInterval
 	}
-	c.told = now
+	c.reportedUntil = ranking.End
 	if db := c.link.Target.DB; db != target.AllDatabases {
-		collection.Keys = slices.DeleteFunc(collection.Keys, func(k model.HotkeysEntry) bool { return k.DB != db })
+		ranking.Keys = slices.DeleteFunc(ranking.Keys, func(k model.RankedKey) bool { return k.DB != db })
 	}
-	c.model.AddHotkeysReport(c.link.Addr, collection)
+	c.model.AddRanking(c.link.Addr, ranking)
 }

@@ -11,7 +11,8 @@ func reply(words []string) (list []any, rest []string) {
 	for len(words) > 0 {
 		word := words[0]
 		var item any = word
-		if words = words[1:]; word == ")" {
+		words = words[1:]
+		if word == ")" {
 			break
 		} else if word == "(" {
 			item, words = reply(words)
@@ -28,13 +29,13 @@ func FuzzReplies(f *testing.F) {
 	f.Add("( key a db 0 qps 9 ) ( key ( ) ) ( key b qps -1 ) ( key c ) 7", "hotkeys_last_window_samples:NaN\r\nhotkeys_last_window_duration_ms:1")
 	f.Fuzz(func(t *testing.T, text, section string) {
 		entries, _ := reply(strings.Fields(text))
-		keys := parseWindow(section).collection(entries, 1000).Keys
+		keys := parseWindow(section).ranking(entries, 1000).Keys
 		if r := parseReport(entries); r != nil {
-			keys = append(keys, r.collection().Keys...)
+			keys = append(keys, r.ranking().Keys...)
 		}
-		for _, measure := range keys {
-			if !strings.Contains(text, measure.Key) {
-				t.Errorf("%q is not in the reply", measure.Key)
+		for _, ranked := range keys {
+			if !strings.Contains(text, ranked.Key) {
+				t.Errorf("%q is not in the reply", ranked.Key)
 			}
 		}
 	})

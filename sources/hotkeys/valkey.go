@@ -12,6 +12,7 @@ import (
 
 	"github.com/keyheat/keyheat/model"
 	"github.com/keyheat/keyheat/sources/link"
+	"github.com/keyheat/keyheat/sources/nodesource"
 )
 
 // readValkey takes the rates of the last window that the server finished. It
@@ -23,14 +24,14 @@ func (c *Collector) readValkey(ctx context.Context, entries []any) {
 	}
 	window := parseWindow(section.Val())
 	if len(entries) == 0 && window.ms == 0 {
-		c.status = Status{Trouble: "its HOTKEYS is switched off; CONFIG SET hotkeys-top-k 16 switches it on"}
+		c.status = switchedOff("its HOTKEYS is switched off; CONFIG SET hotkeys-top-k 16 switches it on")
 		return
 	}
-	c.status = Status{}
-	c.tell(window.collection(entries, c.load.OpsPerSec))
+	c.status = nodesource.Working
+	c.publish(window.ranking(entries, c.scheduler.load.OpsPerSec))
 }
 
-// window is the evidence behind Valkey's list.
+// window is how much Valkey sampled for its list.
 type window struct{ samples, ms float64 }
 
 func parseWindow(section string) (w window) {
@@ -47,24 +48,24 @@ func parseWindow(section string) (w window) {
 	return w
 }
 
-func (w window) collection(entries []any, nodeOps float64) model.HotkeysReport {
+func (w window) ranking(entries []any, nodeOps float64) model.Ranking {
 	// A shorter list than this is taken to have had room for every key.
 	const shortestFull = 4
-	c := model.HotkeysReport{Counts: true}
+	r := model.Ranking{HasOps: true}
 	for _, entry := range entries {
 		if f := link.Fields(link.List(entry)); f.Has("key") {
-			c.Keys = append(c.Keys, model.HotkeysEntry{Key: f.Text("key"), DB: int(f.Int("db")), Ops: float64(f.Int("qps"))})
+			r.Keys = append(r.Keys, model.RankedKey{Key: f.Text("key"), DB: int(f.Int("db")), Ops: float64(f.Int("qps"))})
 		}
 	}
 	// A key that joins a full Space-Saving list inherits the lightest one's count.
 	var inherited float64
-	if len(c.Keys) >= shortestFull {
-		inherited = slices.MinFunc(c.Keys, func(a, b model.HotkeysEntry) int { return cmp.Compare(a.Ops, b.Ops) }).Ops
+	if len(r.Keys) >= shortestFull {
+		inherited = slices.MinFunc(r.Keys, func(a, b model.RankedKey) int { return cmp.Compare(a.Ops, b.Ops) }).Ops
 	}
-	for i := range c.Keys {
-		k := &c.Keys[i]
+	for i := range r.Keys {
+		k := &r.Keys[i]
 		sightings := max(w.samples*min(k.Ops/max(nodeOps, 1), 1), 1)
 		k.OpsError = inherited + 2*k.Ops/math.Sqrt(sightings)
 	}
-	return c
+	return r
 }

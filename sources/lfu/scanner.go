@@ -38,7 +38,11 @@ func (s *Scanner) Start() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.state != snapshot.Scanning {
-		s.number, s.state, s.began, s.nodes, s.best = s.number+1, snapshot.Scanning, time.Now(), map[string]*progress{}, nil
+		s.number++
+		s.state = snapshot.Scanning
+		s.began = time.Now()
+		s.nodes = map[string]*progress{}
+		s.best = nil
 	}
 }
 
@@ -51,7 +55,7 @@ func (s *Scanner) Cancel() {
 	}
 }
 
-// running returns the scan's number, or 0 if there is none.
+// running returns the number of the scan that is running, or 0 if none is.
 func (s *Scanner) running() int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -77,8 +81,8 @@ func (s *Scanner) record(number int, addr string, p progress, found []snapshot.L
 	s.best = best[:min(len(best), keysKept)]
 }
 
-// Tell gives the model the state of the scan, which is done when all these nodes are.
-func (s *Scanner) Tell(m *model.Model, members []model.Member) {
+// Publish gives the model the state of the scan, which is done when all these nodes are.
+func (s *Scanner) Publish(m *model.Model, members []model.Member) {
 	if s == nil {
 		return
 	}
@@ -90,10 +94,13 @@ func (s *Scanner) Tell(m *model.Model, members []model.Member) {
 	scan, waiting := snapshot.Scan{Keys: append([]snapshot.LFUCounter{}, s.best...), Skipped: []string{}, LeftMs: snapshot.Unknown()}, false
 	for _, member := range members {
 		p := s.nodes[member.Addr]
-		if waiting = waiting || p == nil || !p.done; p == nil {
+		waiting = waiting || p == nil || !p.done
+		if p == nil {
 			continue
 		}
-		if scan.Scanned, scan.Total = scan.Scanned+p.scanned, scan.Total+p.total; p.skipped != "" {
+		scan.Scanned += p.scanned
+		scan.Total += p.total
+		if p.skipped != "" {
 			scan.Skipped = append(scan.Skipped, member.Addr+": "+p.skipped)
 		} else if !p.done && p.scanned > 0 {
 			left := time.Since(s.began).Seconds() * 1000 * float64(max(p.total-p.scanned, 0)) / float64(p.scanned)

@@ -8,6 +8,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/keyheat/keyheat/internal/base/clock"
+	"github.com/keyheat/keyheat/internal/base/escape"
 	"github.com/keyheat/keyheat/internal/redis/info"
 	"github.com/keyheat/keyheat/internal/redis/target"
 	"github.com/keyheat/keyheat/model/snapshot"
@@ -20,7 +21,7 @@ const (
 	// A page holds the server up for well under a millisecond. keyPrice covers its part in SCAN and its OBJECT FREQ.
 	keysPerPage, keyPrice = 250, 6 * time.Microsecond
 	// A node that has not answered for this long is left out.
-	patience = 10 * time.Second
+	silenceLimit = 10 * time.Second
 )
 
 // Neither command counts as a use of a key.
@@ -31,22 +32,22 @@ var (
 
 // Walker does one node's part of the scans. It belongs to the link's goroutine, and a nil one does nothing.
 type Walker struct {
-	scanner *Scanner
-	link    *link.Link
-	pace    link.Pace
+	scanner  *Scanner
+	link     *link.Link
+	throttle link.Throttle
 	walk
 }
 
 type walk struct {
 	number int
 	progress
-	// databases are those that are left.
-	databases []int
-	cursor    uint64
-	heard     time.Time
+	// databases are those that are left to scan.
+	databases  []int
+	cursor     uint64
+	lastAnswer time.Time
 }
 
-// Walker is nil if the scanner is.
+// Walker returns the walker for one node, or nil if the scanner is nil.
 func (s *Scanner) Walker(l *link.Link) *Walker {
 	if s == nil {
 		return nil
@@ -54,45 +55,51 @@ func (s *Scanner) Walker(l *link.Link) *Walker {
 	return &Walker{scanner: s, link: l}
 }
 
-// joins reports whether there is work to do.
-func (w *Walker) joins() bool {
+// hasWork joins any new scan, and reports whether this node's part in it is unfinished.
+func (w *Walker) hasWork() bool {
 	if w == nil {
 		return false
 	}
 	number := w.scanner.running()
 	if number != 0 && number != w.number {
-		w.walk = walk{number: number, heard: time.Now()}
+		w.walk = walk{number: number, lastAnswer: time.Now()}
 	}
 	return number != 0 && !w.done
 }
 
-// Miss notes that the node did not answer.
-func (w *Walker) Miss() {
-	if w.joins() && time.Since(w.heard) > patience {
+// NoteNoAnswer records that the node did not answer.
+func (w *Walker) NoteNoAnswer() {
+	if w.hasWork() && time.Since(w.lastAnswer) > silenceLimit {
 		w.skip("it does not answer")
 		w.scanner.record(w.number, w.link.Addr, w.progress, nil)
 	}
 }
 
-func (w *Walker) skip(why string) { w.done, w.skipped, w.total = true, why, w.scanned }
+func (w *Walker) skip(why string) {
+	w.done = true
+	w.skipped = why
+	w.total = w.scanned
+}
 
 // Step reads as many keys as one tick's part of the budget pays for.
 func (w *Walker) Step(ctx context.Context, server *info.Info) {
-	if !w.joins() || !w.pace.Due(w.link.Budget) {
+	now := time.Now()
+	if !w.hasWork() || !w.throttle.Due(w.link.Budget, now) {
 		return
 	}
 	if w.databases == nil {
 		only := w.link.Target.DB
 		w.databases = slices.DeleteFunc(append([]int{}, server.Databases...), func(db int) bool { return only != target.AllDatabases && db != only })
 	}
-	w.total, w.heard = server.Keys, time.Now()
+	w.total = server.Keys
+	w.lastAnswer = now
 	if !server.HasLFU() {
 		w.skip("its policy is " + server.EvictionPolicy)
 	}
 	var found []snapshot.LFUCounter
-	w.pace.Run(w.link.Budget, scanShare, 0, func() {
+	w.throttle.Run(w.link.Budget, now, scanShare, 0, func() {
 		affordable := max(int(scanShare*w.link.Budget.Limit()*float64(clock.Tick/keyPrice)), 1)
-		for ; affordable > 0 && !w.done && time.Since(w.heard) < clock.Tick/2; affordable -= keysPerPage {
+		for ; affordable > 0 && !w.done && time.Since(w.lastAnswer) < clock.Tick/2; affordable -= keysPerPage {
 			found = append(found, w.page(ctx, server, min(affordable, keysPerPage))...)
 		}
 	})
@@ -100,34 +107,39 @@ func (w *Walker) Step(ctx context.Context, server *info.Info) {
 }
 
 func (w *Walker) page(ctx context.Context, server *info.Info, count int) (found []snapshot.LFUCounter) {
-	if w.done = len(w.databases) == 0; w.done {
+	if len(w.databases) == 0 {
+		w.done = true
 		w.total = w.scanned
 		return nil
 	}
 	l, db, session := w.link, w.databases[0], w.link.Session
 	page := redis.NewScanCmd(ctx, nil, "SCAN", w.cursor, "COUNT", count)
-	read := l.Enter(ctx, server, db) && l.Try(ctx, ScanFeature, page)
+	read := l.UseDatabase(ctx, server, db) && l.Try(ctx, ScanFeature, page)
 	keys, cursor := page.Val()
-	questions := make([]link.Question, len(keys))
+	requests := make([]link.Request, len(keys))
 	for i, key := range keys {
-		questions[i] = link.Question{Feature: CounterFeature, Cmd: redis.NewCmd(ctx, "OBJECT", "FREQ", key), Answer: func(cmd *redis.Cmd) {
+		requests[i] = link.Request{Feature: CounterFeature, Cmd: redis.NewCmd(ctx, "OBJECT", "FREQ", key), OnReply: func(cmd *redis.Cmd) {
 			counter, err := cmd.Int()
-			if l.CountLookup(err == nil); err == nil {
-				found = append(found, snapshot.NewLFUCounter(key, db, l.Addr, counter))
+			l.CountLookup(err == nil)
+			if err == nil {
+				name := key[:min(len(key), escape.MaxKeyBytes)]
+				found = append(found, snapshot.LFUCounter{Key: snapshot.NewKey(name, db, l.Addr), Counter: counter})
 			}
 		}}
 	}
-	l.Ask(ctx, questions)
+	l.Pipeline(ctx, requests)
 	for _, needed := range []link.Feature{ScanFeature, CounterFeature, link.Select, link.ReadOnly} {
-		if limit, denied := l.Denied(needed); denied && (!read || needed == CounterFeature) {
-			w.skip(limit.Effect + "; " + limit.Fix)
+		if degradation, denied := l.Denied(needed); denied && (!read || needed == CounterFeature) {
+			w.skip(degradation.Effect + "; " + degradation.Fix)
 		}
 	}
 	// A new connection would have been in database 0.
 	if !read || session != l.Session {
 		return nil
 	}
-	if w.cursor, w.scanned = cursor, w.scanned+int64(len(keys)); cursor == 0 {
+	w.cursor = cursor
+	w.scanned += int64(len(keys))
+	if cursor == 0 {
 		w.databases = w.databases[1:]
 	}
 	return found

@@ -3,16 +3,16 @@ package link
 import "time"
 
 const (
-	// aim is the part of the limit that is spent on purpose. Over a minute, the
-	// rest covers the debt and the credit below.
-	aim = 0.9
-	// Sampling stops at a debt that takes this long to repay.
+	// plannedShare is the part of the limit that is spent on purpose. Over a
+	// minute, the rest covers the debt and the credit below.
+	plannedShare = 0.9
+	// Spending stops at a debt that takes this long to repay.
 	longestDebt = 4 * time.Second
 	// What was left unspent for up to this long may be spent later.
 	longestCredit = 2 * time.Second
 )
 
-// Budget holds the CPU that keyheat costs one node to a share of a core.
+// Budget holds the CPU that keyheat costs one node to a share of a core. It is told the time, and never reads it.
 type Budget struct {
 	rate    float64
 	debt    time.Duration
@@ -20,13 +20,13 @@ type Budget struct {
 	settled time.Time
 }
 
-// newBudget returns a budget of limit seconds of CPU a second, over any minute.
-func newBudget(limit float64, now time.Time) *Budget {
-	return &Budget{rate: aim * limit, settled: now}
+// NewBudget returns a budget of limit seconds of CPU a second, over any minute.
+func NewBudget(limit float64, now time.Time) *Budget {
+	return &Budget{rate: plannedShare * limit, settled: now}
 }
 
 // Limit is the share of a core that must not be passed.
-func (b *Budget) Limit() float64 { return b.rate / aim }
+func (b *Budget) Limit() float64 { return b.rate / plannedShare }
 
 // Spent is the total so far.
 func (b *Budget) Spent() time.Duration { return b.spent }
@@ -62,28 +62,25 @@ func (b *Budget) settle(now time.Time) {
 
 func (b *Budget) earnedIn(d time.Duration) time.Duration { return time.Duration(b.rate * float64(d)) }
 
-// Pace holds a chore to a share of a budget. The zero value is due.
-type Pace struct{ next time.Time }
+// Throttle holds a recurring job to a share of a budget. The zero value is due.
+type Throttle struct{ next time.Time }
 
-// Due reports whether the chore may run now.
-func (p *Pace) Due(b *Budget) bool {
-	now := time.Now()
-	return !now.Before(p.next) && b.Pause(now) == 0
+// Due reports whether the job may run now.
+func (t *Throttle) Due(b *Budget, now time.Time) bool {
+	return !now.Before(t.next) && b.Pause(now) == 0
 }
 
-// Run runs the chore, and then rests it for the least time, or for as long as its cost demands.
-func (p *Pace) Run(b *Budget, share float64, least time.Duration, chore func()) {
-	began, spent := time.Now(), b.Spent()
-	chore()
-	if p.next.Before(began) {
-		p.next = began
-	}
-	p.next = p.next.Add(max(least, time.Duration(float64(b.Spent()-spent)/(share*b.Limit()))))
+// Run runs the job, and then puts it off for minInterval, or for longer if its cost is more than its share allows.
+func (t *Throttle) Run(b *Budget, now time.Time, share float64, minInterval time.Duration, job func()) {
+	spent := b.Spent()
+	job()
+	t.Postpone(now)
+	t.next = t.next.Add(max(minInterval, time.Duration(float64(b.Spent()-spent)/(share*b.Limit()))))
 }
 
-// Rest puts the chore off for at least that long.
-func (p *Pace) Rest(length time.Duration) {
-	if next := time.Now().Add(length); next.After(p.next) {
-		p.next = next
+// Postpone puts the job off until at least the given time.
+func (t *Throttle) Postpone(until time.Time) {
+	if until.After(t.next) {
+		t.next = until
 	}
 }

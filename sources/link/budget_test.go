@@ -6,14 +6,14 @@ import (
 )
 
 func TestGreedySpenderStaysUnderTheLimitInAnyMinute(t *testing.T) {
-	const limit, step, sip = 0.01, 10 * time.Millisecond, 500 * time.Microsecond
+	const limit, step, charge = 0.01, 10 * time.Millisecond, 500 * time.Microsecond
 	now := time.Unix(0, 0)
-	budget := newBudget(limit, now)
+	budget := NewBudget(limit, now)
 	// A long rest earns all the credit that there is.
 	now = now.Add(time.Hour)
 	for range time.Minute / step {
 		for budget.Allowance(now) > 0 {
-			budget.Charge(sip, now)
+			budget.Charge(charge, now)
 		}
 		now = now.Add(step)
 	}
@@ -24,7 +24,7 @@ func TestGreedySpenderStaysUnderTheLimitInAnyMinute(t *testing.T) {
 
 func TestOverrunIsRepaidByAPause(t *testing.T) {
 	now := time.Unix(0, 0)
-	budget := newBudget(0.01, now)
+	budget := NewBudget(0.01, now)
 	budget.Charge(180*time.Millisecond, now)
 	pause := budget.Pause(now)
 	if pause.Round(time.Second) != 16*time.Second || budget.Allowance(now.Add(pause-time.Second)) > 0 || budget.Allowance(now.Add(pause+time.Second)) == 0 {

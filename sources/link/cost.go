@@ -2,8 +2,8 @@ package link
 
 import "time"
 
-// What keyheat's own commands cost a server. On an idle server they are the
-// whole cost, which docs/figures.md sets beside the measured one.
+// This is what keyheat's own commands cost a server. On an idle server they are the
+// whole cost, which docs/internals/figures.md sets beside the measured one.
 const (
 	commandCost   = 4 * time.Microsecond
 	replyByteCost = 30 * time.Nanosecond

@@ -1,11 +1,10 @@
-// Package link is keyheat's way to one node. It accounts for everything sent
+// Package link is keyheat's connection to one node. It accounts for everything sent
 // there: the cost, the commands to leave out of the node's figures, and what
 // the node refuses. A link belongs to one goroutine.
 package link
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"net"
 	"strings"
@@ -15,6 +14,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/keyheat/keyheat/internal/redis/keyspec"
+	"github.com/keyheat/keyheat/internal/redis/rediserr"
 	"github.com/keyheat/keyheat/internal/redis/target"
 )
 
@@ -22,13 +22,16 @@ import (
 type Own struct {
 	Commands, Hits, Misses int64
 	NetIn, NetOut, Dials   int64
-	// Calls counts by a command's first word in lower case, and Errors by a refusal's.
+	// Calls counts by a command's first word in lower case, and Errors by an error reply's code.
 	Calls, Errors map[string]int64
 }
 
+// ClientName is the name of a link's connection.
+const ClientName = "keyheat"
+
 const maxErrorCodes = 64
 
-// Link is the way to one node.
+// Link is the connection to one node.
 type Link struct {
 	Addr     string
 	Target   *target.Target
@@ -41,28 +44,28 @@ type Link struct {
 
 	client  *redis.Client
 	own     Own
-	state   state
+	state   connState
 	denials map[Feature]denial
-	// go-redis dials on a goroutine of its own.
+	// These are atomic because go-redis dials on a goroutine of its own.
 	sent, received, dials, unpaidDials atomic.Int64
 }
 
-// New returns a link that connects when it is first used, and tells dialled each time that it does.
-func New(t *target.Target, addr string, budget float64, dialled func(net.Conn)) *Link {
-	l := &Link{Addr: addr, Target: t, Budget: newBudget(budget, time.Now()), denials: map[Feature]denial{}}
-	l.own.Calls, l.own.Errors = map[string]int64{}, map[string]int64{}
+// New returns a link that connects when it is first used, and passes each new connection to onDial.
+func New(t *target.Target, addr string, budget float64, onDial func(net.Conn)) *Link {
+	l := &Link{Addr: addr, Target: t, Budget: NewBudget(budget, time.Now()), denials: map[Feature]denial{}}
+	l.own = Own{Calls: map[string]int64{}, Errors: map[string]int64{}}
 	options := t.ClientOptions(addr, t.Login)
 	options.Dialer = func(ctx context.Context, _, _ string) (net.Conn, error) {
 		conn, err := l.Dial(ctx)
 		if err == nil {
-			dialled(conn)
+			onDial(conn)
 		}
 		return conn, err
 	}
 	options.OnConnect = func(ctx context.Context, conn *redis.Conn) error {
 		l.Session++
 		// The name is a courtesy to whoever reads CLIENT LIST.
-		_ = conn.ClientSetName(ctx, "keyheat").Err()
+		_ = conn.ClientSetName(ctx, ClientName).Err()
 		return nil
 	}
 	l.client = redis.NewClient(options)
@@ -94,25 +97,24 @@ func (l *Link) Do(ctx context.Context, cmds ...redis.Cmder) error {
 	for _, cmd := range cmds {
 		_ = pipe.Process(ctx, cmd) // only queues
 	}
-	_, err := pipe.Exec(ctx)
-	if _, refused := target.Refusal(err); err != nil && !refused && !errors.Is(err, redis.Nil) {
+	if _, err := pipe.Exec(ctx); rediserr.IsNoReply(err) {
 		return err
 	}
 	ran := 0
 	for _, cmd := range cmds {
-		if words, refused := target.Refusal(cmd.Err()); !refused {
+		if !rediserr.IsReply(cmd.Err()) {
 			ran++
 			l.CountCall(cmd.Name())
-		} else if code, _, _ := strings.Cut(words, " "); len(l.own.Errors) < maxErrorCodes {
-			l.own.Errors[code]++
+		} else if len(l.own.Errors) < maxErrorCodes {
+			l.own.Errors[rediserr.Code(cmd.Err())]++
 		}
 	}
-	l.ChargeExchange(ran, l.received.Load()-before)
+	l.ChargeRoundTrip(ran, l.received.Load()-before)
 	return nil
 }
 
-// ChargeExchange accounts for one round trip of keyheat's own commands.
-func (l *Link) ChargeExchange(commands int, replyBytes int64) {
+// ChargeRoundTrip accounts for one round trip of keyheat's own commands.
+func (l *Link) ChargeRoundTrip(commands int, replyBytes int64) {
 	l.own.Commands += int64(commands)
 	cost := wakeCost(l.CPU) + time.Duration(commands)*commandCost + time.Duration(replyBytes)*replyByteCost
 	cost += time.Duration(l.unpaidDials.Swap(0)) * dialCost(l.Target.TLS != nil)
@@ -134,15 +136,18 @@ func (l *Link) CountLookup(hit bool) {
 // Own returns keyheat's part in the node's counters so far.
 func (l *Link) Own() Own {
 	own := l.own
-	own.NetIn, own.NetOut, own.Dials = l.sent.Load(), l.received.Load(), l.dials.Load()
-	own.Calls, own.Errors = maps.Clone(own.Calls), maps.Clone(own.Errors)
+	own.NetIn = l.sent.Load()
+	own.NetOut = l.received.Load()
+	own.Dials = l.dials.Load()
+	own.Calls = maps.Clone(own.Calls)
+	own.Errors = maps.Clone(own.Errors)
 	return own
 }
 
 // CommandInfo is the feature that LearnCommands needs.
 var CommandInfo = Feature{"COMMAND", "keys of renamed and module commands are not seen", "+command"}
 
-// LearnCommands asks the node about the commands that were met since the last call.
+// LearnCommands asks the node about the unfamiliar commands that bursts have shown since the last call.
 func (l *Link) LearnCommands(ctx context.Context) {
 	names := l.Commands.Pending()
 	if !l.Allowed(CommandInfo) {
@@ -161,7 +166,7 @@ func (l *Link) LearnCommands(ctx context.Context) {
 		return
 	}
 	for i, reply := range replies {
-		if l.Note(CommandInfo, reply.Err()) || target.Forbidden(reply.Err()) {
+		if l.Record(CommandInfo, reply.Err()) || rediserr.IsForbidden(reply.Err()) {
 			l.Commands.Learn(names[i], reply.Val())
 		}
 	}

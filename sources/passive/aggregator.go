@@ -26,8 +26,8 @@ type Options struct {
 	Name string
 	// DB is the only database whose keys count, if it is not negative.
 	DB int
-	// Router is a proxy's address, or empty to stand for the log lines that name no node.
-	Router string
+	// Proxy is a proxy's address, or empty to stand for the log lines that name no node.
+	Proxy string
 	// NodeOf returns the node that has a key which was sent to Router, or "" if that is not known.
 	NodeOf func(key []byte) string
 
@@ -106,7 +106,7 @@ func (a *Aggregator) node(addr string) *Node {
 		addr = "others"
 	}
 	if a.nodes[addr] == nil {
-		a.nodes[addr] = newNode(addr, addr == a.options.Router && a.options.NodeOf != nil)
+		a.nodes[addr] = newNode(addr, addr == a.options.Proxy && a.options.NodeOf != nil)
 	}
 	return a.nodes[addr]
 }

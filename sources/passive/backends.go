@@ -65,8 +65,8 @@ func (m *BackendMap) Of(key []byte) string {
 	return c.backends[0]
 }
 
-// Want adds a key to those that the backends are asked about, for as long as it is in use. It reports whether it was added.
-func (m *BackendMap) Want(key string) (isNew bool) {
+// Track adds a key to those that the backends are asked about, for as long as it is in use. It reports whether it was added.
+func (m *BackendMap) Track(key string) (isNew bool) {
 	const most, longest = 64, 4 << 10
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -77,8 +77,8 @@ func (m *BackendMap) Want(key string) (isNew bool) {
 	return isNew
 }
 
-// Wanted lists the keys to ask a backend about, and forgets those that are no longer in use.
-func (m *BackendMap) Wanted() []string {
+// Tracked lists the keys to ask a backend about, and forgets those that are no longer in use.
+func (m *BackendMap) Tracked() []string {
 	const unusedFor = 20 * time.Second
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -92,8 +92,8 @@ func (m *BackendMap) Wanted() []string {
 	return slices.Sorted(maps.Keys(m.asked))
 }
 
-// Claim records whether a backend has a key, and reports whether it has just become the only one that does.
-func (m *BackendMap) Claim(key, backend string, has bool) (placed bool) {
+// RecordAnswer records whether a backend has a key, and reports whether it has just become the only one that does.
+func (m *BackendMap) RecordAnswer(key, backend string, has bool) (placed bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	c := m.asked[key]

@@ -52,7 +52,7 @@ func (a *Aggregator) begin(at int64) {
 
 // beginLive aligns the clock with the ticks on which the nodes are polled.
 func (a *Aggregator) beginLive() {
-	a.begin(a.model.NextTick(time.Now()).UnixNano() - tick)
+	a.begin(a.model.Schedule().NextTick(time.Now()).UnixNano() - tick)
 	a.growing = true
 }
 

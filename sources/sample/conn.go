@@ -9,29 +9,24 @@ import (
 	"time"
 
 	"github.com/keyheat/keyheat/internal/redis/monitor"
+	"github.com/keyheat/keyheat/internal/redis/rediserr"
 	"github.com/keyheat/keyheat/internal/redis/target"
 )
 
 var errProtocol = errors.New("a reply is not RESP")
 
-// refusal is an error reply. It passes for one of go-redis's.
-type refusal string
-
-func (r refusal) Error() string { return string(r) }
-func (refusal) RedisError()     {}
-
 // command is a command's arguments.
 type command []string
 
-// conn is a connection that can tell MONITOR's feed from replies. go-redis's
+// conn is a connection that can tell MONITOR's lines from replies. go-redis's
 // own Monitor loses lines.
 type conn struct {
 	socket net.Conn
 	reader monitor.Reader
 	out    []byte
-	// onLine gets each line of the feed, and the bytes that were cut from its end.
+	// onLine gets each of MONITOR's lines, and the bytes that were cut from its end.
 	onLine func(text []byte, cut int)
-	// accepted counts the replies that were not refusals.
+	// accepted counts the replies that were not errors.
 	accepted int
 }
 
@@ -66,7 +61,7 @@ func (c *conn) roundTrip(cmds ...command) error {
 	return c.replies(len(cmds))
 }
 
-// replies stops at the first error.
+// replies reads so many replies, and stops at the first error.
 func (c *conn) replies(count int) error {
 	for range count {
 		if err := c.reply(); err != nil {
@@ -76,7 +71,7 @@ func (c *conn) replies(count int) error {
 	return nil
 }
 
-// reply reads up to the next reply, and returns it if it is a refusal.
+// reply reads up to the next reply, and returns it if it is an error.
 // Nothing that keyheat asks on this connection needs more of an answer.
 func (c *conn) reply() error {
 	for {
@@ -91,7 +86,7 @@ func (c *conn) reply() error {
 			}
 			continue
 		case kind == '-':
-			return refusal(body)
+			return rediserr.Error(body)
 		case kind == '>' && c.nextIs("$7\r\nmessage"):
 			// Somebody published to the channel.
 			if err := c.skipRest(text); err != nil {
@@ -129,7 +124,8 @@ func (c *conn) skipRest(first []byte) (err error) {
 		if err != nil || left <= 0 {
 			return err
 		}
-		if text, _, err = c.readLine(); err != nil {
+		text, _, err = c.readLine()
+		if err != nil {
 			return err
 		}
 	}

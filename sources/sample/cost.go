@@ -8,7 +8,7 @@ import (
 )
 
 // prices is what it costs a server to mirror commands. The benchmarks measure
-// each figure, and docs/figures.md has the method.
+// each figure, and docs/internals/figures.md has the method.
 type prices struct {
 	line, argument, plainByte, escapedByte time.Duration
 }

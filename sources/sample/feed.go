@@ -29,16 +29,16 @@ type feed struct {
 	// ownWait is set until keyheat's WAIT has passed, which comes first.
 	ownWait bool
 
-	batch           model.Batch
-	cost, worstLine time.Duration
+	batch               model.Batch
+	cost, costliestLine time.Duration
 	// incomplete is set if a command's keys could not be found yet.
 	incomplete bool
 
 	line       monitor.Line
 	lastMicros int64
-	client     []byte // of the latest line outside a script
-	script     string // that the latest such line runs
-	typed      bool   // whether that is one of the library's
+	client     []byte // the client of the latest line outside a script
+	script     string // the script that this client is running, if any
+	typed      bool   // whether that script is one of the library's
 	run        int
 	keys       []keyspec.Key
 	names      []byte // holds the batch's keys and clients
@@ -91,12 +91,13 @@ func (f *feed) add(text []byte, cut int) {
 	}
 }
 
-// charge reports whether the line begins a new turn of the server's loop.
+// charge adds the line's cost, and reports whether it begins a new turn of the server's loop.
 func (f *feed) charge(kept, cut int) (newTurn bool) {
 	cost := time.Duration(float64(f.prices.ofLine(&f.line)) * float64(kept+cut) / float64(kept))
-	f.worstLine = max(f.worstLine, cost)
+	f.costliestLine = max(f.costliestLine, cost)
 	// A line's own cost falls after its time stamp.
-	if newTurn = time.Duration(f.line.Micros-f.lastMicros)*time.Microsecond >= flushGap; newTurn {
+	newTurn = time.Duration(f.line.Micros-f.lastMicros)*time.Microsecond >= flushGap
+	if newTurn {
 		f.cost += flushCost
 	}
 	f.cost += cost
@@ -104,7 +105,7 @@ func (f *feed) charge(kept, cut int) (newTurn bool) {
 	return newTurn
 }
 
-// fromPrimary goes by the port, since the replica may know its primary by name.
+// fromPrimary reports whether the line is a replicated write. It goes by the port, since the replica may know its primary by name.
 // No client's connection comes from the port that a server listens on.
 func (f *feed) fromPrimary() bool {
 	_, port := monitor.SplitClient(f.client)
@@ -137,7 +138,7 @@ func (f *feed) addAccesses(command *keyspec.Command, inScript, pipelined bool, c
 	}
 }
 
-// keep takes names with something appended, and returns that addition.
+// keep takes f.names with a name appended, and returns that name.
 func (f *feed) keep(names []byte) []byte {
 	added := names[len(f.names):]
 	f.names = names

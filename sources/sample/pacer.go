@@ -22,23 +22,25 @@ type pacer struct {
 	demand float64
 	// ops is the rate of clients' commands.
 	ops float64
-	// Recent bursts' costs, as guessed and as they turned out.
+	// These are the recent bursts' costs, as they were guessed and as they turned out.
 	guessed, actual float64
 	// overhead is what a burst costs even if it mirrors nothing.
 	overhead time.Duration
 	// turnaround is the shortest period that the node's latency permits.
 	turnaround time.Duration
 
+	// last is when the latest burst began, and jitter multiplies the period after it.
 	last   time.Time
 	jitter float64
+	random *rand.Rand
 }
 
-// plan is the next burst.
-type plan struct {
-	due    time.Time
-	length time.Duration
-	// weight is how many commands each one in the burst stands for.
-	weight float64
+// Plan is the next burst.
+type Plan struct {
+	Due    time.Time
+	Length time.Duration
+	// Weight is how many commands each one in the burst stands for.
+	Weight float64
 }
 
 // observe follows a rise in load at once, and a fall gradually.
@@ -51,18 +53,18 @@ func (p *pacer) observe(demand, ops float64, latency time.Duration) {
 // idle reports whether there is nothing to sample.
 func (p *pacer) idle() bool { return p.ops < 0.5 }
 
-// next plans a burst. attention, from 0 to 1, scales how often they come.
-func (p *pacer) next(allowance, attention float64, longest time.Duration) plan {
+// next plans a burst. priority, from 0 to 1, scales how often they come.
+func (p *pacer) next(allowance, priority float64, longest time.Duration) Plan {
 	// The guess knows nothing of flushes, escapes or how long the server's turns are.
 	correction := 1.5
 	if p.guessed > 0 {
 		correction = min(max(p.actual/p.guessed, 0.25), 50)
 	}
 	demand := max(p.demand*correction, 1e-9)
-	allowance *= attention
+	allowance *= priority
 
 	// Choose the length for the wanted period, then fit the period to that length.
-	wanted := max(1/(attention*min(max(p.ops/2, 1), burstsPerSecond)), p.turnaround.Seconds())
+	wanted := max(1/(priority*min(max(p.ops/2, 1), burstsPerSecond)), p.turnaround.Seconds())
 	overhead := p.overhead.Seconds()
 	affordable := max(allowance*wanted-overhead, overhead) / demand
 	length := max(seconds(min(affordable, longest.Seconds())).Truncate(time.Millisecond), shortestBurst)
@@ -71,11 +73,11 @@ func (p *pacer) next(allowance, attention float64, longest time.Duration) plan {
 	if length == longest {
 		period = max(period, wanted)
 	}
-	return plan{
-		due:    p.last.Add(seconds(period * p.jitter)),
-		length: length,
+	return Plan{
+		Due:    p.last.Add(seconds(period * p.jitter)),
+		Length: length,
 		// Mirroring slows a saturated server, which then shows fewer commands than usual.
-		weight: period / covered * (1 + p.demand),
+		Weight: period / covered * (1 + p.demand),
 	}
 }
 
@@ -86,7 +88,8 @@ func (p *pacer) record(began time.Time, length, mirroring, overhead time.Duratio
 	p.actual = memory*p.actual + mirroring.Seconds()
 	p.overhead = overhead
 	// Uneven gaps keep periodic traffic from always, or never, meeting a burst.
-	p.last, p.jitter = began, 0.5+rand.Float64()
+	p.last = began
+	p.jitter = 0.5 + p.random.Float64()
 }
 
 func seconds(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }

@@ -3,16 +3,19 @@
 package sample
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"math/rand/v2"
 	"os"
 	"time"
 
-	"github.com/keyheat/keyheat/internal/base/units"
+	"github.com/keyheat/keyheat/internal/protocol/rule"
 	"github.com/keyheat/keyheat/internal/redis/info"
-	"github.com/keyheat/keyheat/internal/redis/target"
+	"github.com/keyheat/keyheat/internal/redis/rediserr"
 	"github.com/keyheat/keyheat/model"
 	"github.com/keyheat/keyheat/sources/link"
+	"github.com/keyheat/keyheat/sources/nodesource"
 )
 
 const (
@@ -25,53 +28,43 @@ const (
 type Options struct {
 	// Unguarded samples even where a frozen keyheat would leave MONITOR running.
 	Unguarded bool
+	// Prefix begins the name of the channel that a burst's connection subscribes to.
+	Prefix rule.Prefix
 }
 
-// Load is a node's traffic as its latest poll shows it.
-type Load struct {
-	Server  *info.Info
-	Latency time.Duration
-	// CommandsPerSec counts all that a burst would mirror; OpsPerSec, clients' only.
-	CommandsPerSec, OpsPerSec   float64
-	InputPerSec, InputSincePoll float64
-	// Attention, from 0 to 1, is how much of its budget the node deserves.
-	Attention float64
-}
-
-// Sampler takes one node's bursts. It belongs to the link's goroutine.
+// Sampler is the nodesource.Source that takes one node's bursts, when its Scheduler says so.
 type Sampler struct {
-	link    *link.Link
-	options Options
-	load    Load
-	pacer   pacer
-	sizes   requestSizes
-	feed    feed
-	upkeep  upkeep
+	link      *link.Link
+	options   Options
+	onBatch   func(*model.Batch)
+	scheduler *Scheduler
+	server    *info.Info
+	feed      feed
 
-	session      *session
-	guards       *guards // nil until the node has been tried
-	backlogLimit int64
+	session *session
+	guards  *guards // nil until the node has been tried
 
-	worked    bool
-	hold      string
-	failure   string
-	retry     time.Time
-	waryUntil time.Time
-	// sighted is when a burst last showed a client's command, and emptyBursts how many have come since.
-	sighted     time.Time
-	emptyBursts int
+	// worked is set if the latest burst succeeded, and failure says why the connection does not work.
+	worked  bool
+	failure string
+	retry   time.Time
 }
 
-// New returns a sampler that waits for Observe.
-func New(l *link.Link, options Options) *Sampler {
-	return &Sampler{link: l, options: options, feed: feed{commands: &l.Commands, db: l.Target.DB}}
+// New returns a sampler that waits for Observe. A batch is valid only during its call of onBatch.
+func New(l *link.Link, options Options, onBatch func(*model.Batch)) *Sampler {
+	return &Sampler{
+		link: l, options: options, onBatch: onBatch, feed: feed{commands: &l.Commands, db: l.Target.DB},
+		scheduler: NewScheduler(l.Budget, rand.New(rand.NewPCG(rand.Uint64(), 0))),
+	}
 }
 
 // Close drops the connection, and what was learnt about the node's guards.
 // The next burst starts afresh.
 func (s *Sampler) Close() {
 	s.closeSession()
-	s.guards, s.retry, s.worked = nil, time.Time{}, false
+	s.guards = nil
+	s.retry = time.Time{}
+	s.worked = false
 }
 
 func (s *Sampler) closeSession() {
@@ -82,128 +75,121 @@ func (s *Sampler) closeSession() {
 }
 
 // Observe takes each poll of the node.
-func (s *Sampler) Observe(load Load, now time.Time) {
-	if old := s.load.Server; old != nil && old.IsReplica != load.Server.IsReplica {
+func (s *Sampler) Observe(load nodesource.Load, now time.Time) {
+	// A replica has other guards than a primary.
+	if s.server != nil && s.server.IsReplica != load.Server.IsReplica {
 		s.Close()
 	}
-	s.load = load
-	s.upkeep.observe(s.link.Budget, now)
-	s.hold = s.checkRequests(load, now)
-	s.pacer.observe(pricesOf(load.Server).ofTraffic(load.CommandsPerSec, load.InputPerSec), load.OpsPerSec, load.Latency)
+	s.server = load.Server
+	s.scheduler.Observe(load, now)
 }
 
 // Status says why the node's traffic cannot be seen, if it cannot.
-func (s *Sampler) Status(now time.Time) (blind string) {
-	if limit, denied := s.link.Denied(MonitorFeature); denied {
-		return "MONITOR is refused; " + limit.Fix
+func (s *Sampler) Status(now time.Time) nodesource.Status {
+	if degradation, denied := s.link.Denied(monitorFeature); denied {
+		return nodesource.Status{Health: nodesource.Denied, Problem: "MONITOR is refused; " + degradation.Fix}
 	}
-	for _, reason := range []string{s.unsafe(), s.hold, s.failure} {
-		if reason != "" {
-			return reason
-		}
+	if problem := cmp.Or(s.whyUnsafe(), s.scheduler.Problem(now), s.failure); problem != "" {
+		// Without a guard, MONITOR has not been tried, so it may be denied too.
+		return nodesource.Status{Health: nodesource.Failed, Problem: problem, ACL: monitorFeature.ACL}
 	}
-	// Through a shorter pause, the last bursts still stand.
-	if pause := s.link.Budget.Pause(now); pause > 0 && now.Sub(s.pacer.last) > 15*time.Second {
-		return "sampling pauses for " + units.Duration(pause) + " to repay an overrun"
-	}
-	return ""
+	return nodesource.Working
 }
 
-// Due returns when Burst should next be called, if at all as things stand.
-func (s *Sampler) Due(now time.Time) (due time.Time, wanted bool) {
+func (s *Sampler) whyUnsafe() string {
+	if s.guards == nil || s.options.Unguarded {
+		return ""
+	}
+	return s.guards.whyUnsafe(s.server, s.options.Prefix)
+}
+
+// Next returns the next burst.
+func (s *Sampler) Next(now, _ time.Time) *nodesource.Task {
 	// Even an idle node is tried once, to learn whether it can be sampled.
-	idle := s.pacer.idle() && s.guards != nil && s.unsafe() == ""
-	if idle || s.hold != "" || !s.link.Allowed(MonitorFeature) || s.link.Budget.Allowance(now) == 0 {
-		return due, false
-	}
-	if due = s.plan(now).due; due.Before(s.retry) {
-		due = s.retry
-	}
-	return due, true
-}
-
-func (s *Sampler) plan(now time.Time) plan {
-	attention, longest := s.load.Attention, longestBurst
-	// Traffic in clumps can elude the rare bursts of a large cluster for a long time.
-	const patience, tries = 3 * time.Second, 20
-	if now.Sub(s.sighted) > patience && s.emptyBursts < tries {
-		attention = 1
-	}
-	if now.Before(s.waryUntil) {
-		attention *= waryAttention
-	}
-	if headroom, limited := s.load.Server.Headroom(); limited && headroom < tightHeadroom {
-		longest = tightBurst
-	}
-	return s.pacer.next(s.upkeep.leaves(s.link.Budget.Allowance(now)), attention, longest)
-}
-
-// Burst takes one burst. The batch is nil if it yielded none, and otherwise is
-// valid until the next call.
-func (s *Sampler) Burst(ctx context.Context) *model.Batch {
-	next, spent, reconnects := s.plan(time.Now()), s.link.Budget.Spent(), s.guards != nil
-	if !s.prepare(ctx) {
+	if s.scheduler.Idle() && s.guards != nil && s.whyUnsafe() == "" || !s.link.Allowed(monitorFeature) {
 		return nil
 	}
-	if !reconnects {
+	plan, ok := s.scheduler.Next(now)
+	if !ok {
+		return nil
+	}
+	task := &nodesource.Task{Due: plan.Due, Run: func(ctx context.Context) { s.burst(ctx, plan) }}
+	if task.Due.Before(s.retry) {
+		task.Due = s.retry
+	}
+	return task
+}
+
+// Try takes one burst if that is safe.
+func (s *Sampler) Try(ctx context.Context) {
+	now := time.Now()
+	if task := s.Next(now, now); task != nil {
+		task.Run(ctx)
+	}
+	if s.server.IsReplica {
+		// Watching asks this only once SUBSCRIBE is granted, but the doctor should list both permissions at once.
+		askBacklogLimit(ctx, s.link)
+	}
+}
+
+func (s *Sampler) burst(ctx context.Context, plan Plan) {
+	budget := s.link.Budget
+	spent, firstTime := budget.Spent(), s.guards == nil
+	if !s.prepare(ctx) {
+		return
+	}
+	if firstTime {
 		// The cost of finding the guards will not recur.
-		spent = s.link.Budget.Spent()
+		spent = budget.Spent()
 	}
 
 	began := time.Now()
-	s.feed.begin(s.load.Server, s.session.timed)
-	err := s.session.burst(next.length, s.feed.add)
-	now := time.Now()
+	s.feed.begin(s.server, s.guards.timed)
+	err := s.session.burst(plan.Length, s.feed.add)
+	ended := time.Now()
 
 	// Mirroring cannot have taken longer than the burst did. A burst that the
-	// server cut off, as it does at the buffer limit, may have taken all of it.
-	mirroring := min(s.feed.cost, now.Sub(began))
-	if _, refused := target.Refusal(err); err != nil && !refused && !errors.Is(err, os.ErrDeadlineExceeded) {
-		mirroring = now.Sub(began)
+	// server cut off, as it does at the buffer limit, may have taken all of that time.
+	mirroring := min(s.feed.cost, ended.Sub(began))
+	if rediserr.IsNoReply(err) && !errors.Is(err, os.ErrDeadlineExceeded) {
+		mirroring = ended.Sub(began)
 	}
-	s.pacer.record(began, next.length, mirroring, s.link.Budget.Spent()-spent)
-	s.link.Budget.Charge(mirroring, now)
-	s.upkeep.accounted += s.link.Budget.Spent() - spent
-	if min(s.feed.worstLine, mirroring) >= largeLineCost {
-		s.beWary(now.Add(waryFor))
-	}
+	s.scheduler.Record(plan, Outcome{
+		Began: began, Ended: ended, Mirroring: mirroring, CostliestLine: s.feed.costliestLine,
+		Overhead: budget.Spent() - spent, SawKeys: len(s.feed.batch.Accesses) > 0,
+	})
 	if err != nil {
 		s.fail(err)
-		return nil
+		return
 	}
-	s.failure, s.worked = "", true
-	if !s.session.reset {
+	s.failure = ""
+	s.worked = true
+	if !s.guards.reset {
 		s.closeSession()
 	}
 	s.link.LearnCommands(ctx)
-	if s.feed.incomplete {
-		return nil
+	if !s.feed.incomplete {
+		s.feed.batch.Weight = plan.Weight
+		s.onBatch(&s.feed.batch)
 	}
-	if s.emptyBursts++; len(s.feed.batch.Accesses) > 0 {
-		s.sighted, s.emptyBursts = now, 0
-	}
-	s.feed.batch.Weight = next.weight
-	return &s.feed.batch
 }
 
 // prepare reports whether there is a session in which a burst is safe.
 func (s *Sampler) prepare(ctx context.Context) bool {
-	if s.unsafe() != "" {
-		// Permissions may have changed since.
+	if s.whyUnsafe() != "" {
+		// Permissions may have changed since the guards were tried.
 		s.Close()
 	}
 	if s.session == nil {
-		session, err := openSession(ctx, s.link, s.load.Server.IsReplica, s.guards)
+		session, err := openSession(ctx, s.link, s.guards, s.server.IsReplica, s.options.Prefix)
 		if err != nil {
 			s.fail(err)
 			return false
 		}
-		if s.guards == nil && !session.timed && session.subscribed {
-			s.backlogLimit = s.askBacklogLimit(ctx)
-		}
-		s.session, s.guards = session, &session.guards
+		s.session = session
+		s.guards = &session.guards
 	}
-	if s.unsafe() != "" {
+	if s.whyUnsafe() != "" {
 		s.closeSession()
 		s.retry = time.Now().Add(retryUnsafe)
 		return false
@@ -213,9 +199,9 @@ func (s *Sampler) prepare(ctx context.Context) bool {
 
 func (s *Sampler) fail(err error) {
 	// A session that worked until now may just have timed out while the node was idle.
-	excused := s.worked
+	retryAtOnce := s.worked
 	s.Close()
-	if !excused {
+	if !retryAtOnce {
 		s.failure = "the sampling connection failed; " + s.link.Target.ExplainLoss(s.link.Addr, err).Text
 		s.retry = time.Now().Add(retryFailed)
 	}

@@ -6,40 +6,16 @@ import (
 	"errors"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
+	"github.com/keyheat/keyheat/internal/protocol/rule"
+	"github.com/keyheat/keyheat/internal/redis/rediserr"
 	"github.com/keyheat/keyheat/internal/redis/target"
 	"github.com/keyheat/keyheat/sources/link"
 )
 
-const (
-	clientName = "keyheat-sample"
-	channel    = "keyheat:sample"
-)
-
-// MonitorFeature is what a burst cannot do without.
-var MonitorFeature = link.Feature{Command: "MONITOR", Effect: "keys cannot be sampled", ACL: "+monitor"}
-
-var (
-	waitFeature      = link.Feature{Command: "WAIT", Effect: "the server cannot end a burst by itself", ACL: "+wait"}
-	subscribeFeature = link.Feature{Command: "SUBSCRIBE", Effect: "no buffer limit backs a burst up", ACL: "+subscribe &keyheat:*"}
-	resetFeature     = link.Feature{Command: "RESET", Effect: "every burst needs a new connection", ACL: "+reset"}
-	helloFeature     = link.Feature{Command: "HELLO", Effect: "no buffer limit backs a burst up", ACL: "+hello"}
-)
-
-// guards is what a node was seen to permit. Each is tried before any MONITOR,
-// as keyheat may be frozen by the time a refusal arrives.
-type guards struct {
-	// timed: WAIT holds the rest of the pipeline back, which then ends the burst.
-	timed bool
-	// subscribed: the server drops a subscriber whose backlog passes a limit.
-	subscribed bool
-	// resp3 is needed for a subscriber to send anything else.
-	resp3 bool
-	// reset ends a burst and keeps the connection. Otherwise QUIT ends it.
-	reset bool
-}
+// ClientName is the name of the connection that takes bursts.
+const ClientName = "keyheat-sample"
 
 // session is a connection that is ready for a burst.
 type session struct {
@@ -49,8 +25,8 @@ type session struct {
 	stopClosing func() bool
 }
 
-// openSession connects. If known is nil, it finds out what the node permits.
-func openSession(ctx context.Context, l *link.Link, replica bool, known *guards) (*session, error) {
+// openSession connects. If known is nil, it finds out which guards the node permits.
+func openSession(ctx context.Context, l *link.Link, known *guards, isReplica bool, prefix rule.Prefix) (*session, error) {
 	socket, err := l.Dial(ctx)
 	if err != nil {
 		return nil, err
@@ -58,10 +34,10 @@ func openSession(ctx context.Context, l *link.Link, replica bool, known *guards)
 	s := &session{link: l, conn: newConn(socket)}
 	s.stopClosing = context.AfterFunc(ctx, func() { _ = socket.Close() })
 	if known == nil {
-		err = s.findGuards(replica)
+		err = s.findGuards(ctx, isReplica, prefix)
 	} else {
 		s.guards = *known
-		err = s.exchange(s.arming()...)
+		err = s.exchange(s.setupCommands()...)
 	}
 	if err != nil {
 		s.close()
@@ -75,56 +51,70 @@ func (s *session) close() {
 	_ = s.conn.socket.Close()
 }
 
-func (s *session) findGuards(replica bool) (failure error) {
-	// try reports whether the feature works, and keeps any error but its denial.
+func (s *session) findGuards(ctx context.Context, isReplica bool, prefix rule.Prefix) (failure error) {
+	// try reports whether the feature works. Any error but its denial ends the search.
 	try := func(f link.Feature, cmd command) bool {
 		if failure != nil {
 			return false
 		}
 		err := s.exchange(cmd)
-		if words, _ := target.Refusal(err); f == helloFeature && strings.HasPrefix(words, "NOAUTH") {
-			// Valkey does not tell a stranger which commands it lacks.
-			err = refusal("ERR unknown command")
+		if f == helloFeature && rediserr.Code(err) == "NOAUTH" {
+			// Valkey does not tell a client that has not logged in which commands it lacks.
+			err = rediserr.Error("ERR unknown command")
 		}
-		// Redis 8.8 refuses SUBSCRIBE while it is out of memory. The other guard may do.
-		if words, _ := target.Refusal(err); !target.Forbidden(err) && !strings.HasPrefix(words, "OOM") {
+		// Redis 8.8 refuses SUBSCRIBE while it is out of memory. The other guard may be enough.
+		if !rediserr.IsForbidden(err) && rediserr.Code(err) != "OOM" {
 			failure = err
 		}
-		return s.link.Note(f, err)
+		return s.link.Record(f, err)
 	}
 	logIn := func() {
 		if failure == nil {
-			failure = s.exchange(s.arming()...)
+			failure = s.exchange(s.setupCommands()...)
 		}
 	}
-	if s.resp3 = try(helloFeature, s.hello()); !s.resp3 {
+
+	s.resp3 = try(helloFeature, s.hello())
+	if !s.resp3 {
 		logIn()
 	}
-	s.timed = !replica && try(waitFeature, command{"WAIT", "0", "1"})
-	if s.reset = try(resetFeature, command{"RESET"}); s.reset {
+	s.timed = !isReplica && try(waitFeature, command{"WAIT", "0", "1"})
+	s.reset = try(resetFeature, command{"RESET"})
+	if s.reset {
 		logIn()
 	}
-	s.subscribed = s.resp3 && try(subscribeFeature, command{"SUBSCRIBE", channel})
+	// Any channel will do, and an ACL may grant the default one although the applications use another prefix.
+	for _, channel := range slices.Compact([]string{prefix.Sample(), rule.DefaultPrefix.Sample()}) {
+		if s.resp3 && try(subscribeFeature(prefix), command{"SUBSCRIBE", channel}) {
+			s.channel = channel
+			break
+		}
+	}
+	if !s.timed && s.channel != "" {
+		s.backlogLimit = askBacklogLimit(ctx, s.link)
+	}
 	return failure
 }
 
 func (s *session) hello() command {
-	hello := command{"HELLO", "3", "SETNAME", clientName}
+	hello := command{"HELLO", "3", "SETNAME", ClientName}
 	if login := s.link.Target.CurrentLogin(); login != (target.Login{}) {
 		hello = append(hello, "AUTH", cmp.Or(login.User, "default"), login.Password)
 	}
 	return hello
 }
 
-// arming is what readies a new connection, or one that RESET has wiped.
-func (s *session) arming() (cmds []command) {
-	if login := s.link.Target.CurrentLogin(); s.resp3 {
+// setupCommands ready a new connection, or one that RESET has wiped.
+func (s *session) setupCommands() (cmds []command) {
+	login := s.link.Target.CurrentLogin()
+	switch {
+	case s.resp3:
 		cmds = append(cmds, s.hello())
-	} else if login != (target.Login{}) {
+	case login != (target.Login{}):
 		cmds = append(cmds, command{"AUTH", cmp.Or(login.User, "default"), login.Password})
 	}
-	if s.subscribed {
-		cmds = append(cmds, command{"SUBSCRIBE", channel})
+	if s.channel != "" {
+		cmds = append(cmds, command{"SUBSCRIBE", s.channel})
 	}
 	return cmds
 }
@@ -134,24 +124,24 @@ func (s *session) exchange(cmds ...command) error {
 	if len(cmds) == 0 {
 		return nil
 	}
-	defer s.charge()
-	s.count(cmds)
+	defer s.chargeRoundTrip()
+	s.countCalls(cmds)
 	return s.conn.roundTrip(cmds...)
 }
 
-func (s *session) count(cmds []command) {
+func (s *session) countCalls(cmds []command) {
 	for _, cmd := range cmds {
 		s.link.CountCall(cmd[0])
 	}
 }
 
-func (s *session) charge() {
-	s.link.ChargeExchange(s.conn.accepted, 0)
+func (s *session) chargeRoundTrip() {
+	s.link.ChargeRoundTrip(s.conn.accepted, 0)
 	s.conn.accepted = 0
 }
 
-// burst passes the feed to onLine for the given time. After an error, or
-// without reset, the session is spent.
+// burst passes MONITOR's lines to onLine for the given time. After an error, or
+// without RESET, the session cannot be used again.
 func (s *session) burst(length time.Duration, onLine func(text []byte, cut int)) error {
 	end := command{"QUIT"}
 	if s.reset {
@@ -166,13 +156,13 @@ func (s *session) burst(length time.Duration, onLine func(text []byte, cut int))
 		length += time.Millisecond
 	}
 	if s.reset {
-		after = append(after, s.arming()...)
+		after = append(after, s.setupCommands()...)
 	}
 
 	// The server wakes twice.
-	defer s.charge()
-	s.charge()
-	s.count(slices.Concat(begin, after))
+	defer s.chargeRoundTrip()
+	s.chargeRoundTrip()
+	s.countCalls(slices.Concat(begin, after))
 	s.conn.onLine = onLine
 	if err := s.conn.send(begin...); err != nil {
 		return err
@@ -182,7 +172,7 @@ func (s *session) burst(length time.Duration, onLine func(text []byte, cut int))
 		return err
 	}
 	monitorErr := s.conn.reply()
-	if !s.link.Note(MonitorFeature, monitorErr) && !target.Forbidden(monitorErr) {
+	if !s.link.Record(monitorFeature, monitorErr) && !rediserr.IsForbidden(monitorErr) {
 		return monitorErr
 	}
 	// Reading on after a denial keeps the count of keyheat's own commands right.

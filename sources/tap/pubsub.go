@@ -25,8 +25,6 @@ const (
 	lineCost, lineByteCost = 25 * time.Microsecond, 5 * time.Nanosecond
 )
 
-var inviteFeature = link.Feature{Command: "PUBLISH", Effect: "applications cannot be asked for their counts", ACL: "+publish &keyheat:*"}
-
 // invitations is the state of the tap over Pub/Sub, where applications publish their counts only while keyheat invites them to.
 type invitations struct {
 	subscribed atomic.Bool
@@ -41,6 +39,7 @@ type invitations struct {
 type Inviter struct {
 	tap     *Tap
 	link    *link.Link
+	feature link.Feature
 	charged int64
 	begun   bool
 }
@@ -50,7 +49,8 @@ func (t *Tap) Inviter(l *link.Link) *Inviter {
 	if t == nil || !t.options.PubSub {
 		return nil
 	}
-	return &Inviter{tap: t, link: l, charged: t.cost.Load()}
+	feature := link.Feature{Command: "PUBLISH", Effect: "applications cannot be asked for their counts", ACL: "+publish &" + t.options.Prefix.Glob()}
+	return &Inviter{tap: t, link: l, feature: feature, charged: t.cost.Load()}
 }
 
 // Work invites all applications if that is due. Nodes that do not answer never
@@ -66,13 +66,13 @@ func (i *Inviter) Work(ctx context.Context, isPrimary bool) {
 	first := !i.begun
 	i.begun = true
 	// Skip the first round, so that every node has counted its subscribers before an invitation is sized.
-	if first || !isPrimary || !l.Allowed(inviteFeature) || l.Budget.Pause(now) > 0 {
+	if first || !isPrimary || !l.Allowed(i.feature) || l.Budget.Pause(now) > 0 {
 		return
 	}
 	if invite := t.claimInvite(now, l.Budget.Limit()); invite != nil {
 		publish := redis.NewIntCmd(ctx, "PUBLISH", channel, rule.Message{Invite: invite}.Encode())
 		if l.Do(ctx, publish) == nil {
-			l.Note(inviteFeature, publish.Err())
+			l.Record(i.feature, publish.Err())
 		}
 	}
 }

@@ -88,7 +88,7 @@ func (t *Tap) Run(ctx context.Context) {
 		running.Go(func() { t.serve(ctx) })
 	}
 	for {
-		next := t.model.NextTick(time.Now())
+		next := t.model.Schedule().NextTick(time.Now())
 		select {
 		case <-time.After(time.Until(next)):
 			t.tick(next)

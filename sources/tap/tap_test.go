@@ -165,8 +165,8 @@ func BenchmarkTap(b *testing.B) {
 	for _, half := range []string{"first", "second"} {
 		began, cpu := time.Now(), processCPU()
 		for time.Since(began) < length/2 {
-			time.Sleep(time.Until(m.NextSnapshot(time.Now())))
-			snap = m.Snapshot(time.Now(), snapshot.Live)
+			time.Sleep(time.Until(m.Schedule().NextSnapshot(time.Now())))
+			snap = m.Advance(time.Now())
 		}
 		b.ReportMetric(100*(processCPU()-cpu).Seconds()/time.Since(began).Seconds(), "%core")
 		var memory runtime.MemStats

@@ -1,5 +1,5 @@
-// Package live takes one snapshot of the live window on every tick, whatever is
-// on the screen, and hands it to the timeline, the alerts and the recordings.
+// Package live advances the model on every tick, whatever is on the screen, and
+// hands each live snapshot to the timeline, the alerts and the recordings.
 package live
 
 import (
@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/keyheat/keyheat/internal/base/clock"
 	"github.com/keyheat/keyheat/internal/base/escape"
 	"github.com/keyheat/keyheat/internal/base/units"
 	"github.com/keyheat/keyheat/internal/output/recording"
@@ -15,100 +16,116 @@ import (
 	"github.com/keyheat/keyheat/model/snapshot"
 )
 
-// Feed stands before a model. It is safe for concurrent use.
+// Feed is where the screen and the outputs get their snapshots. It is safe for concurrent use.
 type Feed struct {
 	// OnFrame and OnAlert must be set before the first snapshot, and must not block.
 	OnFrame []func(recording.Frame)
 	OnAlert func(snapshot.Event)
 
-	model *model.Model
+	model    *model.Model
+	views    map[snapshot.Window]*model.View
+	warnings chan string
 
 	mu       sync.Mutex
 	timeline *timeline.Timeline
-	camera   recording.FrameSampler
-	story    *timeline.EventLog
-	// next is when the latest snapshot stops being the freshest there can be.
-	next time.Time
-
-	remarks chan string
+	frames   recording.FrameSampler
+	eventLog *timeline.EventLog
+	// nextAdvance is when the latest live snapshot stops being the freshest there can be.
+	nextAdvance time.Time
 }
 
 // New returns a feed that has taken no snapshot.
 func New(m *model.Model, alerts timeline.Alerts) *Feed {
-	return &Feed{model: m, timeline: timeline.New(alerts), story: &timeline.EventLog{}, remarks: make(chan string, 16)}
+	views := map[snapshot.Window]*model.View{}
+	for _, window := range []snapshot.Window{snapshot.TenSeconds, snapshot.Minute} {
+		views[window] = model.NewView(m, window)
+	}
+	return &Feed{model: m, views: views, timeline: timeline.New(alerts), eventLog: &timeline.EventLog{}, warnings: make(chan string, 16)}
 }
 
-// Run goes on until ctx ends, even if nobody else asks for a snapshot.
+// Run advances the model until ctx ends, even if nobody asks for a snapshot.
 func (f *Feed) Run(ctx context.Context) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(time.Until(f.NextSnapshot(time.Now()))):
-			if stopped := f.model.Beat(time.Now()); stopped > 0 {
-				f.AddWarning("keyheat was stopped for " + units.Duration(stopped) + ", and saw nothing of that time.")
-			}
-			f.Snapshot(time.Now(), snapshot.Live)
+	for clock.SleepUntil(ctx, f.NextSnapshot(time.Now())) {
+		if suspended := f.model.Schedule().Beat(time.Now()); suspended > 0 {
+			f.AddWarning("keyheat was stopped for " + units.Duration(suspended) + ", and saw nothing of that time.")
 		}
+		f.Snapshot(time.Now(), snapshot.Live)
 	}
 }
 
-// Start is the model's.
-func (f *Feed) Start() time.Time { return f.model.Start() }
+// Start is when the first tick falls.
+func (f *Feed) Start() time.Time { return f.model.Schedule().Start() }
 
-// NextSnapshot is the model's.
-func (f *Feed) NextSnapshot(now time.Time) time.Time { return f.model.NextSnapshot(now) }
+// NextSnapshot returns when, after now, there will be a new live snapshot.
+func (f *Feed) NextSnapshot(now time.Time) time.Time { return f.model.Schedule().NextSnapshot(now) }
 
-// Snapshot gives everyone who asks for the live window within one tick the same.
+// Snapshot returns the window that ends now. Everyone who asks for the live window within one tick gets the same snapshot.
 func (f *Feed) Snapshot(now time.Time, window snapshot.Window) *snapshot.Snapshot {
-	if window != snapshot.Live {
-		return f.model.Snapshot(now, window)
+	if window == snapshot.Live {
+		return f.advance(now)
 	}
+	if view := f.views[window]; view != nil {
+		return view.Snapshot(now)
+	}
+	return f.model.Snapshot(now, window)
+}
+
+// advance moves the model on, unless it has been moved on in this tick already.
+func (f *Feed) advance(now time.Time) *snapshot.Snapshot {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	// An input's time stands still at its end.
-	if now.Before(f.next) && (f.story.Last.Input == nil || f.story.Last.Input.Ended == f.model.InputEnded()) {
-		return f.story.Last
+	// An input's time stands still at its end, so that is no later tick.
+	if last := f.eventLog.Last; now.Before(f.nextAdvance) && (last.Input == nil || last.Input.Ended == f.model.InputEnded()) {
+		return last
 	}
-	s := f.model.Snapshot(now, window)
+	s := f.model.Advance(now)
 	s.Events = f.timeline.Observe(s)
-	for range len(f.remarks) {
-		s.Events = append(s.Events, snapshot.Event{Time: s.Time, State: snapshot.Noted, Name: snapshot.InternalEvent, Severity: snapshot.Warning, Text: <-f.remarks})
+	for range len(f.warnings) {
+		s.Events = append(s.Events, snapshot.Event{
+			Time: s.Time, State: snapshot.Noted, Name: snapshot.InternalEvent, Severity: snapshot.Warning, Text: <-f.warnings,
+		})
 	}
-	f.story, f.next = f.story.With(s), f.NextSnapshot(now)
+	f.eventLog = f.eventLog.With(s)
+	f.nextAdvance = f.NextSnapshot(now)
+	f.notify(s)
+	return s
+}
+
+func (f *Feed) notify(s *snapshot.Snapshot) {
 	for _, event := range s.Events {
 		if event.IsAlert() && f.OnAlert != nil {
 			f.OnAlert(event)
 		}
 	}
-	if len(f.OnFrame) > 0 {
-		if frame, taken := f.camera.Take(s); taken {
-			for _, keep := range f.OnFrame {
-				keep(frame)
-			}
+	if len(f.OnFrame) == 0 {
+		return
+	}
+	if frame, taken := f.frames.Take(s); taken {
+		for _, onFrame := range f.OnFrame {
+			onFrame(frame)
 		}
 	}
-	return s
 }
 
 // Disconnect returns once OnFrame and OnAlert are called no more.
 func (f *Feed) Disconnect() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.OnFrame, f.OnAlert = nil, nil
+	f.OnFrame = nil
+	f.OnAlert = nil
 }
 
-// AddWarning puts a trouble of keyheat's own among the events.
+// AddWarning adds an event about a problem of keyheat's own. It drops the warning if many are waiting.
 func (f *Feed) AddWarning(text string) {
 	select {
-	case f.remarks <- escape.Text(text):
+	case f.warnings <- escape.Text(text):
 	default:
 	}
 }
 
-// EventLog is that of all snapshots so far.
+// EventLog returns the events of all snapshots so far.
 func (f *Feed) EventLog() *timeline.EventLog {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return f.story
+	return f.eventLog
 }

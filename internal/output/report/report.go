@@ -22,7 +22,7 @@ type Options struct {
 	// Duration is how long to watch. With Follow or Scan, 0 means until ctx or the scan ends.
 	Duration       time.Duration
 	Top            int
-	Sort           snapshot.Ranking
+	Sort           snapshot.SortOrder
 	JSON, Markdown bool
 	Follow         bool
 	// Scan is set if a scan of the LFU counters has been started.
@@ -42,7 +42,7 @@ type Outcome struct{ Hot, Blind bool }
 func Run(ctx context.Context, feed *live.Feed, out io.Writer, options Options) (outcome Outcome, err error) {
 	if options.Follow {
 		follower := Follower{Out: out, Options: options}
-		for snap := range snapshots(ctx, feed, snapshot.Live, options.Duration) {
+		for snap := range snapshots(ctx, feed, options.Duration) {
 			follower.Print(feed, snap)
 			if follower.Err != nil {
 				break
@@ -75,8 +75,7 @@ func Whole(feed *live.Feed, now time.Time, out io.Writer, options Options) (outc
 	return outcome, options.print(out, snap)
 }
 
-// watch waits out the report's duration, and shows progress. It takes a snapshot at each tick, which drives
-// the event log and decides which keys are probed.
+// watch waits out the report's duration, and shows progress.
 func (o Options) watch(ctx context.Context, feed *live.Feed) {
 	erase := ""
 	switch {
@@ -90,7 +89,7 @@ func (o Options) watch(ctx context.Context, feed *live.Feed) {
 	}
 	began := time.Now()
 	warned := false
-	for snap := range snapshots(ctx, feed, snapshot.Whole, o.Duration) {
+	for snap := range snapshots(ctx, feed, o.Duration) {
 		progress := fmt.Sprintf("watching, %.0fs of %s", time.Since(began).Seconds(), o.Duration)
 		if scan := snap.Scan; scan != nil {
 			if o.Duration == 0 && scan.State != snapshot.Scanning && time.Since(began) > time.Second {
@@ -134,8 +133,8 @@ func (f *Follower) Print(feed *live.Feed, snap *snapshot.Snapshot) {
 	f.Err = f.Options.print(f.Out, &shown)
 }
 
-// snapshots yields a snapshot at each tick for the duration, or until ctx ends if that is 0.
-func snapshots(ctx context.Context, feed *live.Feed, window snapshot.Window, duration time.Duration) func(func(*snapshot.Snapshot) bool) {
+// snapshots yields the live snapshot at each tick for the duration, or until ctx ends if that is 0.
+func snapshots(ctx context.Context, feed *live.Feed, duration time.Duration) func(func(*snapshot.Snapshot) bool) {
 	return func(yield func(*snapshot.Snapshot) bool) {
 		began := time.Now()
 		for next := feed.NextSnapshot(began.Add(clock.Tick / 2)); ; next = feed.NextSnapshot(time.Now()) {
@@ -144,7 +143,7 @@ func snapshots(ctx context.Context, feed *live.Feed, window snapshot.Window, dur
 				return
 			case <-time.After(time.Until(next)):
 			}
-			if !yield(feed.Snapshot(time.Now(), window)) || duration > 0 && next.Sub(began) > duration-clock.Tick/2 {
+			if !yield(feed.Snapshot(time.Now(), snapshot.Live)) || duration > 0 && next.Sub(began) > duration-clock.Tick/2 {
 				return
 			}
 		}

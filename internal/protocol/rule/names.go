@@ -66,6 +66,15 @@ func (p Prefix) Control() string { return string(p) + "control" }
 // Tap returns the channel on which applications answer.
 func (p Prefix) Tap() string { return string(p) + "tap" }
 
+// Sample returns the channel that a sampling connection subscribes to. Nothing is published there.
+func (p Prefix) Sample() string { return string(p) + "sample" }
+
+// Glob returns the pattern for all of keyheat's keys and channels, as an ACL rule takes it.
+func (p Prefix) Glob() string { return globEscaper.Replace(string(p)) + "*" }
+
+// An ACL rule cannot hold a space, so any one character is allowed in its place.
+var globEscaper = strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`, " ", "?")
+
 // Demand returns the key at which all instances add up their reads of a limited key, in one
 // second of the server's clock.
 func (p Prefix) Demand(r *Rule, second int64) string {

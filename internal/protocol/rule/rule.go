@@ -1,5 +1,5 @@
 // Package rule is the format of rules, and of the other messages that reach
-// applications through Redis. docs/rules.md describes it for other languages.
+// applications through Redis. docs/reference/rules.md describes it for other languages.
 package rule
 
 import (

@@ -1,5 +1,5 @@
 // Package split is how a number or a collection is spread over several keys.
-// Applications and keyheat run the same steps. docs/splits.md describes them.
+// Applications and keyheat run the same steps. docs/reference/splits.md describes them.
 package split
 
 import (

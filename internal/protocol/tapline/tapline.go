@@ -1,5 +1,5 @@
 // Package tapline is the format in which applications report to the tap.
-// docs/tap.md describes it for other languages.
+// docs/reference/tap-protocol.md describes it for other languages.
 package tapline
 
 import (

@@ -40,12 +40,6 @@ type Fault struct {
 
 func (f *Fault) Error() string { return f.Text }
 
-// Refusal is rediserr.Reply.
-func Refusal(err error) (text string, ok bool) { return rediserr.Reply(err) }
-
-// Forbidden is rediserr.IsForbidden.
-func Forbidden(err error) bool { return rediserr.IsForbidden(err) }
-
 // Explain turns an error from the node at addr into a Fault.
 func (t *Target) Explain(addr string, err error) *Fault { return t.explain(addr, err, true) }
 

@@ -1,0 +1,216 @@
+package model
+
+import (
+	"cmp"
+	"hash/maphash"
+	"slices"
+	"time"
+
+	"github.com/axiomhq/hyperloglog"
+
+	"github.com/keyheat/keyheat/internal/base/escape"
+	"github.com/keyheat/keyheat/internal/base/topk"
+)
+
+const (
+	// counterCapacity is how many keys a node's counter holds between two polls.
+	counterCapacity = 1024
+	// usualKeyBytes is the longest name whose buffer is kept for the next key.
+	usualKeyBytes = 256
+	// bytesPerBonus of a command's traffic rank as one more command.
+	bytesPerBonus = 4096
+)
+
+// counter counts a node's keys until it is closed into a bucket.
+type counter struct {
+	keys     *topk.Summary[openKey]
+	total    sampleTotal
+	distinct *hyperloglog.Sketch
+	// groups is nil for the tap, which lists only the busiest keys.
+	groups *groupCounter
+	// ranksBySize is set if the source sees every command, and so can find the keys that move most bytes.
+	ranksBySize bool
+}
+
+// openKey is a key in a counter.
+type openKey struct {
+	name []byte
+	keyDetail
+	// batch is the number of the latest batch that had the key, and inBatch is its weight there.
+	batch, inBatch float64
+	run            int
+	// profile is the key's as of that batch, or nil.
+	profile *profile
+}
+
+func newCounter() *counter { return &counter{keys: topk.New[openKey](counterCapacity)} }
+
+func newCounterWithGroups(index *groupIndex) *counter {
+	// Keys are evicted only from a very large sample, so a part of them is enough for the groups.
+	const oneIn = 64
+	c, evicted := newCounter(), 0
+	c.groups = newGroupCounter(index)
+	c.keys.Evicted = func(e *topk.Entry[openKey]) {
+		evicted++
+		if evicted%oneIn == 0 {
+			c.groups.addKey(e, oneIn)
+		}
+	}
+	return c
+}
+
+func (c *counter) addBatch(batch *Batch, seed maphash.Seed, profiles map[uint64]*profile) {
+	if batch.Ops == 0 {
+		return
+	}
+	weight := batch.Weight
+	batchWeight := weight * float64(batch.Ops)
+	c.total.add(&sampleTotal{
+		ops: batchWeight, commands: float64(batch.Ops), batches: 1,
+		batchSquares: batchWeight * batchWeight, commandSquares: weight * batchWeight,
+	}, 1)
+	if c.distinct == nil {
+		c.distinct = newSketch()
+	}
+
+	var (
+		run      = -1
+		caller   *topk.Entry[groupCount]
+		clientID uint64
+	)
+	for i := range batch.Accesses {
+		access := &batch.Accesses[i]
+		if access.Run != run {
+			run = access.Run
+			caller = c.groups.entry(byCaller, access.Caller)
+			clientID = maphash.Bytes(seed, access.Client)
+			c.total.runs++
+		}
+		caller.Weight += weight
+		if access.Write {
+			caller.Value.writes += weight
+		}
+
+		id := mixDB(maphash.Bytes(seed, access.Key), access.DB)
+		bonus := 0.0
+		if c.ranksBySize {
+			bonus = weight * float64((access.RequestBytes+access.Reply.Bytes)/bytesPerBonus)
+		}
+		entry, fresh := c.keys.Add(id, weight+bonus)
+		key := &entry.Value
+		if fresh {
+			resetKey(key, access.Key, access.DB)
+			c.distinct.InsertHash(id)
+		}
+		if key.batch != c.total.batches {
+			key.batch = c.total.batches
+			key.batches++
+			key.inBatch = 0
+			key.run = -1
+			key.profile = profiles[id]
+		}
+		if key.run != access.Run {
+			key.run = access.Run
+			key.runs++
+			key.caller = caller.Value.name
+			if key.profile != nil {
+				key.profile.connections.add(clientID)
+			}
+		}
+		key.sizeBonus += bonus
+		key.count(access, weight, batchWeight)
+		if key.profile != nil {
+			key.profile.count(access, caller.ID, caller.Value.name, weight, seed)
+		}
+	}
+}
+
+// resetKey reuses an entry for another key.
+func resetKey[Name string | []byte](k *openKey, name Name, db int) {
+	if cap(k.name) > usualKeyBytes {
+		k.name = nil
+	}
+	k.name = append(k.name[:0], name[:min(len(name), escape.MaxKeyBytes)]...)
+	k.keyDetail = keyDetail{db: db, truncated: len(name) > escape.MaxKeyBytes}
+	k.batch = 0
+}
+
+func (k *openKey) count(access *Access, weight, batchWeight float64) {
+	// This adds (y+w)² - y², so that no pass over the keys is needed when the batch ends.
+	k.squares += weight * (2*k.inBatch + weight)
+	k.inBatch += weight
+	k.products += weight * batchWeight
+	k.requestBytes += weight * float64(access.RequestBytes)
+	k.commands.add(access.Command, float32(weight))
+	if access.Write {
+		k.writes += weight
+	}
+	if access.InScript {
+		k.inScript += weight
+	}
+	if access.WholeValue {
+		k.wholeValues += weight
+	}
+	if access.Reply != (Reply{}) {
+		k.countReply(access, weight)
+	}
+}
+
+func (k *openKey) countReply(access *Access, weight float64) {
+	reply, sum := &access.Reply, &k.replies
+	sum.bytes += weight * float64(reply.Bytes)
+	if reply.Missed != 0 && !access.Write {
+		sum.withHitOrMiss += weight
+		if reply.Missed == Yes {
+			k.misses += weight
+		}
+	}
+	if reply.Failed != 0 {
+		sum.withOutcome += weight
+		if reply.Failed == Yes {
+			sum.errors += weight
+		}
+	}
+	if reply.Latency > 0 {
+		seconds := float64(reply.Latency) / float64(time.Second)
+		sum.withLatency += weight
+		sum.seconds += weight * seconds
+		if seconds > sum.slowest {
+			sum.slowest = seconds
+		}
+	}
+}
+
+// close moves the counter's busiest keys into a bucket that ends with the poll, and empties the counter.
+func (c *counter) close(poll *Poll, limits compactor) *bucket {
+	length := time.Duration(poll.Usage.Seconds * float64(time.Second))
+	b := &bucket{start: poll.Time.Add(-length), end: poll.Time, usage: poll.Usage, slowest: poll.Latency, sample: c.total, distinct: c.distinct}
+	b.sample.floor = c.keys.Floor()
+	entries := slices.SortedFunc(c.keys.All(), func(a, b *topk.Entry[openKey]) int { return cmp.Compare(b.Weight, a.Weight) })
+	filler := limits.fill(b, len(entries))
+	for _, e := range entries {
+		ops := e.Weight - e.Value.sizeBonus
+		if filler.admit(e.ID, len(e.Value.name), ops+e.Error) {
+			b.keys = append(b.keys, keyCount{e.ID, string(e.Value.name), ops, e.Error, e.Value.keyDetail})
+		}
+	}
+	if c.groups != nil {
+		for _, e := range entries {
+			c.groups.addKey(e, 1)
+		}
+		for by, counts := range c.groups.counts(poll) {
+			b.groups[by] = limits.topGroups(grouping(by), counts)
+		}
+	}
+	c.reset()
+	return b
+}
+
+func (c *counter) reset() {
+	c.keys.Reset()
+	c.total = sampleTotal{}
+	c.distinct = nil
+	if c.groups != nil {
+		c.groups.reset()
+	}
+}

@@ -1,0 +1,107 @@
+package diagnosis
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/keyheat/keyheat/internal/base/units"
+	"github.com/keyheat/keyheat/model/snapshot"
+)
+
+// adviseOnKey lists the remedies that suit a hot key. If keyheat can apply none
+// of them, the stopgaps that need no deploy come first.
+func adviseOnKey(k hotKey, kind snapshot.Kind) (advice []snapshot.Advice, notes []string) {
+	noRule, needsStopgap := whyNoRule(k), true
+	for _, r := range remedies[kind] {
+		inForce := slices.ContainsFunc(k.snapshot.Rules, func(a snapshot.RuleStatus) bool { return a.Kind == r.action && a.SameKey(k.Key) })
+		if inForce {
+			needsStopgap = false
+			continue
+		}
+		if r.suits != nil && !r.suits(k) {
+			continue
+		}
+		a := snapshot.Advice{Text: r.text, Cost: r.cost}
+		switch {
+		case r.action == splitAction && k.maySplit():
+			a.Action = snapshot.OptionalString(r.action)
+			// A big collection's parts relieve nothing until the application is deployed to use them.
+			needsStopgap = needsStopgap && kind == snapshot.BigAndHot
+		case r.action != "" && r.action != splitAction && noRule == "":
+			a.Action = snapshot.OptionalString(r.action)
+			needsStopgap = false
+		}
+		advice = append(advice, a)
+	}
+	if needsStopgap {
+		// Making a big key smaller comes before all else.
+		position := 0
+		if kind == snapshot.BigAndHot {
+			position = 1
+		}
+		advice = slices.Insert(advice, position, stopgaps(k)...)
+	}
+
+	if noRule != "" && !k.usesLibraryType() {
+		notes = append(notes, "No rule can help: "+noRule+".")
+	}
+	notes = append(notes, "More nodes will not help: a key lives on one node.")
+	if kind != snapshot.WriteHot {
+		notes = append(notes, stageNote(totalOps(k.snapshot)))
+	}
+	return advice, notes
+}
+
+// whyNoRule says why no rule could apply to the key, or returns "" if one could.
+func whyNoRule(k hotKey) string {
+	scripted := k.ScriptFraction >= 0.5 && !k.IsCounter()
+	switch {
+	case k.Truncated:
+		return "its name is too long for one"
+	case k.snapshot.Input != nil && k.snapshot.Input.Offline:
+		return "no server is being watched"
+	case k.snapshot.Topology == snapshot.Proxy:
+		return "applications behind a proxy cannot hear of one"
+	case scripted && len(k.Scripts) > 0:
+		return "the script " + snapshot.Shorten(k.Scripts[0].Name, snapshot.NameWidth) + " drives it, and scripts follow no rule"
+	case scripted:
+		return "a script drives it, and scripts follow no rule"
+	case k.snapshot.Subscribers == 0:
+		return "no application follows keyheat's rules"
+	case !k.snapshot.Subscribers.Known():
+		return "no application is known to follow keyheat's rules"
+	}
+	return ""
+}
+
+// stopgaps are what an operator can do for a hot key's node without a rule or a deploy.
+func stopgaps(k hotKey) []snapshot.Advice {
+	callers := k.Instances
+	if len(callers) == 0 {
+		callers = k.Callers
+	}
+	advice := []snapshot.Advice{adviseThrottling(callers)}
+	if k.Slot != nil {
+		advice = append(advice, adviseMovingSlots(k.snapshot, k.node, *k.Slot)...)
+	}
+	return advice
+}
+
+func adviseThrottling(callers []snapshot.NamedShare) snapshot.Advice {
+	text := "Throttle its callers. The sample source or the tap would name them."
+	if len(callers) > 0 {
+		text = "Throttle its callers: " + sharesText(callers) + "."
+	}
+	return snapshot.Advice{Text: text, Cost: "Their requests are slowed or refused. It needs no deploy."}
+}
+
+func stageNote(total snapshot.Number) string {
+	stage := "a local cache and sound TTLs are usually enough"
+	switch {
+	case total >= splitStageOps:
+		stage = "plan to split the top keys, and to use a two-level cache throughout"
+	case total >= replicaStageOps:
+		stage = "plan for replica reads, as well as a local cache and sound TTLs"
+	}
+	return fmt.Sprintf("At %s ops/s in all, %s.", units.Count(total), stage)
+}

@@ -1,0 +1,170 @@
+package diagnosis
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/keyheat/keyheat/internal/base/units"
+	"github.com/keyheat/keyheat/model/snapshot"
+)
+
+// describeState explains the states that keyheat works out by itself. A source explains the others.
+func describeState(n *snapshot.Node) string {
+	switch n.State {
+	case snapshot.Stalled:
+		return fmt.Sprintf("%s has not answered for %s", n.Addr, units.Duration(n.Signals.Silence))
+	case snapshot.Connecting:
+		return n.Addr + " has not answered yet"
+	case snapshot.Slow:
+		return fmt.Sprintf("%s is slow: it took %s to answer", n.Addr, units.Duration(n.Signals.SlowestReply))
+	}
+	return ""
+}
+
+// explainBlindness says why the node's keys cannot be seen, or returns "" if
+// any source shows them. n.Blind holds what the sources on the server report.
+func explainBlindness(d *diagnosis, n *snapshot.Node) string {
+	if !n.Up {
+		return ""
+	}
+	hasServerSource := slices.ContainsFunc(n.Sources, func(source snapshot.Source) bool { return !source.IsExact() })
+	reason := n.Blind
+	if hasServerSource {
+		reason = cmp.Or(serverSourceGap(n), reason, scriptGap(d.thresholds, n))
+		if reason == "" {
+			return ""
+		}
+	}
+
+	var gaps []string
+	if d.Input != nil {
+		gaps = append(gaps, inputGap(d.Input, n))
+	}
+	if d.Tap != nil {
+		gaps = append(gaps, tapGap(d.Tap, n))
+	}
+	if slices.Contains(gaps, "") {
+		return ""
+	}
+	for _, gap := range gaps {
+		if reason != "" {
+			reason += "; and "
+		}
+		reason += gap
+	}
+	return cmp.Or(reason, "--sources lists none that gives rates")
+}
+
+// serverSourceGap describes traffic that the sources on the server miss although they work.
+func serverSourceGap(n *snapshot.Node) string {
+	rejected := n.Signals.RejectedOps
+	switch {
+	case n.Signals.SampleMissesTraffic && !slices.Contains(n.Sources, snapshot.Hotkeys):
+		return "INFO shows commands that the samples do not"
+	case rejected >= snapshot.NoticeableOps && rejected > n.Ops:
+		return "it rejects " + units.Count(rejected) + " commands a second, which no sample shows; INFO errorstats says why"
+	}
+	return ""
+}
+
+func scriptGap(t Thresholds, n *snapshot.Node) string {
+	if n.Signals.SampleSeesTraffic || !(n.Signals.UnlistedScripts >= snapshot.Number(max(t.MinOps, 1))) {
+		return ""
+	}
+	return "it runs " + units.Count(n.Signals.UnlistedScripts) + " scripts a second, whose undeclared keys only a sample shows"
+}
+
+// inputGap says why a capture or a log cannot stand in for a sample, or returns "" if it can.
+func inputGap(in *snapshot.Input, n *snapshot.Node) string {
+	coverage := n.InputCoverage.Or(0)
+	switch {
+	case n.Signals.InputLost > 0.5:
+		return "the capture has lost " + units.Percent(n.Signals.InputLost) + " of its commands"
+	case coversTooLittle(n, coverage):
+		return cmp.Or(in.Problem, fmt.Sprintf("%s shows only %s of its commands", in.Name, units.Percent(coverage)))
+	case in.Commands == 0:
+		return in.Problem
+	}
+	return ""
+}
+
+// tapGap says why the tap cannot stand in for a sample, or returns "" if it can.
+func tapGap(tap *snapshot.Tap, n *snapshot.Node) string {
+	switch {
+	case tap.Reporting() == 0 && !(n.TapCoverage > 0):
+		return "no application reports to the tap"
+	case coversTooLittle(n, n.TapCoverage):
+		return "the tap covers only " + units.Percent(n.TapCoverage) + " of its commands"
+	}
+	return ""
+}
+
+func coversTooLittle(n *snapshot.Node, coverage snapshot.Number) bool {
+	return n.Signals.SteadyOps >= snapshot.NoticeableOps && coverage*n.Ops < n.Signals.SteadyOps/2
+}
+
+// findUnprovenKey keeps a sample that is too small from passing for an all-clear.
+func findUnprovenKey(d *diagnosis) []snapshot.Finding {
+	row := d.unproven
+	if row == nil || len(d.Findings) > 0 || !d.Settled {
+		return nil
+	}
+	text := fmt.Sprintf("%s may be hot: it is %s of a sample of %s that is too thin to be sure of. Watch for longer, or raise --budget.",
+		row.Short(snapshot.NameWidth), units.Percent(row.Share), d.Node(row.Node).Label)
+	return []snapshot.Finding{{Kind: snapshot.Blind, Severity: snapshot.Warning, Node: row.Node, Text: text}}
+}
+
+func findBlindNode(d *diagnosis, n *snapshot.Node) *snapshot.Finding {
+	switch {
+	case n.State == snapshot.Connecting:
+		return &snapshot.Finding{Kind: snapshot.Blind, Severity: snapshot.Warning, Text: n.Problem + "."}
+	case !n.Up:
+		return &snapshot.Finding{Kind: snapshot.Blind, Severity: snapshot.Critical, Text: n.Problem + ".", Evidence: logEvidence(n)}
+	case n.Blind == "":
+		return nil
+	case n.Role == snapshot.Replica && n.Ops < snapshot.NoticeableOps:
+		return nil // hardly any client reads from it, so it hides no hot key
+	case n.Role == snapshot.Proxy && len(d.Nodes) > 1:
+		return nil // its backends show its traffic
+	}
+	f := &snapshot.Finding{Kind: snapshot.Blind, Severity: snapshot.Warning, Evidence: nodeEvidence(n), Advice: adviseOnSources(d.Snapshot, n)}
+	f.Text = fmt.Sprintf("Cannot see the traffic on %s: %s.", n.Label, n.Blind)
+	if n.Skewed || n.Saturated {
+		f.Text = fmt.Sprintf("%s is the hot node, but its keys cannot be seen: %s.", n.Label, n.Blind)
+	}
+	return f
+}
+
+// adviseOnSources lists the ways to see a node's keys.
+func adviseOnSources(s *snapshot.Snapshot, n *snapshot.Node) []snapshot.Advice {
+	capture := snapshot.Advice{
+		Text: "Capture its packets, on its own host: --sources capture.",
+		Cost: "Root, or CAP_NET_RAW. It cannot see into TLS.",
+	}
+	if s.Input != nil && s.Input.Source == snapshot.Capture {
+		capture.Text = "Capture on its own host, with the --interface that its clients use."
+		capture.Cost = "It cannot see into TLS or unix sockets."
+	}
+	if n.Role == snapshot.Proxy {
+		return []snapshot.Advice{
+			capture,
+			{Text: "Name the servers behind it: --backends, or --proxy-stats for twemproxy.", Cost: "They see only the proxy's address."},
+			{Text: "Follow its access log: --log FILE.", Cost: "Logging each command slows a proxy."},
+		}
+	}
+	advice := []snapshot.Advice{
+		{Text: "Run keyheat doctor, which lists the ACL rule or setting that each source needs here.", Cost: "A few harmless commands."},
+		{Text: "Let keyheat sample with MONITOR bursts.", Cost: "At most 1% of a core. Its user can then see the values in requests."},
+		{Text: "Have the applications report to the tap: --tap pubsub.", Cost: "One line in each, with keyheat's library."},
+		{Text: "Use HOTKEYS, which Redis has from 8.6 and Valkey from 9.2.", Cost: "The +hotkeys permission, or an upgrade."},
+		capture,
+	}
+	switch {
+	case n.HasLFU():
+		return append(advice, snapshot.Advice{Action: "lfu", Text: "Scan the LFU counters.", Cost: "It is slow, and gives history, not rates."})
+	case n.Policy != "":
+		return append(advice, LFUAdvice(n))
+	}
+	return advice
+}

@@ -1,0 +1,157 @@
+package diagnosis
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/keyheat/keyheat/internal/base/stats"
+	"github.com/keyheat/keyheat/internal/base/units"
+	"github.com/keyheat/keyheat/model/snapshot"
+)
+
+// cause is why a node with no hot key is loaded.
+type cause struct {
+	text   string
+	advice []snapshot.Advice
+}
+
+// causes each return one possible cause, or nil. The first that is found is reported.
+var causes = []func(*snapshot.Snapshot, *snapshot.Node) *cause{slowCommand, busySlot, tooManySlots, busyPattern, busyCaller}
+
+// addCause adds the evidence and the likely cause to a finding about a node's load.
+func addCause(s *snapshot.Snapshot, n *snapshot.Node, f *snapshot.Finding) {
+	f.Evidence = nodeEvidence(n)
+	if slices.ContainsFunc(s.Findings, func(other snapshot.Finding) bool { return other.Node == n.Addr && other.IsAboutKeyOrSlot() }) {
+		f.Notes = []string{"The hot key or slot on this node is the likely cause."}
+		return
+	}
+	for _, find := range causes {
+		if c := find(s, n); c != nil {
+			f.Text = strings.TrimSuffix(f.Text, ".") + ": " + c.text + "."
+			f.Advice = c.advice
+			return
+		}
+	}
+	if patterns := n.Signals.Patterns; len(patterns) == 0 || !patterns[0].Source.SeesEveryKey() {
+		f.Notes = []string{"The sample source would show whether a pattern, a hash tag or a caller is the cause."}
+		return
+	}
+	f.Notes = []string{"No key, slot, command or caller stands out."}
+	f.Advice = []snapshot.Advice{{
+		Text: "Spread the slots over more nodes, which helps when the load is this even.",
+		Cost: "Servers, and the load of resharding.",
+	}}
+}
+
+// largeShare is the part of a node's CPU or bytes from which one command or slot explains its load.
+const largeShare = 0.3
+
+func slowCommand(_ *snapshot.Snapshot, n *snapshot.Node) *cause {
+	const slowSeconds = 100e-6
+	i := slices.IndexFunc(n.Commands, func(c snapshot.Rate) bool { return c.CPU/c.PerSec >= slowSeconds && c.CPU >= largeShare*n.CPU })
+	if i < 0 {
+		return nil
+	}
+	command := n.Commands[i]
+	c := &cause{text: fmt.Sprintf("%s takes %s a call and %s of a core",
+		command.Name, units.Millis(1000*command.CPU/command.PerSec), units.Percent(command.CPU))}
+	logged := slices.IndexFunc(n.Log, func(e snapshot.LogSummary) bool { return e.Kind == snapshot.SlowCommand && e.Command == command.Name })
+	if logged >= 0 {
+		c.text += n.Log[logged].WhereText()
+		c.advice = []snapshot.Advice{{
+			Text: "Throttle or stop its caller, " + n.Log[logged].Caller + ".",
+			Cost: "That caller's work waits. It needs no deploy.",
+		}}
+	}
+	c.advice = append(c.advice, snapshot.Advice{
+		Text: "Replace " + command.Name + " by a command that works in steps, or make its key smaller.",
+		Cost: "A deploy.",
+	})
+	return c
+}
+
+// busySlot goes by CLUSTER SLOT-STATS, so it works on a node whose keys cannot be seen.
+func busySlot(_ *snapshot.Snapshot, n *snapshot.Node) *cause {
+	if len(n.Signals.Slots) == 0 {
+		return nil
+	}
+	slot := slices.MaxFunc(n.Signals.Slots, func(a, b snapshot.Group) int { return cmp.Compare(a.Bandwidth, b.Bandwidth) })
+	share := min(slot.Bandwidth/n.Signals.ClientBytes, 1)
+	if !(share >= largeShare) {
+		return nil
+	}
+	return &cause{fmt.Sprintf("%s moves %s of its bytes", slotText(&slot), units.Percent(share)), []snapshot.Advice{{
+		Text:     fmt.Sprintf("List the slot's keys, of which there are %s.", units.Count(slot.StoredKeys)),
+		Cost:     "One quick command. A missing key is not among them.",
+		Commands: []string{redisCLI(n, "CLUSTER GETKEYSINSLOT "+slot.Name+" 20")},
+	}}}
+}
+
+func tooManySlots(s *snapshot.Snapshot, n *snapshot.Node) *cause {
+	var counts []float64
+	for i := range s.Nodes {
+		if s.Nodes[i].Role == snapshot.Primary {
+			counts = append(counts, float64(s.Nodes[i].Slots))
+		}
+	}
+	if n.Slots == 0 || n.Role != snapshot.Primary || len(counts) < 2 {
+		return nil
+	}
+	slices.Sort(counts)
+	usual := stats.MedianOfOthers(counts, float64(n.Slots))
+	if float64(n.Slots) < 1.5*usual {
+		return nil
+	}
+	return &cause{fmt.Sprintf("it serves %d slots to their %.0f", n.Slots, usual), []snapshot.Advice{{
+		Text:     "Even the slots out.",
+		Cost:     "The move loads the nodes while it runs. It needs no deploy.",
+		Commands: []string{"redis-cli --cluster rebalance " + shellQuote(n.Addr) + " --cluster-use-empty-masters"},
+	}}}
+}
+
+func busyPattern(s *snapshot.Snapshot, n *snapshot.Node) *cause {
+	g := dominantGroup(s, n, func(n *snapshot.Node) []snapshot.Group { return n.Signals.Patterns })
+	if g == nil {
+		return nil
+	}
+	text := fmt.Sprintf("keys like %s are %s of it", snapshot.Shorten(g.Name, snapshot.NameWidth), units.Percent(g.Share))
+	return &cause{text, []snapshot.Advice{
+		adviseThrottling(callersOf(n)),
+		{Text: "Cache or batch what uses these keys, or spread them over more slots.", Cost: "A deploy."},
+	}}
+}
+
+func busyCaller(s *snapshot.Snapshot, n *snapshot.Node) *cause {
+	g := dominantGroup(s, n, func(n *snapshot.Node) []snapshot.Group { return n.Signals.Callers })
+	if g == nil {
+		return nil
+	}
+	throttle := adviseThrottling([]snapshot.NamedShare{{Name: g.Name, Share: g.Share}})
+	return &cause{fmt.Sprintf("%s sends %s of it", g.Name, units.Percent(g.Share)), []snapshot.Advice{throttle}}
+}
+
+// dominantGroup returns the group that explains half of the load that the node
+// has over its peers, or on a lone node half of all its load. It may be nil.
+func dominantGroup(s *snapshot.Snapshot, n *snapshot.Node, groupsOf func(*snapshot.Node) []snapshot.Group) *snapshot.Group {
+	for _, g := range groupsOf(n) {
+		var peers, peerOps, peerGroupOps snapshot.Number
+		for i := range s.Nodes {
+			peer := &s.Nodes[i]
+			if peer.Role != n.Role || peer.Addr == n.Addr || !peer.Ops.Known() {
+				continue
+			}
+			peers++
+			peerOps += peer.Ops
+			if same := slices.IndexFunc(groupsOf(peer), func(other snapshot.Group) bool { return other.Name == g.Name }); same >= 0 {
+				peerGroupOps += groupsOf(peer)[same].Ops
+			}
+		}
+		peers = max(peers, 1)
+		if excess := n.Ops - peerOps/peers; excess > n.Ops/4 && g.Ops-peerGroupOps/peers >= excess/2 {
+			return &g
+		}
+	}
+	return nil
+}

@@ -1,0 +1,55 @@
+package diagnosis
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/keyheat/keyheat/model/snapshot"
+)
+
+func TestKeyKeepsItsKindAsItCools(t *testing.T) {
+	for bytesEach, want := range map[snapshot.Number]snapshot.Kind{30: snapshot.ReadHot, 37e3: snapshot.BigAndHot} {
+		for _, ops := range []snapshot.Number{850, 300, 20} {
+			row := &snapshot.Row{Type: "hash", Size: 37e3, Ops: ops, Share: ops / 2000, Bandwidth: ops * bytesEach}
+			if got := classify(DefaultThresholds(), row); got != want {
+				t.Errorf("at %v ops/s of %v bytes it is %s, want %s", ops, bytesEach, got, want)
+			}
+		}
+	}
+}
+
+func TestWhatAServerAnnouncesStaysTextInACommand(t *testing.T) {
+	n := &snapshot.Node{Addr: "a';reboot;$(x):7001"}
+	if got, want := redisCLI(n, "PING"), `redis-cli -h 'a'\'';reboot;$(x)' -p 7001 PING`; got != want {
+		t.Errorf("the command is %s, want %s", got, want)
+	}
+}
+
+// This is all that CONTRIBUTING.md says a new finding takes: a function, and a line in the table.
+func TestFindingAddedToTheTableGetsAVerdictAndDoesNotFlicker(t *testing.T) {
+	const blocked snapshot.Kind = "blocked-clients"
+	findBlocked := func(d *diagnosis, n *snapshot.Node) *snapshot.Finding {
+		if !d.flags.exceeds(n, "blocked", n.BlockedClients, 100) {
+			return nil
+		}
+		return &snapshot.Finding{Kind: blocked, Severity: snapshot.Warning, Text: "Many clients are blocked."}
+	}
+	original := checks
+	checks = append(slices.Clone(checks), onEachNode(findBlocked))
+	defer func() { checks = original }()
+
+	var flags Flags
+	for second, step := range []struct {
+		blocked  snapshot.Number
+		headline string
+	}{{90, "OK"}, {100, "STRAIN"}, {80, "STRAIN"}, {10, "STRAIN"}, {10, "OK"}} {
+		s := &snapshot.Snapshot{Settled: true, Nodes: []snapshot.Node{{
+			Addr: "a:1", Up: true, State: snapshot.Up, Sources: []snapshot.Source{snapshot.Sample}, MaxClients: 1000, BlockedClients: step.blocked,
+		}}}
+		flags = Diagnose(s, time.Unix(int64(second), 0), DefaultThresholds(), flags)
+		if s.Headline() != step.headline || s.Has(blocked) != (s.Verdict == "Many clients are blocked.") {
+			t.Errorf("second %d: %s %s", second, s.Headline(), s.Verdict)
+		}
+	}
+}

@@ -1,0 +1,111 @@
+package diagnosis
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/keyheat/keyheat/internal/base/units"
+	"github.com/keyheat/keyheat/model/snapshot"
+)
+
+// loadEvidence gives a node's load in one sentence.
+func loadEvidence(n *snapshot.Node) string {
+	text := fmt.Sprintf("%s has %s ops/s, %s CPU and %s out", n.Label, units.Count(n.Ops), units.Percent(n.CPU), units.Bandwidth(n.NetOut))
+	if n.Skewed && n.Skew.Worst.Known() {
+		text += fmt.Sprintf(": %s the %s of its peers", units.Times(n.Skew.Worst), n.Skew.WorstOf)
+	}
+	return text + "."
+}
+
+// nodeEvidence gives a node's load, and what that is made of.
+func nodeEvidence(n *snapshot.Node) []string {
+	lines := []string{loadEvidence(n)}
+	if len(n.Commands) > 0 {
+		lines = append(lines, "Commands: "+snapshot.RatesText(n.Commands)+".")
+	}
+	if n.ErrorRate >= 1 {
+		lines = append(lines, "Errors: "+snapshot.RatesText(n.Errors)+".")
+	}
+	if callers := callersOf(n); len(callers) > 0 {
+		lines = append(lines, "Callers: "+sharesText(callers)+".")
+	}
+	return append(lines, logEvidence(n)...)
+}
+
+func logEvidence(n *snapshot.Node) (lines []string) {
+	for _, entry := range n.Log[:min(len(n.Log), 3)] {
+		lines = append(lines, entry.Text())
+	}
+	return lines
+}
+
+func keyEvidence(k hotKey) []string {
+	rate := k.OpsText() + " ops/s"
+	if low, high := units.Count(k.OpsLow), units.Count(k.OpsHigh); low != high {
+		rate += " (" + low + " to " + high + ")"
+	}
+	if k.Bandwidth.Known() {
+		rate += " and " + k.BandwidthText()
+	}
+	lines := []string{fmt.Sprintf("%s, by the %s source.", rate, k.Source)}
+	if k.Type != "" {
+		lines = append(lines, "Value: "+k.ValueText()+".")
+	}
+	if replies := k.RepliesText(); replies != "" {
+		lines = append(lines, "Replies: "+replies+".")
+	}
+	for _, list := range []struct {
+		title  string
+		shares []snapshot.NamedShare
+	}{
+		{"Commands", k.Commands},
+		{"Scripts", k.Scripts},
+		{"Callers", k.Instances},
+		{"Clients", k.Callers},
+		{"Not through the library's type", k.UntypedCallers},
+	} {
+		if len(list.shares) > 0 {
+			lines = append(lines, list.title+": "+sharesText(list.shares)+".")
+		}
+	}
+	for _, entry := range k.Log {
+		lines = append(lines, entry.Text())
+	}
+	return append(lines, loadEvidence(k.node))
+}
+
+// listedShares is how many commands or callers a sentence names.
+const listedShares = 4
+
+func callersOf(n *snapshot.Node) (callers []snapshot.NamedShare) {
+	for _, g := range n.Signals.Callers[:min(len(n.Signals.Callers), listedShares)] {
+		callers = append(callers, snapshot.NamedShare{Name: g.Name, Share: g.Share})
+	}
+	return callers
+}
+
+// sharesText lists the first few shares, as in "GET 90%, SET 10%".
+func sharesText(shares []snapshot.NamedShare) string {
+	var texts []string
+	for _, s := range shares[:min(len(shares), listedShares)] {
+		texts = append(texts, snapshot.Shorten(s.Name, snapshot.NameWidth)+" "+units.Percent(s.Share))
+	}
+	return strings.Join(texts, ", ")
+}
+
+// mixText describes a share of writes.
+func mixText(writes snapshot.Number) string {
+	switch {
+	case !writes.Known():
+		return "in an unknown mix"
+	case writes == 0:
+		return "all reads"
+	case writes < 0.05:
+		return "nearly all reads"
+	case writes < 0.95:
+		return units.Percent(writes) + " writes"
+	case writes < 1:
+		return "nearly all writes"
+	}
+	return "all writes"
+}

@@ -1,0 +1,65 @@
+package diagnosis
+
+import (
+	"time"
+
+	"github.com/keyheat/keyheat/model/snapshot"
+)
+
+const saturatedCPU = 0.9
+
+// flagNode sets Skewed and Saturated.
+func flagNode(d *diagnosis, n *snapshot.Node) {
+	// The excess over 1 is compared, since three quarters of a ratio near 1 would never be left behind.
+	n.Skewed = d.flags.exceeds(n, "skewed", n.Skew.Worst-1, snapshot.Number(d.thresholds.Skew-1))
+	n.Saturated = d.flags.exceeds(n, "saturated", n.CPU, saturatedCPU)
+}
+
+// flagSlots sets Hot in the node's slots, and where the snapshot lists them.
+func flagSlots(d *diagnosis, n *snapshot.Node) {
+	for i := range n.Signals.Slots {
+		slot := &n.Signals.Slots[i]
+		stays := d.thresholds.isSlotHotAt(slot, (slot.Ops-slot.BusiestKeyOps)/ClearBelow)
+		slot.Hot = d.flags.hold(flag{condition: hotSlotCondition, node: n.Addr, name: slot.Name}, d.thresholds.IsHotSlot(slot), stays)
+		if !slot.Hot {
+			continue
+		}
+		for j := range d.Slots {
+			if listed := &d.Slots[j]; listed.Name == slot.Name && listed.Node == n.Addr {
+				listed.Hot = true
+			}
+		}
+	}
+}
+
+// flagKeys sets Hot in each row, and notes the keys that may be about to be.
+func flagKeys(d *diagnosis) {
+	// A rising key gets this long to prove hot, before its node is called blind.
+	const timeToProve = time.Second
+	for i := range d.Keys {
+		row := &d.Keys[i]
+		if row.CopyOf != nil {
+			continue
+		}
+		proven := d.thresholds.IsHotAt(row, row.Signals.ProvenOps)
+		// What is wrong with a key depends on its type and size, which are a moment away.
+		waits := proven && row.Signals.AwaitsProbe
+		row.Hot = d.flags.hold(keyFlag(hotKeyCondition, row.Key), proven && !waits, d.thresholds.staysHot(row))
+		switch {
+		case waits:
+			d.Pending = true
+		case row.Hot || !looksHot(d.thresholds, row):
+		case d.Window == snapshot.Live && d.flags.metFor(keyFlag("looks hot", row.Key)) < timeToProve:
+			d.Pending = true
+		case d.unproven == nil:
+			d.unproven = row
+		}
+	}
+}
+
+// looksHot reports whether a key is far over the threshold, whatever its sample proves.
+// Large requests leave only a few commands of sample, and then it is enough to be near the threshold.
+func looksHot(t Thresholds, row *snapshot.Row) bool {
+	mayBeHotByBytes := float64(row.Bandwidth) >= t.Bandwidth/2 && row.OpsHigh >= 2*row.Ops
+	return row.Share >= 0.2 && (t.IsHotAt(row, row.Ops/2) || mayBeHotByBytes)
+}

@@ -1,0 +1,113 @@
+package diagnosis
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/keyheat/keyheat/internal/base/units"
+	"github.com/keyheat/keyheat/internal/protocol/rule"
+	"github.com/keyheat/keyheat/model/snapshot"
+)
+
+// hotKey is a hot row, with its snapshot and its node.
+type hotKey struct {
+	*snapshot.Row
+	snapshot *snapshot.Snapshot
+	node     *snapshot.Node
+	// name is how a sentence names the key.
+	name string
+}
+
+// findHotKeys says what is wrong with each hot key. A coming expiry goes first, as it will not wait.
+func findHotKeys(d *diagnosis) (found []snapshot.Finding) {
+	for i := range d.Keys {
+		row := &d.Keys[i]
+		if !row.Hot {
+			continue
+		}
+		k := hotKey{row, d.Snapshot, d.Node(row.Node), row.Short(snapshot.NameWidth)}
+		if row.DB != 0 {
+			k.name += fmt.Sprintf(" (db %d)", row.DB)
+		}
+		if isAboutToExpire(k) {
+			found = append(found, expiryFinding(k))
+		}
+		kind := classify(d.thresholds, row)
+		advice, notes := adviseOnKey(k, kind)
+		found = append(found, snapshot.Finding{
+			Kind: kind, Severity: heatSeverity(k.node), Node: row.Node, Key: &row.Key,
+			Text: describeHotKey(d.thresholds, k, kind), Evidence: keyEvidence(k), Advice: advice, Notes: notes,
+		})
+	}
+	return found
+}
+
+// classify says which kind of hot key a row is.
+func classify(t Thresholds, row *snapshot.Row) snapshot.Kind {
+	missingByProbes := row.Missing() && !row.Signals.TTL.JustMissing
+	missingByReplies := row.Type == "" && row.MissFraction >= 0.9 && !mayMissMembers(row)
+	switch {
+	case row.Size >= BigKey || row.Size >= SmallestBigKey && isHotByBytesFirst(t, row):
+		return snapshot.BigAndHot
+	case row.Signals.MostlyWrites:
+		return snapshot.WriteHot
+	case missingByProbes || missingByReplies:
+		return snapshot.MissingKey
+	}
+	return snapshot.ReadHot
+}
+
+// mayMissMembers reports whether a miss could be that of a field or a member, and not of the key.
+func mayMissMembers(row *snapshot.Row) bool {
+	return len(row.Commands) > 0 && !slices.Contains([]string{"GET", "MGET", "HGETALL", "SMEMBERS"}, row.Commands[0].Name)
+}
+
+// isHotByBytesFirst reports whether the key's bytes reach their threshold before its rate does.
+// That does not depend on how busy the key is now, so it keeps its kind as it cools.
+func isHotByBytesFirst(t Thresholds, row *snapshot.Row) bool {
+	scale := max(snapshot.Number(t.Bandwidth)/row.Bandwidth, 1)
+	return row.Bandwidth > 0 && !t.isHot(row.Ops*scale, row.Share*scale, snapshot.Unknown())
+}
+
+func describeHotKey(t Thresholds, k hotKey, kind snapshot.Kind) string {
+	var (
+		share     = units.Percent(k.Share) + " of " + k.node.Label
+		ops       = k.OpsText() + " ops/s"
+		bandwidth = units.Bandwidth(k.Bandwidth)
+		mix       = keyMixText(k.Row)
+		active    = k.snapshot.RuleFor(k.Row)
+	)
+	switch {
+	case !k.node.Up:
+		return fmt.Sprintf("%s was %s, which is now %s.", k.name, share, k.node.State)
+	case k.Stale():
+		return fmt.Sprintf("%s was %s when it was last seen, %s ago.", k.name, share, units.Millis(k.AgeMs))
+	case !t.staysHot(k.Row):
+		return fmt.Sprintf("%s is cooling: now %s.", k.name, share)
+	case active != nil && active.Kind == rule.ReplicaReads && k.node.Role == snapshot.Replica:
+		return fmt.Sprintf("%s has moved to the replica %s, at %s, under a %s rule.", k.name, k.node.Label, ops, active.Kind)
+	case active != nil && active.Effect == snapshot.Relieved:
+		return fmt.Sprintf("%s is down to %s, %s, under a %s rule.", k.name, ops, share, active.Kind)
+	case kind == snapshot.MissingKey:
+		return fmt.Sprintf("%s does not exist, yet is %s at %s.", k.name, share, ops)
+	case kind == snapshot.BigAndHot && float64(k.Bandwidth) >= t.Bandwidth*ClearBelow:
+		return fmt.Sprintf("%s is big (%s) and moves %s on %s at %s.", k.name, k.SizeText(), bandwidth, k.node.Label, ops)
+	case kind == snapshot.BigAndHot:
+		return fmt.Sprintf("%s is big (%s) and is %s at %s, %s.", k.name, k.SizeText(), share, ops, mix)
+	case float64(k.Bandwidth) >= t.Bandwidth && float64(k.Ops) < t.Ops:
+		return fmt.Sprintf("%s moves %s on %s, %s.", k.name, bandwidth, k.node.Label, mix)
+	case k.ScriptFraction >= 0.5 && !k.usesLibraryType():
+		return fmt.Sprintf("%s is %s at %s, %s, from a script.", k.name, share, ops, mix)
+	}
+	return fmt.Sprintf("%s is %s at %s, %s.", k.name, share, ops, mix)
+}
+
+func keyMixText(row *snapshot.Row) string {
+	switch {
+	case row.WriteFraction.Known(), row.Source == snapshot.Log:
+		return mixText(row.WriteFraction)
+	case row.Signals.MostlyWrites:
+		return "probably mostly writes"
+	}
+	return "probably mostly reads"
+}

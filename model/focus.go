@@ -1,0 +1,61 @@
+package model
+
+import (
+	"strconv"
+	"time"
+
+	"github.com/keyheat/keyheat/internal/base/clock"
+	"github.com/keyheat/keyheat/model/snapshot"
+)
+
+// Focus is what the sources should look at next on one node. It is the only
+// thing that flows back from the model to them. It follows from the live
+// traffic alone, whatever window anybody is looking at.
+type Focus struct {
+	// UrgentKeys need a probe now: a finding rests on their type, size or TTL, or is about to.
+	UrgentKeys []snapshot.Key
+	// OtherKeys are the other busy keys whose probes are missing or old, the busiest first.
+	OtherKeys []snapshot.Key
+	// BigKeyCandidates are rare keys whose size might explain the node's bytes, the busiest first.
+	BigKeyCandidates []snapshot.Key
+	// Slots are the busiest in the node's sample, the busiest first.
+	Slots []int
+}
+
+// focusWindow is the recent sample from which slots and candidates for big keys are taken.
+const focusWindow = 3 * time.Second
+
+// Focus returns what is worth a look on the node, as of the latest Advance. It changes nothing.
+func (m *Model) Focus(addr string, now time.Time) (focus Focus) {
+	const slotsListed = 6
+	m.withNode(addr, func(n *node) {
+		focus.UrgentKeys, focus.OtherKeys = keysDueForProbe(n.tracker.leaders, now)
+		focus.BigKeyCandidates = n.sample.bigKeys.candidates(n, &m.merger, now)
+		slots := n.polled.last(focusWindow).groups(bySlot)
+		for _, slot := range slots[:min(len(slots), slotsListed)] {
+			number, _ := strconv.Atoi(slot.name) // a slot's group is named by its number
+			focus.Slots = append(focus.Slots, number)
+		}
+	})
+	return focus
+}
+
+func keysDueForProbe(leaders []*profile, now time.Time) (urgent, others []snapshot.Key) {
+	const topRanks, maxUrgent = 3, 4
+	for rank, p := range leaders {
+		interval := 5 * time.Second
+		if rank < topRanks || p.urgent {
+			interval = time.Second - clock.Tick/2
+		}
+		stillLeads := now.Sub(p.lastLed) < 2*time.Second
+		switch {
+		case !stillLeads || now.Sub(p.info.Time) < interval:
+		case p.truncated: // a part of a name is another key
+		case p.urgent && len(urgent) < maxUrgent:
+			urgent = append(urgent, p.key)
+		default:
+			others = append(others, p.key)
+		}
+	}
+	return urgent, others
+}

@@ -1,0 +1,46 @@
+package snapshot
+
+import "time"
+
+// EventState is what has happened to an event's subject.
+type EventState string
+
+const (
+	// An alert fires, and is resolved.
+	Firing   EventState = "firing"
+	Resolved EventState = "resolved"
+	// A finding or a rule begins, and ends.
+	Began EventState = "began"
+	Ended EventState = "ended"
+	Noted EventState = "noted"
+)
+
+// InternalEvent names an event about keyheat itself, such as a recording that has stopped.
+const InternalEvent = "keyheat"
+
+// Event is a change worth a line in an incident's timeline.
+type Event struct {
+	Time  time.Time  `json:"time"`
+	State EventState `json:"state"`
+	// Name is a finding's kind, an alert's name, "rule" or InternalEvent.
+	Name     string         `json:"name"`
+	Severity Severity       `json:"severity"`
+	Node     OptionalString `json:"node"`
+	// Key is nil unless the event is about a key.
+	Key  *Key   `json:"about"`
+	Text string `json:"text"`
+}
+
+// IsAlert reports whether the event should notify somebody.
+func (e *Event) IsAlert() bool { return e.State == Firing || e.State == Resolved }
+
+// Title is the event in two or three words.
+func (e *Event) Title() string {
+	switch {
+	case e.IsAlert():
+		return "alert " + e.Name + " " + string(e.State)
+	case e.State == Noted:
+		return e.Name
+	}
+	return e.Name + " " + string(e.State)
+}

@@ -1,0 +1,110 @@
+package snapshot
+
+import (
+	"encoding/json"
+	"slices"
+)
+
+// Kind is the sort of problem that a finding reports.
+type Kind string
+
+const (
+	ReadHot      Kind = "read-hot"
+	WriteHot     Kind = "write-hot"
+	BigAndHot    Kind = "big-and-hot"
+	MissingKey   Kind = "missing-key"
+	ExpiringSoon Kind = "expiring-soon"
+	HotSlot      Kind = "hot-slot"
+	SkewedNode   Kind = "skewed-node"
+	Saturated    Kind = "saturated"
+	Connections  Kind = "connections"
+	RetryStorm   Kind = "retry-storm"
+	ReplicaLag   Kind = "replica-lag"
+	Blind        Kind = "blind"
+)
+
+// Severity is how much a finding matters.
+type Severity string
+
+const (
+	Critical Severity = "critical"
+	Warning  Severity = "warning"
+	Notice   Severity = "notice"
+)
+
+// Finding is one sentence about a key, a slot or a node, and what to do about it.
+// Findings are ordered by what the user should read first.
+type Finding struct {
+	Kind     Kind
+	Severity Severity
+	Node     string
+	Text     string
+	// Key is nil unless the finding is about a key.
+	*Key
+	// Slot is nil unless the finding is about a slot.
+	Slot *int
+	// Evidence is the figures that the finding rests on.
+	Evidence []string
+	// Notes say what will not help, and why.
+	Notes []string
+	// Advice has the best remedy first.
+	Advice []Advice
+}
+
+// IsAboutKeyOrSlot reports whether the finding is about a key or a slot, and not about a whole node.
+func (f *Finding) IsAboutKeyOrSlot() bool { return f.Key != nil || f.Slot != nil }
+
+// Advice is one remedy, and its price.
+type Advice struct {
+	// Action names the keyheat action that applies the remedy, if one will work here.
+	Action   OptionalString `json:"action"`
+	Text     string         `json:"text"`
+	Cost     string         `json:"cost"`
+	Commands []string       `json:"commands,omitempty"`
+}
+
+// findingJSON gives every finding the key's fields, null when there is no key.
+type findingJSON struct {
+	Kind     Kind     `json:"kind"`
+	Severity Severity `json:"severity"`
+	Key      *string  `json:"key"`
+	Raw      *RawName `json:"key_base64"`
+	DB       *int     `json:"db"`
+	Slot     *int     `json:"slot"`
+	Node     string   `json:"node"`
+	Text     string   `json:"text"`
+	Evidence []string `json:"evidence"`
+	Notes    []string `json:"notes"`
+	Advice   []Advice `json:"advice"`
+}
+
+// MarshalJSON writes a findingJSON.
+func (f Finding) MarshalJSON() ([]byte, error) {
+	out := findingJSON{
+		Kind: f.Kind, Severity: f.Severity, Slot: f.Slot, Node: f.Node, Text: f.Text,
+		Evidence: append([]string{}, f.Evidence...), Notes: append([]string{}, f.Notes...), Advice: append([]Advice{}, f.Advice...),
+	}
+	if f.Key != nil {
+		out.Key, out.Raw, out.DB = &f.Key.Text, &f.Raw, &f.DB
+	}
+	return json.Marshal(out)
+}
+
+// UnmarshalJSON reads a findingJSON.
+func (f *Finding) UnmarshalJSON(text []byte) error {
+	var in findingJSON
+	err := json.Unmarshal(text, &in)
+	*f = Finding{
+		Kind: in.Kind, Severity: in.Severity, Slot: in.Slot, Node: in.Node, Text: in.Text,
+		Evidence: in.Evidence, Notes: in.Notes, Advice: in.Advice,
+	}
+	if in.Key != nil && in.Raw != nil && in.DB != nil {
+		f.Key = &Key{*in.Key, *in.Raw, *in.DB, in.Node}
+	}
+	return err
+}
+
+// Offers reports whether the action is among the finding's remedies.
+func (f *Finding) Offers(action OptionalString) bool {
+	return slices.ContainsFunc(f.Advice, func(a Advice) bool { return a.Action == action })
+}

@@ -1,0 +1,103 @@
+package snapshot
+
+import (
+	"cmp"
+	"slices"
+)
+
+// SortOrder is a figure to rank keys by.
+type SortOrder string
+
+const (
+	ByOps   SortOrder = "ops"
+	ByBytes SortOrder = "bytes"
+	ByCPU   SortOrder = "cpu"
+)
+
+// Compare puts the larger first. Ops are compared by demand, so that a key does not vanish just as its remedy works.
+func (by SortOrder) Compare(a, b *Row) int {
+	switch by {
+	case ByBytes:
+		return cmp.Compare(b.Bandwidth, a.Bandwidth)
+	case ByCPU:
+		return cmp.Compare(b.CPU, a.CPU)
+	}
+	return cmp.Compare(b.Demand(), a.Demand())
+}
+
+// Top returns a copy of the snapshot with only so many keys, and so many
+// groups of each kind. Hot keys are kept before any others, however they rank.
+func (s *Snapshot) Top(keys, groups int, by SortOrder) *Snapshot {
+	rows := make([]*Row, len(s.Keys))
+	for i := range rows {
+		rows[i] = &s.Keys[i]
+	}
+	slices.SortStableFunc(rows, func(a, b *Row) int {
+		switch {
+		case a.Hot == b.Hot:
+			return by.Compare(a, b)
+		case a.Hot:
+			return -1
+		}
+		return 1
+	})
+	rows = rows[:min(len(rows), keys)]
+	slices.SortStableFunc(rows, func(a, b *Row) int {
+		if by == ByBytes || by == ByCPU {
+			return by.Compare(a, b)
+		}
+		return cmp.Compare(b.Ops, a.Ops)
+	})
+
+	top := *s
+	top.Keys = make([]Row, len(rows))
+	for i, row := range rows {
+		top.Keys[i] = *row
+	}
+	for _, list := range []*[]Group{&top.Patterns, &top.Slots, &top.Callers} {
+		*list = (*list)[:min(len(*list), groups)]
+	}
+	if s.Scan != nil {
+		top.Scan = new(*s.Scan)
+		top.Scan.Keys = s.Scan.Keys[:min(len(s.Scan.Keys), keys)]
+	}
+	return &top
+}
+
+// GroupCopies moves each copy to just below its original. If only the copies of
+// a key were seen, it adds an empty row for the original, if include allows it.
+func GroupCopies(rows []*Row, include func(Key) bool) []*Row {
+	if !slices.ContainsFunc(rows, func(r *Row) bool { return r.CopyOf != nil }) {
+		return rows
+	}
+	grouped := make([]*Row, 0, len(rows))
+	placed := map[Key]bool{}
+	for _, row := range rows {
+		original := row.Original()
+		onAnyNode := Key{Raw: original.Raw, DB: original.DB}
+		isCopy := func(r *Row) bool { return r.CopyOf != nil && r.CopyOf.SameKey(original) }
+		switch {
+		case placed[onAnyNode]:
+			continue
+		case !slices.ContainsFunc(rows, isCopy):
+			grouped = append(grouped, row)
+			continue
+		}
+		placed[onAnyNode] = true
+		first := len(grouped)
+		for _, r := range rows {
+			if r.CopyOf == nil && r.SameKey(original) {
+				grouped = append(grouped, r)
+			}
+		}
+		if len(grouped) == first && include(original) {
+			grouped = append(grouped, UnknownRow(original))
+		}
+		for _, r := range rows {
+			if isCopy(r) {
+				grouped = append(grouped, r)
+			}
+		}
+	}
+	return grouped
+}

@@ -1,0 +1,92 @@
+package hotkeys
+
+import (
+	"time"
+
+	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/sources/link"
+)
+
+// report is Redis's reply to HOTKEYS GET. Its counts are cumulative.
+type report struct {
+	active               bool
+	sampleRatio, startMs int64
+	length               time.Duration
+	// micros and bytes are those of every command with a key. inspectedBytes is the part that the lists cover.
+	micros, bytes, inspectedBytes int64
+	microsByKey, bytesByKey       map[string]int64
+	coversAllSlots                bool
+}
+
+func isRedisReport(entry any) bool { return link.Fields(link.List(entry)).Has("tracking-active") }
+
+// parseReport returns nil if the server has no collection.
+func parseReport(entries []any) *report {
+	if len(entries) == 0 {
+		return nil
+	}
+	f := link.Fields(link.List(entries[0]))
+	return &report{
+		active:         f.Int("tracking-active") == 1,
+		sampleRatio:    max(f.Int("sample-ratio"), 1),
+		startMs:        f.Int("collection-start-time-unix-ms"),
+		length:         time.Duration(f.Int("collection-duration-ms")) * time.Millisecond,
+		micros:         f.Int("all-commands-all-slots-us"),
+		bytes:          f.Int("net-bytes-all-commands-all-slots"),
+		inspectedBytes: f.Int("total-net-bytes"),
+		microsByKey:    f.Counts("by-cpu-time-us"),
+		bytesByKey:     f.Counts("by-net-bytes"),
+		coversAllSlots: f.Has("total-net-bytes") && !f.Has("all-commands-selected-slots-us"),
+	}
+}
+
+// looksLikeKeyheats allows for the server noticing the end of the DURATION a little late.
+func (r *report) looksLikeKeyheats() bool {
+	return r.sampleRatio == ownSampleRatio && r.length <= ownDuration*3/2
+}
+
+// since returns the growth from an earlier report. It leaves out the keys that are new to a list, whose earlier counts are not known.
+func (r *report) since(before *report) *report {
+	growth := func(now, then map[string]int64) map[string]int64 {
+		grown := map[string]int64{}
+		for key, count := range now {
+			if old, listed := then[key]; listed && count > old {
+				grown[key] = count - old
+			}
+		}
+		return grown
+	}
+	return &report{
+		sampleRatio: r.sampleRatio, length: r.length - before.length,
+		micros: r.micros - before.micros, bytes: r.bytes - before.bytes, inspectedBytes: r.inspectedBytes - before.inspectedBytes,
+		microsByKey: growth(r.microsByKey, before.microsByKey), bytesByKey: growth(r.bytesByKey, before.bytesByKey),
+	}
+}
+
+// ranking scales the lists up to all commands. Redis 8.8 leaves them as they were sampled, and later versions do not.
+func (r *report) ranking() model.Ranking {
+	seconds, ratio := r.length.Seconds(), float64(r.sampleRatio)
+	bytes, inspected := float64(r.bytes), float64(r.inspectedBytes)
+	ranking := model.Ranking{Bytes: bytes / seconds, CPU: float64(r.micros) / 1e6 / seconds, InspectedBytes: min(inspected, bytes/ratio)}
+	if scaledAlready := inspected > bytes*(1+1/ratio)/2; scaledAlready {
+		ratio = 1
+	}
+	var listedMicros int64
+	keys := map[string]bool{}
+	for key, micros := range r.microsByKey {
+		listedMicros += micros
+		keys[key] = true
+	}
+	for key := range r.bytesByKey {
+		keys[key] = true
+	}
+	cpuPerMicro := min(ratio, float64(r.micros)/float64(max(listedMicros, 1))) / 1e6 / seconds
+	for key := range keys {
+		ranking.Keys = append(ranking.Keys, model.RankedKey{
+			Key:   key,
+			Bytes: ranking.Bytes * float64(r.bytesByKey[key]) / max(inspected, 1),
+			CPU:   cpuPerMicro * float64(r.microsByKey[key]),
+		})
+	}
+	return ranking
+}

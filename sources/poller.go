@@ -1,0 +1,222 @@
+package sources
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/keyheat/keyheat/internal/base/escape"
+	"github.com/keyheat/keyheat/internal/redis/info"
+	"github.com/keyheat/keyheat/internal/redis/keyspec"
+	"github.com/keyheat/keyheat/internal/redis/target"
+	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
+	"github.com/keyheat/keyheat/sources/link"
+	"github.com/keyheat/keyheat/sources/nodesource"
+)
+
+// poller turns one node's cumulative INFO counters into the usage between two polls.
+type poller struct {
+	link *link.Link
+	last counters
+	// interrupted is set if the next poll must not be compared with the last. An average across an outage would hide it.
+	interrupted bool
+	// reportedCost is how much of the budget's spending the polls so far have reported.
+	reportedCost time.Duration
+}
+
+// counters is what one poll read.
+type counters struct {
+	server  *info.Info
+	own     link.Own
+	time    time.Time
+	latency time.Duration
+	session int
+}
+
+func (p *poller) poll(ctx context.Context) (model.Poll, nodesource.Load, error) {
+	now, err := p.readCounters(ctx)
+	if err != nil {
+		p.interrupted = true
+		return model.Poll{}, nodesource.Load{}, err
+	}
+	server, before := now.server, p.last
+	if before.server != nil && before.server.RunID != server.RunID {
+		p.link.Forget()
+	}
+	poll := model.Poll{
+		Time: now.time, Latency: now.latency, Role: roleOf(server.IsReplica), Server: server.Server(),
+		Clients: server.Clients, MaxClients: server.MaxClients, BlockedClients: server.BlockedClients,
+		Eviction: snapshot.Eviction{
+			Memory: snapshot.Number(server.Memory), MaxMemory: snapshot.Number(server.MaxMemory), Policy: snapshot.OptionalString(server.EvictionPolicy),
+			Keys: snapshot.Number(server.Keys), ExpiringKeys: snapshot.Number(server.ExpiringKeys),
+		},
+		SlotMigration: slotMigrationOf(server),
+		ReplicationID: server.ReplicationID, Offset: server.Offset, LinkUp: server.LinkUp, Replicas: len(server.Replicas),
+	}
+	// With nothing to subtract, the server's own rates serve to pace the first bursts.
+	load := nodesource.Load{
+		Server: server, Latency: now.latency, CommandsPerSec: server.RecentOps, OpsPerSec: server.RecentOps,
+		InputPerSec: server.RecentInput, InputSincePoll: server.RecentInput,
+	}
+	if !p.interrupted && now.follows(before) {
+		usage, commands := now.since(before)
+		usage.Cost = (p.link.Budget.Spent() - p.reportedCost).Seconds()
+		p.reportedCost = p.link.Budget.Spent()
+		poll.Usage = usage
+		poll.Commands = now.commandsSince(before)
+		poll.Errors = now.errorsSince(before)
+		for _, errors := range poll.Errors {
+			poll.Usage.Errors += errors.Count
+		}
+		for _, command := range poll.Commands {
+			poll.Usage.CommandCPU += command.Seconds
+		}
+		load.CommandsPerSec = commands / usage.Seconds
+		load.OpsPerSec = usage.Ops / usage.Seconds
+		load.InputPerSec = usage.NetIn / usage.Seconds
+		load.InputSincePoll = usage.NetIn
+		if server.HasCPU {
+			p.link.CPU = usage.CPU / usage.Seconds
+		}
+	}
+	p.last = now
+	p.interrupted = false
+	return poll, load, nil
+}
+
+func (p *poller) readCounters(ctx context.Context) (counters, error) {
+	// Redis 6.2 takes only one section at a time.
+	general, commands := redis.NewStringCmd(ctx, "INFO"), redis.NewStringCmd(ctx, "INFO", "commandstats")
+	// The reply counts what keyheat sent before, but not itself.
+	c, began, session := counters{own: p.link.Own()}, time.Now(), p.link.Session
+	if err := p.link.Do(ctx, general, commands); err != nil {
+		return c, err
+	}
+	if general.Err() != nil {
+		return c, general.Err()
+	}
+	c.time = time.Now()
+	c.session = p.link.Session
+	c.latency = c.time.Sub(began)
+	if c.session != session {
+		// Connecting took three more round trips.
+		c.latency /= 4
+	}
+	c.server = info.Parse(general.Val() + commands.Val())
+	if c.server.Loading {
+		return c, &target.Fault{Cause: target.Loading, Text: p.link.Addr + " is loading its data"}
+	}
+	return c, nil
+}
+
+// follows reports whether the counters have only grown since before, with no
+// restart, CONFIG RESETSTAT or change of role between.
+func (c counters) follows(before counters) bool {
+	a, b := before.server, c.server
+	return a != nil && c.session == before.session && a.RunID == b.RunID && a.IsReplica == b.IsReplica &&
+		b.Commands >= a.Commands && b.NetIn >= a.NetIn && b.NetOut >= a.NetOut &&
+		(a.Calls["info"] == 0 || b.Calls["info"] > a.Calls["info"])
+}
+
+// since returns the usage between two polls, and how many commands of any kind ran.
+func (c counters) since(before counters) (usage model.Usage, commands float64) {
+	a, b := before.server, c.server
+	commands = growth(b.Commands, a.Commands, c.own.Commands, before.own.Commands)
+	usage = model.Usage{
+		Seconds: c.secondsSince(before), Ops: commands, CPU: math.NaN(), Rejected: growth(b.Rejected, a.Rejected, 0, 0),
+		NetIn:  growth(b.NetIn, a.NetIn, c.own.NetIn, before.own.NetIn),
+		NetOut: growth(b.NetOut, a.NetOut, c.own.NetOut, before.own.NetOut),
+		Hits:   growth(b.Hits, a.Hits, c.own.Hits, before.own.Hits),
+		Misses: growth(b.Misses, a.Misses, c.own.Misses, before.own.Misses),
+
+		NewClients:      growth(b.ConnectionsReceived, a.ConnectionsReceived, c.own.Dials, before.own.Dials),
+		RejectedClients: growth(b.RejectedConnections, a.RejectedConnections, 0, 0),
+		NetReplication:  growth(b.NetReplication, a.NetReplication, 0, 0),
+	}
+	if b.Calls == nil {
+		usage.Partial, usage.CommandCPU = math.NaN(), math.NaN()
+	}
+	if b.HasCPU {
+		usage.CPU = max(b.BusySeconds-a.BusySeconds, 0)
+	}
+	for name, calls := range b.Calls {
+		ran := float64(calls - a.Calls[name])
+		if ran <= 0 {
+			continue
+		}
+		if command := keyspec.Builtin(name); !command.IsOp(b.ReadOnly()) {
+			usage.Ops = max(usage.Ops-ran, 0)
+			if command.Write {
+				usage.Replicated += ran
+			}
+		} else if command.UsesPartOfString() {
+			usage.Partial += growth(calls, a.Calls[name], c.own.Calls[name], before.own.Calls[name])
+		}
+	}
+	return usage, commands
+}
+
+// growth is how far a counter has grown without keyheat's part.
+func growth(now, then, ownNow, ownThen int64) float64 {
+	return float64(max(now-then-(ownNow-ownThen), 0))
+}
+
+// commandsSince counts a subcommand under its command, as Redis 6.2 does.
+func (c counters) commandsSince(before counters) (all []model.CallCount) {
+	sums := map[string]model.CallCount{}
+	for name, calls := range c.server.Calls {
+		if ran := calls - before.server.Calls[name]; ran > 0 {
+			command, _, _ := strings.Cut(name, "|")
+			sum := sums[command]
+			sum.Count += float64(ran)
+			sum.Seconds += growth(c.server.Micros[name], before.server.Micros[name], 0, 0) / 1e6
+			sums[command] = sum
+		}
+	}
+	for name, sum := range sums {
+		if count := sum.Count - float64(c.own.Calls[name]-before.own.Calls[name]); count > 0 && name != "replconf" {
+			calls := model.CallCount{Name: escape.Text(strings.ToUpper(name)), Count: count, Seconds: sum.Seconds * count / sum.Count}
+			if command := keyspec.Builtin(name); command.IsOp(c.server.ReadOnly()) && command.MayHaveKeys() {
+				calls.KeyType = cmp.Or(command.KeyType(), model.AnyType)
+				calls.Write = command.Write
+			}
+			all = append(all, calls)
+		}
+	}
+	return all
+}
+
+func (c counters) errorsSince(before counters) (all []model.CallCount) {
+	for code, count := range c.server.Errors {
+		if more := growth(count, before.server.Errors[code], c.own.Errors[code], before.own.Errors[code]); more > 0 {
+			all = append(all, model.CallCount{Name: escape.Text(code[:min(len(code), 32)]), Count: more})
+		}
+	}
+	return all
+}
+
+func slotMigrationOf(server *info.Info) snapshot.SlotMigration {
+	switch {
+	case server.Valkey && server.Version.AtLeast(9, 0):
+		return snapshot.ValkeyExport
+	case !server.Valkey && server.Version.AtLeast(8, 4):
+		return snapshot.RedisImport
+	}
+	return snapshot.KeyByKey
+}
+
+// secondsSince prefers the server's clock, which knows when the counters were
+// read, unless it has jumped.
+func (c counters) secondsSince(before counters) float64 {
+	local := c.time.Sub(before.time)
+	remote := time.Duration(c.server.Clock-before.server.Clock) * time.Microsecond
+	if remote > 0 && (remote-local).Abs() <= c.latency+before.latency {
+		return remote.Seconds()
+	}
+	return local.Seconds()
+}

@@ -1,0 +1,137 @@
+package sources
+
+import (
+	"context"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/keyheat/keyheat/internal/base/clock"
+	"github.com/keyheat/keyheat/internal/base/escape"
+	"github.com/keyheat/keyheat/internal/redis/info"
+	"github.com/keyheat/keyheat/internal/redis/keyspec"
+	"github.com/keyheat/keyheat/internal/redis/monitor"
+	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
+	"github.com/keyheat/keyheat/sources/link"
+	"github.com/keyheat/keyheat/sources/sample"
+)
+
+const (
+	serverLogInterval, serverLogShare = 2 * time.Second, 0.05
+	entriesAtOnce                     = 16
+)
+
+var (
+	slowLogFeature    = link.Feature{Command: "SLOWLOG GET", Effect: "slow commands are not joined to keys", ACL: "+slowlog|get"}
+	commandLogFeature = link.Feature{Command: "COMMANDLOG GET", Effect: "large requests and replies are not joined to keys", ACL: "+commandlog|get"}
+)
+
+// serverLogReader follows a node's SLOWLOG, and Valkey's logs of large requests and replies.
+type serverLogReader struct {
+	link     *link.Link
+	model    *model.Model
+	throttle link.Throttle
+	// newest is the id of the last entry read in each log.
+	newest map[snapshot.LogKind]int64
+	runID  string
+}
+
+func hasCommandLog(server *info.Info) bool { return server.Valkey && server.Version.AtLeast(8, 1) }
+
+func (r *serverLogReader) read(ctx context.Context, server *info.Info) {
+	now := time.Now()
+	if !r.throttle.Due(r.link.Budget, now) {
+		return
+	}
+	if r.runID != server.RunID || r.newest == nil {
+		r.runID = server.RunID
+		r.newest = map[snapshot.LogKind]int64{}
+	}
+	r.throttle.Run(r.link.Budget, now, serverLogShare, serverLogInterval-clock.Tick/2, func() {
+		r.readLog(ctx, server, snapshot.SlowCommand)
+		if hasCommandLog(server) {
+			r.readLog(ctx, server, snapshot.LargeRequest)
+			r.readLog(ctx, server, snapshot.LargeReply)
+		}
+	})
+}
+
+// get returns the newest entries first. The logs share one shape, with bytes where SLOWLOG has microseconds.
+func (r *serverLogReader) get(ctx context.Context, kind snapshot.LogKind, count int64) []redis.SlowLog {
+	feature, cmd := slowLogFeature, redis.NewSlowLogCmd(ctx, "SLOWLOG", "GET", count)
+	if kind != snapshot.SlowCommand {
+		feature, cmd = commandLogFeature, redis.NewSlowLogCmd(ctx, "COMMANDLOG", "GET", count, string(kind))
+	}
+	r.link.Try(ctx, feature, cmd)
+	return cmd.Val()
+}
+
+// readLog asks for one entry first, as each may hold 4 kB of arguments.
+func (r *serverLogReader) readLog(ctx context.Context, server *info.Info, kind snapshot.LogKind) {
+	entries := r.get(ctx, kind, 1)
+	last, known := r.newest[kind]
+	if !known {
+		last = -1
+	}
+	if len(entries) == 0 || entries[0].ID <= last {
+		return
+	}
+	if added := entries[0].ID - last; added > 1 {
+		entries = slices.DeleteFunc(r.get(ctx, kind, min(added, entriesAtOnce)), func(e redis.SlowLog) bool { return e.ID <= last })
+	}
+	if len(entries) == 0 {
+		return
+	}
+	r.newest[kind] = entries[0].ID
+	weight, clockOffset := 1.0, time.Duration(0)
+	if known {
+		weight = float64(entries[0].ID-last) / float64(len(entries))
+	}
+	if server.Clock > 0 {
+		clockOffset = time.Since(time.UnixMicro(server.Clock))
+	}
+	var logged []model.LogEntry
+	for _, e := range slices.Backward(entries) {
+		if e.ClientName != link.ClientName && e.ClientName != sample.ClientName {
+			entry := describeEntry(e, kind)
+			entry.Time = e.Time.Add(clockOffset)
+			entry.Weight = weight
+			logged = append(logged, entry)
+		}
+	}
+	r.model.AddLogEntries(r.link.Addr, logged)
+}
+
+// cutShort matches an argument that the server has shortened.
+var cutShort = regexp.MustCompile(`\.\.\. \(\d+ more (bytes|arguments)\)$`)
+
+// describeEntry keeps no argument but a key and a script's name.
+func describeEntry(e redis.SlowLog, kind snapshot.LogKind) model.LogEntry {
+	host, _ := monitor.SplitClient([]byte(e.ClientAddr))
+	command := keyspec.Builtin(e.Args[0])
+	entry := model.LogEntry{
+		Kind: kind, Amount: float64(e.Duration.Microseconds()),
+		Command: escape.Text(strings.ToUpper(e.Args[0])), Caller: callerName(e.ClientName, host),
+	}
+	if kind == snapshot.SlowCommand {
+		entry.Amount /= 1000
+	}
+	args := make([][]byte, len(e.Args))
+	for i, arg := range e.Args {
+		args[i] = []byte(arg)
+	}
+	if len(args) > 1 {
+		command = command.Subcommand(args[1])
+		if command.RunsScript() && !cutShort.Match(args[1]) {
+			entry.Script = command.Script(args[1])
+		}
+	}
+	if keys := command.AppendKeys(nil, args); len(keys) == 1 && !cutShort.Match(args[keys[0].Index]) {
+		entry.Key = &e.Args[keys[0].Index]
+	}
+	return entry
+}
