@@ -11,6 +11,7 @@ linters:
     - errorlint
     - gocritic
     - intrange
+    - lll
     - makezero
     - misspell
     - nolintlint
@@ -20,52 +21,160 @@ linters:
     - usetesting
     - wastedassign
   settings:
-    # Data flows one way: sources, model, snapshot, ui. Only actions writes.
+    # Each layer may import only the packages of this module that it lists. internal/cli may import them all.
     depguard:
       rules:
-        model:
-          files: ["**/model/*.go", "!$test"]
-          list-mode: strict
+        # Plain utilities.
+        base:
+          files: ["${base-path}/internal/base/**", "!$test"]
+          list-mode: lax
+          deny:
+            - {pkg: github.com/keyheat/keyheat, desc: "that package is in a higher layer; see docs/internals/architecture.md"}
           allow:
-            - $gostd
-            - github.com/axiomhq/hyperloglog
-            - github.com/keyheat/keyheat/internal/base/escape
-            - github.com/keyheat/keyheat/internal/base/pattern
-            - github.com/keyheat/keyheat/internal/protocol/rule
-            - github.com/keyheat/keyheat/internal/redis/slot
-            - github.com/keyheat/keyheat/internal/base/topk
-            - github.com/keyheat/keyheat/internal/base/units
-        ui:
-          files: ["**/ui/*.go", "**/themes/*.go", "!$test"]
+            - github.com/keyheat/keyheat/internal/base/
+        # Talking to Redis and reading what it says.
+        redis:
+          files: ["${base-path}/internal/redis/**", "!$test"]
+          list-mode: lax
           deny:
-            - {pkg: github.com/redis, desc: the screen knows no Redis}
-            - {pkg: github.com/keyheat/keyheat/internal/redis/target, desc: the screen knows no Redis}
-            - {pkg: github.com/keyheat/keyheat/sources, desc: the screen draws only snapshots}
-        sources:
-          files: ["**/sources/**", "!$test"]
+            - {pkg: github.com/keyheat/keyheat, desc: "that package is in a higher layer; see docs/internals/architecture.md"}
+          allow:
+            - github.com/keyheat/keyheat/internal/base/
+            - github.com/keyheat/keyheat/internal/redis/
+        # What keyheat and applications share.
+        protocol:
+          files: ["${base-path}/internal/protocol/**", "!$test"]
+          list-mode: lax
           deny:
-            - {pkg: github.com/keyheat/keyheat/actions, desc: watching changes nothing}
-            - {pkg: github.com/keyheat/keyheat/client, desc: watching changes nothing}
-        actions:
-          files: ["**/actions/**", "!$test"]
-          deny:
-            - {pkg: github.com/keyheat/keyheat/sources, desc: a plan goes by snapshots and its own connections}
+            - {pkg: github.com/keyheat/keyheat, desc: "that package is in a higher layer; see docs/internals/architecture.md"}
+          allow:
+            - github.com/keyheat/keyheat/internal/base/
+            - github.com/keyheat/keyheat/internal/redis/
+            - github.com/keyheat/keyheat/internal/protocol/
+        # Applications get none of the tool.
         client:
-          files: ["**/client/*.go", "!$test"]
+          files: ["${base-path}/client/*.go", "!$test"]
+          list-mode: lax
           deny:
-            - {pkg: github.com/keyheat/keyheat/actions, desc: applications get none of the tool}
-            - {pkg: github.com/keyheat/keyheat/model, desc: applications get none of the tool}
-            - {pkg: github.com/keyheat/keyheat/sources, desc: applications get none of the tool}
+            - {pkg: github.com/keyheat/keyheat, desc: "that package is in a higher layer; see docs/internals/architecture.md"}
+          allow:
+            - github.com/keyheat/keyheat/internal/base/
+            - github.com/keyheat/keyheat/internal/redis/
+            - github.com/keyheat/keyheat/internal/protocol/
+        # Plain data.
+        snapshot:
+          files: ["${base-path}/model/snapshot/**", "!$test"]
+          list-mode: lax
+          deny:
+            - {pkg: github.com/keyheat/keyheat, desc: "that package is in a higher layer; see docs/internals/architecture.md"}
+          allow:
+            - github.com/keyheat/keyheat/internal/base/
+            - github.com/keyheat/keyheat/internal/protocol/rule
+        # It sees only snapshots.
+        diagnosis:
+          files: ["${base-path}/model/diagnosis/**", "!$test"]
+          list-mode: lax
+          deny:
+            - {pkg: github.com/keyheat/keyheat, desc: "that package is in a higher layer; see docs/internals/architecture.md"}
+          allow:
+            - github.com/keyheat/keyheat/internal/base/
+            - github.com/keyheat/keyheat/internal/protocol/rule
+            - github.com/keyheat/keyheat/model/snapshot
+        # It reaches no server.
+        model:
+          files: ["${base-path}/model/*.go", "!$test"]
+          list-mode: lax
+          deny:
+            - {pkg: github.com/keyheat/keyheat, desc: "that package is in a higher layer; see docs/internals/architecture.md"}
+          allow:
+            - github.com/keyheat/keyheat/internal/base/
+            - github.com/keyheat/keyheat/internal/redis/slot
+            - github.com/keyheat/keyheat/internal/protocol/rule
+            - github.com/keyheat/keyheat/model/
+        # Watching changes nothing, so it has no use for actions or the client library.
+        sources:
+          files: ["${base-path}/sources/**", "!$test"]
+          list-mode: lax
+          deny:
+            - {pkg: github.com/keyheat/keyheat, desc: "that package is in a higher layer; see docs/internals/architecture.md"}
+          allow:
+            - github.com/keyheat/keyheat/internal/base/
+            - github.com/keyheat/keyheat/internal/redis/
+            - github.com/keyheat/keyheat/internal/protocol/
+            - github.com/keyheat/keyheat/model
+            - github.com/keyheat/keyheat/sources/
+        # A plan goes by snapshots and its own connections.
+        actions:
+          files: ["${base-path}/actions/**", "!$test"]
+          list-mode: lax
+          deny:
+            - {pkg: github.com/keyheat/keyheat, desc: "that package is in a higher layer; see docs/internals/architecture.md"}
+          allow:
+            - github.com/keyheat/keyheat/internal/base/
+            - github.com/keyheat/keyheat/internal/redis/
+            - github.com/keyheat/keyheat/internal/protocol/
+            - github.com/keyheat/keyheat/model/
+            - github.com/keyheat/keyheat/actions/
+        # Outputs take snapshots, and the results of actions and of the doctor.
+        output:
+          files: ["${base-path}/internal/output/**", "!${base-path}/internal/output/live/**", "!$test"]
+          list-mode: lax
+          deny:
+            - {pkg: github.com/keyheat/keyheat, desc: "that package is in a higher layer; see docs/internals/architecture.md"}
+          allow:
+            - github.com/keyheat/keyheat/internal/base/
+            - github.com/keyheat/keyheat/model/
+            - github.com/keyheat/keyheat/internal/output/
+            - github.com/keyheat/keyheat/actions
+            - github.com/keyheat/keyheat/sources$
+        # The feed is the one output that drives the model.
+        live:
+          files: ["${base-path}/internal/output/live/**", "!$test"]
+          list-mode: lax
+          deny:
+            - {pkg: github.com/keyheat/keyheat, desc: "that package is in a higher layer; see docs/internals/architecture.md"}
+          allow:
+            - github.com/keyheat/keyheat/internal/base/
+            - github.com/keyheat/keyheat/model
+            - github.com/keyheat/keyheat/internal/output/
+        # The screen draws snapshots, and hands requests to actions.
+        ui:
+          files: ["${base-path}/ui/*.go", "${base-path}/themes/*.go", "!$test"]
+          list-mode: lax
+          deny:
+            - {pkg: github.com/keyheat/keyheat, desc: "that package is in a higher layer; see docs/internals/architecture.md"}
+          allow:
+            - github.com/keyheat/keyheat/internal/base/
+            - github.com/keyheat/keyheat/model/
+            - github.com/keyheat/keyheat/internal/output/timeline
+            - github.com/keyheat/keyheat/actions
+            - github.com/keyheat/keyheat/themes
+        # It is a set of applications and their servers.
+        demo:
+          files: ["${base-path}/demo/**", "!$test"]
+          list-mode: lax
+          deny:
+            - {pkg: github.com/keyheat/keyheat, desc: "that package is in a higher layer; see docs/internals/architecture.md"}
+          allow:
+            - github.com/keyheat/keyheat/internal/base/
+            - github.com/keyheat/keyheat/internal/redis/
+            - github.com/keyheat/keyheat/internal/protocol/
+            - github.com/keyheat/keyheat/client
+        no-redis:
+          files: ["${base-path}/model/**", "${base-path}/ui/*.go", "${base-path}/themes/*.go", "${base-path}/internal/base/**", "${base-path}/internal/output/**", "!$test"]
+          deny:
+            - {pkg: github.com/redis, desc: "only sources, actions and the client library talk to servers"}
         terminal:
-          files: [$all, "!**/ui/*.go", "!**/themes/*.go", "!**/internal/cli/*.go", "!$test"]
+          files: [$all, "!${base-path}/ui/*.go", "!${base-path}/themes/*.go", "!${base-path}/internal/cli/*.go", "!$test"]
           deny:
             - {pkg: charm.land, desc: only the screen knows the terminal}
-            - {pkg: github.com/keyheat/keyheat/themes, desc: only the screen knows the terminal}
-            - {pkg: github.com/keyheat/keyheat/ui, desc: only the screen knows the terminal}
-        program:
-          files: [$all, "!**/internal/test*/**", "!**/internal/release/**", "!$test"]
+        testkit:
+          files: [$all, "!${base-path}/internal/testkit/**", "!${base-path}/internal/release/**", "!$test"]
           deny:
-            - {pkg: github.com/keyheat/keyheat/internal/test, desc: it is for tests}
+            - {pkg: github.com/keyheat/keyheat/internal/testkit, desc: it is for tests}
+    lll:
+      line-length: 140
+      tab-width: 1
     errcheck:
       # Nothing can be done about these failing, and nothing is lost if they do.
       exclude-functions:
@@ -86,6 +195,7 @@ linters:
     rules:
       # A test reads better when it names its key, even if all tests use the same.
       - {path: _test\.go, linters: [unparam]}
+      - {path: client/, linters: [lll]}
 issues:
   max-issues-per-linter: 0
   max-same-issues: 0
