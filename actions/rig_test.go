@@ -14,6 +14,8 @@ import (
 
 	"github.com/keyheat/keyheat/actions/journal"
 	"github.com/keyheat/keyheat/client"
+	"github.com/keyheat/keyheat/internal/output/live"
+	"github.com/keyheat/keyheat/internal/output/timeline"
 	"github.com/keyheat/keyheat/internal/protocol/rule"
 	"github.com/keyheat/keyheat/internal/redis/target"
 	"github.com/keyheat/keyheat/internal/testkit/testserver"
@@ -103,9 +105,11 @@ func (r *rig) watch(holds func(*snapshot.Snapshot) bool) {
 		m := model.New(model.Config{Thresholds: diagnosis.DefaultThresholds(), Budget: 0.03, Start: time.Now()})
 		options := sources.Options{Sources: []snapshot.Source{snapshot.Sample}, Budget: 0.03, Tap: tap.Options{Prefix: r.Prefix}}
 		var watching sync.WaitGroup
+		feed := live.New(m, timeline.Alerts{})
+		watching.Go(func() { feed.Run(r.t.Context()) })
 		watching.Go(func() { _ = sources.Watch(r.t.Context(), r.Target.Fresh(), m, options, func() {}) })
 		r.t.Cleanup(watching.Wait)
-		r.Traffic = func(window snapshot.Window) *snapshot.Snapshot { return m.Snapshot(time.Now(), window) }
+		r.Traffic = func(window snapshot.Window) *snapshot.Snapshot { return feed.Snapshot(time.Now(), window) }
 	}
 	testserver.Eventually(r.t, "the traffic is seen", func() bool { s := r.Traffic(snapshot.Live); return s.Settled && holds(s) })
 }

@@ -40,14 +40,16 @@ func Start(ctx context.Context, app client.Options) (*Demo, error) {
 		return nil, err
 	}
 	d := &Demo{}
-	if d.folder, err = newFolder(); err != nil {
+	d.folder, err = newFolder()
+	if err != nil {
 		return nil, fmt.Errorf("making the demo's folder: %w", err)
 	}
 	const primaries, replicas = 3, 3
 	// The servers listen on 127.0.0.1 only. Protected mode would also turn
 	// away the other loopback addresses, which the application calls from.
 	options := localserver.Options{Binary: binary, Dir: d.folder.path, Config: []string{"protected-mode no"}}
-	if d.cluster, err = localserver.StartCluster(ctx, options, primaries, replicas); err != nil {
+	d.cluster, err = localserver.StartCluster(ctx, options, primaries, replicas)
+	if err != nil {
 		d.folder.remove()
 		return nil, err
 	}

@@ -29,7 +29,8 @@ func newFolder() (*folder, error) {
 	// The lock gets its name only once it is held, or another demo could win it.
 	f := &folder{path: path}
 	unnamed := filepath.Join(path, "new.lock")
-	if f.lock, err = lock(unnamed, os.O_CREATE); err == nil {
+	f.lock, err = lock(unnamed, os.O_CREATE)
+	if err == nil {
 		err = os.Rename(unnamed, filepath.Join(path, lockName))
 	}
 	if err != nil {

@@ -68,8 +68,17 @@ func build(m *Model, now time.Time, window snapshot.Window, flags diagnosis.Flag
 		return cmp.Or(cmp.Compare(a.role(), b.role()), len(a.addr)-len(b.addr), cmp.Compare(a.addr, b.addr))
 	})
 	q := &query{
-		now: now, window: window, start: m.config.Start, runningSince: m.schedule.RunningSince(now), thresholds: m.config.Thresholds, flags: flags,
-		quota: quotaFor(len(nodes)), rules: m.rules, input: m.input, groups: m.groups, merger: &m.merger,
+		now:          now,
+		window:       window,
+		start:        m.config.Start,
+		runningSince: m.schedule.RunningSince(now),
+		thresholds:   m.config.Thresholds,
+		flags:        flags,
+		quota:        quotaFor(len(nodes)),
+		rules:        m.rules,
+		input:        m.input,
+		groups:       m.groups,
+		merger:       &m.merger,
 	}
 	s := newSnapshot(m, q, nodes)
 	results := make([]nodeResult, len(nodes))
@@ -127,15 +136,15 @@ func newSnapshot(m *Model, q *query, nodes []*node) *snapshot.Snapshot {
 	return s
 }
 
-// estimateNode asks each source about a node's keys, reconciles their reports, and completes the rows and the groups.
+// estimateNode asks each source about a node's keys, reconciles their estimates, and completes the rows and the groups.
 func estimateNode(q *nodeQuery) nodeResult {
-	var reports []*report
+	var estimates []*sourceEstimate
 	for _, source := range q.node.estimators() {
 		if r := source.estimate(q); r != nil {
-			reports = append(reports, r)
+			estimates = append(estimates, r)
 		}
 	}
-	keys, groupsFrom := reconcile(reports, q.view, q.quota.rows)
+	keys, groupsFrom := reconcile(estimates, q.view, q.quota.rows)
 	// A hot key's row is kept through a lull, as between two batch jobs.
 	keys = slices.DeleteFunc(keys, func(e estimate) bool { return e.Demand() == 0 && !q.flags.IsHot(e.Key, q.now) })
 	for rank := range keys {
@@ -152,7 +161,7 @@ func estimateNode(q *nodeQuery) nodeResult {
 	return nodeResult{node: q.node, keys: keys, groups: groups, groupsAreOfListedKeys: groupsFrom == nil}
 }
 
-// mayHaveHeat reports whether the diagnosis may flag a key or a slot on the node.
+// mayHaveHeat estimates whether the diagnosis may flag a key or a slot on the node.
 func mayHaveHeat(q *nodeQuery, keys []estimate, slots []group) bool {
 	for i := range keys {
 		if q.thresholds.IsHotAt(&keys[i].Row, keys[i].Signals.ProvenOps) {

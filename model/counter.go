@@ -184,7 +184,14 @@ func (k *openKey) countReply(access *Access, weight float64) {
 // close moves the counter's busiest keys into a bucket that ends with the poll, and empties the counter.
 func (c *counter) close(poll *Poll, limits compactor) *bucket {
 	length := time.Duration(poll.Usage.Seconds * float64(time.Second))
-	b := &bucket{start: poll.Time.Add(-length), end: poll.Time, usage: poll.Usage, slowest: poll.Latency, sample: c.total, distinct: c.distinct}
+	b := &bucket{
+		start:    poll.Time.Add(-length),
+		end:      poll.Time,
+		usage:    poll.Usage,
+		slowest:  poll.Latency,
+		sample:   c.total,
+		distinct: c.distinct,
+	}
 	b.sample.floor = c.keys.Floor()
 	entries := slices.SortedFunc(c.keys.All(), func(a, b *topk.Entry[openKey]) int { return cmp.Compare(b.Weight, a.Weight) })
 	filler := limits.fill(b, len(entries))

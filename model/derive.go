@@ -86,8 +86,7 @@ func (d *rateDeriver) deriveRate(e *estimate, count *keyCount, info KeyInfo, com
 	}
 	d.rateFromBytes(e, info, commands, opsByCPU)
 
-	inspectedBytes := d.rankings.sample().commands
-	sightings := snapshot.Ratio(float64(byteShare*e.Ops)*inspectedBytes, float64(e.Bandwidth)).Or(0)
+	sightings := snapshot.Ratio(float64(byteShare*e.Ops)*d.rankings.inspectedBytes(), float64(e.Bandwidth)).Or(0)
 	// A collection is one short stretch of time, so more sightings never make it exact.
 	noise := snapshot.Number(1.1 + 2/math.Sqrt(float64(sightings)))
 	e.OpsLow /= noise

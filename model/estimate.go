@@ -21,7 +21,7 @@ const (
 type estimator interface {
 	// estimate returns what the source makes of the query's window, or nil if it has nothing.
 	// It changes nothing but the figures about itself in the node's view, such as its coverage.
-	estimate(q *nodeQuery) *report
+	estimate(q *nodeQuery) *sourceEstimate
 }
 
 // estimators lists the node's sources in the order of their methods.
@@ -33,8 +33,8 @@ func (n *node) estimators() []estimator {
 	return all
 }
 
-// report is one source's finished estimate of a node's keys in one window.
-type report struct {
+// sourceEstimate is one source's finished estimate of a node's keys in one window.
+type sourceEstimate struct {
 	source snapshot.Source
 	method method
 	// keys has the busiest first.

@@ -2,9 +2,9 @@ package model
 
 import "github.com/keyheat/keyheat/model/snapshot"
 
-// estimateFromCounts makes the report of a source that counts commands, or returns nil if its history is empty.
+// estimateFromCounts makes the estimate of a source that counts commands, or returns nil if its history is empty.
 // addDetail gives each key what only that source knows.
-func estimateFromCounts(source snapshot.Source, h history, q *nodeQuery, addDetail func(*estimate, *keyCount, *Usage)) *report {
+func estimateFromCounts(source snapshot.Source, h history, q *nodeQuery, addDetail func(*estimate, *keyCount, *Usage)) *sourceEstimate {
 	window := h.last(q.window.Length())
 	usage := window.usage()
 	if usage.Seconds == 0 {
@@ -12,7 +12,7 @@ func estimateFromCounts(source snapshot.Source, h history, q *nodeQuery, addDeta
 	}
 	ops := usage.perSecond(usage.Ops)
 	nodeOps := max(q.view.Ops.Or(0), ops)
-	r := &report{source: source, method: counted, running: true, coverage: ops / nodeOps, unseenOps: nodeOps - ops}
+	r := &sourceEstimate{source: source, method: counted, running: true, coverage: ops / nodeOps, unseenOps: nodeOps - ops}
 	r.unlistedOps = usage.perSecond(window.sample().floor) + r.unseenOps
 
 	age := snapshot.Millis(max(q.now.Sub(window[0].end), 0) + window[0].slowest)

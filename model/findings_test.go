@@ -53,7 +53,8 @@ func wantInOrder(t *testing.T, text string, parts ...string) {
 			continue
 		}
 		_, after, found := strings.Cut(rest, part)
-		if rest = after; !found {
+		rest = after
+		if !found {
 			t.Fatalf("%q is missing, or out of order, in %s", part, text)
 		}
 	}
@@ -82,31 +83,52 @@ func TestEachProblemGivesItsFindingAndNoOther(t *testing.T) {
 		kinds []snapshot.Kind
 		says  []string
 	}{
-		"calm":              {scene{}, nil, nil},
-		"read-hot":          {scene{streams: []stream{gets(20_000, "sale", 1)}}, []snapshot.Kind{snapshot.ReadHot, snapshot.SkewedNode}, []string{"{cache Cache it", "{copies Spread", "{limit ", "More nodes will not help", "a local cache and sound TTLs are", "no Throttle"}},
-		"read-hot in a tag": {scene{streams: []stream{gets(20_000, "{a}:sale", 1), gets(300, "{a}:*", 50)}}, []snapshot.Kind{snapshot.ReadHot, snapshot.SkewedNode}, nil},
+		"calm": {scene{}, nil, nil},
+		"read-hot": {scene{streams: []stream{gets(20_000, "sale", 1)}},
+			[]snapshot.Kind{snapshot.ReadHot, snapshot.SkewedNode},
+			[]string{"{cache Cache it", "{copies Spread", "{limit ",
+				"More nodes will not help", "a local cache and sound TTLs are", "no Throttle"}},
+		"read-hot in a tag": {scene{streams: []stream{gets(20_000, "{a}:sale", 1), gets(300, "{a}:*", 50)}},
+			[]snapshot.Kind{snapshot.ReadHot, snapshot.SkewedNode}, nil},
 		"write-hot": {scene{streams: []stream{writes}}, []snapshot.Kind{snapshot.WriteHot, snapshot.SkewedNode},
 			[]string{"{merge Merge the increments", "Split it", "no Cache it", "no Throttle"}},
-		"overwritten": {scene{streams: []stream{{20_000, "last", 1, Access{Command: "SET", Write: true, Caller: []byte("api")}}}}, []snapshot.Kind{snapshot.WriteHot, snapshot.SkewedNode},
-			[]string{"Throttle its callers: api 100%", "Move its busiest neighbours", "CLUSTER SETSLOT", "Gather its writes", "Split it", "no merge"}},
-		"script":                {scene{streams: []stream{scripted}}, []snapshot.Kind{snapshot.WriteHot, snapshot.SkewedNode}, []string{"from a script", "Throttle its callers", "No rule can help: the script limit drives it"}},
-		"the library's counter": {scene{streams: []stream{typed}}, []snapshot.Kind{snapshot.WriteHot, snapshot.SkewedNode}, []string{"{merge Merge the increments", "{split Split it", "no No rule"}},
-		"missing": {scene{streams: []stream{gets(20_000, "gone", 1)}, facts: only("gone", KeyInfo{Type: "none", Memory: snapshot.Unknown(), Length: snapshot.Unknown(), TTL: snapshot.Unknown()})},
-			[]snapshot.Kind{snapshot.MissingKey, snapshot.SkewedNode}, []string{"gone does not exist", "{cache Cache its absence", "single flight", "no copies"}},
-		"big and busy": {scene{streams: []stream{{20_000, "board", 1, Access{Command: "ZSCORE"}}}, facts: only("board", KeyInfo{Type: "zset", Memory: 9e6, Length: 1e5, TTL: snapshot.NoExpiry})},
-			[]snapshot.Kind{snapshot.BigAndHot, snapshot.SkewedNode}, []string{"board is big (9.0MB)", "Make it smaller first", "no Cache it", "no copies"}},
-		"crowded tag": {scene{streams: []stream{gets(20_000, "{sale}:*", 500)}}, []snapshot.Kind{snapshot.HotSlot, snapshot.SkewedNode},
-			[]string{"The hash tag {sale} is", "Move its busiest neighbours", "finer hash tag", fmt.Sprint("Slot ", slot.Of("sale"), " has"), fmt.Sprint("no SETSLOT ", slot.Of("sale"), " ")}},
-		"pattern": {scene{streams: []stream{gets(12_000, "user:*:feed", 1e5)}}, []snapshot.Kind{snapshot.SkewedNode}, []string{"keys like user:*:feed are", "Throttle"}},
+		"overwritten": {scene{streams: []stream{{20_000, "last", 1, Access{Command: "SET", Write: true, Caller: []byte("api")}}}},
+			[]snapshot.Kind{snapshot.WriteHot, snapshot.SkewedNode},
+			[]string{"Throttle its callers: api 100%", "Move its busiest neighbours", "CLUSTER SETSLOT",
+				"Gather its writes", "Split it", "no merge"}},
+		"script": {scene{streams: []stream{scripted}},
+			[]snapshot.Kind{snapshot.WriteHot, snapshot.SkewedNode},
+			[]string{"from a script", "Throttle its callers", "No rule can help: the script limit drives it"}},
+		"the library's counter": {scene{streams: []stream{typed}},
+			[]snapshot.Kind{snapshot.WriteHot, snapshot.SkewedNode},
+			[]string{"{merge Merge the increments", "{split Split it", "no No rule"}},
+		"missing": {scene{streams: []stream{gets(20_000, "gone", 1)},
+			facts: only("gone", KeyInfo{Type: "none", Memory: snapshot.Unknown(), Length: snapshot.Unknown(), TTL: snapshot.Unknown()})},
+			[]snapshot.Kind{snapshot.MissingKey, snapshot.SkewedNode},
+			[]string{"gone does not exist", "{cache Cache its absence", "single flight", "no copies"}},
+		"big and busy": {scene{streams: []stream{{20_000, "board", 1, Access{Command: "ZSCORE"}}},
+			facts: only("board", KeyInfo{Type: "zset", Memory: 9e6, Length: 1e5, TTL: snapshot.NoExpiry})},
+			[]snapshot.Kind{snapshot.BigAndHot, snapshot.SkewedNode},
+			[]string{"board is big (9.0MB)", "Make it smaller first", "no Cache it", "no copies"}},
+		"crowded tag": {scene{streams: []stream{gets(20_000, "{sale}:*", 500)}},
+			[]snapshot.Kind{snapshot.HotSlot, snapshot.SkewedNode},
+			[]string{"The hash tag {sale} is", "Move its busiest neighbours", "finer hash tag",
+				fmt.Sprint("Slot ", slot.Of("sale"), " has"), fmt.Sprint("no SETSLOT ", slot.Of("sale"), " ")}},
+		"pattern": {scene{streams: []stream{gets(12_000, "user:*:feed", 1e5)}},
+			[]snapshot.Kind{snapshot.SkewedNode},
+			[]string{"keys like user:*:feed are", "Throttle"}},
 		"slow command": {scene{adjust: func(r *Poll) {
 			r.Usage.CPU, r.Commands = 0.15, []CallCount{{Name: "GET", Count: 1250, Seconds: 0.001}, {Name: "SMEMBERS", Count: 5, Seconds: 0.1}}
 		}}, []snapshot.Kind{snapshot.SkewedNode}, []string{"the CPU of its peers: SMEMBERS takes 20ms a call and 40% of a core"}},
 		"errors": {scene{adjust: func(r *Poll) { r.Usage.Errors, r.Errors = 500, []CallCount{{Name: "OOM", Count: 500}} }},
 			[]snapshot.Kind{snapshot.RetryStorm}, []string{"2.0k errors/s, mostly OOM: 40% of its replies", "Cap the retries"}},
 		"a few errors": {scene{adjust: func(r *Poll) { r.Usage.Errors = 50 }}, nil, nil},
-		"churn":        {scene{adjust: func(r *Poll) { r.Usage.NewClients = 200 }}, []snapshot.Kind{snapshot.Connections}, []string{"800 new connections a second", "use a pool"}},
+		"churn": {scene{adjust: func(r *Poll) { r.Usage.NewClients = 200 }},
+			[]snapshot.Kind{snapshot.Connections},
+			[]string{"800 new connections a second", "use a pool"}},
 		"reconnecting under load": {scene{streams: []stream{job}, adjust: func(r *Poll) { r.Usage.NewClients = 200 }},
-			[]snapshot.Kind{snapshot.RetryStorm, snapshot.Connections, snapshot.SkewedNode}, []string{"timing out and retrying", "Throttle its callers: batch-job"}},
+			[]snapshot.Kind{snapshot.RetryStorm, snapshot.Connections, snapshot.SkewedNode},
+			[]string{"timing out and retrying", "Throttle its callers: batch-job"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newCluster(1)
@@ -134,7 +156,15 @@ func TestWithoutFollowersTheAdviceNeedsNoDeploy(t *testing.T) {
 	r := newCluster(1)
 	r.SetSubscribers(testNode, 0)
 	s := last(r.play(3*time.Second, scene{streams: []stream{gets(20_000, "sale", 1)}}))
-	wantInOrder(t, whole(t, s, snapshot.ReadHot), "Throttle its callers: web", "Move its busiest", "{ Cache it", "No rule can help: no application follows", "no {cache")
+	wantInOrder(
+		t,
+		whole(t, s, snapshot.ReadHot),
+		"Throttle its callers: web",
+		"Move its busiest",
+		"{ Cache it",
+		"No rule can help: no application follows",
+		"no {cache",
+	)
 }
 
 func TestAdviceGrowsWithTheLoad(t *testing.T) {
@@ -164,8 +194,9 @@ func TestOnlyAKeyThatNobodyRenewsIsAboutToExpire(t *testing.T) {
 		"renewed by each use": {renewed(5*time.Second, 1), 0, 0},
 		"renewed every 2 s":   {renewed(10*time.Second, 2*time.Second), 0, 0},
 		// It cannot be told from one that runs down until its first renewal.
-		"renewed every 6 s":         {renewed(20*time.Second, 6*time.Second), 2 * time.Second, 7 * time.Second},
-		"renewals stop":             {func(at time.Duration) time.Duration { return min(10*time.Second, 25*time.Second-at) }, 20 * time.Second, 25 * time.Second},
+		"renewed every 6 s": {renewed(20*time.Second, 6*time.Second), 2 * time.Second, 7 * time.Second},
+		"renewals stop": {func(at time.Duration) time.Duration { return min(10*time.Second, 25*time.Second-at) },
+			20 * time.Second, 25 * time.Second},
 		"runs out, and is refilled": {renewed(7*time.Second, 7*time.Second), 2 * time.Second, 25 * time.Second},
 	} {
 		r := newRig(2)
@@ -196,7 +227,10 @@ func TestRareLargeKeyLeadsByBytes(t *testing.T) {
 			adjust: func(r *Poll) { r.Usage.NetOut = 105e6 * clock.Tick.Seconds() },
 		})
 		top := last(snapshots).Top(1, 0, snapshot.ByBytes).Keys[0]
-		if kinds := kindsIn(snapshots); !slices.Equal(kinds, []snapshot.Kind{snapshot.BigAndHot}) || top.Text != "blob" || top.Ops < 80 || top.Ops > 120 || !top.Derived.Bandwidth {
+		if kinds := kindsIn(
+			snapshots,
+		); !slices.Equal(kinds, []snapshot.Kind{snapshot.BigAndHot}) || top.Text != "blob" || top.Ops < 80 || top.Ops > 120 ||
+			!top.Derived.Bandwidth {
 			t.Errorf("seed %d: the findings were %v, and the first by bytes is %s at %v ops/s", seed, kinds, top.Text, top.Ops)
 		}
 	}
@@ -224,7 +258,9 @@ func TestGroupsAddUpAcrossNodesAndTheirIntervalsHold(t *testing.T) {
 	}
 	s := last(snapshots)
 	items, feeds := s.Patterns[0], s.Patterns[1]
-	if items.Name != "item:*" || items.Ops < 14_000 || items.Ops > 16_000 || feeds.Name != "user:*:feed" || feeds.Node != testNode || feeds.DistinctKeys < 720 || feeds.DistinctKeys > 880 {
+	if items.Name != "item:*" || items.Ops < 14_000 || items.Ops > 16_000 || feeds.Name != "user:*:feed" || feeds.Node != testNode ||
+		feeds.DistinctKeys < 720 ||
+		feeds.DistinctKeys > 880 {
 		t.Errorf("the patterns are %+v", s.Patterns)
 	}
 	if held < len(snapshots)*9/10 || len(s.Callers) != 1 || s.Callers[0].Ops < 17_900 {
@@ -238,7 +274,10 @@ func TestLaggingReplicaIsAFinding(t *testing.T) {
 	at := func(behind int64, linkUp bool) *snapshot.Snapshot {
 		r.now, offset = r.now.Add(clock.Tick), offset+1000
 		usage := Usage{Seconds: clock.Tick.Seconds()}
-		r.AddPoll(testNode, Poll{Time: r.now, Usage: usage, Role: snapshot.Primary, ReplicationID: "h", Offset: offset, Sources: []snapshot.Source{snapshot.Sample}})
+		r.AddPoll(
+			testNode,
+			Poll{Time: r.now, Usage: usage, Role: snapshot.Primary, ReplicationID: "h", Offset: offset, Sources: []snapshot.Source{snapshot.Sample}},
+		)
 		r.AddPoll(replica, Poll{Time: r.now, Usage: usage, Role: snapshot.Replica, ReplicationID: "h", Offset: offset - behind, LinkUp: linkUp})
 		return r.Advance(r.now)
 	}
@@ -255,7 +294,11 @@ func TestFindingSurvivesJSON(t *testing.T) {
 	for _, f := range last(newCluster(1).play(2*time.Second, scene{streams: []stream{gets(20_000, "a\xffb", 1)}})).Findings {
 		var again snapshot.Finding
 		text, _ := json.Marshal(f)
-		if err := json.Unmarshal(text, &again); err != nil || !reflect.DeepEqual(again.Key, f.Key) || len(again.Advice) != len(f.Advice) || again.Text != f.Text {
+		if err := json.Unmarshal(
+			text,
+			&again,
+		); err != nil || !reflect.DeepEqual(again.Key, f.Key) || len(again.Advice) != len(f.Advice) ||
+			again.Text != f.Text {
 			t.Errorf("%s became %+v: %v", text, again, err)
 		}
 	}

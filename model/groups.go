@@ -50,7 +50,7 @@ func (m *Model) SetSlotLoads(addr string, loads []SlotLoad) {
 }
 
 // groupsOf returns a node's groups, from a source that sees every key, or with from nil, from the keys that are listed.
-func groupsOf(q *nodeQuery, from *report, keys []estimate) (groups nodeGroups) {
+func groupsOf(q *nodeQuery, from *sourceEstimate, keys []estimate) (groups nodeGroups) {
 	if from == nil {
 		groups = groupsOfListedKeys(keys, q.groups)
 	} else {

@@ -17,6 +17,9 @@ type bucket struct {
 	// slowest is the longest round trip, or for the tap the longest that a count was held back.
 	slowest time.Duration
 
+	// inspectedBytes is how much traffic a server looked at for a ranking.
+	inspectedBytes float64
+
 	sample   sampleTotal
 	keys     []keyCount
 	distinct *hyperloglog.Sketch // nil if nothing was sampled
@@ -85,7 +88,15 @@ func (c compactor) join(h history) *bucket {
 // sum adds weighted buckets up into a new one.
 func (c compactor) sum(window windowBuckets, start, end time.Time) *bucket {
 	keys := c.merger.merge(window)
-	b := &bucket{start: start, end: end, usage: window.usage(), slowest: window.slowest(), sample: window.scaledSample(), distinct: window.distinct()}
+	b := &bucket{
+		start:    start,
+		end:      end,
+		usage:    window.usage(),
+		slowest:  window.slowest(),
+		sample:   window.scaledSample(),
+		distinct: window.distinct(),
+	}
+	b.inspectedBytes = window.inspectedBytes()
 	for by := range groupings {
 		b.groups[by] = c.topGroups(by, window.groups(by))
 	}

@@ -55,7 +55,13 @@ type Model struct {
 // New returns a model with no nodes.
 func New(config Config) *Model {
 	seed := maphash.MakeSeed()
-	return &Model{config: config, schedule: clock.NewSchedule(config.Start), seed: seed, nodes: map[string]*node{}, groups: newGroupIndex(seed)}
+	return &Model{
+		config:   config,
+		schedule: clock.NewSchedule(config.Start),
+		seed:     seed,
+		nodes:    map[string]*node{},
+		groups:   newGroupIndex(seed),
+	}
 }
 
 // Schedule returns the ticks on which the model expects polls, and on which Advance should be called.

@@ -87,7 +87,10 @@ func TestThinSampleGivesNoAllClear(t *testing.T) {
 }
 
 func TestFlagIsHeldThroughALullAndAnOldSampleShowsItsAge(t *testing.T) {
-	for ops, want := range map[float64]string{0: "subject is cooling", 1e5: "subject was 100% of " + testNode + " when it was last seen, 5.0s ago."} {
+	for ops, want := range map[float64]string{
+		0:   "subject is cooling",
+		1e5: "subject was 100% of " + testNode + " when it was last seen, 5.0s ago.",
+	} {
 		r := newRig(2)
 		s := r.pass(10*time.Second, traffic{ops: 1e5, share: 1})
 		for range map[float64]int{0: 6, 1e5: 20}[ops] {
@@ -148,7 +151,10 @@ func TestShortReportHasATrend(t *testing.T) {
 	r := newRig(4)
 	r.pass(5*time.Second, traffic{ops: 1000, share: 1})
 	s := r.Snapshot(r.now, snapshot.Whole)
-	if trend := subject(s).Trend; s.TrendStepMs != 1000 || !near(trend[snapshot.TrendLength-5], 1000, 0.01) || trend[snapshot.TrendLength-6].Known() {
+	if trend := subject(
+		s,
+	).Trend; s.TrendStepMs != 1000 || !near(trend[snapshot.TrendLength-5], 1000, 0.01) ||
+		trend[snapshot.TrendLength-6].Known() {
 		t.Errorf("the trend is %v, in steps of %v ms", trend, s.TrendStepMs)
 	}
 }
@@ -168,7 +174,11 @@ func TestMemoryIsBounded(t *testing.T) {
 func TestTrackedKeyAllocatesNothing(t *testing.T) {
 	r := newRig(6)
 	r.pass(time.Second, traffic{ops: 1e5, share: 1})
-	batch := &Batch{Weight: 1, Ops: 1, Accesses: []Access{{Key: []byte("subject"), Command: "GET", Client: []byte("a:1"), Caller: []byte("a")}}}
+	batch := &Batch{
+		Weight:   1,
+		Ops:      1,
+		Accesses: []Access{{Key: []byte("subject"), Command: "GET", Client: []byte("a:1"), Caller: []byte("a")}},
+	}
 	if allocs := testing.AllocsPerRun(100, func() { r.AddBatch(testNode, batch) }); allocs > 0 {
 		t.Errorf("%v allocations", allocs)
 	}
@@ -217,7 +227,10 @@ func TestLongNameIsHotByItsBytesAlone(t *testing.T) {
 	var snap *snapshot.Snapshot
 	for range 8 {
 		for run := range 10 {
-			r.AddBatch(testNode, &Batch{Weight: 10, Ops: 1, Accesses: []Access{{Key: name, Command: "GET", WholeValue: true, RequestBytes: len(name), Run: run}}})
+			r.AddBatch(
+				testNode,
+				&Batch{Weight: 10, Ops: 1, Accesses: []Access{{Key: name, Command: "GET", WholeValue: true, RequestBytes: len(name), Run: run}}},
+			)
 		}
 		r.now = r.now.Add(clock.Tick)
 		r.read(testNode, Usage{Ops: 400})
@@ -312,7 +325,16 @@ func TestThinSampleOfALowPriorityNodeIsGivenLonger(t *testing.T) {
 	var blind []bool
 	for range 11 {
 		r.now = r.now.Add(time.Second)
-		r.AddPoll(testNode, Poll{Time: r.now, Role: snapshot.Primary, Sources: []snapshot.Source{snapshot.Sample}, LowPriority: true, Usage: Usage{Seconds: 1, Ops: 500}})
+		r.AddPoll(
+			testNode,
+			Poll{
+				Time:        r.now,
+				Role:        snapshot.Primary,
+				Sources:     []snapshot.Source{snapshot.Sample},
+				LowPriority: true,
+				Usage:       Usage{Seconds: 1, Ops: 500},
+			},
+		)
 		blind = append(blind, r.Advance(r.now).Nodes[0].Blind != "")
 	}
 	if slices.Index(blind, true) != 9 {

@@ -10,8 +10,8 @@ import (
 // include them all. A count and INFO never cover quite the same time.
 const fullCoverage = 0.9
 
-// reconcile makes one list of keys, busiest first, of all the sources' reports
-// on a node. It also returns the report that the node's groups should come
+// reconcile makes one list of keys, busiest first, of all the sources' estimates
+// on a node. It also returns the estimate that the node's groups should come
 // from, or nil if no source sees every key.
 //
 // Sources see the same commands, so their rates are never added. One source
@@ -19,10 +19,10 @@ const fullCoverage = 0.9
 //
 //   - A count leads, unless a sample proves that it misses some of the key's callers.
 //   - A server's ranking leads only where there is no sound sample or count of the key.
-func reconcile(reports []*report, view *snapshot.Node, maxKeys int) (keys []estimate, groups *report) {
-	rankingRuns := slices.ContainsFunc(reports, func(r *report) bool { return r.method == ranked && r.running })
-	var reliableSample *report
-	for _, r := range reports {
+func reconcile(sources []*sourceEstimate, view *snapshot.Node, maxKeys int) (keys []estimate, groups *sourceEstimate) {
+	rankingRuns := slices.ContainsFunc(sources, func(r *sourceEstimate) bool { return r.method == ranked && r.running })
+	var reliableSample *sourceEstimate
+	for _, r := range sources {
 		switch r.method {
 		case sampled:
 			// A stopped sample's last keys are better than none, but not than a ranking's current ones.
@@ -49,7 +49,7 @@ func reconcile(reports []*report, view *snapshot.Node, maxKeys int) (keys []esti
 }
 
 // addCount reconciles an exact count with the keys of the sources before it.
-func addCount(others []estimate, count *report, maxKeys int) []estimate {
+func addCount(others []estimate, count *sourceEstimate, maxKeys int) []estimate {
 	complete := count.coverage >= fullCoverage
 	unmatched := make(map[uint64]*estimate, len(others))
 	for i := range others {
@@ -99,7 +99,7 @@ func missesCallers(count, other *estimate, complete bool) bool {
 }
 
 // addRanking reconciles a server's ranking with the keys of the sources before it. sample is nil unless one is reliable.
-func addRanking(keys []estimate, ranking, sample *report, nodeOps snapshot.Number) []estimate {
+func addRanking(keys []estimate, ranking, sample *sourceEstimate, nodeOps snapshot.Number) []estimate {
 	others := len(keys)
 	for i := range ranking.keys {
 		own := &ranking.keys[i]
@@ -138,7 +138,12 @@ func (e *estimate) capAt(ops snapshot.Number) {
 		e.Bandwidth *= ops / e.OpsLow
 		e.CPU *= ops / e.OpsLow
 	}
-	e.setOps(min(e.Ops, ops))
+	if e.Ops > ops {
+		for i := range e.Trend {
+			e.Trend[i] *= ops / e.Ops
+		}
+		e.setOps(ops)
+	}
 	e.OpsLow = min(e.OpsLow, ops)
 	e.OpsHigh = min(e.OpsHigh, ops)
 	e.Signals.ProvenOps = min(e.Signals.ProvenOps, ops)

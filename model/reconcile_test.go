@@ -98,7 +98,9 @@ func TestOneSourceLeadsAndItsIntervalHoldsTheTruth(t *testing.T) {
 }
 
 func TestSizeOfAnUnprobedKeyIsUnknownUnlessRepliesShowIt(t *testing.T) {
-	for name, mix := range map[string]sourceMix{"hotkeys": {hotkeys: true}, "sample": {sample: true}, "tap": {tapped: 1}, "capture": {captured: 1}} {
+	for name, mix := range map[string]sourceMix{
+		"hotkeys": {hotkeys: true}, "sample": {sample: true}, "tap": {tapped: 1}, "capture": {captured: 1},
+	} {
 		mix.unprobed = true
 		row := subject(mix.play(newRig(1)))
 		if fromReplies := mix.captured > 0; row.Size.Known() != fromReplies || row.Derived.Size != fromReplies || !(row.Ops > 0) {

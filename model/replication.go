@@ -31,7 +31,12 @@ func (n *node) recordOffset(poll *Poll) {
 // time since the last acknowledgement.
 func replicationOf(replica *node, nodes []*node, window snapshot.Window) *snapshot.Replication {
 	usage, poll := replica.polled.last(window.Length()).usage(), &replica.poll
-	r := &snapshot.Replication{LinkUp: poll.LinkUp, Ops: usage.perSecond(usage.Replicated), LagMs: snapshot.Unknown(), LagBytes: snapshot.Unknown()}
+	r := &snapshot.Replication{
+		LinkUp:   poll.LinkUp,
+		Ops:      usage.perSecond(usage.Replicated),
+		LagMs:    snapshot.Unknown(),
+		LagBytes: snapshot.Unknown(),
+	}
 	i := slices.IndexFunc(nodes, func(n *node) bool {
 		return n.poll.Role == snapshot.Primary && n.poll.ReplicationID == poll.ReplicationID
 	})

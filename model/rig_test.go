@@ -48,7 +48,8 @@ func (r *rig) tick(t traffic) *snapshot.Snapshot {
 		name := ""
 		for line := range lines {
 			if line%max(t.run, 1) == 0 {
-				if name = "subject"; r.random.Float64() >= t.share {
+				name = "subject"
+				if r.random.Float64() >= t.share {
 					name = "cold:" + strconv.Itoa(r.random.IntN(1e6))
 				}
 			}

@@ -1,6 +1,7 @@
 package model
 
 import (
+	"hash/maphash"
 	"math"
 	"slices"
 	"time"
@@ -54,9 +55,9 @@ func (m *Model) AddPassiveBatch(addr string, batch *Batch) {
 		// A short file is read before its busiest keys are known, so the first keys are tracked while there is room.
 		for i := 0; i < len(batch.Accesses) && n.tracker.hasRoom(); i++ {
 			access := &batch.Accesses[i]
-			name := string(access.Key)
-			if id := keyID(m.seed, name, access.DB); n.tracker.profiles[id] == nil && len(name) <= escape.MaxKeyBytes {
-				n.tracker.add(id, snapshot.NewKey(name, access.DB, addr), false)
+			id := mixDB(maphash.Bytes(m.seed, access.Key), access.DB)
+			if n.tracker.profiles[id] == nil && len(access.Key) <= escape.MaxKeyBytes {
+				n.tracker.add(id, snapshot.NewKey(string(access.Key), access.DB, addr), false)
 			}
 		}
 		n.passive.counter.addBatch(batch, m.seed, n.tracker.profiles)
@@ -119,7 +120,7 @@ func moveKey(id uint64, from, to history, c compactor) {
 	}
 }
 
-func (p *passiveSource) estimate(q *nodeQuery) *report {
+func (p *passiveSource) estimate(q *nodeQuery) *sourceEstimate {
 	if q.input == nil {
 		return nil
 	}

@@ -33,6 +33,7 @@ type RankedKey struct {
 
 // rankingSource is the rankings that one source has read on one node. Unless
 // the server gives rates, a key's ops in these buckets are only its weight in the ranking.
+// A ranking does not tell requests from replies, so NetOut and a key's requestBytes each hold both.
 type rankingSource struct {
 	source  snapshot.Source
 	hasOps  bool
@@ -44,7 +45,7 @@ func (m *Model) AddRanking(addr string, r Ranking) {
 	const keysKept = 64
 	seconds := r.Length.Seconds()
 	b := &bucket{
-		start: r.End.Add(-r.Length), end: r.End, sample: sampleTotal{commands: r.InspectedBytes},
+		start: r.End.Add(-r.Length), end: r.End, inspectedBytes: r.InspectedBytes,
 		usage: Usage{Seconds: seconds, NetOut: r.Bytes * seconds, CommandCPU: r.CPU * seconds},
 	}
 	for _, k := range r.Keys {
@@ -70,12 +71,12 @@ func (m *Model) AddRanking(addr string, r Ranking) {
 	})
 }
 
-func (s *rankingSource) estimate(q *nodeQuery) *report {
+func (s *rankingSource) estimate(q *nodeQuery) *sourceEstimate {
 	const (
 		lifetime   = 10 * time.Second
 		notableCPU = 0.05
 	)
-	r := &report{source: s.source, method: ranked, running: slices.Contains(q.view.Sources, s.source)}
+	r := &sourceEstimate{source: s.source, method: ranked, running: slices.Contains(q.view.Sources, s.source)}
 	if q.now.Sub(s.history[len(s.history)-1].end) > max(q.window.Length(), lifetime) {
 		return r
 	}

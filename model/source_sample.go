@@ -19,7 +19,7 @@ func (m *Model) AddBatch(addr string, batch *Batch) {
 	m.withNode(addr, func(n *node) { n.sample.counter.addBatch(batch, m.seed, n.tracker.profiles) })
 }
 
-func (s *sampleSource) estimate(q *nodeQuery) *report {
+func (s *sampleSource) estimate(q *nodeQuery) *sourceEstimate {
 	polled, view := q.node.polled, q.view
 	if len(polled) == 0 || q.now.Sub(polled[len(polled)-1].end) > sampleLifetime(view.State, q.window) {
 		return nil
@@ -29,7 +29,12 @@ func (s *sampleSource) estimate(q *nodeQuery) *report {
 		length /= 2
 	}
 	sample := newScaledSample(windowWithEnoughSample(polled, length), polled.last(length).usage(), q.now)
-	r := &report{source: snapshot.Sample, method: sampled, running: slices.Contains(view.Sources, snapshot.Sample), unlistedOps: sample.unlistedOps()}
+	r := &sourceEstimate{
+		source:      snapshot.Sample,
+		method:      sampled,
+		running:     slices.Contains(view.Sources, snapshot.Sample),
+		unlistedOps: sample.unlistedOps(),
+	}
 	if r.running {
 		r.reliable = showsTraffic(sample, q)
 		view.Signals.SampleSeesTraffic = r.reliable

@@ -127,7 +127,7 @@ func addTapCounts(into *counter, counts *TapCounts, fraction float64, seed mapha
 	}
 }
 
-func (t *tapSource) estimate(q *nodeQuery) *report {
+func (t *tapSource) estimate(q *nodeQuery) *sourceEstimate {
 	r := estimateFromCounts(snapshot.TapSource, t.history, q, func(e *estimate, count *keyCount, usage *Usage) {
 		// The tap's bytes are those of the requests and the replies together.
 		if count.requestBytes > 0 {

@@ -61,6 +61,13 @@ func (w windowBuckets) scaledSample() (total sampleTotal) {
 	return total
 }
 
+func (w windowBuckets) inspectedBytes() (total float64) {
+	for _, b := range w {
+		total += b.inspectedBytes
+	}
+	return total
+}
+
 func (w windowBuckets) slowest() (longest time.Duration) {
 	for _, b := range w {
 		longest = max(longest, b.slowest)

@@ -144,7 +144,11 @@ func (c *checker) checkLFU(ctx context.Context, listed bool, eviction snapshot.E
 		c.add(name, nodesource.Off, notListed)
 	case !c.server.HasLFU():
 		command, cost := diagnosis.LFUSwitch(eviction)
-		c.add(name, nodesource.Off, fmt.Sprintf("its policy is %s; %s would switch it. %s", eviction.Policy, command, strings.TrimSuffix(cost, ".")))
+		c.add(
+			name,
+			nodesource.Off,
+			fmt.Sprintf("its policy is %s; %s would switch it. %s", eviction.Policy, command, strings.TrimSuffix(cost, ".")),
+		)
 	default:
 		c.check(ctx, name,
 			trial{lfu.CounterFeature, redis.NewCmd(ctx, "OBJECT", "FREQ", testKey)},

@@ -52,8 +52,13 @@ func (p *poller) poll(ctx context.Context) (model.Poll, nodesource.Load, error) 
 		Time: now.time, Latency: now.latency, Role: roleOf(server.IsReplica), Server: server.Server(),
 		Clients: server.Clients, MaxClients: server.MaxClients, BlockedClients: server.BlockedClients,
 		Eviction: snapshot.Eviction{
-			Memory: snapshot.Number(server.Memory), MaxMemory: snapshot.Number(server.MaxMemory), Policy: snapshot.OptionalString(server.EvictionPolicy),
-			Keys: snapshot.Number(server.Keys), ExpiringKeys: snapshot.Number(server.ExpiringKeys),
+			Memory: snapshot.Number(
+				server.Memory,
+			),
+			MaxMemory:    snapshot.Number(server.MaxMemory),
+			Policy:       snapshot.OptionalString(server.EvictionPolicy),
+			Keys:         snapshot.Number(server.Keys),
+			ExpiringKeys: snapshot.Number(server.ExpiringKeys),
 		},
 		SlotMigration: slotMigrationOf(server),
 		ReplicationID: server.ReplicationID, Offset: server.Offset, LinkUp: server.LinkUp, Replicas: len(server.Replicas),

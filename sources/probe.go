@@ -37,7 +37,11 @@ var lengthCommands = map[snapshot.OptionalString]string{
 
 func lengthFeature(keyType snapshot.OptionalString) link.Feature {
 	command := lengthCommands[keyType]
-	return link.Feature{Command: command, Effect: "the length of a " + string(keyType) + " is unknown", ACL: "+" + strings.ToLower(command) + " ~*"}
+	return link.Feature{
+		Command: command,
+		Effect:  "the length of a " + string(keyType) + " is unknown",
+		ACL:     "+" + strings.ToLower(command) + " ~*",
+	}
 }
 
 // prober learns the type, size and TTL of a node's busiest keys. It never asks for a value.
@@ -131,7 +135,12 @@ func (p *prober) typeAndTTLRequests(ctx context.Context, keys []snapshot.Key, in
 }
 
 // sizeRequests fill in more of infos, by the types that are in them.
-func (p *prober) sizeRequests(ctx context.Context, keys []snapshot.Key, infos []model.KeyInfo, server *info.Info) (requests []link.Request) {
+func (p *prober) sizeRequests(
+	ctx context.Context,
+	keys []snapshot.Key,
+	infos []model.KeyInfo,
+	server *info.Info,
+) (requests []link.Request) {
 	for i, key := range keys {
 		name, result := string(key.Raw), &infos[i]
 		if p.readsLFU && server.HasLFU() && result.Type != "none" {

@@ -27,7 +27,11 @@ const (
 
 var (
 	slowLogFeature    = link.Feature{Command: "SLOWLOG GET", Effect: "slow commands are not joined to keys", ACL: "+slowlog|get"}
-	commandLogFeature = link.Feature{Command: "COMMANDLOG GET", Effect: "large requests and replies are not joined to keys", ACL: "+commandlog|get"}
+	commandLogFeature = link.Feature{
+		Command: "COMMANDLOG GET",
+		Effect:  "large requests and replies are not joined to keys",
+		ACL:     "+commandlog|get",
+	}
 )
 
 // serverLogReader follows a node's SLOWLOG, and Valkey's logs of large requests and replies.

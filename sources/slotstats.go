@@ -69,7 +69,11 @@ func (r *slotStatsReader) read(ctx context.Context, server *info.Info, sampled [
 }
 
 func (r *slotStatsReader) request(ctx context.Context, first, last int) link.Request {
-	return link.Request{Feature: slotStatsFeature, Cmd: redis.NewCmd(ctx, "CLUSTER", "SLOT-STATS", "SLOTSRANGE", first, last), OnReply: r.record}
+	return link.Request{
+		Feature: slotStatsFeature,
+		Cmd:     redis.NewCmd(ctx, "CLUSTER", "SLOT-STATS", "SLOTSRANGE", first, last),
+		OnReply: r.record,
+	}
 }
 
 func (r *slotStatsReader) readBusiest(ctx context.Context, sampled []int) {

@@ -42,7 +42,8 @@ func (f *feeder) add(key []byte) {
 	}
 	f.model.AddBatch(node, &f.batch)
 	f.batch.Accesses = f.batch.Accesses[:0]
-	if f.batches++; f.batches%batchesPerPoll == 0 {
+	f.batches++
+	if f.batches%batchesPerPoll == 0 {
 		f.now = f.now.Add(clock.Tick)
 		f.model.AddPoll(node, model.Poll{Time: f.now, Usage: model.Usage{Seconds: clock.Tick.Seconds(), Ops: batchSize * batchesPerPoll}})
 		// One Advance is enough to have the leading keys' clients counted from then on.

@@ -46,7 +46,8 @@ func remedyCommand(remedy actions.Remedy) *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			request.Key = args[0]
 			if f.where.quotedInput {
-				if request.Key, err = escape.Unquote(args[0]); err != nil {
+				request.Key, err = escape.Unquote(args[0])
+				if err != nil {
 					return usage(fmt.Errorf("--quoted-input: %w", err))
 				}
 			}

@@ -69,7 +69,8 @@ func (f *alertFlags) connect(feed *live.Feed, target string) (disconnect func() 
 		}
 	}
 	if f.record != "" {
-		if writer, err = recording.Create(f.record, int64(f.recordLimit), warn); err != nil {
+		writer, err = recording.Create(f.record, int64(f.recordLimit), warn)
+		if err != nil {
 			return nil, fmt.Errorf("--record: %w", err)
 		}
 		feed.OnFrame = append(feed.OnFrame, writer.Add)

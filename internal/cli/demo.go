@@ -55,7 +55,8 @@ func demoCommand() *cobra.Command {
 
 			if !headless {
 				screen.tap.where = running.Tap
-				if screen.options.Tap, err = screen.tap.resolve(); err != nil {
+				screen.options.Tap, err = screen.tap.resolve()
+				if err != nil {
 					return usage(err)
 				}
 				return showDemo(ctx, &screen, running, name)

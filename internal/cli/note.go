@@ -34,7 +34,8 @@ func noteWriter(j journal.Journal) func(*timeline.EventLog, *snapshot.Snapshot) 
 	return func(eventLog *timeline.EventLog, shown *snapshot.Snapshot) (text, path string, err error) {
 		text = incidentNote(j, eventLog, shown)
 		path = filepath.Join(j.Dir, time.Now().Format("note-20060102-150405.md"))
-		if err = os.MkdirAll(j.Dir, 0o700); err == nil {
+		err = os.MkdirAll(j.Dir, 0o700)
+		if err == nil {
 			err = os.WriteFile(path, []byte(text), 0o600)
 		}
 		return text, path, err

@@ -105,7 +105,8 @@ func (f *screenFlags) register(flags *pflag.FlagSet) {
 }
 
 func (f *screenFlags) check() (err error) {
-	if f.theme, err = f.themeFlag.resolve(); err != nil {
+	f.theme, err = f.themeFlag.resolve()
+	if err != nil {
 		return err
 	}
 	return f.watchFlags.check()

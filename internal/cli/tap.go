@@ -47,7 +47,8 @@ func (f *tapFlags) resolve() (options tap.Options, err error) {
 	}
 	options.Mode = fs.FileMode(mode)
 	if f.where != "" && !options.PubSub {
-		if options.Address, err = tapline.ParseAddress(f.where); err != nil {
+		options.Address, err = tapline.ParseAddress(f.where)
+		if err != nil {
 			return options, fmt.Errorf("--tap %q: %w, or pubsub", f.where, err)
 		}
 	}

@@ -59,7 +59,8 @@ func (f *targetFlags) resolve(args []string) (*target.Target, error) {
 		return nil, usage(err)
 	}
 	if f.askPass {
-		if t.Login.Password, err = askPassword(); err == nil {
+		t.Login.Password, err = askPassword()
+		if err == nil {
 			t.SetPassword(t.Login.Password)
 		}
 	}

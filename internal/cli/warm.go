@@ -28,7 +28,8 @@ func warmCommand() *cobra.Command {
 		Args:    oneThenTarget("a file of keys"),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			event := &request.Event
-			if event.Start, event.End, err = eventTimes(start, end, time.Now()); err == nil {
+			event.Start, event.End, err = eventTimes(start, end, time.Now())
+			if err == nil {
 				err = event.Check(time.Now())
 			}
 			if err != nil {
@@ -58,12 +59,14 @@ func warmCommand() *cobra.Command {
 func readKeys(path, column string) (list *keylist.List, err error) {
 	file := os.Stdin
 	if path != "-" {
-		if file, err = os.Open(path); err != nil {
+		file, err = os.Open(path)
+		if err != nil {
 			return nil, err
 		}
 		defer file.Close()
 	}
-	if list, err = keylist.Read(file, path, column); err != nil {
+	list, err = keylist.Read(file, path, column)
+	if err != nil {
 		return nil, fmt.Errorf("%s cannot be used: %w", path, err)
 	}
 	return list, nil
@@ -73,10 +76,12 @@ func eventTimes(startText, endText string, now time.Time) (start, end time.Time,
 	if endText == "" {
 		return start, end, errors.New("warm needs the event's end: add --end 2h, or --end 20:00")
 	}
-	if start, err = parseEventTime(startText, now); err != nil {
+	start, err = parseEventTime(startText, now)
+	if err != nil {
 		return start, end, fmt.Errorf("--start: %w", err)
 	}
-	if end, err = parseEventTime(endText, start); err != nil {
+	end, err = parseEventTime(endText, start)
+	if err != nil {
 		return start, end, fmt.Errorf("--end: %w", err)
 	}
 	return start, end, nil

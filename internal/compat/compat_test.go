@@ -93,14 +93,16 @@ func TestJournalOpensWhole(t *testing.T) {
 	for _, e := range entries {
 		story = append(story, e.Action+":"+string(e.State))
 	}
-	const want = "cache:done copies:undone undo:done replica-reads:done limit:done ttl:undone undo:done merge:done split:done copies:done warm:done"
+	const want = "cache:done copies:undone undo:done replica-reads:done limit:done " +
+		"ttl:undone undo:done merge:done split:done copies:done warm:done"
 	if got := strings.Join(story, " "); got != want || len(damaged) > 0 {
 		t.Errorf("it holds %s, and the damaged lines %v", got, damaged)
 	}
 	for _, line := range linesOf(t, "v1/journal.jsonl") {
 		var record struct{ Change json.RawMessage }
 		var heading journal.Header
-		if check(t, json.Unmarshal([]byte(line), &record)); json.Unmarshal(record.Change, &heading) == nil {
+		check(t, json.Unmarshal([]byte(line), &record))
+		if json.Unmarshal(record.Change, &heading) == nil {
 			change, err := j.Change(heading.ID)
 			check(t, err)
 			wantWhole(t, string(record.Change), change)
@@ -151,7 +153,9 @@ func TestSettingsStillSetTheirFlags(t *testing.T) {
 	for name := range strings.FieldsSeq("budget window hot-share hot-ops alert-hold bell user tls read-only map sources") {
 		got = append(got, root.Flags().Lookup(name).Value.String())
 	}
-	if want := "[cache-1.internal:7001 2% 10s 20% 50000 10s false keyheat true true [10.0.0.2=gateway] [sample,hotkeys]]"; fmt.Sprint(got) != want {
+	if want := "[cache-1.internal:7001 2% 10s 20% 50000 10s false keyheat true true [10.0.0.2=gateway] [sample,hotkeys]]"; fmt.Sprint(
+		got,
+	) != want {
 		t.Errorf("it sets %v, want %s", got, want)
 	}
 }
@@ -173,7 +177,10 @@ func TestSeriesAndLoaderReadWhatWasStored(t *testing.T) {
 	counts, err := visits.Last(t.Context(), 1)
 	check(t, err)
 	type product struct{ Name string }
-	products, err := client.NewLoader(heat, client.LoaderOptions[product]{Prefix: "product:", Load: func(context.Context, string) (product, error) { return product{"loaded"}, nil }})
+	products, err := client.NewLoader(
+		heat,
+		client.LoaderOptions[product]{Prefix: "product:", Load: func(context.Context, string) (product, error) { return product{"loaded"}, nil }},
+	)
 	check(t, err)
 	lamp, err := products.Get(t.Context(), "1")
 	check(t, err)

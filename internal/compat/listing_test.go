@@ -83,7 +83,15 @@ func declarations(node ast.Node) (lines []string) {
 	switch d := node.(type) {
 	case *ast.FuncDecl:
 		if receiver := typesOf(d.Recv); !unexportedReceiver.MatchString(receiver) {
-			lines = append(lines, strings.Replace(fmt.Sprintf("func %s %s%s %s", receiver, d.Name, typesOf(d.Type.Params), typesOf(d.Type.Results)), "func () ", "func ", 1))
+			lines = append(
+				lines,
+				strings.Replace(
+					fmt.Sprintf("func %s %s%s %s", receiver, d.Name, typesOf(d.Type.Params), typesOf(d.Type.Results)),
+					"func () ",
+					"func ",
+					1,
+				),
+			)
 		}
 	case *ast.TypeSpec:
 		structure, isStruct := d.Type.(*ast.StructType)
@@ -119,7 +127,8 @@ func TestCommandsKeepTheirFlags(t *testing.T) {
 		lines = append(lines, cmd.CommandPath())
 		cmd.LocalFlags().VisitAll(func(f *pflag.Flag) {
 			value := map[bool]string{true: " VALUE"}[f.NoOptDefVal == ""]
-			if lines = append(lines, cmd.CommandPath()+" --"+f.Name+value); f.Shorthand != "" {
+			lines = append(lines, cmd.CommandPath()+" --"+f.Name+value)
+			if f.Shorthand != "" {
 				lines = append(lines, cmd.CommandPath()+" -"+f.Shorthand+" is --"+f.Name)
 			}
 		})
@@ -138,7 +147,9 @@ func jsonFields(path string, typ reflect.Type) (lines []string) {
 	switch kind := typ.Kind(); {
 	case kind == reflect.Pointer:
 		return jsonFields(path, typ.Elem())
-	case typ.String() == "time.Time", kind == reflect.String, kind == reflect.Slice && typ.Elem().Kind() == reflect.Uint8 && typ != reflect.TypeFor[json.RawMessage]():
+	case typ.String() == "time.Time",
+		kind == reflect.String,
+		kind == reflect.Slice && typ.Elem().Kind() == reflect.Uint8 && typ != reflect.TypeFor[json.RawMessage]():
 		return []string{path + " string"}
 	case typ == reflect.TypeFor[json.RawMessage]():
 		return []string{path + " object"}
@@ -163,7 +174,8 @@ func jsonFields(path string, typ reflect.Type) (lines []string) {
 func TestJSONKeepsItsFields(t *testing.T) {
 	var lines []string
 	for name, typ := range map[string]reflect.Type{
-		"report": reflect.TypeFor[snapshot.Snapshot](), "doctor": reflect.TypeFor[sources.NodeReport](), "rules": reflect.TypeFor[snapshot.ActiveRule](),
+		"report": reflect.TypeFor[snapshot.Snapshot](), "doctor": reflect.TypeFor[sources.NodeReport](),
+		"rules":   reflect.TypeFor[snapshot.ActiveRule](),
 		"journal": reflect.TypeFor[journal.Entry](), "change": reflect.TypeFor[journal.Change](), "outcome": reflect.TypeFor[journal.Outcome](),
 		"rule": reflect.TypeFor[rule.Rule](), "message": reflect.TypeFor[rule.Message](), "tap": reflect.TypeFor[tapline.Line](),
 		"refusal": reflect.TypeFor[tapline.Refusal](),

@@ -61,7 +61,10 @@ func constantsOf(t *testing.T, dir string) (lines []string) {
 func TestWordsKeepTheirSpelling(t *testing.T) {
 	var lines []string
 	variableOrPolicy := regexp.MustCompile(`"(KEYHEAT_\w+|REDISCLI_AUTH|/etc/[\w/.]+)"|"[\w-]+": &p\.`)
-	for _, dir := range []string{"model", "model/snapshot", "model/diagnosis", "sources/nodesource", "actions", "actions/journal", "client", "internal/protocol/rule", "internal/cli", "internal/redis/target", "internal/redis/localserver"} {
+	for _, dir := range []string{
+		"model", "model/snapshot", "model/diagnosis", "sources/nodesource", "actions", "actions/journal", "client",
+		"internal/protocol/rule", "internal/cli", "internal/redis/target", "internal/redis/localserver",
+	} {
 		lines = append(lines, constantsOf(t, dir)...)
 		for _, path := range sourcesOf(dir) {
 			text, err := os.ReadFile(path)

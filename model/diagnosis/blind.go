@@ -59,8 +59,9 @@ func explainBlindness(d *diagnosis, n *snapshot.Node) string {
 // serverSourceGap describes traffic that the sources on the server miss although they work.
 func serverSourceGap(n *snapshot.Node) string {
 	rejected := n.Signals.RejectedOps
+	hasRanking := slices.ContainsFunc(n.Sources, func(s snapshot.Source) bool { return s != snapshot.Sample && !s.IsExact() })
 	switch {
-	case n.Signals.SampleMissesTraffic && !slices.Contains(n.Sources, snapshot.Hotkeys):
+	case n.Signals.SampleMissesTraffic && !hasRanking:
 		return "INFO shows commands that the samples do not"
 	case rejected >= snapshot.NoticeableOps && rejected > n.Ops:
 		return "it rejects " + units.Count(rejected) + " commands a second, which no sample shows; INFO errorstats says why"

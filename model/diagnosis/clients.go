@@ -31,7 +31,9 @@ func findRetryStorm(d *diagnosis, n *snapshot.Node) *snapshot.Finding {
 		}
 		f.Text = fmt.Sprintf("%s answers %s errors/s%s: %s of its replies. Callers are likely to be retrying.",
 			n.Label, units.Count(n.ErrorRate), mostly, units.Percent(n.Signals.ErrorShare))
-		f.Advice = []snapshot.Advice{{Text: "Fix what fails, or roll back the release that sends it.", Cost: "Retries cannot succeed until then."}}
+		f.Advice = []snapshot.Advice{
+			{Text: "Fix what fails, or roll back the release that sends it.", Cost: "Retries cannot succeed until then."},
+		}
 	case churning && (n.Saturated || n.State == snapshot.Slow || n.Signals.OpsGrowth >= 2):
 		f.Text = fmt.Sprintf("%s takes %s new connections/s under a heavy load: clients are likely to be timing out and retrying.",
 			n.Label, units.Count(n.NewClients))

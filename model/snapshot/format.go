@@ -13,7 +13,13 @@ import (
 
 // headlines has the kinds of finding that have a headline of their own.
 var headlines = map[Kind]string{
-	BigAndHot: "BIG", MissingKey: "MISSING", ExpiringSoon: "EXPIRY", RetryStorm: "RETRIES", ReplicaLag: "LAG", SkewedNode: "SKEW", Blind: "BLIND",
+	BigAndHot:    "BIG",
+	MissingKey:   "MISSING",
+	ExpiringSoon: "EXPIRY",
+	RetryStorm:   "RETRIES",
+	ReplicaLag:   "LAG",
+	SkewedNode:   "SKEW",
+	Blind:        "BLIND",
 }
 
 // Headline is the verdict in one word.

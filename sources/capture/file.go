@@ -55,7 +55,8 @@ func openPackets(file *bufio.Reader, unpacked bool) (packets packetReader, err e
 		return nil, err
 	case bytes.HasPrefix(head, []byte("\x1f\x8b")) && !unpacked:
 		var plain io.Reader
-		if plain, err = gzip.NewReader(file); err == nil {
+		plain, err = gzip.NewReader(file)
+		if err == nil {
 			return openPackets(bufio.NewReader(plain), true)
 		}
 	case bytes.Equal(head, []byte("\n\r\r\n")):

@@ -93,6 +93,10 @@ func (c *Collector) Next(now, nextPoll time.Time) *nodesource.Task {
 	if c.status == untried {
 		start = now
 	}
+	if start.After(nextPoll) {
+		// On a slow link the next poll is always overdue, and a task that is due after it would never run.
+		start = nextPoll
+	}
 	c.task = &nodesource.Task{Due: start, Run: func(ctx context.Context) {
 		c.task = nil
 		if c.begin(ctx) {

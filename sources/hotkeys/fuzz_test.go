@@ -26,7 +26,10 @@ func reply(words []string) (list []any, rest []string) {
 
 func FuzzReplies(f *testing.F) {
 	f.Add("( tracking-active 0 sample-ratio 3 collection-duration-ms 20 total-net-bytes 9 by-cpu-time-us ( a 5 b ) by-net-bytes ( a 9 ) )", "")
-	f.Add("( key a db 0 qps 9 ) ( key ( ) ) ( key b qps -1 ) ( key c ) 7", "hotkeys_last_window_samples:NaN\r\nhotkeys_last_window_duration_ms:1")
+	f.Add(
+		"( key a db 0 qps 9 ) ( key ( ) ) ( key b qps -1 ) ( key c ) 7",
+		"hotkeys_last_window_samples:NaN\r\nhotkeys_last_window_duration_ms:1",
+	)
 	f.Fuzz(func(t *testing.T, text, section string) {
 		entries, _ := reply(strings.Fields(text))
 		keys := parseWindow(section).ranking(entries, 1000).Keys

@@ -30,7 +30,7 @@ type scheduler struct {
 	random *rand.Rand
 	load   nodesource.Load
 	next   time.Time
-	// attemptBegan is when the latest attempt did, and spentBefore is the budget's total then.
+	// spentBefore is the budget's total when the latest attempt began.
 	attemptBegan time.Time
 	spentBefore  time.Duration
 }

@@ -89,7 +89,10 @@ func (w *Walker) Step(ctx context.Context, server *info.Info) {
 	}
 	if w.databases == nil {
 		only := w.link.Target.DB
-		w.databases = slices.DeleteFunc(append([]int{}, server.Databases...), func(db int) bool { return only != target.AllDatabases && db != only })
+		w.databases = slices.DeleteFunc(
+			append([]int{}, server.Databases...),
+			func(db int) bool { return only != target.AllDatabases && db != only },
+		)
 	}
 	w.total = server.Keys
 	w.lastAnswer = now

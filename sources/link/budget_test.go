@@ -27,7 +27,8 @@ func TestOverrunIsRepaidByAPause(t *testing.T) {
 	budget := NewBudget(0.01, now)
 	budget.Charge(180*time.Millisecond, now)
 	pause := budget.Pause(now)
-	if pause.Round(time.Second) != 16*time.Second || budget.Allowance(now.Add(pause-time.Second)) > 0 || budget.Allowance(now.Add(pause+time.Second)) == 0 {
+	if pause.Round(time.Second) != 16*time.Second || budget.Allowance(now.Add(pause-time.Second)) > 0 ||
+		budget.Allowance(now.Add(pause+time.Second)) == 0 {
 		t.Errorf("the pause is %v", pause)
 	}
 }

@@ -50,7 +50,8 @@ func (p *accessParser) parse(f *Format, text []byte, op *passive.Op) (node strin
 	if len(host) == 0 {
 		op.Caller = []byte("(unknown)")
 	}
-	if op.Time, err = p.clock.parse(p.values[timeField]); err != nil {
+	op.Time, err = p.clock.parse(p.values[timeField])
+	if err != nil {
 		return "", err
 	}
 	var numbers [fieldCount]float64

@@ -74,7 +74,8 @@ func NewFormat(entries []string, pattern string) (f Format, err error) {
 	if pattern == "" {
 		return f, nil
 	}
-	if f.pattern, err = regexp.Compile(pattern); err != nil {
+	f.pattern, err = regexp.Compile(pattern)
+	if err != nil {
 		return f, fmt.Errorf("--log-pattern: %w", err)
 	} else if f.pattern.SubexpIndex("key") < 0 {
 		return f, errors.New(`--log-pattern needs a group for the key, such as (?P<key>\S+)`)

@@ -64,7 +64,8 @@ type Log struct {
 func Open(options Options, aggregator *passive.Aggregator) (l *Log, err error) {
 	l = &Log{Options: options, aggregator: aggregator, file: os.Stdin, nodes: map[string]*passive.Node{}}
 	if l.Path != Stdin {
-		if l.file, err = os.Open(l.Path); err != nil {
+		l.file, err = os.Open(l.Path)
+		if err != nil {
 			return nil, err
 		}
 	}

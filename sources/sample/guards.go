@@ -17,7 +17,11 @@ var (
 	waitFeature    = link.Feature{Command: "WAIT", Effect: "the server cannot end a burst by itself", ACL: "+wait"}
 	resetFeature   = link.Feature{Command: "RESET", Effect: "every burst needs a new connection", ACL: "+reset"}
 	helloFeature   = link.Feature{Command: "HELLO", Effect: "no buffer limit backs a burst up", ACL: "+hello"}
-	configFeature  = link.Feature{Command: "CONFIG GET", Effect: "the buffer limit behind a burst is taken to be the default", ACL: "+config|get"}
+	configFeature  = link.Feature{
+		Command: "CONFIG GET",
+		Effect:  "the buffer limit behind a burst is taken to be the default",
+		ACL:     "+config|get",
+	}
 )
 
 func subscribeFeature(prefix rule.Prefix) link.Feature {

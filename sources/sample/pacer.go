@@ -18,8 +18,8 @@ const (
 
 // pacer chooses when to take bursts, and how long, so that they spend an allowance.
 type pacer struct {
-	// demand is the guess at the seconds of CPU it takes to mirror one second.
-	demand float64
+	// mirrorCost is the guess at the seconds of CPU it takes to mirror one second.
+	mirrorCost float64
 	// ops is the rate of clients' commands.
 	ops float64
 	// These are the recent bursts' costs, as they were guessed and as they turned out.
@@ -44,8 +44,8 @@ type Plan struct {
 }
 
 // observe follows a rise in load at once, and a fall gradually.
-func (p *pacer) observe(demand, ops float64, latency time.Duration) {
-	p.demand = max(demand, 0.7*p.demand+0.3*demand)
+func (p *pacer) observe(mirrorCost, ops float64, latency time.Duration) {
+	p.mirrorCost = max(mirrorCost, 0.7*p.mirrorCost+0.3*mirrorCost)
 	p.ops = max(ops, 0.9*p.ops+0.1*ops)
 	p.turnaround = 2 * latency
 }
@@ -60,16 +60,16 @@ func (p *pacer) next(allowance, priority float64, longest time.Duration) Plan {
 	if p.guessed > 0 {
 		correction = min(max(p.actual/p.guessed, 0.25), 50)
 	}
-	demand := max(p.demand*correction, 1e-9)
+	mirrorCost := max(p.mirrorCost*correction, 1e-9)
 	allowance *= priority
 
 	// Choose the length for the wanted period, then fit the period to that length.
 	wanted := max(1/(priority*min(max(p.ops/2, 1), burstsPerSecond)), p.turnaround.Seconds())
 	overhead := p.overhead.Seconds()
-	affordable := max(allowance*wanted-overhead, overhead) / demand
+	affordable := max(allowance*wanted-overhead, overhead) / mirrorCost
 	length := max(seconds(min(affordable, longest.Seconds())).Truncate(time.Millisecond), shortestBurst)
 	covered := (length + waitOverrun).Seconds()
-	period := max((overhead+demand*covered)/allowance, p.turnaround.Seconds())
+	period := max((overhead+mirrorCost*covered)/allowance, p.turnaround.Seconds())
 	if length == longest {
 		period = max(period, wanted)
 	}
@@ -77,14 +77,14 @@ func (p *pacer) next(allowance, priority float64, longest time.Duration) Plan {
 		Due:    p.last.Add(seconds(period * p.jitter)),
 		Length: length,
 		// Mirroring slows a saturated server, which then shows fewer commands than usual.
-		Weight: period / covered * (1 + p.demand),
+		Weight: period / covered * (1 + p.mirrorCost),
 	}
 }
 
 // record learns from a burst that began at the given time.
 func (p *pacer) record(began time.Time, length, mirroring, overhead time.Duration) {
 	const memory = 0.85
-	p.guessed = memory*p.guessed + p.demand*(length+waitOverrun).Seconds()
+	p.guessed = memory*p.guessed + p.mirrorCost*(length+waitOverrun).Seconds()
 	p.actual = memory*p.actual + mirroring.Seconds()
 	p.overhead = overhead
 	// Uneven gaps keep periodic traffic from always, or never, meeting a burst.

@@ -10,15 +10,15 @@ import (
 func TestBurstsSpendTheAllowanceAtAnyLoad(t *testing.T) {
 	const allowance, overhead = 0.007, 100 * time.Microsecond
 	// The seconds of CPU that mirroring a second takes, and how wrong INFO's guess of that is.
-	for _, c := range []struct{ demand, guess float64 }{{0.05, 1}, {0.3, 1}, {0.3, 0.1}, {3, 2}} {
+	for _, c := range []struct{ mirrorCost, guess float64 }{{0.05, 1}, {0.3, 1}, {0.3, 0.1}, {3, 2}} {
 		p, start := pacer{random: rand.New(rand.NewPCG(1, 0))}, time.Unix(0, 0)
 		p.last = start
 		var spent time.Duration
 		gaps := map[time.Duration]bool{}
 		for p.last.Sub(start) < 10*time.Minute {
-			p.observe(c.demand*c.guess, 1e5, 0)
+			p.observe(c.mirrorCost*c.guess, 1e5, 0)
 			next := p.next(allowance, 1, longestBurst)
-			mirroring := seconds(c.demand * (next.Length + waitOverrun).Seconds())
+			mirroring := seconds(c.mirrorCost * (next.Length + waitOverrun).Seconds())
 			gaps[next.Due.Sub(p.last)] = true
 			p.record(next.Due, next.Length, mirroring, overhead)
 			spent += mirroring + overhead

@@ -156,7 +156,7 @@ func (s *Sampler) burst(ctx context.Context, plan Plan) {
 	}
 	s.scheduler.Record(plan, Outcome{
 		Began: began, Ended: ended, Mirroring: mirroring, CostliestLine: s.feed.costliestLine,
-		Overhead: budget.Spent() - spent, SawKeys: len(s.feed.batch.Accesses) > 0,
+		Overhead: budget.Spent() - spent, Failed: err != nil, SawKeys: len(s.feed.batch.Accesses) > 0,
 	})
 	if err != nil {
 		s.fail(err)

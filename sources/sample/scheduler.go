@@ -48,7 +48,8 @@ type Outcome struct {
 	Mirroring, CostliestLine time.Duration
 	// Overhead is what starting and ending it cost. That has been charged already.
 	Overhead time.Duration
-	SawKeys  bool
+	// Failed is set if it ended in an error, and SawKeys if it showed any key.
+	Failed, SawKeys bool
 }
 
 // NewScheduler returns a scheduler that waits for Observe.
@@ -70,7 +71,11 @@ func (s *Scheduler) Observe(load nodesource.Load, now time.Time) {
 	}
 	s.hold = ""
 	if stall.Seconds() > s.budget.Limit()*stallHorizon.Seconds() {
-		s.hold = fmt.Sprintf("mirroring %s of requests could stall it for %s, which --budget does not allow", units.Bytes(size), units.Duration(stall))
+		s.hold = fmt.Sprintf(
+			"mirroring %s of requests could stall it for %s, which --budget does not allow",
+			units.Bytes(size),
+			units.Duration(stall),
+		)
 	}
 }
 
@@ -124,10 +129,12 @@ func (s *Scheduler) Record(plan Plan, outcome Outcome) {
 	if min(outcome.CostliestLine, outcome.Mirroring) >= largeLineCost {
 		s.beCautious(outcome.Ended.Add(time.Minute))
 	}
-	s.emptyBursts++
-	if outcome.SawKeys {
+	switch {
+	case outcome.SawKeys:
 		s.lastSighting = outcome.Ended
 		s.emptyBursts = 0
+	case !outcome.Failed:
+		s.emptyBursts++
 	}
 }
 

@@ -49,7 +49,11 @@ func (t *Tap) Inviter(l *link.Link) *Inviter {
 	if t == nil || !t.options.PubSub {
 		return nil
 	}
-	feature := link.Feature{Command: "PUBLISH", Effect: "applications cannot be asked for their counts", ACL: "+publish &" + t.options.Prefix.Glob()}
+	feature := link.Feature{
+		Command: "PUBLISH",
+		Effect:  "applications cannot be asked for their counts",
+		ACL:     "+publish &" + t.options.Prefix.Glob(),
+	}
 	return &Inviter{tap: t, link: l, feature: feature, charged: t.cost.Load()}
 }
 

@@ -56,7 +56,8 @@ func Read(from io.Reader, name, column string) (*List, error) {
 	if t, found := findHeader(text, column); found && (isTable || t.hasColumns(text)) {
 		l.readTable(text, t)
 	} else if isTable {
-		if t, err = tableByPosition(text, column); err != nil {
+		t, err = tableByPosition(text, column)
+		if err != nil {
 			return nil, err
 		}
 		l.readTable(text, t)

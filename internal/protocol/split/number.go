@@ -59,7 +59,8 @@ func ParseLayout(fields []string) (parts []Part, err error) {
 	for pair := range slices.Chunk(fields, 2) {
 		epoch, share, _ := strings.Cut(pair[len(pair)-1], ":")
 		p := Part{Name: pair[0], Epoch: epoch}
-		if p.Share, err = strconv.ParseInt(share, 10, 64); err != nil || !strings.Contains(p.Name, rule.PartMark) {
+		p.Share, err = strconv.ParseInt(share, 10, 64)
+		if err != nil || !strings.Contains(p.Name, rule.PartMark) {
 			return nil, errors.New("the split key's layout cannot be read")
 		}
 		parts = append(parts, p)

@@ -71,7 +71,8 @@ type Server struct {
 // Start runs a server on a free port, and returns when it accepts connections.
 func Start(ctx context.Context, options Options) (s *Server, err error) {
 	if options.Binary == "" {
-		if options.Binary, err = Binary(); err != nil {
+		options.Binary, err = Binary()
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -80,10 +81,12 @@ func Start(ctx context.Context, options Options) (s *Server, err error) {
 		// ports that the kernel hands to outgoing connections.
 		port := 10_000 + rand.IntN(10_000)
 		s = &Server{Port: port, Addr: net.JoinHostPort("127.0.0.1", strconv.Itoa(port)), options: options}
-		if s.dir, err = os.MkdirTemp(options.Dir, "server-"); err != nil {
+		s.dir, err = os.MkdirTemp(options.Dir, "server-")
+		if err != nil {
 			return nil, err
 		}
-		if err = s.writeConfig(); err != nil {
+		err = s.writeConfig()
+		if err != nil {
 			return nil, err
 		}
 		err = s.Run(ctx)

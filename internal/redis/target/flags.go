@@ -60,25 +60,31 @@ func (f Flags) Resolve() (*Target, error) {
 		Flags:          given,
 	}
 	var err error
-	if t.secret, err = newSecret(t.Login.Password, f.PassFile); err != nil {
+	t.secret, err = newSecret(t.Login.Password, f.PassFile)
+	if err != nil {
 		return nil, err
 	}
 	t.Login = t.CurrentLogin()
-	if t.Addr, err = f.address(); err != nil {
+	t.Addr, err = f.address()
+	if err != nil {
 		return nil, err
 	}
 	if f.DB != "" {
-		if t.DB, err = strconv.Atoi(f.DB); err != nil || t.DB < 0 {
+		t.DB, err = strconv.Atoi(f.DB)
+		if err != nil || t.DB < 0 {
 			return nil, fmt.Errorf("%q is not a database: use a number from 0", f.DB)
 		}
 	}
-	if t.Map, err = parseMap(f.Map); err != nil {
+	t.Map, err = parseMap(f.Map)
+	if err != nil {
 		return nil, err
 	}
-	if t.Behind, err = f.behind(t.Addr); err != nil {
+	t.Behind, err = f.behind(t.Addr)
+	if err != nil {
 		return nil, err
 	}
-	if t.TLS, err = f.tlsConfig(); err != nil {
+	t.TLS, err = f.tlsConfig()
+	if err != nil {
 		return nil, err
 	}
 	return t, nil

@@ -24,7 +24,8 @@ func newSecret(password, file string) (s *secret, err error) {
 	if file == "" {
 		return s, nil
 	}
-	if s.inFile, err = readPassword(file); err != nil {
+	s.inFile, err = readPassword(file)
+	if err != nil {
 		return nil, fmt.Errorf("--pass-file: %w", err)
 	}
 	s.password = s.inFile
