@@ -22,13 +22,17 @@ func UnknownKeyInfo(at time.Time) KeyInfo {
 	return KeyInfo{Time: at, Memory: u, Length: u, TTL: u, LFU: u}
 }
 
-// AddKeyInfo records a probe of one of the keys in a Focus.
+// AddKeyInfo records a probe. A key that is not tracked yet is tracked from now on, for a second at least.
 func (m *Model) AddKeyInfo(key snapshot.Key, info KeyInfo) {
 	m.withNode(key.Node, func(n *node) {
-		if p := n.tracker.profiles[keyID(m.seed, string(key.Raw), key.DB)]; p != nil {
-			p.ttl = nextTTLHistory(p.ttl, p.info, info)
-			p.info = info
+		id := keyID(m.seed, string(key.Raw), key.DB)
+		p := n.tracker.profiles[id]
+		if p == nil {
+			p = n.tracker.add(id, key, false)
+			p.want(info.Time.Add(time.Second), 0)
 		}
+		p.ttl = nextTTLHistory(p.ttl, p.info, info)
+		p.info = info
 	})
 }
 

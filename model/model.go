@@ -34,6 +34,7 @@ type Model struct {
 	config   Config
 	schedule *clock.Schedule
 	seed     maphash.Seed
+	urgent   chan struct{}
 
 	mu           sync.Mutex
 	topology     snapshot.OptionalString
@@ -59,6 +60,7 @@ func New(config Config) *Model {
 		config:   config,
 		schedule: clock.NewSchedule(config.Start),
 		seed:     seed,
+		urgent:   make(chan struct{}, 1),
 		nodes:    map[string]*node{},
 		groups:   newGroupIndex(seed),
 	}
@@ -66,6 +68,9 @@ func New(config Config) *Model {
 
 // Schedule returns the ticks on which the model expects polls, and on which Advance should be called.
 func (m *Model) Schedule() *clock.Schedule { return m.schedule }
+
+// Urgent receives when an observation may have changed the verdict, so that Advance is worth calling ahead of the next tick.
+func (m *Model) Urgent() <-chan struct{} { return m.urgent }
 
 // Member is a node as the topology lists it.
 type Member struct {

@@ -21,6 +21,8 @@ type node struct {
 	// poll is the latest that was answered.
 	poll     Poll
 	lastSlow time.Time
+	// lastReply is when the node last answered any command.
+	lastReply time.Time
 	// fault is the state of a node that has not answered since then, and problem explains it.
 	fault   snapshot.State
 	problem string
@@ -70,6 +72,18 @@ func (m *Model) AddPoll(addr string, poll Poll) {
 		}
 		n.polled = c.append(n.polled, n.sample.counter.close(&poll, c))
 	})
+	if poll.Early {
+		select {
+		case m.urgent <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// NoteReply records that the node has answered some command. A node whose replies are slow
+// has few polls, and must not be taken for stalled between them.
+func (m *Model) NoteReply(addr string, now time.Time) {
+	m.withNode(addr, func(n *node) { n.lastReply = now })
 }
 
 // AddFault records that the node gave no useful answer. The next poll ends the fault.
@@ -96,7 +110,7 @@ func (n *node) role() snapshot.Role {
 // setState notices silence by itself, since the node's source is stuck waiting just then.
 func (n *node) setState(view *snapshot.Node, now, runningSince time.Time) {
 	expectedSince := later(n.joined, runningSince)
-	silence := now.Sub(later(n.poll.Time, expectedSince))
+	silence := now.Sub(later(later(n.poll.Time, n.lastReply), expectedSince))
 	// A poll can queue behind a burst and a probe, each as slow as itself.
 	timeout := time.Second + n.poll.Interval + 4*n.poll.Latency
 	switch {

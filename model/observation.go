@@ -13,6 +13,8 @@ type Poll struct {
 	Time time.Time
 	// Interval is how long after this poll the next is due.
 	Interval time.Duration
+	// Early is set if the poll came ahead of its tick, because a key seems to have just become hot.
+	Early bool
 	// Usage is zero when there is no earlier poll to subtract.
 	Usage Usage
 	// Commands and Errors break the usage down.

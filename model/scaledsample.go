@@ -106,6 +106,7 @@ func (s *scaledSample) unlistedOps() snapshot.Number {
 func (s *scaledSample) estimateKey(count *keyCount, addr string) estimate {
 	e := newEstimate(count, addr, snapshot.Sample, sampled)
 	e.AgeMs = s.ageMs
+	e.Sightings = snapshot.Number(count.batches)
 	e.Share = snapshot.Number(s.share(count.ops))
 	e.Ops = e.Share * snapshot.Number(s.nodeOps)
 	e.OpsLow, e.OpsHigh = s.rates(shareInterval(count, &s.total))

@@ -80,7 +80,8 @@ func (w *nodeWatcher) interrupt() { time.AfterFunc(200*time.Millisecond, w.link.
 // round polls the node, then works until the next poll is due, and returns that time.
 func (w *nodeWatcher) round(ctx context.Context) time.Time {
 	began := time.Now()
-	poll, err := w.poll(ctx)
+	focus := w.model.Focus(w.link.Addr, began)
+	poll, err := w.poll(ctx, focus, false)
 	if err != nil {
 		if ctx.Err() == nil {
 			w.reportFault(err)
@@ -97,19 +98,22 @@ func (w *nodeWatcher) round(ctx context.Context) time.Time {
 	}
 	w.keyLocator.locate(ctx, server)
 
-	focus := w.model.Focus(w.link.Addr, time.Now())
 	w.prober.probe(ctx, server, focus, poll.LowPriority)
 	w.prober.probeSizes(ctx, server, focus.BigKeyCandidates)
 	w.lfuWalker.Step(ctx, server)
 	w.gatherEvidence(ctx, server, focus, poll.Sources)
 
 	next := w.schedule.NextTick(began.Add(poll.Interval - clock.Tick/2))
-	w.sources.run(ctx, next)
+	w.sources.run(ctx, next, func(key snapshot.Key) bool {
+		w.prober.probeNow(ctx, server, key)
+		_, err := w.poll(ctx, focus, true)
+		return err == nil
+	})
 	return next
 }
 
 // poll reads the node's statistics, and passes them to the sources and the model.
-func (w *nodeWatcher) poll(ctx context.Context) (model.Poll, error) {
+func (w *nodeWatcher) poll(ctx context.Context, focus model.Focus, early bool) (model.Poll, error) {
 	addr, session := w.link.Addr, w.link.Session
 	poll, load, err := w.poller.poll(ctx)
 	if w.schedule.SuspendedBetween(w.lastPoll, time.Now()) {
@@ -131,6 +135,8 @@ func (w *nodeWatcher) poll(ctx context.Context) (model.Poll, error) {
 	}
 
 	load.Priority, poll.LowPriority = w.priorities.update(addr, load.OpsPerSec, w.link.CPU)
+	load.Focus = focus
+	poll.Early = early
 	poll.Interval = pollInterval(w.options.Budget, poll.LowPriority)
 	poll.Degradations = w.link.Degradations()
 	poll.Sources, poll.Blind = w.sources.observe(load, poll.Time)

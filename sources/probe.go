@@ -68,16 +68,19 @@ func (p *prober) probe(ctx context.Context, server *info.Info, focus model.Focus
 		return
 	}
 
-	infos := slices.Repeat([]model.KeyInfo{model.UnknownKeyInfo(now)}, len(keys))
-	session := p.link.Session
-	p.throttle.Run(budget, now, probeShare, 0, func() {
-		if p.link.UseDatabase(ctx, server, keys[0].DB) {
-			p.link.Pipeline(ctx, p.typeAndTTLRequests(ctx, keys, infos))
-			p.link.Pipeline(ctx, p.sizeRequests(ctx, keys, infos, server))
-		}
-	})
+	p.throttle.Run(budget, now, probeShare, 0, func() { p.probeNow(ctx, server, keys...) })
 	if due && lowPriority {
 		p.throttle.Postpone(now.Add(lowPriorityInterval))
+	}
+}
+
+// probeNow asks about keys that are all in one database.
+func (p *prober) probeNow(ctx context.Context, server *info.Info, keys ...snapshot.Key) {
+	infos := slices.Repeat([]model.KeyInfo{model.UnknownKeyInfo(time.Now())}, len(keys))
+	session := p.link.Session
+	if p.link.UseDatabase(ctx, server, keys[0].DB) {
+		p.link.Pipeline(ctx, p.typeAndTTLRequests(ctx, keys, infos))
+		p.link.Pipeline(ctx, p.sizeRequests(ctx, keys, infos, server))
 	}
 	// Replies on a new connection would be about database 0.
 	if session == p.link.Session {

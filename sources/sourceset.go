@@ -60,15 +60,17 @@ func (s sourceSet) observe(load nodesource.Load, now time.Time) (working []snaps
 }
 
 // run does the sources' tasks that are due before the next poll, the earliest first.
-func (s sourceSet) run(ctx context.Context, nextPoll time.Time) {
+// If pollEarly reports that the node did not answer, only cleanups are still done.
+func (s sourceSet) run(ctx context.Context, nextPoll time.Time, pollEarly func(snapshot.Key) bool) {
 	// On a slow link the poll's time has always passed. Each source still gets one task then.
 	hadLastTask := make([]bool, len(s.sources))
+	answers := true
 	for {
 		now := time.Now()
 		tasks := make([]*nodesource.Task, len(s.sources))
 		for i, source := range s.sources {
 			task := source.Next(now, nextPoll)
-			if task != nil && (task.Cleanup || ctx.Err() == nil && !hadLastTask[i] && !task.Due.After(nextPoll)) {
+			if task != nil && (task.Cleanup || answers && ctx.Err() == nil && !hadLastTask[i] && !task.Due.After(nextPoll)) {
 				tasks[i] = task
 			}
 		}
@@ -80,6 +82,8 @@ func (s sourceSet) run(ctx context.Context, nextPoll time.Time) {
 		switch awake := clock.SleepUntil(ctx, task.Due); {
 		case task.Cleanup:
 			task.Run(context.WithoutCancel(ctx))
+		case awake && task.EarlyPoll != nil:
+			answers = pollEarly(*task.EarlyPoll)
 		case awake:
 			task.Run(ctx)
 		}

@@ -21,6 +21,7 @@ const (
 	RetryStorm   Kind = "retry-storm"
 	ReplicaLag   Kind = "replica-lag"
 	Blind        Kind = "blind"
+	Unexplained  Kind = "unexplained"
 )
 
 // Severity is how much a finding matters.

@@ -29,6 +29,8 @@ type Row struct {
 	// Share is the key's part of its node's commands.
 	Share Number `json:"share"`
 	Hot   bool   `json:"hot"`
+	// Sightings counts the bursts that showed the key. It is unknown unless the rate is from the sample.
+	Sightings Number `json:"sightings"`
 
 	WriteFraction  Number `json:"write_fraction"`
 	ScriptFraction Number `json:"script_fraction"`
@@ -129,7 +131,7 @@ type NamedShare struct {
 func UnknownRow(key Key) *Row {
 	u, none := Unknown(), []NamedShare{}
 	row := &Row{
-		Key: key, Ops: u, OpsLow: u, OpsHigh: u, AgeMs: u, Share: u,
+		Key: key, Ops: u, OpsLow: u, OpsHigh: u, AgeMs: u, Share: u, Sightings: u,
 		WriteFraction: u, ScriptFraction: u, Reads: u, Writes: u, Bandwidth: u, CPU: u,
 		Commands: none, Callers: none, DistinctClients: u, Scripts: none, TypedFraction: u, PipelinedFraction: u,
 		Count: u, BytesIn: u, BytesOut: u, ErrorFraction: u, LatencyMs: u, SlowestMs: u, MissFraction: u,
@@ -162,6 +164,9 @@ func (r *Row) Stale() bool { return r.AgeMs > 3000 && r.Source != TapSource }
 
 // Demand is the rate that the server would have without local caches and limits.
 func (r *Row) Demand() Number { return r.Ops + r.Local.Or(0) + r.Shed.Or(0) }
+
+// IsRare reports whether a sample has shown the key only once or twice, which says next to nothing about its rate.
+func (r *Row) IsRare() bool { return r.Sightings <= 2 && !r.Hot && !(r.Demand() > r.Ops) }
 
 // Margin is half the width of the rate's interval, as a fraction of the rate.
 func (r *Row) Margin() Number { return (r.OpsHigh - r.OpsLow) / 2 / r.Ops }

@@ -63,8 +63,11 @@ func (c *Collector) Observe(load nodesource.Load, now time.Time) {
 		c.scheduler.next = time.Time{}
 	}
 	c.scheduler.observe(load, now)
-	c.task = nil
-	c.planned = false
+	// An early poll can fall into a collection, which must still be ended.
+	if c.task == nil || !c.task.Cleanup {
+		c.task = nil
+		c.planned = false
+	}
 }
 
 // Status is as the latest attempt left it.

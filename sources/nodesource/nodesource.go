@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/keyheat/keyheat/internal/redis/info"
+	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 // Source is one such source on one node. Only that node's goroutine calls it,
@@ -35,12 +37,18 @@ type Load struct {
 	Priority float64
 	// Covered is set if a preferred source already shows the node's keys.
 	Covered bool
+	// Focus is what the model wants looked at.
+	Focus model.Focus
 }
 
 // Task is some work of a source's.
 type Task struct {
 	Due time.Time
+	// Run is nil in a task that only asks for an early poll.
 	Run func(ctx context.Context)
+	// EarlyPoll, if set, is a key that seems to have just become hot. The task then probes that key and
+	// polls the node ahead of the next tick, so that the model can say so at once.
+	EarlyPoll *snapshot.Key
 	// Cleanup is set if the task ends what another began. It runs even if the next poll is due, or keyheat is exiting.
 	Cleanup bool
 	// Quiet is how long before a cleanup no other task may begin, so that none holds it up.
