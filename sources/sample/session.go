@@ -149,8 +149,10 @@ func (s *session) burst(length time.Duration, onLine func(text []byte, cut int))
 	}
 	begin, after := []command{{"MONITOR"}}, []command{end}
 	if s.timed {
-		// No server has 999 replicas, so WAIT lasts its whole timeout.
-		begin = append(begin, command{"WAIT", "999", strconv.FormatInt(length.Milliseconds(), 10)}, end)
+		// No server has 999 replicas, so the first WAIT lasts its whole timeout. The second returns at once.
+		// MONITOR mirrors both, which gives the server's own time at each end of the burst.
+		block := command{"WAIT", "999", strconv.FormatInt(length.Milliseconds(), 10)}
+		begin = append(begin, block, command{"WAIT", "0", "1"}, end)
 		after = nil
 		// An idle server notices the timeout only when something wakes it.
 		length += time.Millisecond
