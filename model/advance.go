@@ -33,7 +33,12 @@ func (m *Model) Advance(now time.Time) *snapshot.Snapshot {
 	for i, result := range live.nodes {
 		n := result.node
 		n.tracker.advance(result.keys, m.flags, &m.config, now)
-		n.sample.bigKeys.advance(result.keys, &live.snapshot.Nodes[i], snapshot.Number(m.config.Thresholds.Bandwidth), now)
+		view := &live.snapshot.Nodes[i]
+		n.sample.bigKeys.advance(result.keys, view, snapshot.Number(m.config.Thresholds.Bandwidth), now)
+		if result.freshSample != nil {
+			n.sample.latest = result.freshSample
+		}
+		n.liveFocus = focusOfLiveWindow(result.keys, view, m.flags, m.config.Thresholds)
 		if result.groupsAreOfListedKeys {
 			m.groups.addListedKeys(result.keys)
 		}

@@ -15,8 +15,7 @@ import (
 type bigKeySearch struct {
 	found  map[uint64]*bigKey
 	probed map[uint64]bool
-	// smallKeys and smallBytes add up the keys that proved not to be big.
-	smallKeys, smallBytes float64
+	sizes  trimmedMean
 	// began is zero while the node's bytes are explained.
 	began time.Time
 }
@@ -37,24 +36,53 @@ func (s *bigKeySearch) add(id uint64, size float64, now time.Time) {
 		s.probed = map[uint64]bool{}
 	}
 	s.probed[id] = true
+	s.sizes.add(size)
 	if size < diagnosis.SmallestBigKey {
-		s.smallKeys++
-		s.smallBytes += size
 		return
 	}
 	if s.found == nil {
 		s.found = map[uint64]*bigKey{}
 	}
 	s.found[id] = &bigKey{size, now}
-	if len(s.found) > maxFound {
-		oldest := id
-		for other, key := range s.found {
-			if key.lastSeen.Before(s.found[oldest].lastSeen) {
-				oldest = other
-			}
-		}
-		delete(s.found, oldest)
+	if len(s.found) <= maxFound {
+		return
 	}
+	// Where many keys are about as big, the one that has gone unseen for longest makes room.
+	worth := func(key *bigKey) float64 { return key.size / (1 + now.Sub(key.lastSeen).Seconds()) }
+	least := id
+	for other, key := range s.found {
+		if worth(key) < worth(s.found[least]) {
+			least = other
+		}
+	}
+	delete(s.found, least)
+}
+
+// trimmedMean is the usual size of the keys that were probed. It leaves the two largest
+// out, so that one big key cannot pass for a part of every key.
+type trimmedMean struct {
+	count, sum float64
+	largest    [2]float64
+}
+
+func (m *trimmedMean) add(size float64) {
+	// Halving lets the mean follow a change in the keys.
+	const memory = 4096
+	if m.count >= memory {
+		m.count /= 2
+		m.sum /= 2
+	}
+	m.count++
+	for i := range m.largest {
+		if size > m.largest[i] {
+			size, m.largest[i] = m.largest[i], size
+		}
+	}
+	m.sum += size
+}
+
+func (m *trimmedMean) value() snapshot.Number {
+	return snapshot.Ratio(m.sum, m.count-float64(len(m.largest))).Or(0)
 }
 
 // candidates returns the keys whose size could explain the node's bytes, the busiest first.
@@ -68,7 +96,7 @@ func (s *bigKeySearch) candidates(n *node, merger *merger, now time.Time) (keys 
 		return nil
 	}
 	for _, count := range merger.merge(n.polled.last(focusWindow)) {
-		if count.wholeValues > 0 && !count.truncated && !s.probed[count.id] && len(keys) < limit {
+		if count.writes < count.ops && !count.truncated && !s.probed[count.id] && len(keys) < limit {
 			keys = append(keys, snapshot.NewKey(count.name, count.db, n.addr))
 		}
 	}
@@ -77,18 +105,12 @@ func (s *bigKeySearch) candidates(n *node, merger *merger, now time.Time) (keys 
 
 // advance starts or ends the search, by the keys of the live window.
 func (s *bigKeySearch) advance(keys []estimate, view *snapshot.Node, hotBandwidth snapshot.Number, now time.Time) {
-	unexplainedBytes, otherOps := view.Signals.ClientBytes, view.Ops
 	for i := range keys {
 		e := &keys[i]
 		if key := s.found[e.id]; key != nil && e.batches > 1 {
 			key.lastSeen = now
 		}
-		if e.Bandwidth.Known() && e.OpsLow > 0 {
-			unexplainedBytes -= e.Bandwidth
-			otherOps -= e.Ops
-		}
 	}
-	unexplainedBytes -= max(otherOps, 0) * snapshot.Ratio(s.smallBytes, s.smallKeys).Or(0)
 	maps.DeleteFunc(s.found, func(id uint64, key *bigKey) bool {
 		forgotten := now.Sub(key.lastSeen) > time.Minute
 		if forgotten {
@@ -97,7 +119,8 @@ func (s *bigKeySearch) advance(keys []estimate, view *snapshot.Node, hotBandwidt
 		return forgotten
 	})
 
-	wanted := unexplainedBytes >= max(diagnosis.ClearBelow*hotBandwidth, view.Signals.ClientBytes/4)
+	// Only a probe can show that a key which is read in parts is too small to matter, so those bytes count too.
+	wanted := view.Signals.Unexplained.UncertainBytes >= max(diagnosis.ClearBelow*hotBandwidth, view.Signals.ClientBytes/4)
 	switch {
 	case wanted && s.began.IsZero():
 		s.began = now
@@ -123,12 +146,16 @@ func (s *bigKeySearch) refine(keys []estimate, q *nodeQuery) []estimate {
 	)
 	for id, key := range s.found {
 		count, listed := longer.window.count(id), findEstimate(keys, id)
-		if count.wholeValues == 0 || listed != nil && listed.Margin() < preciseMargin {
+		if count.writes == count.ops || listed != nil && listed.Margin() < preciseMargin {
 			continue
 		}
 		e := longer.estimateKey(&count, q.node.addr)
-		e.notable = true
 		e.Size = q.node.tracker.info(id).size().Or(snapshot.Number(key.size))
+		// A key that is far too small for its node's bytes is just one of many.
+		if e.Reads*e.Size < min(snapshot.Number(q.thresholds.Bandwidth), q.view.Signals.ClientBytes)/10 {
+			continue
+		}
+		e.notable = true
 		refined = append(refined, e)
 		theirBytes += e.Ops * e.wholeValueFraction * e.Size
 	}
@@ -140,7 +167,7 @@ func (s *bigKeySearch) refine(keys []estimate, q *nodeQuery) []estimate {
 	}
 	sortByDemand(refined)
 	for _, e := range refined {
-		if e.batches >= batchesToProve && theirBytes > 0 {
+		if e.batches >= batchesToProve && e.wholeValueFraction > 0 && theirBytes > 0 {
 			e.setOps(min(max(e.Ops*bytesLeft/theirBytes, e.OpsLow), e.OpsHigh))
 		}
 		if listed := findEstimate(keys, e.id); listed != nil {

@@ -35,6 +35,8 @@ type nodeQuery struct {
 	view *snapshot.Node
 	// usage is the node's exact totals in the window.
 	usage Usage
+	// freshSample is set by the sample source if the window has a new burst.
+	freshSample *scaledSample
 }
 
 // estimatedKeys is how many keys a source that only estimates should list. In a
@@ -59,6 +61,7 @@ type nodeResult struct {
 	keys                  []estimate
 	groups                nodeGroups
 	groupsAreOfListedKeys bool
+	freshSample           *scaledSample
 }
 
 // build makes a snapshot, and changes nothing in the model. The caller holds the lock.
@@ -121,6 +124,7 @@ func newSnapshot(m *Model, q *query, nodes []*node) *snapshot.Snapshot {
 		Settled: q.window == snapshot.Whole || q.now.Sub(q.runningSince) >= time.Second || m.input != nil && m.input.Ended,
 		Budget:  snapshot.Number(m.config.Budget), Cost: unknown, AgeMs: unknown, Subscribers: unknown,
 		Sources: []snapshot.Source{}, Nodes: make([]snapshot.Node, len(nodes)), Degradations: []snapshot.SharedDegradation{},
+		TLS: m.config.TLS, LocalHosts: m.config.LocalHosts,
 		Rules: ruleStatuses(m.rules, m.tap, q.now), Tap: m.tap, Scan: m.scan,
 	}
 	if m.tap != nil {
@@ -144,12 +148,15 @@ func estimateNode(q *nodeQuery) nodeResult {
 			estimates = append(estimates, r)
 		}
 	}
-	keys, groupsFrom := reconcile(estimates, q.view, q.quota.rows)
+	all := reconcile(estimates, q.view, q.quota.rows)
+	keys, groupsFrom := all.keys, all.groups
 	// A hot key's row is kept through a lull, as between two batch jobs.
 	keys = slices.DeleteFunc(keys, func(e estimate) bool { return e.Demand() == 0 && !q.flags.IsHot(e.Key, q.now) })
 	for rank := range keys {
 		completeRow(&keys[rank], rank, q)
 	}
+
+	q.view.Signals.Unexplained = account(q, &all, keys)
 
 	groups, signals := groupsOf(q, groupsFrom, keys), &q.view.Signals
 	signals.Patterns = plainGroups(groups[byPattern])
@@ -158,7 +165,7 @@ func estimateNode(q *nodeQuery) nodeResult {
 	if q.groups.hasSlots && groupsFrom != nil && groupsFrom.method == sampled && mayHaveHeat(q, keys, groups[bySlot]) {
 		signals.SteadySlots = steadySlots(q, groups[bySlot])
 	}
-	return nodeResult{node: q.node, keys: keys, groups: groups, groupsAreOfListedKeys: groupsFrom == nil}
+	return nodeResult{node: q.node, freshSample: q.freshSample, keys: keys, groups: groups, groupsAreOfListedKeys: groupsFrom == nil}
 }
 
 // mayHaveHeat estimates whether the diagnosis may flag a key or a slot on the node.

@@ -60,14 +60,19 @@ func newCounterWithGroups(index *groupIndex) *counter {
 }
 
 func (c *counter) addBatch(batch *Batch, seed maphash.Seed, profiles map[uint64]*profile) {
+	const mostMirroring = 0.75
+	weight := batch.Weight
+	batchWeight, batchTime := weight*float64(batch.Ops), weight*batch.Seconds
+	if batch.Seconds > 0 {
+		c.total.add(&sampleTotal{bursts: 1, time: batchTime, timeSquares: batchTime * batchTime, timeProducts: batchWeight * batchTime}, 1)
+	}
 	if batch.Ops == 0 {
 		return
 	}
-	weight := batch.Weight
-	batchWeight := weight * float64(batch.Ops)
 	c.total.add(&sampleTotal{
 		ops: batchWeight, commands: float64(batch.Ops), batches: 1,
 		batchSquares: batchWeight * batchWeight, commandSquares: weight * batchWeight,
+		unslowedOps: batchWeight / (1 - min(batch.MirroringShare, mostMirroring)), accesses: weight * float64(len(batch.Accesses)),
 	}, 1)
 	if c.distinct == nil {
 		c.distinct = newSketch()
@@ -118,7 +123,7 @@ func (c *counter) addBatch(batch *Batch, seed maphash.Seed, profiles map[uint64]
 			}
 		}
 		key.sizeBonus += bonus
-		key.count(access, weight, batchWeight)
+		key.count(access, weight, batchWeight, batchTime)
 		if key.profile != nil {
 			key.profile.count(access, caller.ID, caller.Value.name, weight, seed)
 		}
@@ -135,11 +140,12 @@ func resetKey[Name string | []byte](k *openKey, name Name, db int) {
 	k.batch = 0
 }
 
-func (k *openKey) count(access *Access, weight, batchWeight float64) {
+func (k *openKey) count(access *Access, weight, batchWeight, batchTime float64) {
 	// This adds (y+w)² - y², so that no pass over the keys is needed when the batch ends.
 	k.squares += weight * (2*k.inBatch + weight)
 	k.inBatch += weight
 	k.products += weight * batchWeight
+	k.timeProducts += weight * batchTime
 	k.requestBytes += weight * float64(access.RequestBytes)
 	k.commands.add(access.Command, float32(weight))
 	if access.Write {
@@ -194,6 +200,7 @@ func (c *counter) close(poll *Poll, limits compactor) *bucket {
 	}
 	b.sample.floor = c.keys.Floor()
 	entries := slices.SortedFunc(c.keys.All(), func(a, b *topk.Entry[openKey]) int { return cmp.Compare(b.Weight, a.Weight) })
+	addUpDetail(&b.sample, entries)
 	filler := limits.fill(b, len(entries))
 	for _, e := range entries {
 		ops := e.Weight - e.Value.sizeBonus
@@ -211,6 +218,23 @@ func (c *counter) close(poll *Poll, limits compactor) *bucket {
 	}
 	c.reset()
 	return b
+}
+
+// addUpDetail sets the totals over all keys. Those that the counter has evicted are taken to be like the rest.
+func addUpDetail(total *sampleTotal, entries []*topk.Entry[openKey]) {
+	var kept, requestBytes, writes, wholeValues float64
+	for _, e := range entries {
+		kept += e.Weight - e.Value.sizeBonus
+		requestBytes += e.Value.requestBytes
+		writes += e.Value.writes
+		wholeValues += e.Value.wholeValues
+	}
+	if kept > 0 {
+		scale := total.accesses / kept
+		total.requestBytes = scale * requestBytes
+		total.reads = scale * (kept - writes)
+		total.wholeValues = scale * wholeValues
+	}
 }
 
 func (c *counter) reset() {

@@ -57,6 +57,28 @@ func (d *rateDeriver) unlistedScripts() snapshot.Number {
 	return 0
 }
 
+// unexplainedOps is the rate of the node's commands on keys that the rankings' bytes cannot hold. They are those
+// that run inside scripts, which move no bytes, and those of floods that fall between two collections.
+func (d *rateDeriver) unexplainedOps() snapshot.Number {
+	const smallestCommand = 20
+	var (
+		commands    = d.commandsOn("")
+		keyedOps    = min(commands.reads+commands.writes, d.node.perSecond(d.node.Ops))
+		rankedBytes = d.ranked.perSecond(d.ranked.NetOut)
+		byteShare   = rankedBytes / d.node.perSecond(d.node.NetIn+d.node.NetOut-d.node.NetReplication)
+	)
+	unexplained := max(keyedOps-rankedBytes/smallestCommand, 0)
+	if byteShare < 0.6 {
+		unexplained = max(unexplained, min(keyedOps*(1-byteShare), d.node.perSecond(d.node.Spike)))
+	}
+	return unexplained
+}
+
+// keysPerRead is how many keys the node's average read looks up. It is above 1 where commands such as MGET are common.
+func (d *rateDeriver) keysPerRead() snapshot.Number {
+	return d.node.perSecond(d.node.Hits+d.node.Misses) / d.commandsOn("").reads
+}
+
 // copyRate is for a server that gives rates itself.
 func (d *rateDeriver) copyRate(e *estimate, count *keyCount) {
 	margin := d.ranked.perSecond(count.missed)
@@ -85,6 +107,17 @@ func (d *rateDeriver) deriveRate(e *estimate, count *keyCount, info KeyInfo, com
 		opsByCPU = byteShare * (commands.reads + commands.writes)
 	}
 	d.rateFromBytes(e, info, commands, opsByCPU)
+	if keysPerRead := d.keysPerRead(); keysPerRead >= 2 {
+		// The server divides a command's bytes evenly among its keys, so the key's own size says little.
+		// Its share of the bytes is then near its share of the lookups.
+		opsByLookups := byteShare * (keysPerRead*commands.reads + commands.writes)
+		e.OpsLow = min(e.OpsLow, opsByLookups)
+		e.OpsHigh = max(e.OpsHigh, opsByLookups)
+		if keysPerRead >= 10 {
+			e.Ops = opsByLookups
+			e.Signals.ProvenOps = opsByLookups
+		}
+	}
 
 	sightings := snapshot.Ratio(float64(byteShare*e.Ops)*d.rankings.inspectedBytes(), float64(e.Bandwidth)).Or(0)
 	// A collection is one short stretch of time, so more sightings never make it exact.

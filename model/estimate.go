@@ -49,6 +49,8 @@ type sourceEstimate struct {
 	trafficCoverage snapshot.Number
 	// unlistedOps is the highest rate that a key can have and yet not be among keys.
 	unlistedOps snapshot.Number
+	// unexplainedOps is the rate of the node's commands that the source has not met. It is unknown if the source cannot tell.
+	unexplainedOps snapshot.Number
 	// everyKey is nil if the source sees only the busiest keys. Otherwise it gives the node's groups.
 	everyKey *scaledSample
 }

@@ -13,6 +13,7 @@ func estimateFromCounts(source snapshot.Source, h history, q *nodeQuery, addDeta
 	ops := usage.perSecond(usage.Ops)
 	nodeOps := max(q.view.Ops.Or(0), ops)
 	r := &sourceEstimate{source: source, method: counted, running: true, coverage: ops / nodeOps, unseenOps: nodeOps - ops}
+	r.unexplainedOps = snapshot.Unknown()
 	r.unlistedOps = usage.perSecond(window.sample().floor) + r.unseenOps
 
 	age := snapshot.Millis(max(q.now.Sub(window[0].end), 0) + window[0].slowest)
@@ -32,4 +33,14 @@ func estimateFromCounts(source snapshot.Source, h history, q *nodeQuery, addDeta
 	}
 	h.trendCells(q.query).setKeyTrends(r.keys)
 	return r
+}
+
+// uncountedOps is the rate of the node's commands that a count lacks. It leaves out the latest surge, since counts come late.
+func uncountedOps(view *snapshot.Node, coverage snapshot.Number) snapshot.Number {
+	const tolerance = 1 - fullCoverage
+	uncounted := view.Signals.SteadyOps - coverage*view.Ops
+	if uncounted < 2*tolerance*view.Ops {
+		return 0
+	}
+	return uncounted
 }

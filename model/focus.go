@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/keyheat/keyheat/internal/base/clock"
+	"github.com/keyheat/keyheat/model/diagnosis"
 	"github.com/keyheat/keyheat/model/snapshot"
 )
 
@@ -20,6 +21,34 @@ type Focus struct {
 	BigKeyCandidates []snapshot.Key
 	// Slots are the busiest in the node's sample, the busiest first.
 	Slots []int
+
+	// HotShare is the share of the node's commands from which a key would be hot. It is 0 if the node is too quiet for that.
+	HotShare float64
+	// BusyKeys are the keys that are known to be near that share, or over it. They must not be changed.
+	BusyKeys []KeyShare
+	// HasHeat is set while a key or a slot on the node is flagged.
+	HasHeat bool
+	// Unsettled is set while a larger sample could change the verdict.
+	Unsettled bool
+}
+
+// KeyShare is a key's share of its node's commands.
+type KeyShare struct {
+	snapshot.Key
+	Share float64
+}
+
+func focusOfLiveWindow(keys []estimate, view *snapshot.Node, flags diagnosis.Flags, thresholds diagnosis.Thresholds) Focus {
+	focus := Focus{HasHeat: flags.HasHeat(view.Addr), Unsettled: flags.IsUnsettled(view.Addr)}
+	if hotShare := thresholds.HotOps(view.Ops) / view.Ops; hotShare < 1 {
+		focus.HotShare = float64(hotShare)
+	}
+	for i := range keys {
+		if e := &keys[i]; focus.HotShare > 0 && e.OpsLow > 0 && float64(e.Share) >= focus.HotShare/4 {
+			focus.BusyKeys = append(focus.BusyKeys, KeyShare{e.Key, float64(e.Share)})
+		}
+	}
+	return focus
 }
 
 // focusWindow is the recent sample from which slots and candidates for big keys are taken.
@@ -29,6 +58,7 @@ const focusWindow = 3 * time.Second
 func (m *Model) Focus(addr string, now time.Time) (focus Focus) {
 	const slotsListed = 6
 	m.withNode(addr, func(n *node) {
+		focus = n.liveFocus
 		focus.UrgentKeys, focus.OtherKeys = keysDueForProbe(n.tracker.leaders, now)
 		focus.BigKeyCandidates = n.sample.bigKeys.candidates(n, &m.merger, now)
 		slots := n.polled.last(focusWindow).groups(bySlot)

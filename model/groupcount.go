@@ -45,10 +45,7 @@ func (w windowBuckets) groups(by grouping) (sums []groupCount) {
 	positions := map[string]int{}
 	sums = make([]groupCount, 0, len(w[0].groups[by])*min(len(w), 3))
 	for _, b := range w {
-		scale := b.scale
-		if by >= sampledGroupings {
-			scale = b.overlap
-		}
+		scale := b.overlap
 		for _, g := range b.groups[by] {
 			position, seen := positions[g.name]
 			if !seen {

@@ -82,7 +82,7 @@ func (s *scaledSample) groups(by grouping, addr string, source snapshot.Source, 
 	counts, total := s.window.groups(by), s.total
 	total.batchSquares = 0
 	for _, b := range s.window {
-		weight := b.scale * b.sample.ops
+		weight := b.overlap * b.sample.ops
 		total.batchSquares += weight * weight
 	}
 	groups := make([]group, min(len(counts), limit))

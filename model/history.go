@@ -93,7 +93,7 @@ func (c compactor) sum(window windowBuckets, start, end time.Time) *bucket {
 		end:      end,
 		usage:    window.usage(),
 		slowest:  window.slowest(),
-		sample:   window.scaledSample(),
+		sample:   window.sample(),
 		distinct: window.distinct(),
 	}
 	b.inspectedBytes = window.inspectedBytes()

@@ -47,9 +47,9 @@ type keyDetail struct {
 	// caller is any one of the key's callers.
 	caller string
 
-	// With y the key's weight in a batch and x the batch's, these are the sums
-	// of y*y and y*x, from which the variance between batches follows.
-	squares, products float64
+	// With y the key's weight in a batch, x the batch's weight and t the time that the batch stands
+	// for, these are the sums of y*y, y*x and y*t. The variance between batches follows from them.
+	squares, products, timeProducts float64
 
 	commands commandMix
 }
@@ -99,6 +99,7 @@ func (c *keyCount) add(other *keyCount, scale float64) {
 	c.caller = cmp.Or(c.caller, other.caller)
 	c.squares += scale * scale * other.squares
 	c.products += scale * scale * other.products
+	c.timeProducts += scale * scale * other.timeProducts
 	for i, name := range other.commands.names {
 		if name != "" {
 			c.commands.add(name, float32(scale)*other.commands.weights[i])
@@ -116,6 +117,16 @@ type sampleTotal struct {
 	batchSquares, commandSquares float64
 	// floor is the most that a key without a count can weigh.
 	floor float64
+
+	// bursts counts the batches whose length is known, empty ones too.
+	bursts float64
+	// With x a burst's weight and t the time that it stands for, these are the sums of t, t*t and x*t.
+	time, timeSquares, timeProducts float64
+	// unslowedOps is what ops would have been if the clients had used the time that mirroring took.
+	unslowedOps float64
+
+	// These are weighted totals over all keys.
+	requestBytes, accesses, reads, wholeValues float64
 }
 
 func (t *sampleTotal) add(other *sampleTotal, scale float64) {
@@ -126,6 +137,15 @@ func (t *sampleTotal) add(other *sampleTotal, scale float64) {
 	t.batchSquares += scale * scale * other.batchSquares
 	t.commandSquares += scale * scale * other.commandSquares
 	t.floor += scale * other.floor
+	t.bursts += other.bursts
+	t.time += scale * other.time
+	t.timeSquares += scale * scale * other.timeSquares
+	t.timeProducts += scale * scale * other.timeProducts
+	t.unslowedOps += scale * other.unslowedOps
+	t.requestBytes += scale * other.requestBytes
+	t.accesses += scale * other.accesses
+	t.reads += scale * other.reads
+	t.wholeValues += scale * other.wholeValues
 }
 
 // commandMix holds the main commands on a key. A fifth takes the place of the

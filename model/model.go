@@ -27,6 +27,9 @@ type Config struct {
 	// Cumulative counts the callers of the busiest keys over the whole time, as a report on that time needs.
 	// Otherwise a key's callers are those of the last few seconds.
 	Cumulative bool
+	// TLS and LocalHosts are as in a snapshot.
+	TLS        bool
+	LocalHosts []string
 }
 
 // Model is safe for concurrent use. Observations of a node that is not a member are dropped.

@@ -24,9 +24,10 @@ type node struct {
 	// lastReply is when the node last answered any command.
 	lastReply time.Time
 	// fault is the state of a node that has not answered since then, and problem explains it.
-	fault   snapshot.State
-	problem string
-	offsets []offset
+	fault       snapshot.State
+	problem     string
+	offsets     []offset
+	recentRates recentRates
 	// subscribers counts the application instances that subscribe to rules here.
 	subscribers snapshot.Number
 	log         []LogEntry
@@ -40,6 +41,8 @@ type node struct {
 	rankings []*rankingSource
 
 	tracker tracker
+	// liveFocus is the part of the Focus that the latest Advance worked out.
+	liveFocus Focus
 }
 
 func newNode(addr string, groups *groupIndex, now time.Time) *node {
@@ -65,19 +68,20 @@ func (m *Model) AddPoll(addr string, poll Poll) {
 			n.sample.counter.reset()
 			return
 		}
+		poll.Usage.Spike = n.recentRates.spike(&poll.Usage)
 		c := m.compactor(quotaFor(len(m.nodes)).keysPerBucket)
 		c.alwaysKeep = n.sample.bigKeys.found
 		if poll.LowPriority {
 			c.maxKeys /= 2
 		}
 		n.polled = c.append(n.polled, n.sample.counter.close(&poll, c))
-	})
-	if poll.Early {
-		select {
-		case m.urgent <- struct{}{}:
-		default:
+		if poll.Early && surgeWindow(n.polled, m.config.Thresholds) != nil {
+			select {
+			case m.urgent <- struct{}{}:
+			default:
+			}
 		}
-	}
+	})
 }
 
 // NoteReply records that the node has answered some command. A node whose replies are slow

@@ -69,6 +69,9 @@ type Usage struct {
 	NewClients, RejectedClients float64
 	NetReplication              float64 // the part of NetIn and NetOut that is replication
 
+	// Spike is the part of Ops by which a poll rose above the usual rate. The model sets it.
+	Spike float64
+
 	// Counted is the commands that a capture really saw, and scaled up to Ops.
 	Counted float64
 	// Lost is a capture's estimate of the commands in packets that were dropped.
@@ -98,6 +101,7 @@ func (u *Usage) add(other *Usage, fraction float64) {
 	u.NewClients += fraction * other.NewClients
 	u.RejectedClients += fraction * other.RejectedClients
 	u.NetReplication += fraction * other.NetReplication
+	u.Spike += fraction * other.Spike
 	u.Counted += fraction * other.Counted
 	u.Lost += fraction * other.Lost
 }
@@ -122,6 +126,10 @@ const AnyType = "any"
 type Batch struct {
 	// Weight is how many commands each of these stands for.
 	Weight float64
+	// Seconds is how long a burst really lasted, or 0 if that is not known.
+	Seconds float64
+	// MirroringShare is the part of that time which the server spent on the burst, and not on its clients.
+	MirroringShare float64
 	// Ops counts the commands, including those without a key.
 	Ops      int
 	Accesses []Access

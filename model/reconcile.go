@@ -10,42 +10,55 @@ import (
 // include them all. A count and INFO never cover quite the same time.
 const fullCoverage = 0.9
 
-// reconcile makes one list of keys, busiest first, of all the sources' estimates
-// on a node. It also returns the estimate that the node's groups should come
-// from, or nil if no source sees every key.
+// reconciled is the one account of a node that comes of all its sources' estimates.
+type reconciled struct {
+	// keys has the busiest first.
+	keys []estimate
+	// groups is the source that the node's groups should come from, or nil if no source sees every key.
+	groups *sourceEstimate
+	// widest is the running source that leaves the fewest commands unexplained, or nil if none can tell.
+	widest *sourceEstimate
+}
+
+// reconcile decides between the sources' estimates of a node.
 //
 // Sources see the same commands, so their rates are never added. One source
 // leads for each key, and gives its rate; the others fill in what it lacks:
 //
 //   - A count leads, unless a sample proves that it misses some of the key's callers.
 //   - A server's ranking leads only where there is no sound sample or count of the key.
-func reconcile(sources []*sourceEstimate, view *snapshot.Node, maxKeys int) (keys []estimate, groups *sourceEstimate) {
-	rankingRuns := slices.ContainsFunc(sources, func(r *sourceEstimate) bool { return r.method == ranked && r.running })
+func reconcile(sources []*sourceEstimate, view *snapshot.Node, maxKeys int) (result reconciled) {
+	rankingRuns := slices.ContainsFunc(sources, func(s *sourceEstimate) bool { return s.method == ranked && s.running })
 	var reliableSample *sourceEstimate
-	for _, r := range sources {
-		switch r.method {
+	for _, s := range sources {
+		switch s.method {
 		case sampled:
 			// A stopped sample's last keys are better than none, but not than a ranking's current ones.
-			if !r.running && rankingRuns {
+			if !s.running && rankingRuns {
 				continue
 			}
-			keys = r.keys
-			if r.reliable {
-				reliableSample = r
+			result.keys = s.keys
+			if s.reliable {
+				reliableSample = s
 			}
 		case counted:
-			keys = addCount(keys, r, maxKeys)
+			result.keys = addCount(result.keys, s, maxKeys)
 		case ranked:
 			// The other sources' last keys say more about why a node has stopped answering.
-			if view.Up || len(keys) == 0 {
-				keys = addRanking(keys, r, reliableSample, view.Ops)
+			if view.Up || len(result.keys) == 0 {
+				result.keys = addRanking(result.keys, s, reliableSample, view.Ops)
 			}
 		}
-		if r.everyKey != nil && (groups == nil || r.trafficCoverage >= fullCoverage) {
-			groups = r
+		if s.everyKey != nil && (result.groups == nil || s.trafficCoverage >= fullCoverage) {
+			result.groups = s
+		}
+		// Beside a sample, a ranking is collected too seldom to vouch for what the sample misses.
+		canTell := s.running && s.unexplainedOps.Known() && (s.method != ranked || reliableSample == nil)
+		if canTell && (result.widest == nil || s.unexplainedOps < result.widest.unexplainedOps) {
+			result.widest = s
 		}
 	}
-	return keys, groups
+	return result
 }
 
 // addCount reconciles an exact count with the keys of the sources before it.

@@ -43,8 +43,8 @@ type traffic struct {
 // tick passes one tick of the traffic on testNode, and returns the live snapshot.
 func (r *rig) tick(t traffic) *snapshot.Snapshot {
 	const bursts, lines = 3, 100
-	for range bursts {
-		batch := Batch{Weight: t.ops * clock.Tick.Seconds() / (bursts * lines), Ops: lines}
+	for i := 0; i < bursts && t.ops > 0; i++ {
+		batch := Batch{Weight: t.ops * clock.Tick.Seconds() / (bursts * lines), Ops: lines, Seconds: lines / t.ops}
 		name := ""
 		for line := range lines {
 			if line%max(t.run, 1) == 0 {
@@ -133,7 +133,7 @@ func (r *rig) sample(addr string, streams []stream) (ops float64) {
 		ops += s.ops
 	}
 	for range bursts {
-		batch := Batch{Weight: ops * clock.Tick.Seconds() / (bursts * lines), Ops: lines}
+		batch := Batch{Weight: ops * clock.Tick.Seconds() / (bursts * lines), Ops: lines, Seconds: lines / ops}
 		for line := range lines {
 			at, dice := 0, r.random.Float64()*ops
 			for ; dice > streams[at].ops; at++ {

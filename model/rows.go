@@ -32,6 +32,8 @@ func completeRow(e *estimate, rank int, q *nodeQuery) {
 		e.CPU = e.Ops * cpuPerCall(e.Commands, q.view)
 		e.Derived.CPU = e.CPU.Known()
 	}
+	// A server charges a command for any time that the kernel took away from it, but its CPU is a hard limit.
+	e.CPU = min(e.CPU, q.view.CPU.Or(e.CPU))
 	// The library's Stock reads the key before each write.
 	if e.TypedFraction >= 0.5 && e.WriteFraction >= 0.25 {
 		e.Signals.MostlyWrites = true

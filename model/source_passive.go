@@ -115,7 +115,7 @@ func moveKey(id uint64, from, to history, c compactor) {
 		}
 		key, target := source.keys[position], to[sameTime]
 		moved := &bucket{keys: []keyCount{key}, sample: sampleTotal{ops: key.ops}, usage: Usage{Ops: key.ops, Counted: key.ops}}
-		to[sameTime] = c.sum(windowBuckets{{target, 1, 1}, {moved, 1, 1}}, target.start, target.end)
+		to[sameTime] = c.sum(windowBuckets{{target, 1}, {moved, 1}}, target.start, target.end)
 		source.keys = slices.Delete(source.keys, position, position+1)
 	}
 }
@@ -145,10 +145,11 @@ func (p *passiveSource) estimate(q *nodeQuery) *sourceEstimate {
 	// A script is one command on the wire and several in INFO, but its bytes are the same.
 	byteCoverage := usage.perSecond(usage.NetIn) / (q.view.NetIn - q.usage.perSecond(q.usage.NetReplication).Or(0))
 	r.trafficCoverage = min(max(r.coverage, byteCoverage.Or(0)), 1)
+	r.unexplainedOps = uncountedOps(q.view, r.trafficCoverage)
 	q.view.InputCoverage = r.trafficCoverage
 	q.view.Signals.InputLost = snapshot.Ratio(usage.Lost, usage.Lost+usage.Ops)
 	if total.ops > 0 {
-		r.everyKey = &scaledSample{window: window, total: total, nodeOps: usage.Ops / usage.Seconds, represented: 1}
+		r.everyKey = &scaledSample{window: window, total: total, nodeOps: usage.Ops / usage.Seconds, represented: 1, representedLow: 1}
 	}
 	return r
 }

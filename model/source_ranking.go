@@ -77,6 +77,7 @@ func (s *rankingSource) estimate(q *nodeQuery) *sourceEstimate {
 		notableCPU = 0.05
 	)
 	r := &sourceEstimate{source: s.source, method: ranked, running: slices.Contains(q.view.Sources, s.source)}
+	r.unexplainedOps = snapshot.Unknown()
 	if q.now.Sub(s.history[len(s.history)-1].end) > max(q.window.Length(), lifetime) {
 		return r
 	}
@@ -87,6 +88,7 @@ func (s *rankingSource) estimate(q *nodeQuery) *sourceEstimate {
 	}
 	if !s.hasOps {
 		q.view.Signals.UnlistedScripts = rates.unlistedScripts()
+		r.unexplainedOps = rates.unexplainedOps()
 	}
 
 	counts, cells := q.merger.top(rankings, q.estimatedKeys()), s.history.trendCells(q.query)

@@ -12,7 +12,12 @@ import (
 type sampleSource struct {
 	counter *counter
 	bigKeys bigKeySearch
+	// latest is the live window's sample as of its newest burst, or nil.
+	latest *scaledSample
 }
+
+// spikeMemory is how long commands that the bursts did not meet stay unexplained in the live window.
+const spikeMemory = 3 * time.Second
 
 // AddBatch counts the commands of one burst.
 func (m *Model) AddBatch(addr string, batch *Batch) {
@@ -25,22 +30,28 @@ func (s *sampleSource) estimate(q *nodeQuery) *sourceEstimate {
 		return nil
 	}
 	length := q.window.Length()
-	if q.window == snapshot.Live && hasSurgingKey(polled, q.thresholds.Share) {
-		length /= 2
+	whole := newScaledSample(windowWithEnoughSample(polled, length), polled.last(length).usage(), q.now)
+	sample := whole
+	if q.window == snapshot.Live {
+		sample = s.liveSample(whole, q)
 	}
-	sample := newScaledSample(windowWithEnoughSample(polled, length), polled.last(length).usage(), q.now)
-	r := &sourceEstimate{
-		source:      snapshot.Sample,
-		method:      sampled,
-		running:     slices.Contains(view.Sources, snapshot.Sample),
-		unlistedOps: sample.unlistedOps(),
-	}
+
+	r := &sourceEstimate{source: snapshot.Sample, method: sampled, running: slices.Contains(view.Sources, snapshot.Sample)}
+	r.unlistedOps = sample.unlistedOps()
+	r.unexplainedOps = snapshot.Unknown()
 	if r.running {
-		r.reliable = showsTraffic(sample, q)
+		r.reliable = showsTraffic(whole, q)
+		r.unexplainedOps = unmetOps(whole, q)
+		if q.window == snapshot.Live {
+			// Floods that come every second or two must not leave an all-clear between them.
+			recent := polled.last(spikeMemory)
+			r.unexplainedOps = max(r.unexplainedOps, unmetOps(newScaledSample(recent, recent.usage(), q.now), q))
+		}
 		view.Signals.SampleSeesTraffic = r.reliable
 		view.Signals.SampleMissesTraffic = !r.reliable
-		view.SampledPerSec = snapshot.Ratio(sample.total.commands, sample.window.usage().Seconds)
-		view.DistinctKeys = estimateOf(polled.last(q.window.Length()).distinct())
+		view.Signals.SampleAge = whole.ageMs.Duration()
+		view.SampledPerSec = snapshot.Ratio(whole.total.commands, whole.usage.Seconds)
+		view.DistinctKeys = estimateOf(polled.last(length).distinct())
 	}
 	if sample.total.ops > 0 && sample.represented > 0 && (r.reliable || !view.Up) {
 		r.everyKey = sample
@@ -59,6 +70,43 @@ func (s *sampleSource) estimate(q *nodeQuery) *sourceEstimate {
 	}
 	polled.trendCells(q.query).setKeyTrends(r.keys)
 	return r
+}
+
+// liveSample returns the sample that the live window's keys should come from. That is the usual one, unless a key
+// has just surged, or there has been no burst for a second. The last figures then stand still, and only grow older.
+func (s *sampleSource) liveSample(usual *scaledSample, q *nodeQuery) *scaledSample {
+	const lifetime = 30 * time.Second
+	polled := q.node.polled
+	if recent := polled.last(snapshot.Live.Length()).sample(); recent.batches+recent.bursts > 0 {
+		q.freshSample = usual
+		if surge := surgeWindow(polled, q.thresholds); surge != nil {
+			q.freshSample = newScaledSample(surge, surge.usage(), q.now)
+		}
+		return q.freshSample
+	}
+	if s.latest == nil {
+		return usual
+	}
+	stale := *s.latest
+	stale.ageMs = snapshot.Millis(q.now.Sub(newestSampleTime(stale.window)))
+	// If the node's whole load has fallen, its keys have cooled, whatever the last sample said.
+	if stale.ageMs > snapshot.Millis(lifetime) || float64(q.view.Ops) < stale.nodeOps/2 {
+		return usual
+	}
+	return &stale
+}
+
+// unmetOps is the rate of the node's commands that the sample does not speak for.
+func unmetOps(sample *scaledSample, q *nodeQuery) snapshot.Number {
+	// A costly or low-priority node gets few bursts, but after this long the last says nothing about the present.
+	tooOld := 5 * time.Second
+	if q.node.poll.LowPriority {
+		tooOld = 15 * time.Second
+	}
+	if q.window == snapshot.Live && sample.ageMs > snapshot.Millis(tooOld) {
+		return q.view.Ops
+	}
+	return snapshot.Number((1 - sample.represented) * sample.nodeOps)
 }
 
 // sampleLifetime is how long a node's last sample stays in view once the node stops answering.
@@ -86,42 +134,40 @@ func showsTraffic(sample *scaledSample, q *nodeQuery) bool {
 			busy += b.end.Sub(b.start)
 		}
 	}
-	return sample.nodeOps < snapshot.NoticeableOps || sample.represented >= 0.25 || busy < grace
+	// A sample that misses only the spikes, or a part of the rest, still shows the node. What it misses is unexplained.
+	steadyShare := 1 - sample.usage.Spike/sample.usage.Ops
+	return sample.nodeOps < snapshot.NoticeableOps || sample.represented > steadyShare/16 || busy < grace
 }
 
-// hasSurgingKey reports whether a key with a large share has just multiplied
-// it. The older half of the live window would then only hide the news.
-func hasSurgingKey(h history, largeShare float64) bool {
-	const keysChecked, leastRuns, growth = 3, 6, 2.5
-	newer, whole := h.last(snapshot.Live.Length()/2), h.last(snapshot.Live.Length())
-	newerOps, wholeOps := newer.sample().ops, whole.sample().ops
-	newest := h[len(h)-1].keys
-	for i := range newest[:min(len(newest), keysChecked)] {
-		recent, all := newer.count(newest[i].id), whole.count(newest[i].id)
-		share, shareBefore := snapshot.Ratio(recent.ops, newerOps), snapshot.Ratio(all.ops-recent.ops, wholeOps-newerOps)
-		if recent.runs >= leastRuns && float64(share) >= largeShare && share > growth*shareBefore {
-			return true
-		}
-	}
-	return false
-}
-
-// windowWithEnoughSample returns the window of the given length, or a longer
-// one if that holds too small a sample to rank keys by.
+// windowWithEnoughSample returns the window of the given length. If that holds too small a sample
+// to rank keys by, it reaches further back, but not to a time when the node was far less busy.
 func windowWithEnoughSample(h history, length time.Duration) windowBuckets {
 	const (
+		enoughBatches  = 5
 		enoughCommands = 50
 		longest        = 20 * time.Second
 	)
-	for ; ; length += length / 2 {
-		window := h.last(length)
-		sample := window.sample()
-		enough := sample.batches >= enoughBatches && sample.commands >= enoughCommands && sample.ops >= window.usage().Ops/2
-		if enough || length >= longest || len(window) == len(h) {
-			return window
-		}
+	window := h.last(length)
+	usage, sample := window.usage(), window.sample()
+	if sample.batches >= enoughBatches && sample.commands >= enoughCommands || length >= longest {
+		return window
 	}
+	steadyOps := usage.perSecond(usage.Ops - usage.Spike)
+	longer, end := h.last(longest), len(window)
+	for ; end < len(longer) && (sample.batches < enoughBatches || sample.commands < enoughCommands); end++ {
+		if older := &longer[end].usage; older.perSecond(older.Ops) <= steadyOps/4 && steadyOps > 0 || older.Ops == 0 && usage.Ops > 0 {
+			break
+		}
+		sample.add(&longer[end].sample, 1)
+	}
+	if end == len(window) {
+		return window
+	}
+	return longer[:end]
 }
+
+// manyRuns is how many runs of commands, each from another connection than the one before, make even one burst good evidence.
+const manyRuns = 16
 
 // batchesToProve is how many bursts must show a key. A single pipelined run can fill a burst, so fewer prove nothing.
 const batchesToProve = 3
@@ -139,9 +185,12 @@ func provenBySample(e *estimate, window snapshot.Window) snapshot.Number {
 		proven = max(proven, likely)
 	}
 	// Where bursts are rare, one will do if it shows the key in several runs, and several times over the threshold.
-	const enoughRuns, excess = 4, 4
-	if e.runs >= enoughRuns {
-		proven = max(proven, e.Ops/excess)
+	const severalRuns = 4
+	switch {
+	case e.runs >= manyRuns:
+		proven = max(proven, e.Ops/2)
+	case e.runs >= severalRuns:
+		proven = max(proven, e.Ops/4)
 	}
 	return proven
 }

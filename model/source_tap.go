@@ -82,7 +82,7 @@ func (t *tapSource) close(start, end time.Time, c compactor) {
 	if t.backfill != nil {
 		perSecond := t.backfill.close(&Poll{Usage: Usage{Ops: t.backfill.total.ops}}, c)
 		for i, b := range t.history {
-			t.history[i] = c.sum(windowBuckets{{b, 1, 1}, {perSecond, b.usage.Seconds, b.usage.Seconds}}, b.start, b.end)
+			t.history[i] = c.sum(windowBuckets{{b, 1}, {perSecond, b.usage.Seconds}}, b.start, b.end)
 		}
 	}
 	closed := &bucket{start: start, end: end, usage: Usage{Seconds: end.Sub(start).Seconds()}}
@@ -142,6 +142,7 @@ func (t *tapSource) estimate(q *nodeQuery) *sourceEstimate {
 	})
 	if r != nil && q.view.Ops > 0 {
 		q.view.TapCoverage = r.coverage
+		r.unexplainedOps = uncountedOps(q.view, r.coverage)
 	}
 	return r
 }

@@ -26,7 +26,7 @@ func (h history) trendCells(q *query) (cells trendCells) {
 	for _, b := range h {
 		if cell := b.cell(q.start, step); cell >= max(first, 0) {
 			point := min(cell-first, snapshot.TrendLength-1)
-			cells[point] = append(cells[point], weightedBucket{b, 1, 1})
+			cells[point] = append(cells[point], weightedBucket{b, 1})
 		}
 	}
 	return cells
@@ -47,10 +47,11 @@ func (cells trendCells) setKeyTrends(keys []estimate) {
 		positions[keys[i].id] = i
 	}
 	for point, cell := range cells {
-		usage, sampled := cell.usage(), cell.sample().ops
+		usage, total := cell.usage(), cell.sample()
+		met, _ := metOps(&total, &usage)
 		// opsPerWeight is unknown where there was traffic but no sample, and so is each key's point then.
-		opsPerWeight := min(snapshot.Ratio(usage.Ops, sampled), maxStretch) / snapshot.Number(usage.Seconds)
-		if usage.Seconds > 0 && usage.Ops < 1 && sampled < 1 {
+		opsPerWeight := snapshot.Ratio(met, total.ops) / snapshot.Number(usage.Seconds)
+		if usage.Seconds > 0 && usage.Ops < 1 && total.ops < 1 {
 			opsPerWeight = 0
 		}
 		for i := range keys {

@@ -14,10 +14,8 @@ import (
 // weightedBucket is a bucket as a window sees it.
 type weightedBucket struct {
 	*bucket
-	// overlap is how much of the bucket is in the window, from 0 to 1.
+	// overlap is how much of the bucket is in the window, from 0 to 1. It multiplies all its counts.
 	overlap float64
-	// scale multiplies its key counts. It is overlap until a sample is calibrated.
-	scale float64
 }
 
 // windowBuckets is the buckets of one window, newest first.
@@ -33,7 +31,7 @@ func (h history) last(length time.Duration) windowBuckets {
 			break
 		}
 		overlap := min(float64(left)/float64(b.end.Sub(b.start)), 1)
-		window = append(window, weightedBucket{b, overlap, overlap})
+		window = append(window, weightedBucket{b, overlap})
 	}
 	return window
 }
@@ -45,18 +43,9 @@ func (w windowBuckets) usage() (total Usage) {
 	return total
 }
 
-// sample adds up the samples with the weights that the source gave them.
 func (w windowBuckets) sample() (total sampleTotal) {
 	for _, b := range w {
 		total.add(&b.sample, b.overlap)
-	}
-	return total
-}
-
-// scaledSample adds up the samples on the scale of their key counts.
-func (w windowBuckets) scaledSample() (total sampleTotal) {
-	for _, b := range w {
-		total.add(&b.sample, b.scale)
 	}
 	return total
 }
@@ -90,7 +79,7 @@ func (w windowBuckets) count(id uint64) (total keyCount) {
 		for i := range b.keys {
 			if key := &b.keys[i]; key.id == id {
 				total.id, total.name, total.db = id, key.name, key.db
-				total.add(key, b.scale)
+				total.add(key, b.overlap)
 				break
 			}
 		}
@@ -116,7 +105,7 @@ func (m *merger) merge(window windowBuckets) []*keyCount {
 
 	var floors float64
 	for _, b := range window {
-		floors += b.scale * b.sample.floor
+		floors += b.overlap * b.sample.floor
 		for i := range b.keys {
 			key := &b.keys[i]
 			position, seen := m.positions[key.id]
@@ -125,9 +114,9 @@ func (m *merger) merge(window windowBuckets) []*keyCount {
 				m.positions[key.id] = position
 				m.counts = append(m.counts, keyCount{id: key.id, name: key.name, keyDetail: keyDetail{db: key.db, truncated: key.truncated}})
 			}
-			m.counts[position].add(key, b.scale)
+			m.counts[position].add(key, b.overlap)
 			// Every bucket's floor is added below, but applies only where the key is absent.
-			m.counts[position].missed += b.scale * (key.missed - b.sample.floor)
+			m.counts[position].missed += b.overlap * (key.missed - b.sample.floor)
 		}
 	}
 	for i := range m.counts {

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"net"
+	"net/netip"
 	"slices"
 	"strings"
 	"sync"
@@ -37,8 +39,8 @@ type watchFlags struct {
 	policy           policy
 	pcap, logPattern string
 	logFields        []string
-	// cumulative is as in model.Config.
-	cumulative bool
+	// These are as in model.Config.
+	cumulative, usesTLS bool
 }
 
 func (f *watchFlags) register(flags *pflag.FlagSet) {
@@ -54,6 +56,7 @@ func (f *watchFlags) register(flags *pflag.FlagSet) {
 	flags.Var(&number{&t.MinOps, "", 1, 0, endless}, "hot-min-ops", "`OPS`/s that --hot-share also needs")
 	flags.Var(&number{&t.Ops, "", 1, 1, endless}, "hot-ops", "a key is hot at this many `OPS`/s")
 	flags.Var(&number{&t.Bandwidth, "", 1e6, 0.001, endless}, "hot-mb", "a key is hot at this many `MB`/s")
+	flags.Var(&number{&t.CPU, "%", 0.01, 1, 100}, "hot-cpu", "a key is hot if its commands take this `PERCENT` of a core")
 	flags.Var(&number{&t.Skew, "x", 1, 1.1, endless}, "skew", "a node is skewed at this `RATIO` to its peers' median")
 	f.registerShared(flags)
 }
@@ -144,9 +147,24 @@ func (f *watchFlags) checkLog() (err error) {
 
 // newFeed returns a new model, and the feed of its snapshots.
 func (f *watchFlags) newFeed(name string, start time.Time) (*model.Model, *live.Feed) {
-	m := model.New(model.Config{Target: name, Thresholds: f.thresholds, Budget: f.options.Budget, Start: start, Cumulative: f.cumulative})
+	m := model.New(model.Config{
+		Target: name, Thresholds: f.thresholds, Budget: f.options.Budget, Start: start, Cumulative: f.cumulative,
+		TLS: f.usesTLS, LocalHosts: localHosts(),
+	})
 	f.alerts.MinOps = f.thresholds.MinOps
 	return m, live.New(m, f.alerts.Alerts)
+}
+
+// localHosts lists the names and addresses by which a server on this machine could be known.
+func localHosts() []string {
+	hosts := []string{"localhost"}
+	addrs, _ := net.InterfaceAddrs() // without them, advice only leaves out that a server is on this host
+	for _, addr := range addrs {
+		if prefix, err := netip.ParsePrefix(addr.String()); err == nil {
+			hosts = append(hosts, prefix.Addr().String())
+		}
+	}
+	return hosts
 }
 
 // watch feeds a model while show runs. It calls show once the target is known
@@ -155,6 +173,7 @@ func (f *watchFlags) newFeed(name string, start time.Time) (*model.Model, *live.
 func (f *watchFlags) watch(
 	ctx context.Context, t *target.Target, maxWait time.Duration, show func(context.Context, *live.Feed) error,
 ) (err error) {
+	f.usesTLS = t.TLS != nil
 	m, feed := f.newFeed(escape.Text(t.Addr), time.Now())
 	disconnect, err := f.alerts.connect(feed, escape.Text(t.Addr))
 	if err != nil {

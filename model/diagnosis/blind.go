@@ -139,27 +139,24 @@ func findBlindNode(d *diagnosis, n *snapshot.Node) *snapshot.Finding {
 
 // adviseOnSources lists the ways to see a node's keys.
 func adviseOnSources(s *snapshot.Snapshot, n *snapshot.Node) []snapshot.Advice {
-	capture := snapshot.Advice{
-		Text: "Capture its packets, on its own host: --sources capture.",
-		Cost: "Root, or CAP_NET_RAW. It cannot see into TLS.",
-	}
-	if s.Input != nil && s.Input.Source == snapshot.Capture {
-		capture.Text = "Capture on its own host, with the --interface that its clients use."
-		capture.Cost = "It cannot see into TLS or unix sockets."
-	}
+	capture := adviseCapture(s, n)
 	if n.Role == snapshot.Proxy {
-		return []snapshot.Advice{
-			capture,
+		return append(capture, []snapshot.Advice{
 			{Text: "Name the servers behind it: --backends, or --proxy-stats for twemproxy.", Cost: "They see only the proxy's address."},
 			{Text: "Follow its access log: --log FILE.", Cost: "Logging each command slows a proxy."},
-		}
+		}...)
 	}
 	advice := []snapshot.Advice{
 		{Text: "Run keyheat doctor, which lists the ACL rule or setting that each source needs here.", Cost: "A few harmless commands."},
 		{Text: "Let keyheat sample with MONITOR bursts.", Cost: "At most 1% of a core. Its user can then see the values in requests."},
 		{Text: "Have the applications report to the tap: --tap pubsub.", Cost: "One line in each, with keyheat's library."},
 		{Text: "Use HOTKEYS, which Redis has from 8.6 and Valkey from 9.2.", Cost: "The +hotkeys permission, or an upgrade."},
-		capture,
+	}
+	// On the node's own host, a capture needs no change to the server or the applications.
+	if isOnThisHost(s, n) {
+		advice = append(capture, advice...)
+	} else {
+		advice = append(advice, capture...)
 	}
 	switch {
 	case n.HasLFU():

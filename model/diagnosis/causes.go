@@ -49,8 +49,9 @@ func addCause(s *snapshot.Snapshot, n *snapshot.Node, f *snapshot.Finding) {
 const largeShare = 0.3
 
 func slowCommand(_ *snapshot.Snapshot, n *snapshot.Node) *cause {
-	const slowSeconds = 100e-6
-	i := slices.IndexFunc(n.Commands, func(c snapshot.Rate) bool { return c.CPU/c.PerSec >= slowSeconds && c.CPU >= largeShare*n.CPU })
+	i := slices.IndexFunc(n.Commands, func(c snapshot.Rate) bool {
+		return c.CPU/c.PerSec >= SlowCommandSeconds && c.CPU >= largeShare*n.CPU
+	})
 	if i < 0 {
 		return nil
 	}

@@ -23,6 +23,7 @@ var checks = []check{
 	onEachNode(findSaturation),
 	onEachNode(findSkew),
 	onEachNode(findReplicaLag),
+	onEachNode(findUnexplainedLoad),
 }
 
 // check returns its findings. Those of the checks before it are in d.Findings already.
@@ -103,7 +104,7 @@ func verdict(s *snapshot.Snapshot) string {
 	case !s.Settled:
 		return "Taking the first samples."
 	case s.Pending:
-		return "A key has just surged. Looking at it."
+		return "The traffic has just changed. Looking at it."
 	case len(s.Keys) > 0 && s.Keys[0].OpsLow > 0 && s.Keys[0].CopyOf == nil:
 		busiest := &s.Keys[0]
 		return fmt.Sprintf("No hot key. The busiest has %s of %s.", units.Percent(busiest.Share), s.Node(busiest.Node).Label)

@@ -45,10 +45,20 @@ func flagKeys(d *diagnosis) {
 		// What is wrong with a key depends on its type and size, which are a moment away.
 		waits := proven && row.Signals.AwaitsProbe
 		row.Hot = d.flags.hold(keyFlag(hotKeyCondition, row.Key), proven && !waits, d.thresholds.staysHot(row))
-		switch {
-		case waits:
+		if waits {
 			d.Pending = true
-		case row.Hot || !looksHot(d.thresholds, row):
+		}
+		if waits || row.Hot {
+			continue
+		}
+		suspect := looksHot(d.thresholds, row)
+		if suspect || row.OpsLow > 0 && d.thresholds.IsHotAt(row, row.Ops) {
+			d.flags.noteUnsettled(row.Node)
+		}
+		switch {
+		case !suspect:
+			// A key that is well over the threshold is no all-clear, though it is too early to warn of it.
+			d.Pending = d.Pending || d.Window == snapshot.Live && row.OpsLow > 0 && d.thresholds.IsHotAt(row, row.Ops/1.5)
 		case d.Window == snapshot.Live && d.flags.metFor(keyFlag("looks hot", row.Key)) < timeToProve:
 			d.Pending = true
 		case d.unproven == nil:

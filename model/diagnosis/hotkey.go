@@ -47,7 +47,7 @@ func classify(t Thresholds, row *snapshot.Row) snapshot.Kind {
 	missingByProbes := row.Missing() && !row.Signals.TTL.JustMissing
 	missingByReplies := row.Type == "" && row.MissFraction >= 0.9 && !mayMissMembers(row)
 	switch {
-	case row.Size >= BigKey || row.Size >= SmallestBigKey && isHotByBytesFirst(t, row):
+	case row.Size >= BigKey || row.Size >= SmallestBigKey && (isHotByBytesFirst(t, row) || row.CPU/row.Ops >= SlowCommandSeconds):
 		return snapshot.BigAndHot
 	case row.Signals.MostlyWrites:
 		return snapshot.WriteHot
@@ -90,6 +90,9 @@ func describeHotKey(t Thresholds, k hotKey, kind snapshot.Kind) string {
 		return fmt.Sprintf("%s is down to %s, %s, under a %s rule.", k.name, ops, share, active.Kind)
 	case kind == snapshot.MissingKey:
 		return fmt.Sprintf("%s does not exist, yet is %s at %s.", k.name, share, ops)
+	case float64(credibleCPU(k.Row)) >= t.CPU*ClearBelow && k.CPU/k.Ops >= SlowCommandSeconds:
+		return fmt.Sprintf("%s takes %s of a core on %s, at %s of %s each.",
+			k.name, k.CPUText(), k.node.Label, ops, units.Millis(1000*k.CPU/k.Ops))
 	case kind == snapshot.BigAndHot && float64(k.Bandwidth) >= t.Bandwidth*ClearBelow:
 		return fmt.Sprintf("%s is big (%s) and moves %s on %s at %s.", k.name, k.SizeText(), bandwidth, k.node.Label, ops)
 	case kind == snapshot.BigAndHot:

@@ -31,8 +31,9 @@ type flag struct {
 }
 
 const (
-	hotKeyCondition  = "hot key"
-	hotSlotCondition = "hot slot"
+	hotKeyCondition    = "hot key"
+	hotSlotCondition   = "hot slot"
+	unsettledCondition = "unsettled"
 )
 
 func keyFlag(condition string, key snapshot.Key) flag {
@@ -52,6 +53,12 @@ func (f Flags) HasHeat(addr string) bool {
 		}
 	}
 	return false
+}
+
+// IsUnsettled reports whether a larger sample of the node could change its verdict.
+func (f Flags) IsUnsettled(addr string) bool {
+	_, unsettled := f.firstMet[flag{condition: unsettledCondition, node: addr}]
+	return unsettled
 }
 
 func (f Flags) isUp(which flag, now time.Time) bool {
@@ -86,6 +93,11 @@ func (h hysteresis) hold(which flag, raise, stay bool) bool {
 // exceeds reports whether a figure of a node that answers has reached its threshold, and not yet fallen well below it.
 func (h hysteresis) exceeds(n *snapshot.Node, condition string, value, threshold snapshot.Number) bool {
 	return h.hold(flag{condition: condition, node: n.Addr}, value >= threshold, value >= threshold*ClearBelow) && n.Up
+}
+
+// noteUnsettled records that a larger sample of the node could change its verdict.
+func (h hysteresis) noteUnsettled(addr string) {
+	h.metFor(flag{condition: unsettledCondition, node: addr})
 }
 
 // metFor notes that a condition is met, and returns how long it has been without a break.

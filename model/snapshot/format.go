@@ -19,6 +19,7 @@ var headlines = map[Kind]string{
 	RetryStorm:   "RETRIES",
 	ReplicaLag:   "LAG",
 	SkewedNode:   "SKEW",
+	Unexplained:  "UNEXPLAINED",
 	Blind:        "BLIND",
 }
 

@@ -114,16 +114,40 @@ type NodeSignals struct {
 
 	// SampleSeesTraffic and SampleMissesTraffic are both false where no bursts are being taken.
 	SampleSeesTraffic, SampleMissesTraffic bool
+	// SampleAge is how long ago a burst last showed a command.
+	SampleAge time.Duration
 	// UnlistedScripts is the rate of scripts whose keys HOTKEYS seems to miss.
 	UnlistedScripts Number
 	// InputLost is the share of its commands that a capture has dropped.
 	InputLost Number
+
+	Unexplained UnexplainedLoad
 
 	// Patterns, Slots and Callers are the node's own groups, the busiest first.
 	Patterns, Slots, Callers []Group
 	// SteadySlots are its busiest slots over a time long enough for the list to hold still.
 	// They are known only where a key or a slot may be hot.
 	SteadySlots []Group
+}
+
+// UnexplainedLoad is the part of a node's exact load that the keys which were seen do not account for.
+// A figure is 0 if there is none, or no way to tell.
+type UnexplainedLoad struct {
+	// Source is the one that explains most.
+	Source Source
+	// Ops is the rate of commands that no source has met lately, out of NodeOps.
+	Ops, NodeOps Number
+	// InSpikes is set if most of them come in short spikes.
+	InSpikes bool
+	// Bytes is the rate of bytes that the keys' requests and sizes cannot account for.
+	Bytes Number
+	// UncertainBytes also includes those that reads of parts of small keys could account for.
+	UncertainBytes Number
+	// BytesSuspect is a key that is read in parts, and is large enough to be the cause, or nil.
+	BytesSuspect *Row
+	// CPU is a share of a core. It goes on the slow command CPUCommand, or if that is empty on no command at all.
+	CPU        Number
+	CPUCommand string
 }
 
 // SlotMigration is how a server moves a slot to another node.

@@ -27,8 +27,12 @@ type Snapshot struct {
 	Verdict string `json:"verdict"`
 	// WasHot is set if the verdict describes a moment that the window's averages hide.
 	WasHot bool `json:"-"`
-	// Pending is set while a key looks hot, but its finding waits for a probe or a larger sample.
+	// Pending is set while a finding is likely, but waits for a probe or a larger sample.
 	Pending bool `json:"-"`
+	// TLS is set if keyheat reaches the nodes over TLS, and LocalHosts lists this machine's own addresses.
+	// They tell whether a capture here could see a node's traffic.
+	TLS        bool     `json:"-"`
+	LocalHosts []string `json:"-"`
 	// Settled is false in the first moments, before there is anything to judge.
 	Settled bool `json:"settled"`
 	// Cost is the share of a core that keyheat takes from the node that pays most.

@@ -2,65 +2,121 @@ package link
 
 import "time"
 
+// These are shares of the limit.
 const (
-	// plannedShare is the part of the limit that is spent on purpose. Over a
-	// minute, the rest covers the debt and the credit below.
-	plannedShare = 0.9
-	// Spending stops at a debt that takes this long to repay.
-	longestDebt = 4 * time.Second
-	// What was left unspent for up to this long may be spent later.
-	longestCredit = 2 * time.Second
+	// earnedShare is the rate at which the budget earns. In a minute, that and a full reserve come to 95% of the limit.
+	earnedShare = 0.75
+	// calmShare is what is spent on a calm node, or while the reserve is low. The rest refills the reserve.
+	calmShare = 0.45
+	// Spending stops once the last minute has cost stopShare, which leaves room for the polls.
+	stopShare = 0.97
 )
 
-// Budget holds the CPU that keyheat costs one node to a share of a core. It is told the time, and never reads it.
+// These sizes are given as the time in which the limit allows them. By default, a second is 10 ms of CPU.
+const (
+	// startingReserve is small, so that reports in a loop stay cheap.
+	startingReserve = 5 * time.Second
+	fullReserve     = 12 * time.Second
+	lowReserve      = 3 * time.Second
+	// A debt of halvingDebt halves the allowance.
+	halvingDebt = 10 * time.Second
+)
+
+// calmAfter is how long a node must go without news to be calm.
+const calmAfter = time.Minute
+
+// Budget holds the CPU that keyheat costs one node to a share of a core, over any minute.
+// What is not spent goes into a reserve, for the moments when the operator needs to see.
+// It is told the time, and never reads it.
 type Budget struct {
-	rate    float64
-	debt    time.Duration
-	spent   time.Duration
-	settled time.Time
+	limit float64
+	// balance is the reserve, or if it is negative a debt, as of updated.
+	balance  time.Duration
+	updated  time.Time
+	spent    time.Duration
+	lastNews time.Time
+
+	start time.Time
+	// bySecond is a ring of what was spent in each second since start. It always covers a whole minute.
+	bySecond [61]time.Duration
 }
 
-// NewBudget returns a budget of limit seconds of CPU a second, over any minute.
+// NewBudget returns a budget of limit seconds of CPU a second.
 func NewBudget(limit float64, now time.Time) *Budget {
-	return &Budget{rate: plannedShare * limit, settled: now}
+	b := &Budget{limit: limit, start: now, updated: now, lastNews: now}
+	b.balance = b.allowedIn(startingReserve)
+	return b
 }
 
 // Limit is the share of a core that must not be passed.
-func (b *Budget) Limit() float64 { return b.rate / plannedShare }
+func (b *Budget) Limit() float64 { return b.limit }
 
 // Spent is the total so far.
 func (b *Budget) Spent() time.Duration { return b.spent }
 
 // Charge records a cost.
 func (b *Budget) Charge(cost time.Duration, now time.Time) {
-	b.settle(now)
-	b.debt += cost
+	b.update(now)
+	b.balance -= cost
 	b.spent += cost
+	b.bySecond[b.second(b.updated)%len(b.bySecond)] += cost
 }
 
-// Allowance is the share of a core that may be spent now. It shrinks as debt
-// grows, and is zero while an overrun is repaid.
+// NoteNews records that something is going on on the node, so that it is not calm for the next minute.
+func (b *Budget) NoteNews(now time.Time) { b.lastNews = now }
+
+// Reserve is what may be spent beyond the allowance.
+func (b *Budget) Reserve(now time.Time) time.Duration {
+	b.update(now)
+	return max(b.balance, 0)
+}
+
+// Allowance is the share of a core that may be spent steadily. A debt only lowers it, and so is repaid slowly:
+// an overrun tends to come just when the operator needs to see. It is zero only while the last minute is over the limit.
 func (b *Budget) Allowance(now time.Time) float64 {
-	b.settle(now)
-	owed := float64(b.debt) / float64(b.earnedIn(longestDebt))
-	if owed >= 1 {
+	switch {
+	case b.Pause(now) > 0:
 		return 0
+	case b.balance < 0:
+		return calmShare * b.limit / (1 - float64(b.balance)/float64(b.allowedIn(halvingDebt)))
+	case b.balance < b.allowedIn(lowReserve) || now.Sub(b.lastNews) >= calmAfter:
+		return calmShare * b.limit
 	}
-	return b.rate * (1 - 0.75*owed)
+	return earnedShare * b.limit
 }
 
 // Pause is how long the allowance will stay zero if nothing more is spent.
 func (b *Budget) Pause(now time.Time) time.Duration {
-	b.settle(now)
-	return max(time.Duration(float64(b.debt)/b.rate)-longestDebt, 0)
+	b.update(now)
+	var (
+		newest = b.second(b.updated)
+		left   = time.Duration(stopShare * float64(b.allowedIn(time.Minute)))
+	)
+	for age := 0; age < len(b.bySecond) && age <= newest; age++ {
+		left -= b.bySecond[(newest-age)%len(b.bySecond)]
+		if left <= 0 {
+			return time.Duration(len(b.bySecond)-age) * time.Second
+		}
+	}
+	return 0
 }
 
-func (b *Budget) settle(now time.Time) {
-	b.debt = max(b.debt-b.earnedIn(now.Sub(b.settled)), -b.earnedIn(longestCredit))
-	b.settled = now
+func (b *Budget) update(now time.Time) {
+	if !now.After(b.updated) {
+		return
+	}
+	last := b.second(b.updated)
+	for second := last + 1; second <= min(b.second(now), last+len(b.bySecond)); second++ {
+		b.bySecond[second%len(b.bySecond)] = 0
+	}
+	earned := time.Duration(earnedShare * float64(b.allowedIn(now.Sub(b.updated))))
+	b.balance = min(b.balance+earned, b.allowedIn(fullReserve))
+	b.updated = now
 }
 
-func (b *Budget) earnedIn(d time.Duration) time.Duration { return time.Duration(b.rate * float64(d)) }
+func (b *Budget) second(t time.Time) int { return int(t.Sub(b.start) / time.Second) }
+
+func (b *Budget) allowedIn(d time.Duration) time.Duration { return time.Duration(b.limit * float64(d)) }
 
 // Throttle holds a recurring job to a share of a budget. The zero value is due.
 type Throttle struct{ next time.Time }
@@ -70,12 +126,12 @@ func (t *Throttle) Due(b *Budget, now time.Time) bool {
 	return !now.Before(t.next) && b.Pause(now) == 0
 }
 
-// Run runs the job, and then puts it off for minInterval, or for longer if its cost is more than its share allows.
+// Run runs the job, and then puts it off for minInterval, or for longer if it cost more than its share of the allowance.
 func (t *Throttle) Run(b *Budget, now time.Time, share float64, minInterval time.Duration, job func()) {
-	spent := b.Spent()
+	spent, allowance := b.Spent(), max(b.Allowance(now), calmShare*b.limit)
 	job()
 	t.Postpone(now)
-	t.next = t.next.Add(max(minInterval, time.Duration(float64(b.Spent()-spent)/(share*b.Limit()))))
+	t.next = t.next.Add(max(minInterval, time.Duration(float64(b.Spent()-spent)/(share*allowance))))
 }
 
 // Postpone puts the job off until at least the given time.

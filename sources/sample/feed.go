@@ -26,27 +26,29 @@ type feed struct {
 
 	server *info.Info
 	prices prices
-	// ownWait is set until keyheat's WAIT has passed, which comes first.
-	ownWait bool
+	// In a timed burst, firstWait and lastWait are the stamps of keyheat's own WAITs, which come from ownClient.
+	timed               bool
+	firstWait, lastWait int64
+	ownClient           string
 
-	batch               model.Batch
-	cost, costliestLine time.Duration
+	batch model.Batch
+	meter meter
 	// incomplete is set if a command's keys could not be found yet.
 	incomplete bool
 
-	line       monitor.Line
-	lastMicros int64
-	client     []byte // the client of the latest line outside a script
-	script     string // the script that this client is running, if any
-	typed      bool   // whether that script is one of the library's
-	run        int
-	keys       []keyspec.Key
-	names      []byte // holds the batch's keys and clients
+	line   monitor.Line
+	client []byte // the client of the latest line outside a script
+	script string // the script that this client is running, if any
+	typed  bool   // whether that script is one of the library's
+	run    int
+	keys   []keyspec.Key
+	names  []byte // holds the batch's keys and clients
 }
 
-func (f *feed) begin(server *info.Info, ownWait bool) {
+func (f *feed) begin(server *info.Info, timed bool) {
+	f.meter.beginBurst()
 	*f = feed{
-		commands: f.commands, db: f.db, server: server, prices: pricesOf(server), ownWait: ownWait,
+		commands: f.commands, db: f.db, server: server, prices: pricesOf(server), timed: timed, meter: f.meter,
 		batch: model.Batch{Accesses: f.batch.Accesses[:0]}, line: f.line, keys: f.keys, names: f.names[:0],
 	}
 }
@@ -56,9 +58,9 @@ func (f *feed) add(text []byte, cut int) {
 	if !l.Parse(text) {
 		return
 	}
-	newTurn := f.charge(len(text), cut)
-	if own := f.ownWait && string(l.Args[0]) == "WAIT"; own || len(f.batch.Accesses) >= maxAccesses || len(f.names) >= maxNameBytes {
-		f.ownWait = false
+	price := time.Duration(float64(f.prices.ofLine(l)) * float64(len(text)+cut) / float64(len(text)))
+	newTurn := f.meter.add(l.Micros, price)
+	if f.isOwnWait() || len(f.batch.Accesses) >= maxAccesses || len(f.names) >= maxNameBytes {
 		return
 	}
 
@@ -91,18 +93,29 @@ func (f *feed) add(text []byte, cut int) {
 	}
 }
 
-// charge adds the line's cost, and reports whether it begins a new turn of the server's loop.
-func (f *feed) charge(kept, cut int) (newTurn bool) {
-	cost := time.Duration(float64(f.prices.ofLine(&f.line)) * float64(kept+cut) / float64(kept))
-	f.costliestLine = max(f.costliestLine, cost)
-	// A line's own cost falls after its time stamp.
-	newTurn = time.Duration(f.line.Micros-f.lastMicros)*time.Microsecond >= flushGap
-	if newTurn {
-		f.cost += flushCost
+// mirrored returns how long the server mirrored, by its own clock, or the fallback if the burst does not show that.
+func (f *feed) mirrored(fallback time.Duration) time.Duration {
+	if f.firstWait == 0 || f.lastWait <= f.firstWait {
+		return fallback
 	}
-	f.cost += cost
-	f.lastMicros = f.line.Micros
-	return newTurn
+	return time.Duration(f.lastWait-f.firstWait) * time.Microsecond
+}
+
+// isOwnWait reports whether the line is one of the two WAITs that keyheat sends, at the start and the end of a timed burst.
+func (f *feed) isOwnWait() bool {
+	l := &f.line
+	switch {
+	case !f.timed || string(l.Args[0]) != "WAIT":
+		return false
+	case f.firstWait == 0:
+		f.firstWait = l.Micros
+		f.ownClient = string(l.Client)
+		return true
+	case string(l.Client) == f.ownClient:
+		f.lastWait = l.Micros
+		return true
+	}
+	return false
 }
 
 // fromPrimary reports whether the line is a replicated write. It goes by the port, since the replica may know its primary by name.

@@ -11,15 +11,12 @@ const (
 	waitOverrun   = time.Millisecond / 2
 	// longestBurst bounds the harm if a flood begins just as a burst does.
 	longestBurst = 15 * time.Millisecond
-	// burstsPerSecond is enough to judge one second by. More would spend the
-	// budget on starting and ending them.
-	burstsPerSecond = 10
 )
 
 // pacer chooses when to take bursts, and how long, so that they spend an allowance.
 type pacer struct {
-	// mirrorCost is the guess at the seconds of CPU it takes to mirror one second.
-	mirrorCost float64
+	// mirrorCost is the guess at the seconds of CPU that it takes to mirror one second, and peakCost its recent peak.
+	mirrorCost, peakCost float64
 	// ops is the rate of clients' commands.
 	ops float64
 	// These are the recent bursts' costs, as they were guessed and as they turned out.
@@ -35,17 +32,32 @@ type pacer struct {
 	random *rand.Rand
 }
 
+// pace is what the pacer is asked to fit bursts to.
+type pace struct {
+	// allowance is the share of a core to spend.
+	allowance float64
+	// perSecond is the number of bursts to aim at. They are rarer if even the shortest would cost too much.
+	perSecond float64
+	longest   time.Duration
+}
+
 // Plan is the next burst.
 type Plan struct {
 	Due    time.Time
 	Length time.Duration
-	// Weight is how many commands each one in the burst stands for.
-	Weight float64
+	// Period is the time that the burst stands for.
+	Period time.Duration
 }
 
-// observe follows a rise in load at once, and a fall gradually.
+// Weight returns how many commands each one in the burst stands for, given how long the server really mirrored.
+func (p Plan) Weight(mirrored time.Duration) float64 {
+	// Bursts of one plan weigh the same, unless a busy server has let one run far too long.
+	return float64(p.Period) / float64(max(p.Length+waitOverrun, mirrored/2))
+}
+
 func (p *pacer) observe(mirrorCost, ops float64, latency time.Duration) {
-	p.mirrorCost = max(mirrorCost, 0.7*p.mirrorCost+0.3*mirrorCost)
+	p.mirrorCost = mirrorCost
+	p.peakCost = max(mirrorCost, 0.9*p.peakCost)
 	p.ops = max(ops, 0.9*p.ops+0.1*ops)
 	p.turnaround = 2 * latency
 }
@@ -53,42 +65,43 @@ func (p *pacer) observe(mirrorCost, ops float64, latency time.Duration) {
 // idle reports whether there is nothing to sample.
 func (p *pacer) idle() bool { return p.ops < 0.5 }
 
-// next plans a burst. priority, from 0 to 1, scales how often they come.
-func (p *pacer) next(allowance, priority float64, longest time.Duration) Plan {
-	// The guess knows nothing of flushes, escapes or how long the server's turns are.
-	correction := 1.5
-	if p.guessed > 0 {
-		correction = min(max(p.actual/p.guessed, 0.25), 50)
-	}
-	mirrorCost := max(p.mirrorCost*correction, 1e-9)
-	allowance *= priority
+// correction multiplies the guess, which knows nothing of flushes, escapes or how long the server's turns are.
+func (p *pacer) correction() float64 {
+	// Bursts under a far lighter load say little about the next one, which is then taken to cost about as much as the guess.
+	const usual = 1.5
+	unproven := max(p.mirrorCost*(shortestBurst+waitOverrun).Seconds()-p.guessed, 1e-12)
+	return min(max((p.actual+usual*unproven)/(p.guessed+unproven), 0.4), 50)
+}
 
-	// Choose the length for the wanted period, then fit the period to that length.
-	wanted := max(1/(priority*min(max(p.ops/2, 1), burstsPerSecond)), p.turnaround.Seconds())
-	overhead := p.overhead.Seconds()
-	affordable := max(allowance*wanted-overhead, overhead) / mirrorCost
-	length := max(seconds(min(affordable, longest.Seconds())).Truncate(time.Millisecond), shortestBurst)
-	covered := (length + waitOverrun).Seconds()
-	period := max((overhead+mirrorCost*covered)/allowance, p.turnaround.Seconds())
-	if length == longest {
+// next plans a burst. Its length is safe for a flood like the latest, but its period goes by
+// the present load, so that sampling is back to normal as soon as a flood has ended.
+func (p *pacer) next(want pace) Plan {
+	var (
+		correction = p.correction()
+		overhead   = p.overhead.Seconds()
+		wanted     = max(1/min(max(p.ops/2, 1), want.perSecond), p.turnaround.Seconds())
+		affordable = max(want.allowance*wanted-overhead, overhead) / max(p.peakCost*correction, 1e-9)
+		length     = max(seconds(min(affordable, want.longest.Seconds())).Truncate(time.Millisecond), shortestBurst)
+		cost       = overhead + p.mirrorCost*correction*(length+waitOverrun).Seconds()
+		period     = max(cost/want.allowance, wanted/2, p.turnaround.Seconds())
+	)
+	if length == want.longest {
 		period = max(period, wanted)
 	}
-	return Plan{
-		Due:    p.last.Add(seconds(period * p.jitter)),
-		Length: length,
-		// Mirroring slows a saturated server, which then shows fewer commands than usual.
-		Weight: period / covered * (1 + p.mirrorCost),
-	}
+	return Plan{Due: p.last.Add(seconds(period * p.jitter)), Length: length, Period: seconds(period)}
 }
 
 // record learns from a burst that began at the given time.
 func (p *pacer) record(began time.Time, length, mirroring, overhead time.Duration) {
-	const memory = 0.85
-	p.guessed = memory*p.guessed + p.mirrorCost*(length+waitOverrun).Seconds()
-	p.actual = memory*p.actual + mirroring.Seconds()
+	// A burst that met a flood says little about the next one. The reserve pays for it.
+	const memory, largestSurprise = 0.85, 4
+	guess := p.mirrorCost * (length + waitOverrun).Seconds()
+	actual := min(mirroring.Seconds(), largestSurprise*guess*max(p.correction(), 1.5))
+	p.guessed = memory*p.guessed + guess
+	p.actual = memory*p.actual + actual
 	p.overhead = overhead
-	// Uneven gaps keep periodic traffic from always, or never, meeting a burst.
 	p.last = began
+	// Uneven gaps keep periodic traffic from always, or never, meeting a burst.
 	p.jitter = 0.5 + p.random.Float64()
 }
 

@@ -39,6 +39,7 @@ type Sampler struct {
 	onBatch   func(*model.Batch)
 	scheduler *Scheduler
 	server    *info.Info
+	latency   time.Duration
 	feed      feed
 
 	session *session
@@ -81,6 +82,7 @@ func (s *Sampler) Observe(load nodesource.Load, now time.Time) {
 		s.Close()
 	}
 	s.server = load.Server
+	s.latency = load.Latency
 	s.scheduler.Observe(load, now)
 }
 
@@ -103,11 +105,15 @@ func (s *Sampler) whyUnsafe() string {
 	return s.guards.whyUnsafe(s.server, s.options.Prefix)
 }
 
-// Next returns the next burst.
+// Next returns the next burst, or the early poll that the last one calls for.
 func (s *Sampler) Next(now, _ time.Time) *nodesource.Task {
 	// Even an idle node is tried once, to learn whether it can be sampled.
 	if s.scheduler.Idle() && s.guards != nil && s.whyUnsafe() == "" || !s.link.Allowed(monitorFeature) {
 		return nil
+	}
+	if key := s.scheduler.EarlyPoll(); key != nil {
+		key.Node = s.link.Addr
+		return &nodesource.Task{Due: now, EarlyPoll: key}
 	}
 	plan, ok := s.scheduler.Next(now)
 	if !ok {
@@ -150,14 +156,18 @@ func (s *Sampler) burst(ctx context.Context, plan Plan) {
 
 	// Mirroring cannot have taken longer than the burst did. A burst that the
 	// server cut off, as it does at the buffer limit, may have taken all of that time.
-	mirroring := min(s.feed.cost, ended.Sub(began))
+	mirroring := min(s.feed.meter.cost(), ended.Sub(began))
 	if rediserr.IsNoReply(err) && !errors.Is(err, os.ErrDeadlineExceeded) {
 		mirroring = ended.Sub(began)
 	}
-	s.scheduler.Record(plan, Outcome{
-		Began: began, Ended: ended, Mirroring: mirroring, CostliestLine: s.feed.costliestLine,
-		Overhead: budget.Spent() - spent, Failed: err != nil, SawKeys: len(s.feed.batch.Accesses) > 0,
-	})
+	outcome := Outcome{
+		Began: began, Ended: ended, Mirroring: mirroring, CostliestLine: s.feed.meter.costliestLine, Overhead: budget.Spent() - spent,
+	}
+	if err == nil {
+		outcome.Batch = &s.feed.batch
+		Weigh(outcome.Batch, plan, s.feed.mirrored(max(ended.Sub(began)-s.latency, plan.Length)), mirroring)
+	}
+	s.scheduler.Record(plan, outcome)
 	if err != nil {
 		s.fail(err)
 		return
@@ -169,9 +179,15 @@ func (s *Sampler) burst(ctx context.Context, plan Plan) {
 	}
 	s.link.LearnCommands(ctx)
 	if !s.feed.incomplete {
-		s.feed.batch.Weight = plan.Weight
-		s.onBatch(&s.feed.batch)
+		s.onBatch(outcome.Batch)
 	}
+}
+
+// Weigh says what a burst's batch stands for, given how long the server mirrored, and how much of that time the mirroring took.
+func Weigh(batch *model.Batch, plan Plan, mirrored, cost time.Duration) {
+	batch.Weight = plan.Weight(mirrored)
+	batch.Seconds = mirrored.Seconds()
+	batch.MirroringShare = cost.Seconds() / mirrored.Seconds()
 }
 
 // prepare reports whether there is a session in which a burst is safe.

@@ -1,23 +1,28 @@
 package sample
 
 import (
-	"fmt"
 	"math/rand/v2"
-	"slices"
 	"time"
 
+	"github.com/keyheat/keyheat/internal/base/clock"
 	"github.com/keyheat/keyheat/internal/base/units"
+	"github.com/keyheat/keyheat/model"
+	"github.com/keyheat/keyheat/model/snapshot"
 	"github.com/keyheat/keyheat/sources/link"
 	"github.com/keyheat/keyheat/sources/nodesource"
 )
 
 const (
-	// Sampling holds off while one burst might stall the server for as long as
-	// the budget allows in this time: 100 ms by default.
-	stallHorizon = 10 * time.Second
-	// A request that costs largeLineCost to mirror cuts sampling to cautiousShare for a minute.
-	largeLineCost = 20 * time.Millisecond
-	cautiousShare = 0.25
+	// Ten bursts are enough to judge one second by. More spend the budget on starting and ending
+	// them, but are more likely to meet traffic that comes in clumps.
+	steadyBurstsPerSecond, boostedBurstsPerSecond = 10, 20
+
+	// A boost spends the reserve at a rate that would empty it in reserveLasts, and so ever more slowly.
+	reserveLasts = 2 * time.Second
+	// A boost leaves what the limit allows in this time, for confirming a new hot key.
+	keptForConfirming = time.Second
+	// These are how long a boost lasts after the start, and after a rise in the load.
+	startBoost, loadBoost = 3 * time.Second, time.Second
 
 	// With less room than tightHeadroom under maxmemory, a long burst's backlog could evict a key.
 	tightHeadroom = 2 << 20
@@ -26,16 +31,19 @@ const (
 
 // Scheduler makes all the decisions about one node's bursts: whether, when and for how long.
 // It does no I/O, and is given the time and its random numbers, so a simulation can drive it.
+//
+// It spends the budget's allowance steadily. It spends the reserve too at the start, when the load rises, and
+// while the verdict is unsettled. When a burst shows a new leading key, a few quick bursts confirm or refute that.
 type Scheduler struct {
-	budget *link.Budget
-	load   nodesource.Load
-	pacer  pacer
-	sizes  requestSizes
-	upkeep upkeep
+	budget   *link.Budget
+	load     nodesource.Load
+	pacer    pacer
+	requests largeRequests
+	upkeep   upkeep
+	baseline loadBaseline
+	suspect  suspect
 
-	// hold says why no burst may be taken, if none may.
-	hold          string
-	cautiousUntil time.Time
+	boostUntil time.Time
 	// lastSighting is when a burst last showed a key, and emptyBursts counts those since.
 	lastSighting time.Time
 	emptyBursts  int
@@ -48,8 +56,8 @@ type Outcome struct {
 	Mirroring, CostliestLine time.Duration
 	// Overhead is what starting and ending it cost. That has been charged already.
 	Overhead time.Duration
-	// Failed is set if it ended in an error, and SawKeys if it showed any key.
-	Failed, SawKeys bool
+	// Batch is nil if the burst failed.
+	Batch *model.Batch
 }
 
 // NewScheduler returns a scheduler that waits for Observe.
@@ -60,39 +68,39 @@ func NewScheduler(budget *link.Budget, random *rand.Rand) *Scheduler {
 // Observe takes each poll of the node.
 func (s *Scheduler) Observe(load nodesource.Load, now time.Time) {
 	prices := pricesOf(load.Server)
+	rose := s.baseline.observe(load)
+	switch {
+	case s.load.Server == nil:
+		s.boost(now, startBoost)
+	case rose:
+		s.boost(now, loadBoost)
+	case load.Focus.Unsettled:
+		s.boost(now, clock.Tick)
+	}
+	if rose || load.Focus.HasHeat {
+		s.budget.NoteNews(now)
+	}
 	s.load = load
+	s.suspect.wantsPoll = false
 	s.upkeep.observe(s.budget, now)
 	s.pacer.observe(prices.ofTraffic(load.CommandsPerSec, load.InputPerSec), load.OpsPerSec, load.Latency)
-
-	size := s.sizes.observe(load)
-	stall := time.Duration(size) * prices.escapedByte
-	if stall >= 2*largeLineCost {
-		s.beCautious(now.Add(stallHorizon))
-	}
-	s.hold = ""
-	if stall.Seconds() > s.budget.Limit()*stallHorizon.Seconds() {
-		s.hold = fmt.Sprintf(
-			"mirroring %s of requests could stall it for %s, which --budget does not allow",
-			units.Bytes(size),
-			units.Duration(stall),
-		)
-	}
+	s.requests.observe(load, prices, s.budget.Limit(), now)
 }
 
-func (s *Scheduler) beCautious(until time.Time) {
-	if until.After(s.cautiousUntil) {
-		s.cautiousUntil = until
+func (s *Scheduler) boost(now time.Time, length time.Duration) {
+	if until := now.Add(length); until.After(s.boostUntil) {
+		s.boostUntil = until
 	}
 }
 
 // Problem says why the node goes without bursts, or returns "" if it does not.
 func (s *Scheduler) Problem(now time.Time) string {
-	if s.hold != "" {
-		return s.hold
+	if s.requests.hold != "" {
+		return s.requests.hold
 	}
-	// Through a shorter pause, the last bursts still stand.
-	if pause := s.budget.Pause(now); pause > 0 && now.Sub(s.pacer.last) > 15*time.Second {
-		return "sampling pauses for " + units.Duration(pause) + " to repay an overrun"
+	// Through a short pause, the last bursts still stand.
+	if pause := s.budget.Pause(now); pause > 0 && now.Sub(s.pacer.last) > 3*time.Second {
+		return "sampling pauses for " + units.Duration(pause) + ", since the last minute has used up --budget"
 	}
 	return ""
 }
@@ -100,60 +108,84 @@ func (s *Scheduler) Problem(now time.Time) string {
 // Idle reports whether the node has nothing to sample.
 func (s *Scheduler) Idle() bool { return s.pacer.idle() }
 
+// EarlyPoll returns a key if the node should be polled at once because of it, and otherwise nil.
+// Any poll meets that need.
+func (s *Scheduler) EarlyPoll() *snapshot.Key { return s.suspect.earlyPoll() }
+
 // Next plans the next burst. ok is false if there must be none, as things stand.
 func (s *Scheduler) Next(now time.Time) (plan Plan, ok bool) {
 	// Traffic in clumps can elude the rare bursts of a low-priority node for a long time.
 	const searchAfter, searchBursts = 3 * time.Second, 20
 	allowance := s.budget.Allowance(now)
-	if s.hold != "" || allowance == 0 {
+	if s.requests.hold != "" || allowance == 0 {
 		return Plan{}, false
 	}
-	priority, longest := s.load.Priority, longestBurst
+	want := pace{allowance: s.upkeep.leftForBursts(allowance), perSecond: steadyBurstsPerSecond, longest: longestBurst}
+	cautious := s.requests.callForCaution(now)
+	if now.Before(s.boostUntil) && !cautious {
+		kept := seconds(s.budget.Limit() * keptForConfirming.Seconds())
+		want.allowance += float64(max(s.budget.Reserve(now)-kept, 0)) / float64(reserveLasts)
+		want.perSecond = boostedBurstsPerSecond
+	}
+
+	priority := s.load.Priority
 	if now.Sub(s.lastSighting) > searchAfter && s.emptyBursts < searchBursts {
 		priority = 1
 	}
-	if now.Before(s.cautiousUntil) {
+	if cautious {
 		priority *= cautiousShare
 	}
+	want.allowance *= priority
+	want.perSecond *= priority
 	if headroom, limited := s.load.Server.Headroom(); limited && headroom < tightHeadroom {
-		longest = tightBurst
+		want.longest = tightBurst
 	}
-	return s.pacer.next(s.upkeep.leftForBursts(allowance), priority, longest), true
+
+	plan = s.pacer.next(want)
+	if s.suspect.confirming {
+		plan.Due = s.pacer.last.Add(seconds(confirmInterval.Seconds() * s.pacer.jitter))
+		plan.Period = confirmInterval
+		plan.Length = min(plan.Length, confirmInterval/4)
+	}
+	return plan, true
 }
 
 // Record charges a burst, and learns from it.
 func (s *Scheduler) Record(plan Plan, outcome Outcome) {
+	now := outcome.Ended
 	s.pacer.record(outcome.Began, plan.Length, outcome.Mirroring, outcome.Overhead)
-	s.budget.Charge(outcome.Mirroring, outcome.Ended)
+	s.budget.Charge(outcome.Mirroring, now)
 	s.upkeep.accounted += outcome.Overhead + outcome.Mirroring
-	if min(outcome.CostliestLine, outcome.Mirroring) >= largeLineCost {
-		s.beCautious(outcome.Ended.Add(time.Minute))
+	s.requests.noteLine(min(outcome.CostliestLine, outcome.Mirroring), s.budget.Limit(), now)
+	if outcome.Batch == nil {
+		s.suspect.confirming = false
+		return
 	}
-	switch {
-	case outcome.SawKeys:
-		s.lastSighting = outcome.Ended
+	s.emptyBursts++
+	if len(outcome.Batch.Accesses) > 0 {
+		s.lastSighting = now
 		s.emptyBursts = 0
-	case !outcome.Failed:
-		s.emptyBursts++
 	}
+
+	// Quick bursts need a quick link, and must not multiply the chance of meeting a large request.
+	if s.load.Latency > confirmInterval/2 || s.requests.callForCaution(now) {
+		s.suspect.confirming = false
+		return
+	}
+	affordable := s.budget.Reserve(now) > confirmBursts*(outcome.Mirroring+outcome.Overhead)
+	s.suspect.observe(outcome.Batch, s.load.Focus, affordable, now)
 }
 
-// requestSizes guesses the largest request from what INFO shows.
-type requestSizes struct {
-	// received is the input between each of the last few polls.
-	received [12]float64
-	next     int
-}
+// loadBaseline is a node's usual load, against which a rise shows.
+type loadBaseline struct{ ops, input float64 }
 
-// observe returns the most bytes that the shortest burst might mirror.
-func (r *requestSizes) observe(load nodesource.Load) float64 {
-	r.received[r.next%len(r.received)] = load.InputSincePoll
-	r.next++
-	// A query buffer can stay large long after its request, so it counts only
-	// if as many bytes came in lately.
-	largest := min(float64(load.Server.LargestInput), slices.Max(r.received[:]))
-	mean := load.InputPerSec / max(load.CommandsPerSec, 1)
-	return max(largest, min(mean, load.InputSincePoll), load.InputPerSec*shortestBurst.Seconds())
+// observe reports whether the load has risen enough to hold a new hot key.
+func (b *loadBaseline) observe(load nodesource.Load) (rose bool) {
+	const memory, factor, leastOps, leastInput = 0.75, 1.5, 500, 1e6
+	rose = load.OpsPerSec > factor*b.ops+leastOps || load.InputPerSec > factor*b.input+leastInput
+	b.ops = memory*b.ops + (1-memory)*load.OpsPerSec
+	b.input = memory*b.input + (1-memory)*load.InputPerSec
+	return rose
 }
 
 // upkeep measures the share of a core that goes on all but bursts, such as polls and probes.
@@ -166,12 +198,13 @@ type upkeep struct {
 }
 
 func (u *upkeep) observe(budget *link.Budget, now time.Time) {
-	const usual, memory = 0.2, 0.75
+	const usual, memory = 0.2, time.Second
 	if u.observed.IsZero() {
 		u.share = usual * budget.Limit()
 	} else {
-		latest := (budget.Spent() - u.accounted).Seconds() / now.Sub(u.observed).Seconds()
-		u.share = memory*u.share + (1-memory)*latest
+		// Polls are not evenly spaced, so each counts for its own time.
+		elapsed := now.Sub(u.observed)
+		u.share = (u.share*memory.Seconds() + (budget.Spent() - u.accounted).Seconds()) / (memory + elapsed).Seconds()
 	}
 	u.accounted = budget.Spent()
 	u.observed = now

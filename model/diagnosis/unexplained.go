@@ -1,0 +1,193 @@
+package diagnosis
+
+import (
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/keyheat/keyheat/internal/base/clock"
+	"github.com/keyheat/keyheat/internal/base/units"
+	"github.com/keyheat/keyheat/model/snapshot"
+)
+
+// gap is one measure of a node's load that its keys do not add up to.
+type gap struct {
+	// measure names the gap among its node's flags.
+	measure string
+	// size is the unexplained load over the least that could hide a hot key.
+	size snapshot.Number
+	// grace is how long the live window waits for the sources to close the gap.
+	grace    time.Duration
+	describe func(*snapshot.Node) (text string, advice []snapshot.Advice)
+}
+
+// findUnexplainedLoad keeps load that no source has seen from passing for an all-clear.
+func findUnexplainedLoad(d *diagnosis, n *snapshot.Node) *snapshot.Finding {
+	if !n.Up || n.Blind != "" || n.Role == snapshot.Proxy && len(d.Nodes) > 1 {
+		return nil
+	}
+	var (
+		u      = &n.Signals.Unexplained
+		hot    = hotLoadOn(d, n)
+		opsGap = gap{"unexplained ops", u.Ops / max(d.thresholds.HotOps(u.NodeOps), hot.ops), 2 * clock.Tick, describeUnmetCommands}
+		// Keys' sizes give only a rough total, so it takes half of the bytes to be sure of a gap.
+		leastBytes = max(snapshot.Number(d.thresholds.Bandwidth), n.Signals.ClientBytes/2, 2*hot.bytes)
+		bytesGap   = gap{"unexplained bytes", u.Bytes / leastBytes, 6 * clock.Tick, describeUnexplainedBytes}
+		cpuGap     = gap{"unexplained CPU", u.CPU / max(snapshot.Number(d.thresholds.CPU), 2*hot.cpu), 4 * clock.Tick, describeUnexplainedCPU}
+	)
+	if opsGap.size >= 1 && u.Source == snapshot.Sample {
+		d.flags.noteUnsettled(n.Addr)
+	}
+	var found *snapshot.Finding
+	for _, g := range []gap{opsGap, bytesGap, cpuGap} {
+		which := flag{condition: g.measure, node: n.Addr}
+		lasts := g.size >= 1 && (d.flags.metFor(which) >= g.grace || d.Window != snapshot.Live)
+		held := d.flags.hold(which, lasts, g.size >= ClearBelow)
+		// A gap that has just opened may yet close, and one that has just closed may open again. Neither is an all-clear.
+		raised := held && g.size >= ClearBelow
+		if !raised && (held || g.size >= 1) {
+			d.Pending = true
+		}
+		if raised && found == nil {
+			found = &snapshot.Finding{Kind: snapshot.Unexplained, Severity: snapshot.Notice, Evidence: nodeEvidence(n)}
+			found.Text, found.Advice = g.describe(n)
+		}
+	}
+	if found == nil {
+		return nil
+	}
+	if isStrained(n) {
+		found.Severity = snapshot.Warning
+	}
+	found.Advice = append(adviseCapture(d.Snapshot, n), found.Advice...)
+	found.Notes = []string{"A hot key could be in this load, so keyheat cannot say that there is none."}
+	return found
+}
+
+// hotLoad is what a node's hot keys add up to. A gap that is small beside it is no news.
+type hotLoad struct{ ops, bytes, cpu snapshot.Number }
+
+func hotLoadOn(d *diagnosis, n *snapshot.Node) (load hotLoad) {
+	for i := range d.Keys {
+		if row := &d.Keys[i]; row.Hot && row.Node == n.Addr {
+			load.ops += row.Ops
+			load.bytes += row.Bandwidth.Or(0)
+			load.cpu += row.CPU.Or(0)
+		}
+	}
+	return load
+}
+
+var (
+	useTap = snapshot.Advice{
+		Text: "Have the applications report to the tap, which counts every command: --tap pubsub.",
+		Cost: "One line in each, with keyheat's library.",
+	}
+	raiseBudget = snapshot.Advice{
+		Text: "Sample more of the time, with --budget 5, or watch for longer.",
+		Cost: "Up to 5% of a core on each node.",
+	}
+	allowSample = snapshot.Advice{
+		Text: "Let keyheat sample with MONITOR bursts: --sources auto. keyheat doctor lists what that needs here.",
+		Cost: "At most 1% of a core. Its user can then see the values in requests.",
+	}
+)
+
+func describeUnmetCommands(n *snapshot.Node) (string, []snapshot.Advice) {
+	u := &n.Signals.Unexplained
+	var (
+		cause  string
+		advice = []snapshot.Advice{allowSample}
+	)
+	runsScripts := slices.ContainsFunc(n.Commands, func(c snapshot.Rate) bool {
+		return strings.HasPrefix(c.Name, "EVAL") || strings.HasPrefix(c.Name, "FCALL")
+	})
+	switch {
+	case u.Source == snapshot.Sample && n.Signals.SampleAge > 3*time.Second:
+		cause = "no burst has shown a command for " + units.Duration(n.Signals.SampleAge)
+	case u.Source == snapshot.Sample && u.InSpikes:
+		cause = "they come in short spikes, which fell between the bursts"
+	case u.Source == snapshot.Sample:
+		cause = "they probably come in clumps, which fell between the bursts"
+	case u.Source == snapshot.TapSource && !runsScripts:
+		cause = "their callers do not report to the tap"
+	case runsScripts:
+		cause = fmt.Sprintf("they probably run inside scripts, where the %s source cannot see them", u.Source)
+	case u.Source.IsExact():
+		cause = fmt.Sprintf("they take a way that the %s does not cover", u.Source)
+	default:
+		cause = "they come in short spikes, which fell between the collections"
+	}
+	if u.Source == snapshot.Sample {
+		advice = []snapshot.Advice{raiseBudget, useTap}
+	}
+	return fmt.Sprintf("%s ops/s on %s (%s) are unexplained: %s.", units.Count(u.Ops), n.Label, units.Percent(min(u.Ops/u.NodeOps, 1)), cause), advice
+}
+
+func describeUnexplainedBytes(n *snapshot.Node) (string, []snapshot.Advice) {
+	u := &n.Signals.Unexplained
+	publishes := slices.ContainsFunc(n.Commands, func(c snapshot.Rate) bool { return strings.HasSuffix(c.Name, "PUBLISH") && c.PerSec >= 1 })
+	cause := "a sample shows no replies, so they are probably large replies from a key that is seldom read"
+	switch key := u.BytesSuspect; {
+	case key != nil:
+		cause = fmt.Sprintf("the likely cause is %s, which holds %s and is read %s times a second",
+			key.Short(snapshot.NameWidth), key.SizeText(), units.Count(key.Reads))
+	case n.NetIn > n.NetOut:
+		cause = "they are probably large requests, which fell between the bursts"
+	case publishes:
+		cause = "they are probably Pub/Sub messages, each of which goes to every subscriber"
+	}
+	text := fmt.Sprintf("%s on %s (%s) is unexplained: %s.",
+		units.Bandwidth(u.Bytes), n.Label, units.Percent(min(u.Bytes/n.Signals.ClientBytes, 1)), cause)
+	return text, []snapshot.Advice{
+		{Text: "Use HOTKEYS, which measures each key's bytes. Redis has it from 8.6.", Cost: "The +hotkeys permission, or an upgrade."},
+		raiseBudget,
+	}
+}
+
+func describeUnexplainedCPU(n *snapshot.Node) (string, []snapshot.Advice) {
+	u := &n.Signals.Unexplained
+	text := fmt.Sprintf("%s of a core on %s is unexplained: ", units.Percent(u.CPU), n.Label)
+	if u.CPUCommand == "" {
+		return text + "it goes on no command, so it is probably expiry, eviction, defragmentation or TLS.", []snapshot.Advice{{
+			Text:     "Watch which of the server's own counters grow.",
+			Cost:     "One quick command.",
+			Commands: []string{redisCLI(n, "INFO stats")},
+		}}
+	}
+	return text + "it goes on " + u.CPUCommand + ", which is slow, and no key that was seen accounts for it.", []snapshot.Advice{{
+		Text:     "Read the slow log, which has the arguments of each call that took over slowlog-log-slower-than.",
+		Cost:     "One quick command. Its output can hold values.",
+		Commands: []string{redisCLI(n, "SLOWLOG GET 10")},
+	}}
+}
+
+// adviseCapture returns the advice to capture the node's packets, or none if a capture could not see them.
+func adviseCapture(s *snapshot.Snapshot, n *snapshot.Node) []snapshot.Advice {
+	_, _, notTCP := net.SplitHostPort(n.Addr)
+	switch {
+	case s.Input != nil && s.Input.Source == snapshot.Capture:
+		return []snapshot.Advice{{
+			Text: "Capture on its own host, with the --interface that its clients use.",
+			Cost: "It cannot see into TLS or unix sockets.",
+		}}
+	case s.TLS || notTCP != nil || s.Input != nil:
+		return nil
+	}
+	advice := snapshot.Advice{
+		Text:     "Capture its packets, on its own host. A capture sees every command and every reply.",
+		Cost:     "Root, or CAP_NET_RAW, and any login flags that keyheat has now. It costs the server nothing.",
+		Commands: []string{"sudo keyheat --sources capture " + shellQuote(n.Addr)},
+	}
+	if isOnThisHost(s, n) {
+		advice.Text = "Capture its packets: it runs on this host, and a capture sees every command and every reply."
+	}
+	return []snapshot.Advice{advice}
+}
+
+func isOnThisHost(s *snapshot.Snapshot, n *snapshot.Node) bool {
+	host, _, _ := net.SplitHostPort(n.Addr)
+	return slices.Contains(s.LocalHosts, host)
+}
