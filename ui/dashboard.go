@@ -27,6 +27,7 @@ func (d *dashboard) bindings(v view) []binding {
 	switchFocus := func(by int) func() effect { return calls(func() { d.switchFocus(by) }) }
 	nextGrouping := calls(func() { d.showGrouping(groupingAfter(d.groups.grouping, v.snapshot)) })
 	nextOrder := calls(d.keys.nextOrder)
+	toggleRare := calls(d.keys.toggleRare)
 	copySelected := func() effect { return copyName(v.selected) }
 	return slices.Concat(
 		inSection(sectionInspect, []binding{
@@ -43,6 +44,7 @@ func (d *dashboard) bindings(v view) []binding {
 			{keys: "n", footer: "narrow", only: onNodes, run: calls(d.toggleNarrowing)},
 			{keys: "/", footer: "filter", help: "filter the keys by name", only: onAnyList, run: d.openFilter},
 			{keys: "s", footer: "sort", help: "sort by ops, bytes, CPU, share, writes, size or name", only: onKeys, run: nextOrder},
+			{keys: rareKeysKey, help: "list the keys seen only once or twice, or fold them again", only: onAnyList, run: toggleRare},
 		}),
 		inSection(sectionSelection, []binding{
 			{keys: "n", help: "narrow the keys to the selected node, or widen again", only: onKeys, run: calls(d.toggleNarrowing)},

@@ -10,6 +10,7 @@ import (
 	"charm.land/lipgloss/v2"
 
 	"github.com/keyheat/keyheat/internal/base/units"
+	"github.com/keyheat/keyheat/internal/output/leaderboard"
 	"github.com/keyheat/keyheat/model/snapshot"
 	"github.com/keyheat/keyheat/themes"
 )
@@ -34,6 +35,9 @@ var sortOrders = []sortOrder{
 	{"KEY", func(a, b *snapshot.Row) int { return cmp.Compare(a.Text, b.Text) }},
 }
 
+// rareKeysKey lists the keys that were seen only once or twice, or folds them again.
+const rareKeysKey = "z"
+
 // keyList is the leaderboard of keys. Until the user chooses a key, its cursor stays on the verdict's key, or else on the top row.
 type keyList struct {
 	list[snapshot.Row, snapshot.Key]
@@ -44,6 +48,10 @@ type keyList struct {
 	filter *filterPrompt
 	node   string
 	group  *chosenGroup
+
+	// folded counts the rare keys that one line stands for. With listRare, each has a row instead.
+	folded   int
+	listRare bool
 }
 
 func newKeyList() keyList {
@@ -57,6 +65,25 @@ func newKeyList() keyList {
 
 func (l *keyList) nextOrder() { l.order = (l.order + 1) % len(sortOrders) }
 
+func (l *keyList) toggleRare() { l.listRare = !l.listRare }
+
+// fold removes the rare keys, but for the selected one. Someone who has asked for a name or a group gets all of its keys.
+func (l *keyList) fold(snap *snapshot.Snapshot, rows []*snapshot.Row) []*snapshot.Row {
+	if l.listRare || l.filter.text() != "" || l.group != nil {
+		return rows
+	}
+	foldable := leaderboard.Foldable(snap)
+	return slices.DeleteFunc(rows, func(r *snapshot.Row) bool { return foldable(r) && (l.pinned == nil || !l.sameID(r.Key, *l.pinned)) })
+}
+
+// visibleRows returns how many of so many lines are left for rows, beside the line for the folded keys.
+func (l *keyList) visibleRows(lines int) int {
+	if l.folded > 0 && lines > 1 {
+		return lines - 1
+	}
+	return lines
+}
+
 func (l *keyList) arrange(snap *snapshot.Snapshot, visible int) {
 	if snap.Node(l.node) == nil {
 		l.node = ""
@@ -68,6 +95,9 @@ func (l *keyList) arrange(snap *snapshot.Snapshot, visible int) {
 	rows := slices.DeleteFunc(pointersTo(snap.Keys), func(r *snapshot.Row) bool {
 		return !matches(r.Key) || l.group != nil && !l.group.grouping.contains(l.group.Name, r)
 	})
+	matching := len(rows)
+	rows = l.fold(snap, rows)
+	l.folded = matching - len(rows)
 	slices.SortStableFunc(rows, sortOrders[l.order].compare)
 	rows = snapshot.GroupCopies(rows, matches)
 
@@ -83,7 +113,7 @@ func (l *keyList) arrange(snap *snapshot.Snapshot, visible int) {
 		// The cursor must not slip onto another key just because its own was not seen, so that key keeps a row.
 		l.setRows(slices.Insert(rows, min(cursor, len(rows)), snapshot.UnknownRow(*l.pinned)))
 	}
-	l.scrollToCursor(visible)
+	l.scrollToCursor(l.visibleRows(visible))
 }
 
 // defaultCursor returns the index of the verdict's key if the list is in its first order, and else 0.
@@ -98,10 +128,15 @@ func (l *keyList) draw(v view, width, visible int) []string {
 	sortedBy := sortOrders[l.order].column
 	t := newTable(v.theme, width, keyColumns(v, sortedBy))
 	lines := []string{titleLine(v.theme, l.title(v.snapshot), width), t.header(sortedBy)}
-	if len(l.rows) == 0 {
+	lines = append(lines, l.drawRows(t, l.visibleRows(visible), v.focus == onKeys)...)
+	switch {
+	case l.folded > 0:
+		text := leaderboard.FoldedText(l.folded, len(l.rows)) + " Press " + rareKeysKey + " to list such keys."
+		return append(lines, v.theme.Faint.Render("  "+text))
+	case len(l.rows) == 0:
 		return append(lines, v.theme.Faint.Render("  "+l.whyEmpty(v.snapshot)))
 	}
-	return append(lines, l.drawRows(t, visible, v.focus == onKeys)...)
+	return lines
 }
 
 // title says how the list is narrowed.
@@ -115,6 +150,9 @@ func (l *keyList) title(snap *snapshot.Snapshot) string {
 	}
 	if filter := l.filter.text(); filter != "" {
 		title += fmt.Sprintf(" with %q", filter)
+	}
+	if l.listRare {
+		title += ", even those seen only once or twice"
 	}
 	return title
 }

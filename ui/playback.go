@@ -15,10 +15,12 @@ import (
 var windows = []snapshot.Window{snapshot.Live, snapshot.TenSeconds, snapshot.Minute}
 
 type (
-	// tickMsg carries the newest data to the live screen, once in each clock.Tick.
+	// tickMsg carries the newest data to the live screen, once in each clock.Tick and whenever the findings change.
 	tickMsg struct {
 		snapshot *snapshot.Snapshot
 		events   *timeline.EventLog
+		// due is zero on a tick. In a message that came early, it is the time of the tick that is still to come.
+		due time.Time
 	}
 	// playTickMsg is the tick of a replay.
 	playTickMsg struct{}
@@ -30,8 +32,9 @@ type (
 
 // playback decides which snapshot is on the screen: the newest, the one at which the user paused, or one from the history.
 type playback struct {
-	// source and eventLog are nil in a replay.
+	// source, early and eventLog are nil in a replay.
 	source   Snapshots
+	early    <-chan struct{}
 	eventLog func() *timeline.EventLog
 	history  history
 
@@ -47,7 +50,7 @@ type playback struct {
 func newLivePlayback(source Snapshots, options Options) *playback {
 	first := source.Snapshot(time.Now(), options.Window)
 	return &playback{
-		source: source, eventLog: options.EventLog, history: history{past: options.Past},
+		source: source, early: source.Subscribe(), eventLog: options.EventLog, history: history{past: options.Past},
 		snapshot: first, events: options.EventLog(), now: first.Time, window: first.Window,
 	}
 }
@@ -82,11 +85,23 @@ func (p *playback) nextTick() tea.Cmd {
 	if p.history.replaying {
 		return tea.Tick(clock.Tick, func(time.Time) tea.Msg { return playTickMsg{} })
 	}
-	source, eventLog, window := p.source, p.eventLog, p.window
-	return tea.Tick(time.Until(source.NextSnapshot(time.Now())), func(time.Time) tea.Msg {
-		snap := source.Snapshot(time.Now(), window)
-		return tickMsg{snap, eventLog()}
-	})
+	return p.awaitSnapshot(p.source.NextSnapshot(time.Now()))
+}
+
+// awaitSnapshot returns a command that waits for a tick, or for a change in the findings before it.
+func (p *playback) awaitSnapshot(tick time.Time) tea.Cmd {
+	source, early, eventLog, window := p.source, p.early, p.eventLog, p.window
+	return func() tea.Msg {
+		var msg tickMsg
+		select {
+		case <-time.After(time.Until(tick)):
+		case <-early:
+			msg.due = tick
+		}
+		msg.snapshot = source.Snapshot(time.Now(), window)
+		msg.events = eventLog()
+		return msg
+	}
 }
 
 func (p *playback) update(msg tea.Msg, v view) effect {
@@ -96,6 +111,9 @@ func (p *playback) update(msg tea.Msg, v view) effect {
 		p.events = msg.events
 		if !p.paused && msg.snapshot.Window == p.window && needsRedraw(p.snapshot, msg.snapshot, v.size) {
 			p.snapshot = msg.snapshot
+		}
+		if !msg.due.IsZero() {
+			return effect{cmd: p.awaitSnapshot(msg.due)}
 		}
 		return effect{cmd: p.nextTick()}
 	case playTickMsg:
@@ -122,10 +140,10 @@ func (p *playback) update(msg tea.Msg, v view) effect {
 	return effect{}
 }
 
-// needsRedraw reports whether the next snapshot should replace the one that is shown. A change in the findings or the rules
+// needsRedraw reports whether the next snapshot should replace the one that is shown. A change in the verdict or the rules
 // is drawn at once. Figures alone are redrawn every two to four ticks, so that they can be read and a slow link can keep up.
 func needsRedraw(shown, next *snapshot.Snapshot, terminal size) bool {
-	if !next.SameFindings(shown) || len(next.Rules) != len(shown.Rules) || !shown.Settled {
+	if !next.SameFindings(shown) || next.Headline() != shown.Headline() || len(next.Rules) != len(shown.Rules) || !shown.Settled {
 		return true
 	}
 	if next.Input != nil && next.Input.Offline {

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/keyheat/keyheat/internal/base/clock"
 	"github.com/keyheat/keyheat/model/snapshot"
@@ -23,7 +25,7 @@ func TestHotKeyThatReplacesAnotherIsDrawnOnTheNextTick(t *testing.T) {
 		next.Time = shown.Time.Add(clock.Tick)
 		next.Verdict = strings.ReplaceAll(shown.Verdict, "product:1001", "product:2002")
 		next.Findings = findings
-		r.Update(tickMsg{&next, r.feed.EventLog()})
+		r.Update(tickMsg{snapshot: &next, events: r.feed.EventLog()})
 	}
 
 	nextTick(shown.Findings)
@@ -36,4 +38,27 @@ func TestHotKeyThatReplacesAnotherIsDrawnOnTheNextTick(t *testing.T) {
 	findings[0].Key = &key
 	nextTick(findings)
 	r.want("HOT  product:2002")
+}
+
+func TestChangedFindingsWakeTheScreenAndKeepItsTick(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, "dark", shopLoads())
+		early := make(chan struct{}, 1)
+		r.playback.early = early
+		began := time.Now()
+		wait := r.playback.awaitSnapshot(began.Add(clock.Tick))
+
+		r.model.AddFault(addrOf(0), snapshot.Down, "it refused the connection")
+		r.clock = r.clock.Add(clock.Tick)
+		early <- struct{}{}
+		_, wait = r.Update(wait())
+		r.want("DOWN xxx")
+		if waited := time.Since(began); waited != 0 {
+			t.Errorf("the change was drawn after %s", waited)
+		}
+		r.run(wait)
+		if waited := time.Since(began); waited != clock.Tick {
+			t.Errorf("the tick came after %s", waited)
+		}
+	})
 }

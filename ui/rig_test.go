@@ -76,6 +76,8 @@ func (r *rig) Snapshot(_ time.Time, window snapshot.Window) *snapshot.Snapshot {
 
 func (r *rig) NextSnapshot(now time.Time) time.Time { return now }
 
+func (r *rig) Subscribe() <-chan struct{} { return r.feed.Subscribe() }
+
 // pass runs the traffic and the screen for a length of time.
 func (r *rig) pass(length time.Duration) {
 	const bursts, weight = 2, 5
@@ -102,7 +104,7 @@ func (r *rig) pass(length time.Duration) {
 			})
 		}
 		snap := r.Snapshot(r.clock, r.playback.window)
-		r.Update(tickMsg{snap, r.feed.EventLog()})
+		r.Update(tickMsg{snapshot: snap, events: r.feed.EventLog()})
 	}
 }
 

@@ -19,8 +19,10 @@ import (
 // Snapshots is where the screen gets what it draws.
 type Snapshots interface {
 	Snapshot(now time.Time, window snapshot.Window) *snapshot.Snapshot
-	// NextSnapshot returns the time at which a newer snapshot can be taken.
+	// NextSnapshot returns the time of the next tick, at which a newer snapshot can be taken.
 	NextSnapshot(now time.Time) time.Time
+	// Subscribe returns a channel that receives when the findings have changed ahead of that tick.
+	Subscribe() <-chan struct{}
 }
 
 // Options are fixed for the life of the screen.

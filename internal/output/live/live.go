@@ -1,5 +1,6 @@
 // Package live advances the model on every tick, whatever is on the screen, and
 // hands each live snapshot to the timeline, the alerts and the recordings.
+// A change in the findings can also be published between two ticks (early.go).
 package live
 
 import (
@@ -30,8 +31,10 @@ type Feed struct {
 	timeline *timeline.Timeline
 	frames   recording.FrameSampler
 	eventLog *timeline.EventLog
-	// nextAdvance is when the latest live snapshot stops being the freshest there can be.
+	// nextAdvance is when the next tick's snapshot is due.
 	nextAdvance time.Time
+	// readers are signalled after each early snapshot.
+	readers []chan struct{}
 }
 
 // New returns a feed that has taken no snapshot.
@@ -45,21 +48,28 @@ func New(m *model.Model, alerts timeline.Alerts) *Feed {
 
 // Run advances the model until ctx ends, even if nobody asks for a snapshot.
 func (f *Feed) Run(ctx context.Context) {
-	for clock.SleepUntil(ctx, f.NextSnapshot(time.Now())) {
+	var limit earlyLimit
+	for {
+		tick := f.NextSnapshot(time.Now())
+		f.advanceEarlyUntil(ctx, tick, &limit)
+		if !clock.SleepUntil(ctx, tick) {
+			return
+		}
 		if suspended := f.model.Schedule().Beat(time.Now()); suspended > 0 {
 			f.AddWarning("keyheat was stopped for " + units.Duration(suspended) + ", and saw nothing of that time.")
 		}
 		f.Snapshot(time.Now(), snapshot.Live)
+		limit.restUntil = time.Now().Add(tickMargin)
 	}
 }
 
 // Start is when the first tick falls.
 func (f *Feed) Start() time.Time { return f.model.Schedule().Start() }
 
-// NextSnapshot returns when, after now, there will be a new live snapshot.
+// NextSnapshot returns when, after now, the next tick's live snapshot is due.
 func (f *Feed) NextSnapshot(now time.Time) time.Time { return f.model.Schedule().NextSnapshot(now) }
 
-// Snapshot returns the window that ends now. Everyone who asks for the live window within one tick gets the same snapshot.
+// Snapshot returns the window that ends now. For the live window, that is the tick's snapshot, or an early one that came after it.
 func (f *Feed) Snapshot(now time.Time, window snapshot.Window) *snapshot.Snapshot {
 	if window == snapshot.Live {
 		return f.advance(now)
@@ -79,6 +89,13 @@ func (f *Feed) advance(now time.Time) *snapshot.Snapshot {
 		return last
 	}
 	s := f.model.Advance(now)
+	f.nextAdvance = f.NextSnapshot(now)
+	f.publish(s)
+	return s
+}
+
+// publish adds a live snapshot's events to it, and makes it the latest. The caller holds the lock.
+func (f *Feed) publish(s *snapshot.Snapshot) {
 	s.Events = f.timeline.Observe(s)
 	for range len(f.warnings) {
 		s.Events = append(s.Events, snapshot.Event{
@@ -86,9 +103,7 @@ func (f *Feed) advance(now time.Time) *snapshot.Snapshot {
 		})
 	}
 	f.eventLog = f.eventLog.With(s)
-	f.nextAdvance = f.NextSnapshot(now)
 	f.notify(s)
-	return s
 }
 
 func (f *Feed) notify(s *snapshot.Snapshot) {

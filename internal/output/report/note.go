@@ -10,6 +10,7 @@ import (
 	"github.com/keyheat/keyheat/actions/journal"
 	"github.com/keyheat/keyheat/internal/base/escape"
 	"github.com/keyheat/keyheat/internal/base/units"
+	"github.com/keyheat/keyheat/internal/output/leaderboard"
 	"github.com/keyheat/keyheat/internal/output/markdown"
 	"github.com/keyheat/keyheat/internal/output/timeline"
 	"github.com/keyheat/keyheat/model/snapshot"
@@ -36,18 +37,11 @@ func Note(eventLog *timeline.EventLog, shown *snapshot.Snapshot, changes []*jour
 		fmt.Fprintf(&out, "\n**At the end:** %s\n", markdown.Text(last.Verdict))
 	}
 
+	s, folded := leaderboard.Fold(s)
 	s = s.Top(top, 8, snapshot.ByOps)
 	noteTimeline(&out, eventLog)
 	noteFindings(&out, s)
-	noteTable(&out, "Keys", "Key,DB,Node,Ops/s,Margin,Share,Writes,Bytes,Size,TTL", s.Keys, func(r snapshot.Row) []string {
-		name := markdown.Code(r.Short(maxNameLength))
-		if r.Hot {
-			name += " **hot**"
-		}
-		return []string{name, fmt.Sprint(r.DB), markdown.Code(r.Node), markdown.Text(r.OpsText()), markdown.Text(r.MarginText()),
-			markdown.Text(units.Percent(r.Share)), markdown.Text(units.Percent(r.WriteFraction)),
-			markdown.Text(r.BandwidthText()), r.SizeText(), r.TTLText()}
-	})
+	noteKeys(&out, s.Keys, folded)
 	noteTable(&out, "Callers", "Caller,Ops/s,Writes,Busiest on,Share there", s.Callers, func(g snapshot.Group) []string {
 		return []string{
 			markdown.Code(g.Name), markdown.Text(units.Count(g.Ops)), markdown.Text(units.Percent(g.WriteFraction)),
@@ -96,6 +90,26 @@ func noteFindings(out *strings.Builder, s *snapshot.Snapshot) {
 	if more := len(s.Findings) - most; more > 0 {
 		fmt.Fprintf(out, "\nAnd %s more.\n", units.Of(more, "finding"))
 	}
+}
+
+// noteKeys lists the keys, and then says how many rare ones were folded.
+func noteKeys(out *strings.Builder, keys []snapshot.Row, folded int) {
+	noteTable(out, "Keys", "Key,DB,Node,Ops/s,Margin,Share,Writes,Bytes,Size,TTL", keys, func(r snapshot.Row) []string {
+		name := markdown.Code(r.Short(maxNameLength))
+		if r.Hot {
+			name += " **hot**"
+		}
+		return []string{name, fmt.Sprint(r.DB), markdown.Code(r.Node), markdown.Text(r.OpsText()), markdown.Text(r.MarginText()),
+			markdown.Text(units.Percent(r.Share)), markdown.Text(units.Percent(r.WriteFraction)),
+			markdown.Text(r.BandwidthText()), r.SizeText(), r.TTLText()}
+	})
+	if folded == 0 {
+		return
+	}
+	if len(keys) == 0 {
+		out.WriteString("\n## Keys\n")
+	}
+	fmt.Fprintf(out, "\n%s\n", leaderboard.FoldedText(folded, len(keys)))
 }
 
 // noteActions lists the rules that were seen, whoever made them, and the other changes in this user's journal, such as to TTLs.

@@ -12,6 +12,7 @@ import (
 	"github.com/keyheat/keyheat/actions/journal"
 	"github.com/keyheat/keyheat/internal/base/clock"
 	"github.com/keyheat/keyheat/internal/base/units"
+	"github.com/keyheat/keyheat/internal/output/leaderboard"
 	"github.com/keyheat/keyheat/internal/output/live"
 	"github.com/keyheat/keyheat/model/diagnosis"
 	"github.com/keyheat/keyheat/model/snapshot"
@@ -35,7 +36,14 @@ type Options struct {
 }
 
 // Outcome is what the printed snapshots showed.
-type Outcome struct{ Hot, Blind bool }
+type Outcome struct {
+	// Hot is set if a key or a slot was hot in any of them.
+	Hot bool
+	// Blind is set if a hot key may have gone unseen: the last one had a blind node, or any had load that its keys did not explain.
+	Blind bool
+
+	wasUnexplained bool
+}
 
 // Run watches the feed and prints to out. If ctx ends early, the report covers
 // the time so far.
@@ -114,55 +122,79 @@ type Follower struct {
 
 	Outcome Outcome
 	Err     error
-	printed time.Time
+	// printed is the snapshot that was printed last. Before the first it is empty.
+	printed snapshot.Snapshot
 }
 
-// Print prints a snapshot. Text is limited to one a second, since nobody can read four tables a second.
-func (f *Follower) Print(feed *live.Feed, snap *snapshot.Snapshot) {
+// isDue reports whether a snapshot should be printed as text. Figures alone
+// are printed once a second, since nobody can read four tables a second.
+func (f *Follower) isDue(snap *snapshot.Snapshot) bool {
 	isLast := snap.Input != nil && snap.Input.Ended && snap.Input.Offline
-	if !f.Options.JSON && !isLast && (!snap.Settled || snap.Time.Sub(f.printed) < time.Second-clock.Tick/2) {
+	return isLast || !snap.SameFindings(&f.printed) || snap.Settled && snap.Time.Sub(f.printed.Time) >= time.Second-clock.Tick/2
+}
+
+// Print prints a snapshot, unless it is text that has the same findings as the last and comes too soon after it.
+func (f *Follower) Print(feed *live.Feed, snap *snapshot.Snapshot) {
+	if !f.Options.JSON && !f.isDue(snap) {
 		return
 	}
 	// Include the events of the snapshots that were skipped.
 	shown := *snap
 	shown.Events = slices.DeleteFunc(slices.Clone(feed.EventLog().Events), func(e snapshot.Event) bool {
-		return !e.Time.After(f.printed) || e.Time.After(shown.Time)
+		return !e.Time.After(f.printed.Time) || e.Time.After(shown.Time)
 	})
-	f.printed = shown.Time
+	f.printed = shown
 	f.Outcome.update(&shown)
 	f.Err = f.Options.print(f.Out, &shown)
 }
 
-// snapshots yields the live snapshot at each tick for the duration, or until ctx ends if that is 0.
+// snapshots yields each live snapshot, the early ones too, for the duration, or until ctx ends if that is 0.
 func snapshots(ctx context.Context, feed *live.Feed, duration time.Duration) func(func(*snapshot.Snapshot) bool) {
 	return func(yield func(*snapshot.Snapshot) bool) {
 		began := time.Now()
-		for next := feed.NextSnapshot(began.Add(clock.Tick / 2)); ; next = feed.NextSnapshot(time.Now()) {
+		early := feed.Subscribe()
+		var last *snapshot.Snapshot
+		for tick := feed.NextSnapshot(began.Add(clock.Tick / 2)); ; {
+			onTick := false
 			select {
 			case <-ctx.Done():
 				return
-			case <-time.After(time.Until(next)):
+			case <-early:
+			case <-time.After(time.Until(tick)):
+				onTick = true
 			}
-			if !yield(feed.Snapshot(time.Now(), snapshot.Live)) || duration > 0 && next.Sub(began) > duration-clock.Tick/2 {
+			// A slow reader can be woken twice for one snapshot.
+			snap := feed.Snapshot(time.Now(), snapshot.Live)
+			if snap != last && !yield(snap) {
 				return
 			}
+			last = snap
+			if !onTick {
+				continue
+			}
+			if duration > 0 && tick.Sub(began) > duration-clock.Tick/2 {
+				return
+			}
+			tick = feed.NextSnapshot(time.Now())
 		}
 	}
 }
 
 func (o *Outcome) update(s *snapshot.Snapshot) {
 	o.Hot = o.Hot || slices.ContainsFunc(s.Findings, func(f snapshot.Finding) bool { return f.IsAboutKeyOrSlot() })
-	o.Blind = s.Has(snapshot.Blind)
+	o.wasUnexplained = o.wasUnexplained || s.Has(snapshot.Unexplained)
+	o.Blind = s.Has(snapshot.Blind) || o.wasUnexplained
 }
 
 func (o Options) print(out io.Writer, snap *snapshot.Snapshot) error {
-	shown := snap.Top(o.Top, o.Top, o.Sort)
 	if o.JSON {
 		encoder := json.NewEncoder(out)
 		encoder.SetEscapeHTML(false)
-		return encoder.Encode(shown)
+		return encoder.Encode(snap.Top(o.Top, o.Top, o.Sort))
 	}
-	text := Text(shown)
+	listed, folded := leaderboard.Fold(snap)
+	shown := listed.Top(o.Top, o.Top, o.Sort)
+	text := tables(shown, folded)
 	if o.Follow {
 		text += "\n"
 	} else {

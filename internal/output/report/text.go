@@ -9,14 +9,15 @@ import (
 	"time"
 
 	"github.com/keyheat/keyheat/internal/base/units"
+	"github.com/keyheat/keyheat/internal/output/leaderboard"
 	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 // maxNameLength keeps a huge key name from swamping the report. The JSON has the whole name.
 const maxNameLength = 200
 
-// Text formats a snapshot as the text report.
-func Text(s *snapshot.Snapshot) string {
+// tables formats a snapshot's verdict, nodes, rules and keys as text. folded counts the rare keys that were taken out of it.
+func tables(s *snapshot.Snapshot, folded int) string {
 	var out strings.Builder
 	cost := units.FinePercent(s.Cost)
 	if s.Overrun {
@@ -65,6 +66,9 @@ func Text(s *snapshot.Snapshot) string {
 		}
 		return append(cells, keyCells(r)...)
 	})
+	if folded > 0 {
+		fmt.Fprintf(&out, "\n%s --json lists such keys too.\n", leaderboard.FoldedText(folded, len(rows)))
+	}
 	if s.Input != nil {
 		fmt.Fprintf(&out, "\n%s: %s\n", s.Input.Source, s.Input.Text())
 	}

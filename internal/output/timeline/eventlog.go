@@ -94,7 +94,11 @@ func SeverityScore(s *snapshot.Snapshot) int {
 		return 0
 	}
 	f := &s.Findings[0]
-	score := 1
+	// Any spike can leave load unexplained for a moment, which must not displace a node's real problem as the worst.
+	if f.Kind == snapshot.Unexplained && f.Severity == snapshot.Notice {
+		return 1
+	}
+	score := 2
 	if f.IsAboutKeyOrSlot() {
 		score += 2
 	}

@@ -18,6 +18,8 @@ const (
 	findingHold = 2 * clock.Tick
 	// endHold is how long a condition must be absent before it has ended.
 	endHold = 2 * time.Second
+	// spikeEndHold is the endHold of a notice of unexplained load. That comes and goes with each spike, and a run of spikes is one event.
+	spikeEndHold = time.Minute
 	// maxTracked bounds the conditions of each sort, and so the events of one moment.
 	maxTracked = 200
 )
@@ -42,6 +44,28 @@ type tracked struct {
 	event       snapshot.Event
 	since, seen time.Time
 	reported    bool
+	// absent is set if the latest snapshot lacked it, and returns counts the times that it has come back since it was reported.
+	absent  bool
+	returns int
+}
+
+func isUnexplainedNotice(e snapshot.Event) bool {
+	return e.Name == string(snapshot.Unexplained) && e.Severity == snapshot.Notice
+}
+
+func (t *tracked) hasEnded(now time.Time) bool {
+	if isUnexplainedNotice(t.event) {
+		return now.Sub(t.seen) >= spikeEndHold
+	}
+	return now.Sub(t.seen) >= endHold
+}
+
+func (t *tracked) endText() string {
+	length := t.seen.Sub(t.since).Round(time.Second)
+	if isUnexplainedNotice(t.event) && t.returns > 0 {
+		return fmt.Sprintf("Over after coming and going %d times in %s. It was: %s", t.returns+1, length, t.event.Text)
+	}
+	return fmt.Sprintf("Over after %s. It was: %s", length, t.event.Text)
 }
 
 // tracker emits an event when a condition has lasted long enough, and another when it has ended.
@@ -108,7 +132,13 @@ func (t *tracker) observe(s *snapshot.Snapshot, conditions []condition) (events 
 			continue
 		}
 		known.seen = s.Time
-		if !known.reported && s.Time.Sub(known.since) >= t.hold {
+		if known.absent {
+			known.absent = false
+			known.returns++
+		}
+		// The notice's long hold must not hide that the node has become strained.
+		worsened := isUnexplainedNotice(known.event) && !isUnexplainedNotice(c.event)
+		if worsened || !known.reported && s.Time.Sub(known.since) >= t.hold {
 			known.event = c.event
 			known.reported = true
 			emit(c.event, t.begins)
@@ -125,10 +155,12 @@ func (t *tracker) observe(s *snapshot.Snapshot, conditions []condition) (events 
 			delete(t.all, id)
 		case hidden(s, id, known.event):
 			known.seen = s.Time
-		case s.Time.Sub(known.seen) >= endHold:
-			known.event.Text = fmt.Sprintf("Over after %s. It was: %s", known.seen.Sub(known.since).Round(time.Second), known.event.Text)
+		case known.hasEnded(s.Time):
+			known.event.Text = known.endText()
 			emit(known.event, t.ends)
 			delete(t.all, id)
+		default:
+			known.absent = true
 		}
 	}
 	return events
@@ -140,7 +172,7 @@ func hidden(s *snapshot.Snapshot, id subject, event snapshot.Event) bool {
 	if n == nil || event.Name == string(snapshot.Blind) {
 		return false
 	}
-	return !n.Up || n.Blind != "" && (event.Key != nil || id.slot >= 0)
+	return !n.Up || n.Blind != "" && (event.Key != nil || id.slot >= 0 || event.Name == string(snapshot.Unexplained))
 }
 
 func (t *Timeline) observeRules(s *snapshot.Snapshot) (events []snapshot.Event) {

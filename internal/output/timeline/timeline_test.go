@@ -132,3 +132,47 @@ func TestAlertStillCountsOnceItsEventIsDropped(t *testing.T) {
 		t.Errorf("%d were firing, and %d are", before, now)
 	}
 }
+
+func TestRunOfUnexplainedSpikesIsOneEvent(t *testing.T) {
+	// A spike leaves its finding for one second in every five, for two minutes.
+	run := func(severityAt func(time.Duration) snapshot.Severity) (events []string) {
+		timeline := New(Alerts{Hold: 5 * time.Second})
+		for at := time.Duration(0); at < 4*time.Minute; at += clock.Tick {
+			s := &snapshot.Snapshot{Time: start.Add(at), Nodes: []snapshot.Node{{Addr: node, Up: true}}}
+			if at < 2*time.Minute && at%(5*time.Second) < time.Second {
+				s.Findings = []snapshot.Finding{{Kind: snapshot.Unexplained, Severity: severityAt(at), Node: node, Text: "Much."}}
+			}
+			for _, e := range timeline.Observe(s) {
+				events = append(events, fmt.Sprintf("%s, %s: %s", e.Title(), e.Severity, e.Text))
+			}
+		}
+		return events
+	}
+	got := run(func(time.Duration) snapshot.Severity { return snapshot.Notice })
+	want := []string{
+		"unexplained began, notice: Much.", "unexplained ended, notice: Over after coming and going 24 times in 1m56s. It was: Much.",
+	}
+	if !slices.Equal(got, want) {
+		t.Errorf("the events are %q, want %q", got, want)
+	}
+
+	got = run(func(at time.Duration) snapshot.Severity {
+		if at >= 115*time.Second {
+			return snapshot.Critical
+		}
+		return snapshot.Notice
+	})
+	if len(got) != 3 || got[1] != "unexplained began, critical: Much." {
+		t.Errorf("once the node is strained, the events are %q", got)
+	}
+}
+
+func TestUnexplainedSpikeIsNotTheWorstMomentOfAnIncident(t *testing.T) {
+	with := func(kind snapshot.Kind, severity snapshot.Severity, ops snapshot.Number) *snapshot.Snapshot {
+		return &snapshot.Snapshot{Nodes: []snapshot.Node{{Ops: ops}}, Findings: []snapshot.Finding{{Kind: kind, Severity: severity}}}
+	}
+	eventLog := EventLog{}.With(with(snapshot.ReplicaLag, snapshot.Warning, 1000)).With(with(snapshot.Unexplained, snapshot.Notice, 9000))
+	if !eventLog.Worst.Has(snapshot.ReplicaLag) {
+		t.Errorf("the worst moment has %+v", eventLog.Worst.Findings)
+	}
+}
