@@ -85,7 +85,7 @@ func (p *poller) poll(ctx context.Context) (model.Poll, nodesource.Load, error) 
 		load.OpsPerSec = usage.Ops / usage.Seconds
 		load.InputPerSec = usage.NetIn / usage.Seconds
 		load.InputSincePoll = usage.NetIn
-		if server.HasCPU {
+		if !math.IsNaN(usage.CPU) {
 			p.link.CPU = usage.CPU / usage.Seconds
 		}
 	}
@@ -133,7 +133,7 @@ func (c counters) since(before counters) (usage model.Usage, commands float64) {
 	a, b := before.server, c.server
 	commands = growth(b.Commands, a.Commands, c.own.Commands, before.own.Commands)
 	usage = model.Usage{
-		Seconds: c.secondsSince(before), Ops: commands, CPU: math.NaN(), Rejected: growth(b.Rejected, a.Rejected, 0, 0),
+		Seconds: c.secondsSince(before), Ops: commands, CPU: b.BusySince(a), Rejected: growth(b.Rejected, a.Rejected, 0, 0),
 		NetIn:  growth(b.NetIn, a.NetIn, c.own.NetIn, before.own.NetIn),
 		NetOut: growth(b.NetOut, a.NetOut, c.own.NetOut, before.own.NetOut),
 		Hits:   growth(b.Hits, a.Hits, c.own.Hits, before.own.Hits),
@@ -141,13 +141,10 @@ func (c counters) since(before counters) (usage model.Usage, commands float64) {
 
 		NewClients:      growth(b.ConnectionsReceived, a.ConnectionsReceived, c.own.Dials, before.own.Dials),
 		RejectedClients: growth(b.RejectedConnections, a.RejectedConnections, 0, 0),
-		NetReplication:  growth(b.NetReplication, a.NetReplication, 0, 0),
+		NetReplication:  b.NetReplicationSince(a),
 	}
 	if b.Calls == nil {
 		usage.Partial, usage.CommandCPU = math.NaN(), math.NaN()
-	}
-	if b.HasCPU {
-		usage.CPU = max(b.BusySeconds-a.BusySeconds, 0)
 	}
 	for name, calls := range b.Calls {
 		ran := float64(calls - a.Calls[name])

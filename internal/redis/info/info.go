@@ -2,6 +2,7 @@
 package info
 
 import (
+	"cmp"
 	"net"
 	"strconv"
 	"strings"
@@ -36,14 +37,16 @@ type Info struct {
 	// ConnectionsReceived counts the connections accepted, and RejectedConnections those refused because of maxclients.
 	ConnectionsReceived, RejectedConnections int64
 	// NetReplication is the part of NetIn and NetOut that is replication. Redis 6.2 does not give it.
-	NetReplication int64
-	NetIn, NetOut  int64
-	Hits, Misses   int64
+	NetReplication    int64
+	hasNetReplication bool
+	NetIn, NetOut     int64
+	Hits, Misses      int64
 	// RecentOps and RecentInput are the server's own rates, for a first poll, which has no earlier one to subtract.
 	RecentOps, RecentInput float64
-	// BusySeconds is the main thread's CPU time, if HasCPU.
+	// BusySeconds is the main thread's CPU time, if HasCPU. BusySince gives the part of it that is load.
 	BusySeconds float64
 	HasCPU      bool
+	ioThreads   ioThreads
 
 	Clients, MaxClients, BlockedClients int64
 	// LargestInput is the largest query buffer of the last few seconds.
@@ -67,6 +70,7 @@ type Replication struct {
 	PrimaryHost   string
 	PrimaryPort   string
 	Replicas      []string // their addresses
+	streams       int64    // how many replicas and tools are being sent the replication stream
 	ReplicationID string   // the replication id, which a primary shares with its replicas
 	Offset        int64
 	// FormerReplicationID is the replication ID from before the last failover, if there was one,
@@ -108,10 +112,9 @@ func (i *Info) HasLFU() bool { return strings.HasSuffix(i.EvictionPolicy, "lfu")
 // not know or cannot read are passed over.
 func Parse(text string) *Info {
 	var (
-		i                               Info
-		mainThread, process, activeTime float64
-		ioThreads                       bool
-		replicaOffset                   int64
+		i                   Info
+		mainThread, process float64
+		replicaOffset       int64
 	)
 	for line := range strings.Lines(text) {
 		name, value, _ := strings.Cut(strings.TrimRight(line, "\r\n"), ":")
@@ -132,7 +135,9 @@ func Parse(text string) *Info {
 		case "server_time_usec":
 			i.Clock = integer(value)
 		case "io_threads_active":
-			ioThreads = value == "1"
+			i.ioThreads.active = value == "1"
+		case "io_threaded_reads_processed", "io_threaded_writes_processed":
+			i.ioThreads.jobs += integer(value)
 		case "total_commands_processed":
 			i.Commands = integer(value)
 		case "instantaneous_ops_per_sec":
@@ -145,6 +150,7 @@ func Parse(text string) *Info {
 			i.NetOut = integer(value)
 		case "total_net_repl_input_bytes", "total_net_repl_output_bytes":
 			i.NetReplication += integer(value)
+			i.hasNetReplication = true
 		case "total_connections_received":
 			i.ConnectionsReceived = integer(value)
 		case "rejected_connections":
@@ -158,7 +164,7 @@ func Parse(text string) *Info {
 		case "used_cpu_sys", "used_cpu_user":
 			process += decimal(value)
 		case "used_active_time_main_thread":
-			activeTime = decimal(value)
+			i.ioThreads.mainActiveSeconds = decimal(value)
 		case "connected_clients":
 			i.Clients = integer(value)
 		case "maxclients":
@@ -202,16 +208,8 @@ func Parse(text string) *Info {
 	if i.IsReplica {
 		i.Offset = replicaOffset
 	}
-	switch {
-	case ioThreads && activeTime > 0:
-		// With I/O threads, Valkey's main thread spins whether it has work or not.
-		i.BusySeconds = activeTime
-	case mainThread > 0:
-		i.BusySeconds = mainThread
-	default:
-		// Only Linux reports CPU by thread.
-		i.BusySeconds = process
-	}
+	// Only Linux reports CPU by thread.
+	i.BusySeconds = cmp.Or(mainThread, process)
 	i.HasCPU = i.BusySeconds > 0
 	return &i
 }
@@ -240,6 +238,9 @@ func (i *Info) parseListEntry(name, value string) {
 		i.Keys += integer(subfield(value, "keys"))
 		i.ExpiringKeys += integer(subfield(value, "expires"))
 	} else if strings.HasPrefix(name, "slave") && strings.HasPrefix(value, "ip=") {
+		if subfield(value, "state") == "online" {
+			i.streams++
+		}
 		// Port 0 is a tool that reads the replication stream, not a server.
 		if port := subfield(value, "port"); integer(port) > 0 {
 			i.Replicas = append(i.Replicas, escape.Text(net.JoinHostPort(subfield(value, "ip"), port)))

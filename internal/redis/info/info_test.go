@@ -1,15 +1,66 @@
 package info
 
 import (
+	"cmp"
+	"math"
 	"slices"
 	"testing"
 )
 
-func TestValkeyWithIOThreadsIsJudgedByActiveTime(t *testing.T) {
-	got := Parse("redis_version:7.2.4\r\nvalkey_version:9.1.0\r\nserver_mode:cluster\r\nio_threads_active:1\r\n" +
-		"used_cpu_sys_main_thread:40\r\nused_cpu_user_main_thread:60\r\nused_active_time_main_thread:7.5\r\n")
-	if got.Server() != "Valkey 9.1.0" || got.Mode != Cluster || got.BusySeconds != 7.5 {
+func TestValkeyIsNamedByItsOwnVersion(t *testing.T) {
+	got := Parse("redis_version:7.2.4\r\nvalkey_version:9.1.0\r\nserver_mode:cluster\r\n")
+	if got.Server() != "Valkey 9.1.0" || got.Mode != Cluster {
 		t.Errorf("it is %+v", got)
+	}
+}
+
+func TestSpinningIsNotLoad(t *testing.T) {
+	const (
+		valkey91 = "valkey_version:9.1.0\nused_active_time_main_thread:"
+		valkey81 = "valkey_version:8.1.0\nunused:"
+		redis88  = "redis_version:8.8.0\nunused:"
+		active   = "io_threads_active:1"
+		idle     = "io_threads_active:0"
+	)
+	for _, c := range []struct {
+		server, before, after string
+		want                  float64
+	}{
+		{valkey91, idle, idle, 1},
+		{valkey91, active, active, 0.25},
+		{valkey91, idle, active, 0.25},
+		{valkey91, active, idle, 0.25},
+		{valkey91, idle, "io_threaded_reads_processed:9", 0.25},
+		{valkey81, idle, idle, 1},
+		{valkey81, active, idle, math.NaN()},
+		{valkey81, idle, "io_threaded_writes_processed:9", math.NaN()},
+		{redis88, active, active, 1},
+	} {
+		before := Parse(c.server + "7.5\nused_cpu_user_main_thread:100\n" + c.before)
+		got := Parse(c.server + "7.75\nused_cpu_user_main_thread:101\n" + c.after).BusySince(before)
+		if cmp.Compare(got, c.want) != 0 {
+			t.Errorf("%+v: got %v", c, got)
+		}
+	}
+}
+
+func TestReplicationBytesFollowFromTheOffsetWhereTheyAreNotCounted(t *testing.T) {
+	const replica = "slave0:ip=10.0.0.9,port=7002,state=online\n"
+	for _, c := range []struct {
+		server string
+		want   float64
+	}{
+		{"role:master\n", 0},
+		{"role:master\n" + replica + replica + "slave2:ip=10.0.0.9,port=7003,state=wait_bgsave\n", 200},
+		{"role:slave\n", 100},
+		{"role:slave\n" + replica, 200},
+		{"role:master\ntotal_net_repl_output_bytes:5\n" + replica, 0},
+	} {
+		before := Parse(c.server + "master_repl_offset:50\nslave_repl_offset:50")
+		after := Parse(c.server + "master_repl_offset:150\nslave_repl_offset:150\ntotal_net_output_bytes:1000")
+		if got := after.NetReplicationSince(before); got != c.want {
+			t.Errorf("%+v: got %v", c, got)
+		}
 	}
 }
 
