@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -71,24 +72,52 @@ func Discover(ctx context.Context, t *target.Target) (*Topology, error) {
 		err = topo.discoverSentinel(ctx, client)
 	case t.SentinelMaster != "":
 		err = rejected(t.Addr, "is not a Sentinel: give a Sentinel's address, or drop --sentinel-master")
-	case seed.Mode == info.Cluster && t.DB > 0:
+	case seed.Mode == info.Cluster && t.DB > 0 && (!seed.Valkey || !seed.Version.AtLeast(9, 0)):
 		err = rejected(t.Addr, "is in a cluster, which has only database 0: drop -n")
-		if seed.Valkey && seed.Version.AtLeast(9, 0) {
-			err = topo.discoverCluster(ctx, client, seed)
-		}
+	case lacksDatabase(ctx, client, t.DB):
+		err = noDatabase(t.Addr, t.DB)
 	case seed.Mode == info.Cluster:
 		err = topo.discoverCluster(ctx, client, seed)
 	default:
 		topo.ObserveInfo(t.Addr, seed, time.Now())
-		// Watching a database that is not there would find no hot key.
-		if t.DB > 0 && redis.HasErrorPrefix(client.Do(ctx, "SELECT", t.DB).Err(), "DB index") {
-			err = rejected(t.Addr, "has no database %d: check -n", t.DB)
-		}
+	}
+	if err == nil && topo.kind == Sentinel {
+		err = topo.checkPrimaryHasDatabase(ctx)
 	}
 	if err != nil {
 		return nil, t.Explain(t.Addr, err)
 	}
 	return topo, nil
+}
+
+// lacksDatabase reports whether the server says that it has no such database. Watching that would find no hot key.
+func lacksDatabase(ctx context.Context, client *redis.Client, db int) bool {
+	if db <= 0 {
+		return false
+	}
+	err := client.Do(ctx, "SELECT", db).Err()
+	return redis.HasErrorPrefix(err, "DB index") || redis.HasErrorPrefix(err, "SELECT is not allowed in cluster mode")
+}
+
+func noDatabase(addr string, db int) *target.Fault {
+	return rejected(addr, "has no database %d: check -n", db)
+}
+
+// checkPrimaryHasDatabase is for a target that is not itself a data node. A primary that does not answer passes.
+func (topo *Topology) checkPrimaryHasDatabase(ctx context.Context) error {
+	t := topo.target
+	_, members := topo.Members()
+	primary := slices.IndexFunc(members, func(m Member) bool { return !m.Replica })
+	if primary < 0 {
+		return nil
+	}
+	addr := members[primary].Addr
+	client := redis.NewClient(t.ClientOptions(addr, t.Login))
+	defer client.Close()
+	if lacksDatabase(ctx, client, t.DB) {
+		return noDatabase(addr, t.DB)
+	}
+	return nil
 }
 
 func rejected(addr, format string, args ...any) *target.Fault {
