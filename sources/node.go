@@ -17,6 +17,9 @@ import (
 	"github.com/keyheat/keyheat/sources/tap"
 )
 
+// roundsForKeysAlone is how many rounds do nothing but find and probe the keys, once a node has turned slow.
+const roundsForKeysAlone = 3
+
 // nodeWatcher does one thing at a time on one node. So keyheat's own commands
 // never fall into one of its bursts, and each poll knows exactly how many
 // there have been.
@@ -37,15 +40,18 @@ type nodeWatcher struct {
 
 	lastPoll     time.Time
 	nextEvidence time.Time
+	// slowRounds counts the rounds in a row in which the node was slow, and nextSideJob is whose turn it is then.
+	slowRounds, nextSideJob int
 }
 
 func newNodeWatcher(t *targetWatcher, addr string) *nodeWatcher {
 	l := link.New(t.target, addr, t.options.Budget, t.ownConnections.recorder(addr))
+	l.OnReply = func() { t.model.NoteReply(addr, time.Now()) }
 	w := &nodeWatcher{
 		targetWatcher: t,
 		link:          l,
 		poller:        poller{link: l},
-		prober:        prober{link: l, model: t.model, readsLFU: t.options.uses(snapshot.LFU)},
+		prober:        prober{link: l, model: t.model, history: newProbeHistory(), readsLFU: t.options.uses(snapshot.LFU)},
 		rules:         ruleReader{targetWatcher: t, link: l, scans: map[ruleHash]*hashScan{}},
 		serverLog:     serverLogReader{link: l, model: t.model},
 		clientNames:   clientNames{link: l},
@@ -90,26 +96,54 @@ func (w *nodeWatcher) round(ctx context.Context) time.Time {
 		return w.schedule.NextTick(began.Add(retryInterval - clock.Tick/2))
 	}
 	server := w.poller.last.server
-	w.refreshCluster(ctx)
-	w.rules.countSubscribers(ctx)
-	w.rules.read(ctx, server)
 	if w.inviter != nil {
 		w.inviter.Work(ctx, !server.IsReplica)
 	}
 	w.keyLocator.locate(ctx, server)
-
+	if w.link.Slow() {
+		w.slowRounds++
+		// The model has moved on while the poll waited.
+		focus = w.model.Focus(w.link.Addr, time.Now())
+	} else {
+		w.slowRounds = 0
+	}
 	w.prober.probe(ctx, server, focus, poll.LowPriority)
-	w.prober.probeSizes(ctx, server, focus.BigKeyCandidates)
 	w.lfuWalker.Step(ctx, server)
-	w.gatherEvidence(ctx, server, focus, poll.Sources)
+	keysFirst := w.slowRounds > 0 && w.slowRounds <= roundsForKeysAlone
+	if !keysFirst {
+		w.doSideJobs(ctx, server, focus, poll.Sources)
+	}
 
 	next := w.schedule.NextTick(began.Add(poll.Interval - clock.Tick/2))
-	w.sources.run(ctx, next, func(key snapshot.Key) bool {
+	sources := w.sources
+	if keysFirst {
+		sources = sources.upToFirstWorking(time.Now())
+	}
+	sources.run(ctx, next, func(key snapshot.Key) bool {
 		w.prober.probeNow(ctx, server, key)
 		_, err := w.poll(ctx, focus, true)
 		return err == nil
 	})
 	return next
+}
+
+// doSideJobs does the jobs that naming a hot key can do without. On a slow node they take turns, one in each round.
+func (w *nodeWatcher) doSideJobs(ctx context.Context, server *info.Info, focus model.Focus, working []snapshot.Source) {
+	jobs := []func(){
+		func() { w.refreshCluster(ctx) },
+		func() { w.rules.countSubscribers(ctx) },
+		func() { w.rules.read(ctx, server) },
+		func() { w.prober.probeSizes(ctx, server, focus.BigKeyCandidates) },
+		func() { w.gatherEvidence(ctx, server, focus, working) },
+	}
+	before := w.link.RoundTrips()
+	for range jobs {
+		jobs[w.nextSideJob]()
+		w.nextSideJob = (w.nextSideJob + 1) % len(jobs)
+		if w.slowRounds > 0 && w.link.RoundTrips() > before {
+			return
+		}
+	}
 }
 
 // poll reads the node's statistics, and passes them to the sources and the model.
@@ -126,6 +160,7 @@ func (w *nodeWatcher) poll(ctx context.Context, focus model.Focus, early bool) (
 		return poll, err
 	}
 	w.topology.ObserveInfo(addr, load.Server, poll.Time)
+	w.prober.chargeSlowProbes(load.Server, poll.Latency)
 	if w.backends != nil {
 		w.unreachedBackends.setProblem(addr, "")
 	}

@@ -98,7 +98,7 @@ func (p *poller) readCounters(ctx context.Context) (counters, error) {
 	// Redis 6.2 takes only one section at a time.
 	general, commands := redis.NewStringCmd(ctx, "INFO"), redis.NewStringCmd(ctx, "INFO", "commandstats")
 	// The reply counts what keyheat sent before, but not itself.
-	c, began, session := counters{own: p.link.Own()}, time.Now(), p.link.Session
+	c := counters{own: p.link.Own()}
 	if err := p.link.Do(ctx, general, commands); err != nil {
 		return c, err
 	}
@@ -107,11 +107,7 @@ func (p *poller) readCounters(ctx context.Context) (counters, error) {
 	}
 	c.time = time.Now()
 	c.session = p.link.Session
-	c.latency = c.time.Sub(began)
-	if c.session != session {
-		// Connecting took three more round trips.
-		c.latency /= 4
-	}
+	c.latency = p.link.Latency()
 	c.server = info.Parse(general.Val() + commands.Val())
 	if c.server.Loading {
 		return c, &target.Fault{Cause: target.Loading, Text: p.link.Addr + " is loading its data"}

@@ -59,6 +59,15 @@ func (s sourceSet) observe(load nodesource.Load, now time.Time) (working []snaps
 	return working, strings.Join(problems, "; and ")
 }
 
+// upToFirstWorking leaves out the sources that come after the first one that works.
+func (s sourceSet) upToFirstWorking(now time.Time) sourceSet {
+	first := slices.IndexFunc(s.sources, func(source namedSource) bool { return source.Status(now).Health == nodesource.Works })
+	if first >= 0 {
+		s.sources = s.sources[:first+1]
+	}
+	return s
+}
+
 // run does the sources' tasks that are due before the next poll, the earliest first.
 // If pollEarly reports that the node did not answer, only cleanups are still done.
 func (s sourceSet) run(ctx context.Context, nextPoll time.Time, pollEarly func(snapshot.Key) bool) {
@@ -70,7 +79,8 @@ func (s sourceSet) run(ctx context.Context, nextPoll time.Time, pollEarly func(s
 		tasks := make([]*nodesource.Task, len(s.sources))
 		for i, source := range s.sources {
 			task := source.Next(now, nextPoll)
-			if task != nil && (task.Cleanup || answers && ctx.Err() == nil && !hadLastTask[i] && !task.Due.After(nextPoll)) {
+			due := task != nil && (!task.Due.After(nextPoll) || !task.Due.After(now))
+			if task != nil && task.Cleanup || due && answers && ctx.Err() == nil && !hadLastTask[i] {
 				tasks[i] = task
 			}
 		}

@@ -181,6 +181,7 @@ func discover(ctx context.Context, t *target.Target, m *model.Model, waitForSile
 		case failed && first && !slices.Contains(temporary, fault.Cause):
 			return nil, fault
 		case !failed:
+			m.NoteReply(t.Addr, time.Now())
 			started()
 			return found, nil
 		}

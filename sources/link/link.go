@@ -7,6 +7,7 @@ import (
 	"context"
 	"maps"
 	"net"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -41,11 +42,16 @@ type Link struct {
 	Session int
 	// CPU is the node's latest load, from 0 to 1. Waking an idle server costs more.
 	CPU float64
+	// OnReply, if set, is called when the node answers on any of keyheat's connections.
+	OnReply func()
 
 	client  *redis.Client
 	own     Own
 	state   connState
 	denials map[Feature]denial
+	trips   roundTrips
+	// named is set once the connection has been sent its name.
+	named bool
 	// These are atomic because go-redis dials on a goroutine of its own.
 	sent, received, dials, unpaidDials atomic.Int64
 }
@@ -62,13 +68,14 @@ func New(t *target.Target, addr string, budget float64, onDial func(net.Conn)) *
 		}
 		return conn, err
 	}
-	options.OnConnect = func(ctx context.Context, conn *redis.Conn) error {
+	options.OnConnect = func(context.Context, *redis.Conn) error {
 		l.Session++
-		// The name is a courtesy to whoever reads CLIENT LIST.
-		_ = conn.ClientSetName(ctx, ClientName).Err()
+		l.named = false
+		// Connecting and logging in are no part of the round trip that follows.
+		l.trips.begin(time.Now())
 		return nil
 	}
-	l.client = redis.NewClient(options)
+	l.client = target.NewClient(options)
 	return l
 }
 
@@ -92,13 +99,34 @@ func (l *Link) Do(ctx context.Context, cmds ...redis.Cmder) error {
 	if len(cmds) == 0 {
 		return nil
 	}
-	before := l.received.Load()
+	before, session := l.received.Load(), l.Session
 	pipe := l.client.Pipeline()
+	// The name is for whoever reads CLIENT LIST. It goes with other commands, to save a round trip.
+	var setName redis.Cmder
+	if !l.named {
+		setName = pipe.Do(ctx, "CLIENT", "SETNAME", ClientName)
+	}
 	for _, cmd := range cmds {
 		_ = pipe.Process(ctx, cmd) // only queues
 	}
-	if _, err := pipe.Exec(ctx); rediserr.IsNoReply(err) {
+	l.trips.begin(time.Now())
+	_, err := pipe.Exec(ctx)
+	// Exec returns the first error, which may be a refusal that came before the connection broke.
+	if last := cmds[len(cmds)-1].Err(); rediserr.IsNoReply(last) {
+		err = last
+	}
+	if rediserr.IsNoReply(err) {
+		l.named = false
 		return err
+	}
+	l.trips.end(time.Now())
+	l.NoteReply()
+	if setName != nil {
+		l.named = setName.Err() == nil || rediserr.IsForbidden(setName.Err())
+		// On a new connection it runs ahead of the first poll, from which counting starts.
+		if l.Session == session {
+			cmds = append([]redis.Cmder{setName}, cmds...)
+		}
 	}
 	ran := 0
 	for _, cmd := range cmds {
@@ -111,6 +139,13 @@ func (l *Link) Do(ctx context.Context, cmds ...redis.Cmder) error {
 	}
 	l.ChargeRoundTrip(ran, l.received.Load()-before)
 	return nil
+}
+
+// NoteReply records that the node has answered.
+func (l *Link) NoteReply() {
+	if l.OnReply != nil {
+		l.OnReply()
+	}
 }
 
 // ChargeRoundTrip accounts for one round trip of keyheat's own commands.
@@ -148,8 +183,12 @@ func (l *Link) Own() Own {
 var CommandInfo = Feature{"COMMAND", "keys of renamed and module commands are not seen", "+command"}
 
 // LearnCommands asks the node about the unfamiliar commands that bursts have shown since the last call.
+// On a slow node it saves the round trip for as long as the built-in table has them all.
 func (l *Link) LearnCommands(ctx context.Context) {
 	names := l.Commands.Pending()
+	if l.Slow() && !slices.ContainsFunc(names, isNotBuiltin) {
+		return
+	}
 	if !l.Allowed(CommandInfo) {
 		for _, name := range names {
 			l.Commands.Learn(name, nil)
@@ -170,6 +209,11 @@ func (l *Link) LearnCommands(ctx context.Context) {
 			l.Commands.Learn(names[i], reply.Val())
 		}
 	}
+}
+
+func isNotBuiltin(name string) bool {
+	_, known := keyspec.Offline([]byte(name))
+	return !known
 }
 
 type meteredConn struct {

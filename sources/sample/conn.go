@@ -2,15 +2,19 @@ package sample
 
 import (
 	"bufio"
+	"context"
 	"errors"
 	"io"
 	"net"
 	"strconv"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/keyheat/keyheat/internal/redis/monitor"
 	"github.com/keyheat/keyheat/internal/redis/rediserr"
 	"github.com/keyheat/keyheat/internal/redis/target"
+	"github.com/keyheat/keyheat/sources/link"
 )
 
 var errProtocol = errors.New("a reply is not RESP")
@@ -22,16 +26,28 @@ type command []string
 // own Monitor loses lines.
 type conn struct {
 	socket net.Conn
+	input  *watchfulReader
 	reader monitor.Reader
 	out    []byte
 	// onLine gets each of MONITOR's lines, and the bytes that were cut from its end.
 	onLine func(text []byte, cut int)
+	// onReply is called for each reply.
+	onReply func()
 	// accepted counts the replies that were not errors.
 	accepted int
 }
 
 func newConn(socket net.Conn) *conn {
-	return &conn{socket: socket, reader: monitor.Reader{Reader: bufio.NewReaderSize(socket, 32<<10)}}
+	input := &watchfulReader{socket: socket}
+	return &conn{socket: socket, input: input, reader: monitor.Reader{Reader: bufio.NewReaderSize(input, 32<<10)}, onReply: func() {}}
+}
+
+// pairWith has the connection report its replies to the node's link, and ask there whether the node answers when it gets none.
+func (c *conn) pairWith(ctx context.Context, l *link.Link) {
+	c.onReply = l.NoteReply
+	c.input.latency = l.Latency
+	// INFO is the one command that keyheat can count on, and this is its shortest section.
+	c.input.checkNode = func() error { return l.Do(ctx, redis.NewCmd(ctx, "INFO", "cluster")) }
 }
 
 // send writes the commands at once, so that the server gets all or none.
@@ -47,7 +63,8 @@ func (c *conn) send(cmds ...command) error {
 			c.out = append(append(c.out, arg...), "\r\n"...)
 		}
 	}
-	if err := c.socket.SetDeadline(time.Now().Add(target.ReplyTimeout)); err != nil {
+	c.input.deadline = time.Now().Add(target.ReplyTimeout)
+	if err := c.socket.SetDeadline(c.input.deadline); err != nil {
 		return err
 	}
 	_, err := c.socket.Write(c.out)
@@ -86,6 +103,7 @@ func (c *conn) reply() error {
 			}
 			continue
 		case kind == '-':
+			c.onReply()
 			return rediserr.Error(body)
 		case kind == '>' && c.nextIs("$7\r\nmessage"):
 			// Somebody published to the channel.
@@ -95,6 +113,7 @@ func (c *conn) reply() error {
 			continue
 		}
 		c.accepted++
+		c.onReply()
 		return c.skipRest(text)
 	}
 }

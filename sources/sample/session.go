@@ -27,19 +27,30 @@ type session struct {
 
 // openSession connects. If known is nil, it finds out which guards the node permits.
 func openSession(ctx context.Context, l *link.Link, known *guards, isReplica bool, prefix rule.Prefix) (*session, error) {
+	if known != nil {
+		return connect(ctx, l, func(s *session) error {
+			s.guards = *known
+			return s.exchange(s.setupCommands()...)
+		})
+	}
+	if l.Slow() {
+		s, err := connect(ctx, l, func(s *session) error { return s.tryAllGuards(ctx, isReplica, prefix) })
+		if !rediserr.IsReply(err) {
+			return s, err
+		}
+	}
+	return connect(ctx, l, func(s *session) error { return s.findGuards(ctx, isReplica, prefix) })
+}
+
+func connect(ctx context.Context, l *link.Link, setUp func(*session) error) (*session, error) {
 	socket, err := l.Dial(ctx)
 	if err != nil {
 		return nil, err
 	}
 	s := &session{link: l, conn: newConn(socket)}
+	s.conn.pairWith(ctx, l)
 	s.stopClosing = context.AfterFunc(ctx, func() { _ = socket.Close() })
-	if known == nil {
-		err = s.findGuards(ctx, isReplica, prefix)
-	} else {
-		s.guards = *known
-		err = s.exchange(s.setupCommands()...)
-	}
-	if err != nil {
+	if err := setUp(s); err != nil {
 		s.close()
 		return nil, err
 	}
@@ -51,6 +62,27 @@ func (s *session) close() {
 	_ = s.conn.socket.Close()
 }
 
+// tryAllGuards does in one round trip what findGuards does in five, but fails unless the node permits every guard.
+func (s *session) tryAllGuards(ctx context.Context, isReplica bool, prefix rule.Prefix) error {
+	s.guards = guards{timed: !isReplica, channel: prefix.Sample(), resp3: true, reset: true}
+	cmds, features := []command{s.hello()}, []link.Feature{helloFeature, resetFeature, subscribeFeature(prefix)}
+	if s.timed {
+		cmds = append(cmds, command{"WAIT", "0", "1"})
+		features = append(features, waitFeature)
+	}
+	if err := s.exchange(slices.Concat(cmds, []command{{"RESET"}}, s.setupCommands())...); err != nil {
+		return err
+	}
+	for _, feature := range features {
+		s.link.Record(feature, nil)
+	}
+	if !s.timed {
+		s.backlogLimit = askBacklogLimit(ctx, s.link)
+	}
+	return nil
+}
+
+// findGuards tries each guard in turn.
 func (s *session) findGuards(ctx context.Context, isReplica bool, prefix rule.Prefix) (failure error) {
 	// try reports whether the feature works. Any error but its denial ends the search.
 	try := func(f link.Feature, cmd command) bool {

@@ -67,26 +67,8 @@ func (t *Target) ProxyClient(dialled func(net.Conn)) *redis.Client {
 		return conn, err
 	}
 	client := redis.NewClient(options)
-	client.AddHook(noHello{})
+	client.AddHook(skipHello{evenToLogIn: true})
 	return client
-}
-
-// noHello is a hook that answers HELLO as an old server would. go-redis then logs in with AUTH.
-type noHello struct{}
-
-func (noHello) DialHook(next redis.DialHook) redis.DialHook { return next }
-
-func (noHello) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
-	return next
-}
-
-func (noHello) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
-	return func(ctx context.Context, cmd redis.Cmder) error {
-		if cmd.Name() == "hello" {
-			return rediserr.Error("ERR unknown command 'hello'")
-		}
-		return next(ctx, cmd)
-	}
 }
 
 // SuggestsProxy reports whether an error of HELLO or INFO is how a proxy treats a command that it does not pass on.

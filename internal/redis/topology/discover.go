@@ -111,6 +111,8 @@ func (topo *Topology) checkPrimaryHasDatabase(ctx context.Context) error {
 	if primary < 0 {
 		return nil
 	}
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
 	addr := members[primary].Addr
 	client := redis.NewClient(t.ClientOptions(addr, t.Login))
 	defer client.Close()
@@ -151,7 +153,7 @@ func logIn(ctx context.Context, t *target.Target) (*redis.Client, *info.Info, ta
 }
 
 func askInfo(ctx context.Context, t *target.Target, addr string, login target.Login) (*redis.Client, *info.Info, error) {
-	client := redis.NewClient(t.ClientOptions(addr, login))
+	client := target.NewClient(t.ClientOptions(addr, login))
 	// go-redis heeds a context's deadline, but not its cancellation.
 	defer context.AfterFunc(ctx, func() {
 		if errors.Is(ctx.Err(), context.Canceled) {
