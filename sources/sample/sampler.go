@@ -49,6 +49,7 @@ type Sampler struct {
 	worked  bool
 	failure string
 	retry   time.Time
+	backoff backoff
 }
 
 // New returns a sampler that waits for Observe. A batch is valid only during its call of onBatch.
@@ -174,6 +175,7 @@ func (s *Sampler) burst(ctx context.Context, plan Plan) {
 	}
 	s.failure = ""
 	s.worked = true
+	s.backoff = backoff{}
 	if !s.guards.reset {
 		s.closeSession()
 	}
@@ -219,6 +221,6 @@ func (s *Sampler) fail(err error) {
 	s.Close()
 	if !retryAtOnce {
 		s.failure = "the sampling connection failed; " + s.link.Target.ExplainLoss(s.link.Addr, err).Text
-		s.retry = time.Now().Add(retryFailed)
+		s.retry = time.Now().Add(s.backoff.after(err))
 	}
 }
