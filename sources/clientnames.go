@@ -2,11 +2,13 @@ package sources
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/keyheat/keyheat/internal/protocol/rule"
 	"github.com/keyheat/keyheat/internal/redis/info"
 	"github.com/keyheat/keyheat/internal/redis/monitor"
 	"github.com/keyheat/keyheat/model"
@@ -26,6 +28,8 @@ type clientNames struct {
 	callers map[string][]byte
 	// outdated is set once a burst has shown a connection that is not listed.
 	outdated bool
+	listed   time.Time
+	prefix   rule.Prefix
 }
 
 func callerName(clientName string, host []byte) string {
@@ -34,6 +38,18 @@ func callerName(clientName string, host []byte) string {
 		return string(host)
 	}
 	return clientName[:min(len(clientName), longest)] + "@" + string(host)
+}
+
+// observe has the clients listed again when another keyheat may have come or gone.
+func (c *clientNames) observe(poll model.Poll) {
+	const peersLifetime = 10 * time.Second
+	othersMonitor := slices.ContainsFunc(poll.Commands, func(calls model.CallCount) bool { return calls.Name == "MONITOR" })
+	age := time.Since(c.listed)
+	c.outdated = c.outdated || othersMonitor && len(c.link.Peers) == 0 || len(c.link.Peers) > 0 && age > peersLifetime
+	if age > 3*peersLifetime {
+		// The clients can no longer be listed.
+		c.link.Peers = nil
+	}
 }
 
 func (c *clientNames) read(ctx context.Context, server *info.Info) {
@@ -57,9 +73,16 @@ func (c *clientNames) read(ctx context.Context, server *info.Info) {
 func (c *clientNames) parse(list string) (someHaveNames bool) {
 	c.callers = map[string][]byte{}
 	c.outdated = false
+	c.listed = time.Now()
+	c.link.Peers = map[string]bool{}
 	for line := range strings.Lines(list) {
 		addr, name := clientField(line, " addr="), clientField(line, " name=")
 		c.callers[addr] = nil
+		// The connection that is in the middle of CLIENT LIST, and so holds its arguments, is this keyheat's own.
+		isOwn := strings.HasPrefix(clientField(line, " cmd="), "client") && clientField(line, " argv-mem=") != "0"
+		if name == link.ClientName && !isOwn {
+			c.link.Peers[addr] = true
+		}
 		if name != "" && !strings.HasPrefix(name, "keyheat") {
 			host, _ := monitor.SplitClient([]byte(addr))
 			c.callers[addr] = []byte(callerName(name, host))
@@ -88,4 +111,20 @@ func (c *clientNames) nameCallers(batch *model.Batch) {
 			c.outdated = true
 		}
 	}
+}
+
+// dropPeers removes other keyheats' probes and reads of the rules from the batch.
+// They still count among its commands, as they do in INFO's totals.
+func (c *clientNames) dropPeers(batch *model.Batch) {
+	batch.Accesses = slices.DeleteFunc(batch.Accesses, func(access model.Access) bool {
+		if c.link.Peers[string(access.Client)] {
+			return true
+		}
+		if access.Command != "HGET" && access.Command != "HSCAN" {
+			return false
+		}
+		// Until its connection is listed, a keyheat is known by the keys that it reads.
+		_, listed := c.callers[string(access.Client)]
+		return !listed && c.prefix.Owns(string(access.Key))
+	})
 }

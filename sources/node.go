@@ -54,7 +54,7 @@ func newNodeWatcher(t *targetWatcher, addr string) *nodeWatcher {
 		prober:        prober{link: l, model: t.model, history: newProbeHistory(), readsLFU: t.options.uses(snapshot.LFU)},
 		rules:         ruleReader{targetWatcher: t, link: l, scans: map[ruleHash]*hashScan{}},
 		serverLog:     serverLogReader{link: l, model: t.model},
-		clientNames:   clientNames{link: l},
+		clientNames:   clientNames{link: l, prefix: t.options.Tap.Prefix},
 		slotStats:     slotStatsReader{link: l, model: t.model},
 		keyLocator:    keyLocator{link: l, model: t.model, backends: t.backends},
 		lfuWalker:     t.options.Scanner.Walker(l),
@@ -160,6 +160,7 @@ func (w *nodeWatcher) poll(ctx context.Context, focus model.Focus, early bool) (
 		return poll, err
 	}
 	w.topology.ObserveInfo(addr, load.Server, poll.Time)
+	w.clientNames.observe(poll)
 	w.prober.chargeSlowProbes(load.Server, poll.Latency)
 	if w.backends != nil {
 		w.unreachedBackends.setProblem(addr, "")

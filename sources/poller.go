@@ -27,15 +27,20 @@ type poller struct {
 	interrupted bool
 	// reportedCost is how much of the budget's spending the polls so far have reported.
 	reportedCost time.Duration
+	peers        peerTraffic
 }
 
 // counters is what one poll read.
 type counters struct {
-	server  *info.Info
-	own     link.Own
-	time    time.Time
-	latency time.Duration
-	session int
+	server *info.Info
+	// own is the part of every keyheat in the server's counters, and linkCalls is that of this one alone.
+	own       link.Own
+	linkCalls map[string]int64
+	// replyBytes is the size of the poll's replies.
+	replyBytes int64
+	time       time.Time
+	latency    time.Duration
+	session    int
 }
 
 func (p *poller) poll(ctx context.Context) (model.Poll, nodesource.Load, error) {
@@ -68,7 +73,12 @@ func (p *poller) poll(ctx context.Context) (model.Poll, nodesource.Load, error) 
 		Server: server, Latency: now.latency, CommandsPerSec: server.RecentOps, OpsPerSec: server.RecentOps,
 		InputPerSec: server.RecentInput, InputSincePoll: server.RecentInput,
 	}
-	if !p.interrupted && now.follows(before) {
+	follows := !p.interrupted && now.follows(before)
+	if follows {
+		p.peers.observe(before, now, int64(len(p.link.Peers)))
+	}
+	now.own = p.peers.addTo(now.own)
+	if follows {
 		usage, commands := now.since(before)
 		usage.Cost = (p.link.Budget.Spent() - p.reportedCost).Seconds()
 		p.reportedCost = p.link.Budget.Spent()
@@ -98,7 +108,8 @@ func (p *poller) readCounters(ctx context.Context) (counters, error) {
 	// Redis 6.2 takes only one section at a time.
 	general, commands := redis.NewStringCmd(ctx, "INFO"), redis.NewStringCmd(ctx, "INFO", "commandstats")
 	// The reply counts what keyheat sent before, but not itself.
-	c := counters{own: p.link.Own()}
+	own := p.link.Own()
+	c := counters{own: own, linkCalls: own.Calls}
 	if err := p.link.Do(ctx, general, commands); err != nil {
 		return c, err
 	}
@@ -108,6 +119,7 @@ func (p *poller) readCounters(ctx context.Context) (counters, error) {
 	c.time = time.Now()
 	c.session = p.link.Session
 	c.latency = p.link.Latency()
+	c.replyBytes = int64(len(general.Val()) + len(commands.Val()))
 	c.server = info.Parse(general.Val() + commands.Val())
 	if c.server.Loading {
 		return c, &target.Fault{Cause: target.Loading, Text: p.link.Addr + " is loading its data"}

@@ -33,6 +33,7 @@ func newSampler(w *nodeWatcher) nodesource.Source {
 	options.Prefix = w.options.Tap.Prefix
 	return sample.New(w.link, options, func(batch *model.Batch) {
 		w.clientNames.nameCallers(batch)
+		w.clientNames.dropPeers(batch)
 		w.prober.noteLeader(batch)
 		w.model.AddBatch(w.link.Addr, batch)
 	})

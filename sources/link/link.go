@@ -42,6 +42,8 @@ type Link struct {
 	Session int
 	// CPU is the node's latest load, from 0 to 1. Waking an idle server costs more.
 	CPU float64
+	// Peers holds the addresses of other keyheats' links to the node, as its CLIENT LIST gives them.
+	Peers map[string]bool
 	// OnReply, if set, is called when the node answers on any of keyheat's connections.
 	OnReply func()
 

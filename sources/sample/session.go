@@ -198,6 +198,9 @@ func (s *session) burst(length time.Duration, onLine func(text []byte, cut int))
 	s.chargeRoundTrip()
 	s.countCalls(slices.Concat(begin, after))
 	s.conn.onLine = onLine
+	if len(s.link.Peers) > 0 {
+		s.conn.onLine = newPeerFilter(s.link.Peers, s.guards).before(onLine)
+	}
 	if err := s.conn.send(begin...); err != nil {
 		return err
 	}

@@ -1,0 +1,130 @@
+package e2e
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/keyheat/keyheat/internal/testkit/testserver"
+	"github.com/keyheat/keyheat/internal/testkit/testtool"
+	"github.com/keyheat/keyheat/model/snapshot"
+)
+
+// countSnapshots returns a condition that holds once check has seen so many snapshots.
+func countSnapshots(count int, check func(*snapshot.Snapshot)) func(*snapshot.Snapshot) bool {
+	return func(s *snapshot.Snapshot) bool {
+		check(s)
+		count--
+		return count <= 0
+	}
+}
+
+func TestSlowNodesKeyIsProbedInFewRoundTrips(t *testing.T) {
+	t.Parallel()
+	s := testserver.Start(t)
+	s.Do("RPUSH list a b c")
+	s.Drive(hotRate, cmd("LPOS", "list", "c")).AwaitStart()
+	var writes, untilProbed atomic.Int64
+	addr := s.Proxy(func(request []byte) ([]byte, bool) {
+		count := writes.Add(1)
+		if bytes.Contains(request, []byte("LLEN")) {
+			untilProbed.CompareAndSwap(0, count)
+		}
+		time.Sleep(200 * time.Millisecond)
+		return request, false
+	})
+	keyheat := testtool.Follow(t, addr)
+	keyheat.Until("the key is probed", func(s *snapshot.Snapshot) bool { r := row(s, "list"); return r != nil && r.Length == 3 })
+	// Discovery, a poll and the guards take one write each. A burst takes two, and the poll after it and the probe one each.
+	// A burst may meet no traffic, which costs three more, but every write is a poll's, a burst's or the probe's.
+	if count := untilProbed.Load(); (count-7)%3 != 0 || count > 7+3*3 {
+		t.Errorf("the probe was write number %d", count)
+	}
+	testserver.Eventually(t, "the other jobs have had their turns", func() bool {
+		calls := s.Info().Calls
+		return calls["slowlog|get"]+calls["slowlog"] > 0 && calls["hget"] > 0
+	})
+}
+
+func TestSlowNodeThatDeniesAGuardIsStillSampled(t *testing.T) {
+	skipIfShort(t)
+	t.Parallel()
+	s := testserver.Start(t, `rename-command WAIT ""`)
+	hammer(s, "hot")
+	addr := s.Proxy(func(request []byte) ([]byte, bool) {
+		time.Sleep(200 * time.Millisecond)
+		return request, false
+	})
+	if snap := testtool.Follow(t, addr).Until("the key is hot", isHot("hot")); degradationsNaming(snap, "+wait") != 1 {
+		t.Errorf("the degradations are %v", snap.Degradations)
+	}
+}
+
+func TestNodeIsUpAndBlindBehindARelayThatNeverAnswersMonitor(t *testing.T) {
+	t.Parallel()
+	s := testserver.Start(t)
+	hammer(s, "hot")
+	var fixed atomic.Bool
+	addr := s.Proxy(func(request []byte) ([]byte, bool) {
+		if !fixed.Load() && bytes.Contains(request, []byte("MONITOR")) {
+			return nil, true
+		}
+		return request, false
+	})
+	keyheat := testtool.Follow(t, addr, "--sources", "sample")
+	snap := keyheat.Until("it is up, with statistics, and blind", func(s *snapshot.Snapshot) bool { return allUp(1)(s) && isBlind(s) })
+	wantContains(t, snap.Nodes[0].Blind, "MONITOR", "answers other commands")
+	fixed.Store(true)
+	keyheat.Until("the key is hot", isHot("hot"))
+}
+
+func TestSlowProbeIsNotRepeated(t *testing.T) {
+	t.Parallel()
+	s := testserver.Start(t)
+	s.Do("XGROUP CREATE events workers $ MKSTREAM")
+	s.Admin.Eval(t.Context(), "for id = 1, 200000 do redis.call('XGROUP', 'CREATECONSUMER', 'events', 'workers', id) end return 1", nil)
+	s.Drive(hotRate, cmd("XLEN", "events")).AwaitStart()
+	keyheat := testtool.Follow(t, s.Addr)
+	snap := keyheat.Until("the key has been probed four times", func(*snapshot.Snapshot) bool { return s.Info().Calls["pttl"] >= 4 })
+	calls := s.Info().Calls
+	if measured := calls["memory|usage"] + calls["memory"]; measured != 1 {
+		t.Errorf("MEMORY USAGE was sent %d times", measured)
+	}
+	if r := row(snap, "events"); r == nil || !(r.Size > 1e6) {
+		t.Errorf("the key has lost its size: %+v", r)
+	}
+}
+
+func TestDatabaseThatAClusterOrASentinelsPrimaryLacksIsAnError(t *testing.T) {
+	t.Parallel()
+	wantContains(t, run(t, 1, "report", testserver.StartCluster(t, 1, 0)[0].Addr, "-n", "3"), "database", "-n")
+	primary := testserver.Start(t, "databases 2")
+	sentinel := startSentinel(t, "sentinel monitor shop "+strings.Replace(primary.Addr, ":", " ", 1)+" 1")
+	wantContains(t, run(t, 1, "report", sentinel.Addr, "-n", "3"), primary.Addr+" has no database 3")
+}
+
+func TestTwoKeyheatsDoNotCountEachOther(t *testing.T) {
+	t.Parallel()
+	servers := testserver.StartCluster(t, 1, 1)
+	primary, replica := servers[0], servers[1]
+	primary.Do("SET present 1")
+	first := testtool.Follow(t, primary.Addr)
+	first.Until("both are up", allUp(2))
+	testtool.Follow(t, primary.Addr).Until("both are up for the second keyheat", allUp(2))
+
+	// The other's reads of the rules, two a second, cannot be told from an application's.
+	first.Until("the nodes are idle", func(s *snapshot.Snapshot) bool {
+		return s.Node(replica.Addr).Ops < 1 && s.Node(primary.Addr).Ops < 4 && s.Node(replica.Addr).NetOut < 5000
+	})
+	first.Until("ten more snapshots have come", countSnapshots(10, func(s *snapshot.Snapshot) {
+		if slices.ContainsFunc(names(s), func(name string) bool { return strings.HasPrefix(name, "keyheat:") }) {
+			t.Errorf("the keys are %q", names(s))
+		}
+	}))
+
+	replica.Drive(500, cmd("INFO", "cluster"))
+	first.Until("a client's INFO commands count", func(s *snapshot.Snapshot) bool { return s.Node(replica.Addr).Ops > 300 })
+}
