@@ -1,0 +1,80 @@
+package testload
+
+import (
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/keyheat/keyheat/internal/testkit/workload"
+)
+
+const (
+	// leadingKeys is how many of the most popular keys of a Zipf stream are recorded.
+	leadingKeys = 3
+	bucket      = 5 * time.Millisecond
+)
+
+// Truth records when commands were really sent, for a workload's hot key and the leading keys of its Zipf streams.
+type Truth struct {
+	began time.Time
+
+	mu sync.Mutex
+	// counts has each key's commands in each bucket since began.
+	counts map[string][]int
+}
+
+func newTruth(w workload.Workload) *Truth {
+	t := &Truth{began: time.Now(), counts: map[string][]int{}}
+	if w.Hot != "" {
+		t.counts[w.Hot] = nil
+	}
+	for _, s := range w.Streams {
+		if s.Keys.Zipf > 0 {
+			for key := range leadingKeys {
+				t.counts[s.Keys.NameOf(key)] = nil
+			}
+		}
+	}
+	return t
+}
+
+func (t *Truth) bucketAt(at time.Time) int { return max(0, int(at.Sub(t.began)/bucket)) }
+
+func (t *Truth) add(key string, commands int) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	counts, recorded := t.counts[key]
+	if !recorded {
+		return
+	}
+	now := t.bucketAt(time.Now())
+	for len(counts) <= now {
+		counts = append(counts, 0)
+	}
+	counts[now] += commands
+	t.counts[key] = counts
+}
+
+// Keys returns the names of the keys that are recorded.
+func (t *Truth) Keys() []string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.Sorted(maps.Keys(t.counts))
+}
+
+// Commands returns how many commands were sent for a key between two times. A script's own commands count too.
+func (t *Truth) Commands(key string, from, until time.Time) (sum int) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	counts := t.counts[key]
+	for i := t.bucketAt(from); i < min(t.bucketAt(until), len(counts)); i++ {
+		sum += counts[i]
+	}
+	return sum
+}
+
+// Rate returns a key's commands a second between two times.
+func (t *Truth) Rate(key string, from, until time.Time) float64 {
+	return float64(t.Commands(key, from, until)) / until.Sub(from).Seconds()
+}
