@@ -2,6 +2,8 @@ GOLANGCI_LINT_VERSION = 2.12.2
 LINTER_PREFIX = $(CURDIR)/.tools/golangci-lint-$(GOLANGCI_LINT_VERSION)
 LINTER = $(LINTER_PREFIX)/bin/golangci-lint
 ALL_CODE = ./... ./internal/bench/... ./internal/release/...
+# These tags add the tests that need other languages.
+ALL_TAGS = java,clients
 
 # Sets the variable through which the demo and the tests find their server.
 FIND_SERVER = KEYHEAT_REDIS_SERVER=$$(.ci/find-server) && export KEYHEAT_REDIS_SERVER
@@ -13,6 +15,7 @@ PACKAGES = ./...
 
 BENCH = .
 RUNS = 10
+CALM = 10m
 
 FUZZ_TIME = 20s
 PLATFORMS = linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
@@ -38,8 +41,8 @@ race:
 lint: export GOWORK = $(CURDIR)/internal/go.work
 lint: $(LINTER)
 	@unformatted=$$(gofmt -l *.go */) && test -z "$$unformatted" || { echo "run gofmt -w on: $$unformatted"; exit 1; }
-	go vet -tags java $(ALL_CODE)
-	$(LINTER) run $(ALL_CODE)
+	go vet -tags $(ALL_TAGS) $(ALL_CODE)
+	$(LINTER) run --build-tags $(ALL_TAGS) $(ALL_CODE)
 
 # Building the linter takes three minutes, so a prebuilt package is tried first.
 $(LINTER):
@@ -47,11 +50,12 @@ $(LINTER):
 	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI_LINT_VERSION)
 
 # BENCH is a pattern of benchmark names, and RUNS the repetitions of each. SERVERS lists server programs, separated by commas.
-# TRACE is the file that Trace replays. BASELINE is another keyheat binary, which Detection and Screen measure in turn with this one.
+# TRACE lists the files that Trace replays, separated by spaces. CALM is how long FalseAlarms watches each workload.
+# BASELINE is another keyheat binary, to measure beside this one.
 bench:
 	$(FIND_SERVER) && go test -p 1 -run '^$$' -bench '$(BENCH)' ./actions ./client ./sources/... ./ui && \
-	cd internal/bench && go test -timeout 0 -bench '$(BENCH)' -benchtime 1x -runs $(RUNS) \
-		-servers "$(or $(SERVERS),$$KEYHEAT_REDIS_SERVER)" -trace-file '$(abspath $(TRACE))' -baseline '$(abspath $(BASELINE))'
+	cd internal/bench && go test -timeout 0 -bench '$(BENCH)' -benchtime 1x -runs $(RUNS) -calm $(CALM) \
+		-servers "$(or $(SERVERS),$$KEYHEAT_REDIS_SERVER)" -trace-files '$(abspath $(TRACE))' -baseline '$(abspath $(BASELINE))'
 
 # make test runs only the fuzzers' seeds.
 fuzz:

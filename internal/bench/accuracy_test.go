@@ -6,11 +6,14 @@ import (
 	"maps"
 	"math"
 	"os/exec"
+	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/keyheat/keyheat/internal/testkit/testtool"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 // truth counts what a load sends.
@@ -19,6 +22,8 @@ type truth struct {
 	counts map[string]float64
 	total  float64
 	since  time.Time
+	// seek, if set, moves a replayed trace to where that run begins, so that both builds get the same part of it.
+	seek func(run int)
 }
 
 func countedLoad(pipeline int, draw func() int) *truth {
@@ -58,44 +63,50 @@ func rightOfTen(names []string, rates map[string]float64) (right float64) {
 	return right
 }
 
+func intervalHolds(row *snapshot.Row, rate float64) bool {
+	return float64(row.OpsLow) <= rate && rate <= float64(row.OpsHigh)
+}
+
 func measureAccuracy(b *testing.B, program string, duration time.Duration, t *truth) {
 	s := start(b, program)
 	t.load.start(b, s.Addr)
-	var right, errors, held, sampled []float64
-	for range *runs {
+	builds := compareBuilds(*runs, func(k *build) {
+		if t.seek != nil {
+			t.load.mu.Lock()
+			t.seek(len(k.values["right"]))
+			t.load.mu.Unlock()
+		}
 		t.take()
-		snap := testtool.Report(b, s.Addr, "--duration", duration.String(), "--top", "50")
+		snap, _ := k.report(b, s.Addr, "--duration", duration.String(), "--top", "50")
 		rates, total := t.take()
 
 		var names []string
 		for _, row := range snap.Keys {
 			names = append(names, row.Text)
 		}
-		right = append(right, rightOfTen(names, rates))
-		sampled = append(sampled, float64(snap.Nodes[0].SampledPerSec))
+		right := rightOfTen(names, rates)
+		k.record("right", right)
+		k.recordWhether("nine-right", right >= 9)
+		k.record("sampled", float64(snap.Nodes[0].SampledPerSec))
 		for name, rate := range rates {
 			if rate < 0.05*total {
 				continue
 			}
-			wrong, inside := 1.0, 0.0
-			if row := testtool.Row(snap, name); row != nil {
+			row, wrong := testtool.Row(snap, name), 1.0
+			if row != nil {
 				wrong = math.Abs(float64(row.Ops)/rate - 1)
-				if float64(row.OpsLow) <= rate && rate <= float64(row.OpsHigh) {
-					inside = 1
-				}
 			}
-			errors = append(errors, wrong)
-			held = append(held, inside)
+			k.record("error", 100*wrong)
+			k.recordWhether("close", wrong <= 0.1)
+			k.recordWhether("interval", row != nil && intervalHolds(row, rate))
 		}
-	}
-	report(b, mean(right), "right-of-10")
-	report(b, 100*fraction(right, func(n float64) bool { return n >= 9 }), "%runs-with-9")
-	report(b, mean(sampled), "sampled/s")
-	if len(errors) > 0 {
-		report(b, 100*fraction(errors, func(e float64) bool { return e <= 0.1 }), "%rates-within-10%")
-		report(b, 100*slices.Max(errors), "%worst-rate-error")
-		report(b, 100*mean(held), "%intervals-holding")
-	}
+	})
+	builds.reportEach(b, "right", mean, "right-of-10")
+	builds.reportEach(b, "nine-right", percent, "%runs-with-9")
+	builds.reportEach(b, "sampled", mean, "sampled/s")
+	builds.reportEach(b, "close", percent, "%rates-within-10%")
+	builds.reportEach(b, "error", slices.Max, "%worst-rate-error")
+	builds.reportEach(b, "interval", percent, "%intervals-holding")
 	if s.hasHotkeys() {
 		t.take()
 		names := s.plainHotkeys(b, duration)
@@ -126,20 +137,29 @@ func BenchmarkAccuracy(b *testing.B) {
 	})
 }
 
-// BenchmarkTrace replays a real trace in a loop, for 10 s reports.
+// BenchmarkTrace replays real traces in their own order, and in a loop, for 10 s reports.
 func BenchmarkTrace(b *testing.B) {
-	if *trace == "" {
-		b.Skip("give the trace's path with TRACE=")
-	}
-	ids, err := exec.Command("xz", "--decompress", "--stdout", *trace).Output()
-	if err != nil {
-		b.Fatal(err)
+	const idBytes = 4
+	if *traces == "" {
+		b.Skip("give the traces' paths with TRACE=")
 	}
 	onEachServer(b, func(b *testing.B, program string) {
-		at := 0
-		measureAccuracy(b, program, 10*time.Second, countedLoad(25, func() int {
-			at = (at + 4) % len(ids)
-			return int(binary.BigEndian.Uint32(ids[at:]))
-		}))
+		for path := range strings.FieldsSeq(*traces) {
+			b.Run(strings.TrimSuffix(filepath.Base(path), ".trace.xz"), func(b *testing.B) {
+				ids, err := exec.Command("xz", "--decompress", "--stdout", path).Output()
+				if err != nil {
+					b.Fatal(err)
+				}
+				accesses, next := len(ids)/idBytes, 0
+				t := countedLoad(25, func() int {
+					id := binary.BigEndian.Uint32(ids[next%accesses*idBytes:])
+					next++
+					return int(id)
+				})
+				// The runs begin at even distances over the whole trace.
+				t.seek = func(run int) { next = run * accesses / *runs }
+				measureAccuracy(b, program, 10*time.Second, t)
+			})
+		}
 	})
 }

@@ -4,6 +4,7 @@ package bench
 
 import (
 	"flag"
+	"math"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -17,7 +18,7 @@ import (
 
 var (
 	binaries = flag.String("servers", "redis-server", "server programs to measure, separated by commas")
-	trace    = flag.String("trace-file", "", "path of web07.trace.xz from the cache2k benchmark traces")
+	traces   = flag.String("trace-files", "", "paths of cache2k benchmark traces, such as web07.trace.xz, separated by spaces")
 	runs     = flag.Int("runs", 10, "repetitions of each measurement")
 )
 
@@ -70,11 +71,29 @@ func quantile(values []float64, q float64) float64 {
 
 func median(values []float64) float64 { return quantile(values, 0.5) }
 
-func mean(values []float64) (sum float64) {
+func count(values []float64) float64 { return float64(len(values)) }
+
+func sum(values []float64) (total float64) {
 	for _, value := range values {
-		sum += value
+		total += value
 	}
-	return sum / float64(len(values))
+	return total
+}
+
+func mean(values []float64) float64 { return sum(values) / count(values) }
+
+func percent(shares []float64) float64 { return 100 * mean(shares) }
+
+// margin95 is half the width of the 95% confidence interval of the values' mean. It is NaN for a single value.
+func margin95(values []float64) float64 {
+	center, squares := mean(values), 0.0
+	for _, value := range values {
+		squares += (value - center) * (value - center)
+	}
+	// This approximates Student's t, within 2% from three degrees of freedom on.
+	freedom := count(values) - 1
+	t := 1.96 + 2.37/freedom + 2.82/(freedom*freedom) + 2.56/(freedom*freedom*freedom)
+	return t * math.Sqrt(squares/freedom/count(values))
 }
 
 func fraction(values []float64, counts func(float64) bool) float64 {

@@ -55,8 +55,9 @@ func measurePhase(s server, l *load, length time.Duration) (p phase) {
 	return p
 }
 
-// BenchmarkCost interleaves stretches with no observer and with keyheat, then
-// with MONITOR left on. Its ratios are medians over the pairs.
+// BenchmarkCost pairs a stretch with no observer and a stretch with a keyheat that has just started, and then measures
+// MONITOR left on. Its ratios are medians over the pairs. The extra CPU is their mean, with its 95% confidence interval.
+// A new keyheat may spend its reserve at once, so BenchmarkCostByMinute is the one to hold against the budget.
 func BenchmarkCost(b *testing.B) {
 	const stretch = 1500 * time.Millisecond
 	onEachServer(b, func(b *testing.B, binary string) {
@@ -64,33 +65,36 @@ func BenchmarkCost(b *testing.B) {
 			b.Run(l.name, func(b *testing.B) {
 				s := start(b, binary)
 				l.start(b, s.Addr)
-				var extra, cpu, p99, monitorCPU []float64
-				for run := range *runs {
+				builds := compareBuilds(*runs, func(k *build) {
 					alone := measurePhase(s, l.load, stretch)
-					keyheat := testtool.Follow(b, s.Addr)
+					keyheat := k.follow(b, s.Addr)
 					keyheat.Next()
 					watched := measurePhase(s, l.load, stretch)
 					keyheat.Stop()
-					extra = append(extra, watched.core-alone.core)
-					cpu = append(cpu, watched.perCommand/alone.perCommand)
-					p99 = append(p99, watched.p99/alone.p99)
-
-					if run < 3 && l.clients > 0 {
-						stop := leaveMonitorOn(b, s)
-						monitorCPU = append(monitorCPU, measurePhase(s, l.load, stretch/3).perCommand/alone.perCommand)
-						stop()
-						// Paced clients catch up on what MONITOR held back.
-						time.Sleep(stretch / 2)
-					}
-				}
+					k.record("extra", 100*(watched.core-alone.core))
+					k.record("cpu", watched.perCommand/alone.perCommand)
+					k.record("p99", watched.p99/alone.p99)
+				})
 				if l.rate > 0 || l.clients == 0 {
-					report(b, 100*median(extra), "%core-extra")
+					builds.reportEach(b, "extra", mean, "%core-extra")
+					builds.reportEach(b, "extra", margin95, "±%core-extra")
 				}
-				if l.clients > 0 {
-					report(b, median(cpu), "cpu-ratio")
-					report(b, median(p99), "p99-ratio")
-					report(b, median(monitorCPU), "MONITOR-cpu-ratio")
+				if l.clients == 0 {
+					return
 				}
+				builds.reportEach(b, "cpu", median, "cpu-ratio")
+				builds.reportEach(b, "p99", median, "p99-ratio")
+
+				var monitorCPU []float64
+				for range min(*runs, 3) {
+					alone := measurePhase(s, l.load, stretch/3)
+					stop := leaveMonitorOn(b, s)
+					monitorCPU = append(monitorCPU, measurePhase(s, l.load, stretch/3).perCommand/alone.perCommand)
+					stop()
+					// Paced clients catch up on what MONITOR held back.
+					time.Sleep(stretch / 2)
+				}
+				report(b, median(monitorCPU), "MONITOR-cpu-ratio")
 			})
 		}
 	})

@@ -35,7 +35,7 @@ func BenchmarkDetection(b *testing.B) {
 		builds := compareBuilds(*runs, func(k *build) {
 			id--
 			// Each run starts its own keyheat, so that only one build loads the server at a time.
-			keyheat := testtool.Start(b, k.command(b, "report", "--follow", "--json", s.Addr, "--top", "200"))
+			keyheat := k.follow(b, s.Addr, "--top", "200")
 			defer keyheat.Stop()
 			keyheat.Until("the start is over", func(s *snapshot.Snapshot) bool { return s.Settled })
 			// The jump falls anywhere between two polls.

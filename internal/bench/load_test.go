@@ -1,20 +1,19 @@
 package bench
 
 import (
-	"bufio"
 	"context"
 	"math"
 	"math/rand/v2"
-	"net"
 	"sort"
 	"strconv"
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/keyheat/keyheat/internal/testkit/testload"
 )
 
-// load is traffic from sockets of its own, which takes little of the two cores
-// that it shares with the server.
+// load is traffic whose commands a benchmark makes up itself, and whose round trips are timed.
 type load struct {
 	clients int
 	// rate is the commands a second of all clients together. At 0, each client
@@ -31,74 +30,31 @@ type load struct {
 
 // start runs the load until the returned function is called or the benchmark ends.
 func (l *load) start(b *testing.B, addr string) (stop func()) {
+	send := testload.Sender{
+		Connections: l.clients, Pipeline: l.pipeline, Rate: l.rate, AppendPipeline: l.appendPipeline, OnReplies: l.record,
+	}.Connect(b, addr)
 	ctx, cancel := context.WithCancel(b.Context())
 	var running sync.WaitGroup
+	running.Go(func() { send(ctx) })
 	stop = func() { cancel(); running.Wait() }
 	b.Cleanup(stop)
-	for range l.clients {
-		conn, err := net.Dial("tcp", addr)
-		if err != nil {
-			b.Fatal(err)
-		}
-		running.Go(func() {
-			defer conn.Close()
-			if err := l.run(ctx, conn); err != nil {
-				b.Error(err)
-			}
-		})
-	}
 	return stop
 }
 
-func (l *load) run(ctx context.Context, conn net.Conn) error {
-	var out []byte
-	replies := bufio.NewReaderSize(conn, 64<<10)
-	for due := time.Now(); ctx.Err() == nil; {
-		if l.rate > 0 {
-			// Pipelines arrive at random, as from many independent users.
-			gap := rand.ExpFloat64() * float64(l.clients*l.pipeline) / l.rate
-			due = due.Add(time.Duration(gap * float64(time.Second)))
-			select {
-			case <-time.After(time.Until(due)):
-			case <-ctx.Done():
-				return nil
-			}
-		}
-		l.mu.Lock()
-		out = out[:0]
-		for range l.pipeline {
-			out = l.next(out)
-		}
-		l.mu.Unlock()
-
-		began := time.Now()
-		if _, err := conn.Write(out); err != nil {
-			return err
-		}
-		if err := skipReplies(replies, l.pipeline); err != nil {
-			return err
-		}
-		l.mu.Lock()
-		l.sent += l.pipeline
-		l.latencies = append(l.latencies, time.Since(began).Seconds())
-		l.mu.Unlock()
+func (l *load) appendPipeline(out []byte) []byte {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for range l.pipeline {
+		out = l.next(out)
 	}
-	return nil
+	return out
 }
 
-func skipReplies(replies *bufio.Reader, count int) error {
-	for range count {
-		line, err := replies.ReadSlice('\n')
-		if err != nil {
-			return err
-		}
-		if size, _ := strconv.Atoi(string(line[1 : len(line)-2])); line[0] == '$' && size >= 0 {
-			if _, err := replies.Discard(size + 2); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
+func (l *load) record(roundTrip time.Duration) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.sent += l.pipeline
+	l.latencies = append(l.latencies, roundTrip.Seconds())
 }
 
 // take returns the commands sent and the round trips' seconds since the last take.
@@ -110,14 +66,7 @@ func (l *load) take() (sent int, latencies []float64) {
 	return sent, latencies
 }
 
-func appendCommand(out []byte, args ...string) []byte {
-	out = append(strconv.AppendInt(append(out, '*'), int64(len(args)), 10), "\r\n"...)
-	for _, arg := range args {
-		out = append(strconv.AppendInt(append(out, '$'), int64(len(arg)), 10), "\r\n"...)
-		out = append(append(out, arg...), "\r\n"...)
-	}
-	return out
-}
+var appendCommand = testload.AppendCommand
 
 func keyName(id int) string { return "key:" + strconv.Itoa(id) }
 
