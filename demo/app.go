@@ -16,11 +16,13 @@ import (
 
 const (
 	appInstances = 4
-	// checkoutWorkers is how many purchases an instance makes at a time.
-	checkoutWorkers = 2
+	// callWorkers is how many unpipelined calls, such as purchases, an instance makes at a time.
+	callWorkers = 2
+	// queuedCalls is how many more can wait. An instance drops the rest, if the machine cannot keep up.
+	queuedCalls = 256
 	// ordinaryVisits is the visits a second on an ordinary day, over all instances.
 	ordinaryVisits = 24_000
-	// Visits go out in pipelines, which keeps the demo light on a small machine.
+	// Most visits go out in pipelines, which keeps the demo light on a small machine.
 	pipelineEvery = 4 * time.Millisecond
 	// An instance that falls further behind than this does not try to catch up.
 	longestCatchUp = 50 * time.Millisecond
@@ -35,33 +37,33 @@ func connect(addr string, instance int) *redis.ClusterClient {
 		dialer.LocalAddr = &net.TCPAddr{IP: net.IPv4(127, 0, 0, byte(11+instance))}
 	}
 	return redis.NewClusterClient(&redis.ClusterOptions{
-		Addrs: []string{addr}, Dialer: dialer.DialContext, PoolSize: 2 + checkoutWorkers, ClientName: instanceName(instance),
+		Addrs: []string{addr}, Dialer: dialer.DialContext, PoolSize: 2 + callWorkers, ClientName: instanceName(instance),
 	})
 }
 
 // runApp is one instance of the shop's application, until ctx ends.
 func (d *Demo) runApp(ctx context.Context, rdb *redis.ClusterClient, heat *client.Heat, number int) {
-	v := newVisit(ctx, rdb.Pipeline(), uint64(number))
-	var selling sync.WaitGroup
-	defer selling.Wait()
-	defer close(v.buyers)
-	for range checkoutWorkers {
-		selling.Go(func() {
-			for range v.buyers {
-				_ = heat.Stock(stockKey).Take(ctx, 1) // the shop carries on after errors
+	v := newVisit(ctx, rdb, heat, uint64(number))
+	var calling sync.WaitGroup
+	defer calling.Wait()
+	defer close(v.calls)
+	for range callWorkers {
+		calling.Go(func() {
+			for call := range v.calls {
+				_ = call() // the shop carries on after errors
 			}
 		})
 	}
 	for last := time.Now(); ctx.Err() == nil; {
 		time.Sleep(time.Until(last.Add(pipelineEvery/2 + rand.N(pipelineEvery))))
 		now := time.Now()
-		share := min(now.Sub(last), longestCatchUp).Seconds() / appInstances
+		share := d.rate * min(now.Sub(last), longestCatchUp).Seconds() / appInstances
 		last = now
 
 		v.runSteps(now)
 		scenario := d.active.Load()
-		extra := scenario.extra(now)
-		total := ordinaryVisits + extra
+		ordinary, extra := scenario.visits(now)
+		total := ordinary + extra
 		for range int(total*share + rand.Float64()) {
 			if rand.Float64()*total < extra {
 				scenario.visit(v)

@@ -24,6 +24,7 @@ type Demo struct {
 	// Tap is where its applications report.
 	Tap string
 
+	rate     float64
 	folder   *folder
 	cluster  *localserver.Cluster
 	admin    *redis.ClusterClient
@@ -34,12 +35,13 @@ type Demo struct {
 
 // Start returns when the cluster serves an ordinary day's load. Its
 // applications attach with the options, by default to a socket of the demo's own.
-func Start(ctx context.Context, app client.Options) (*Demo, error) {
+// rate multiplies every load, the scenarios' too.
+func Start(ctx context.Context, app client.Options, rate float64) (*Demo, error) {
 	binary, err := localserver.Binary()
 	if err != nil {
 		return nil, err
 	}
-	d := &Demo{}
+	d := &Demo{rate: rate}
 	d.folder, err = newFolder()
 	if err != nil {
 		return nil, fmt.Errorf("making the demo's folder: %w", err)

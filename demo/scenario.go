@@ -17,6 +17,8 @@ type Scenario struct {
 	// peak is the visits a second that it adds.
 	peak  float64
 	visit func(*visit)
+	// alone is set if it takes the place of the ordinary traffic, which is pipelined and has small values.
+	alone bool
 	// prepare, if set, runs before each start.
 	prepare func(context.Context, *redis.ClusterClient) error
 }
@@ -24,16 +26,32 @@ type Scenario struct {
 // Scenarios lists every scenario, the default first.
 func Scenarios() []Scenario {
 	return []Scenario{
-		{"flash-sale", "everyone opens one product's page", 36_000, (*visit).viewSaleItem, nil},
-		{"hot-counter", "every visit adds to one view counter", 20_000, (*visit).countView, nil},
-		{"big-and-hot", "a page reads the whole catalogue, of 400 kB", 120, (*visit).readCatalogue, seedCatalogue},
-		{"missing-key", "a link leads to a product that does not exist", 20_000, (*visit).followDeadLink, nil},
-		{"crowded-tag", "all of a sale's carts share one hash tag", 18_000, (*visit).fillCart, nil},
-		{"expiry-stampede", "the home page expires, and all rebuild it at once", 18_000, (*visit).viewHome, seedHome},
-		{"retry-storm", "a new release misreads sessions, and retries each error", 1200, (*visit).misreadSession, nil},
-		{"rate-limiter", "a Lua script counts all requests in one key", 7000, (*visit).passLimiter, loadLimiter},
-		{"stock", "all buyers take from one stock figure", 5000, (*visit).buy, seedStock},
-		{"calm", "an ordinary day", 0, nil, nil},
+		{Name: "flash-sale", Description: "everyone opens one product's page", peak: 36_000, visit: (*visit).viewSaleItem},
+		{Name: "hot-counter", Description: "every visit adds to one view counter", peak: 20_000, visit: (*visit).countView},
+		{
+			Name: "big-and-hot", Description: "a page reads the whole catalogue, of 400 kB",
+			peak: 120, visit: (*visit).readCatalogue, prepare: seedCatalogue,
+		},
+		{Name: "missing-key", Description: "a link leads to a product that does not exist", peak: 20_000, visit: (*visit).followDeadLink},
+		{Name: "crowded-tag", Description: "all of a sale's carts share one hash tag", peak: 18_000, visit: (*visit).fillCart},
+		{
+			Name: "expiry-stampede", Description: "the home page expires, and all rebuild it at once",
+			peak: 18_000, visit: (*visit).viewHome, prepare: seedHome,
+		},
+		{
+			Name: "retry-storm", Description: "a new release misreads sessions, and retries each error",
+			peak: 1200, visit: (*visit).misreadSession,
+		},
+		{
+			Name: "rate-limiter", Description: "a Lua script counts all requests in one key",
+			peak: 7000, visit: (*visit).passLimiter, prepare: loadLimiter,
+		},
+		{Name: "stock", Description: "all buyers take from one stock figure", peak: 5000, visit: (*visit).buy, prepare: seedStock},
+		{Name: "calm", Description: "an ordinary day"},
+		{
+			Name: "sessions", Description: "sessions of 2-5 kB and one hot counter, with no pipelining",
+			peak: 5000, visit: (*visit).saveSessionOrCount, alone: true,
+		},
 	}
 }
 
@@ -61,10 +79,14 @@ type activeScenario struct {
 	begins time.Time
 }
 
-// extra returns the visits a second that the scenario adds now. They climb to its peak, and stay there.
-func (p *activeScenario) extra(now time.Time) float64 {
+// visits returns the ordinary visits a second now, and those that the scenario adds. These climb to its peak, and stay there.
+func (p *activeScenario) visits(now time.Time) (ordinary, extra float64) {
 	const climb = time.Second
-	return p.peak * min(max(float64(now.Sub(p.begins))/float64(climb), 0), 1)
+	climbed := min(max(float64(now.Sub(p.begins))/float64(climb), 0), 1)
+	if p.alone {
+		return ordinaryVisits * (1 - climbed), p.peak * climbed
+	}
+	return ordinaryVisits, p.peak * climbed
 }
 
 func (v *visit) viewSaleItem() {
@@ -147,10 +169,25 @@ func seedStock(ctx context.Context, rdb *redis.ClusterClient) error {
 	return rdb.SetNX(ctx, stockKey, 500_000_000, 0).Err()
 }
 
-// buy queues a purchase, or drops it if the queue is full.
 func (v *visit) buy() {
-	select {
-	case v.buyers <- struct{}{}:
-	default:
+	v.unpipelined(func() error { return v.heat.Stock(stockKey).Take(v.ctx, 1) })
+}
+
+const (
+	savedSessions, savedSessionTTL = 5000, 30 * time.Second
+	smallestSession                = 2000
+	largestSession                 = 5000
+)
+
+var sessionData = strings.Repeat("lorem ipsum ", largestSession)[:largestSession]
+
+// saveSessionOrCount saves a session in three visits out of five, and adds to one counter in the others.
+func (v *visit) saveSessionOrCount() {
+	if v.random.IntN(5) >= 3 {
+		v.unpipelined(func() error { return v.rdb.Incr(v.ctx, "stats:requests").Err() })
+		return
 	}
+	key := "web-session:" + strconv.Itoa(v.random.IntN(savedSessions))
+	data := sessionData[:smallestSession+v.random.IntN(largestSession-smallestSession)]
+	v.unpipelined(func() error { return v.rdb.SetEx(v.ctx, key, data, savedSessionTTL).Err() })
 }

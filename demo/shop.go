@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/keyheat/keyheat/client"
 )
 
 const (
@@ -41,18 +43,21 @@ func seedShop(ctx context.Context, rdb *redis.ClusterClient) error {
 // visit queues the commands of one request to the shop.
 type visit struct {
 	ctx     context.Context
+	rdb     *redis.ClusterClient
+	heat    *client.Heat
 	pipe    redis.Pipeliner
 	random  *rand.Rand
 	product *rand.Zipf
 	user    *rand.Zipf
 	steps   []step
-	buyers  chan struct{}
+	// calls holds the unpipelined calls that wait for a worker.
+	calls chan func() error
 }
 
-func newVisit(ctx context.Context, pipe redis.Pipeliner, seed uint64) *visit {
+func newVisit(ctx context.Context, rdb *redis.ClusterClient, heat *client.Heat, seed uint64) *visit {
 	random := rand.New(rand.NewPCG(seed, 0))
 	return &visit{
-		ctx: ctx, pipe: pipe, random: random, buyers: make(chan struct{}, 64),
+		ctx: ctx, rdb: rdb, heat: heat, pipe: rdb.Pipeline(), random: random, calls: make(chan func() error, queuedCalls),
 		// The offsets flatten the head of each distribution, so that on a calm day no key is hot.
 		product: rand.NewZipf(random, 1.2, 8, products-1),
 		user:    rand.NewZipf(random, 1.2, 4, users-1),
@@ -71,6 +76,14 @@ func (v *visit) browse() {
 		v.pipe.Incr(v.ctx, viewsKey(product))
 	default:
 		v.pipe.HGetAll(v.ctx, sessionKey(int(v.user.Uint64())))
+	}
+}
+
+// unpipelined queues a call that makes a round trip of its own, or drops it if the queue is full.
+func (v *visit) unpipelined(call func() error) {
+	select {
+	case v.calls <- call:
+	default:
 	}
 }
 

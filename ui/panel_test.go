@@ -53,7 +53,7 @@ func TestNewPanelNeedsOnlyALineInTheTable(t *testing.T) {
 func TestNoKeyIsBoundTwice(t *testing.T) {
 	r := newRig(t, "dark", shopLoads(), func(o *Options) {
 		o.SetPassword = func(string) {}
-		o.Stage = &Stage{Scenarios: make([]Scenario, 10)}
+		o.Stage = &Stage{Scenarios: make([]Scenario, len(scenarioKeys))}
 	})
 	for _, m := range []mode{onKeys, onGroups, onNodes, onRules, onPage} {
 		v := r.view()

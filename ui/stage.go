@@ -1,8 +1,6 @@
 package ui
 
 import (
-	"strconv"
-
 	tea "charm.land/bubbletea/v2"
 )
 
@@ -32,14 +30,16 @@ type stagePage struct {
 
 func newStagePage(options Options) panel { return &stagePage{options.Stage} }
 
-// scenarioKey returns the digit that selects a scenario: 1 to 9, and then 0.
-func scenarioKey(index int) string { return strconv.Itoa((index + 1) % 10) }
+// scenarioKeys are those of the keyboard's top row. Each selects one scenario, in order.
+const scenarioKeys = "1234567890-="
+
+func scenarioKey(index int) string { return scenarioKeys[index : index+1] }
 
 func (p *stagePage) bindings(v view) []binding {
 	if p.stage == nil {
 		return nil
 	}
-	all := []binding{pageBinding(p, "d", textIf(v.mode != onPage, "scenario"), "the demo's scenarios, which the digits switch between")}
+	all := []binding{pageBinding(p, "d", textIf(v.mode != onPage, "scenario"), "the demo's scenarios, and the keys that switch to them")}
 	for i, scenario := range p.stage.Scenarios {
 		all = append(all, binding{keys: scenarioKey(i), run: func() effect { return p.play(scenario) }})
 	}
@@ -66,7 +66,7 @@ func (p *stagePage) update(msg tea.Msg, _ view) effect {
 func (p *stagePage) lines(v view, width int) []string {
 	const keyWidth, nameWidth = 3, 17
 	theme := v.theme
-	lines := []string{theme.Heading.Render("SCENARIOS") + theme.Faint.Render(", press a digit")}
+	lines := []string{theme.Heading.Render("SCENARIOS") + theme.Faint.Render(", press the key of one")}
 	for i, scenario := range p.stage.Scenarios {
 		style := theme.Text
 		if scenario.Name == p.stage.Playing {

@@ -25,6 +25,7 @@ func demoCommand() *cobra.Command {
 		screen   screenFlags
 		name     string
 		headless bool
+		rate     = 1.0
 	)
 	cmd := &cobra.Command{
 		Use:   "demo",
@@ -45,7 +46,7 @@ func demoCommand() *cobra.Command {
 			fmt.Fprintln(os.Stderr, "keyheat: starting a local cluster of three primaries and three replicas")
 			running, err := demo.Start(ctx, client.Options{
 				Tap: screen.tap.where, TapToken: screen.options.Tap.Token, Prefix: screen.tap.prefix,
-			})
+			}, rate)
 			if ctx.Err() != nil && err != nil {
 				return nil
 			} else if err != nil {
@@ -67,6 +68,7 @@ func demoCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.StringVar(&name, "scenario", demo.ScenarioNames()[0], "`NAME`: "+strings.Join(demo.ScenarioNames(), ", "))
+	flags.Var(&number{&rate, "x", 1, 0.01, 100}, "rate", "multiply the load by this `FACTOR`, as far as this machine can keep up")
 	flags.BoolVar(&headless, "headless", false,
 		"print the cluster's address and keep serving, with no screen; each line of stdin names the next scenario")
 	screen.register(flags)
