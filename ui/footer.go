@@ -4,9 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"charm.land/bubbles/v2/help"
-	"charm.land/bubbles/v2/key"
-	"charm.land/lipgloss/v2"
+	"github.com/charmbracelet/x/ansi"
 )
 
 // footer is the last line. It lists the most useful keys, or shows a notice until that expires or a key is pressed.
@@ -25,10 +23,10 @@ func (f *footer) draw(v view, prompt string, active []binding, moreBelow bool) s
 	if f.notice != "" && v.now.Before(f.noticeExpires) {
 		return " " + v.theme.Accent.Render(shortened(v.theme, f.notice, v.width-2))
 	}
-	entry := func(label, text string) key.Binding {
-		return key.NewBinding(key.WithKeys(label), key.WithHelp(label, text))
+	entry := func(label, text string) cell {
+		return cell{{text: " "}, {label, v.theme.Accent}, {" " + text, v.theme.Faint}, {text: " "}}
 	}
-	var entries []key.Binding
+	var entries []cell
 	for _, b := range active {
 		if b.footer != "" {
 			entries = append(entries, entry(b.keyLabel(), b.footer))
@@ -37,11 +35,20 @@ func (f *footer) draw(v view, prompt string, active []binding, moreBelow bool) s
 	if moreBelow && slices.ContainsFunc(active, func(b binding) bool { return b.has("down") }) {
 		entries = slices.Insert(entries, min(len(entries), 1), entry("down", "more"))
 	}
-	list := help.Model{ShortSeparator: "  ", Styles: help.Styles{ShortKey: v.theme.Accent, ShortDesc: v.theme.Faint}}
-	// The last two entries, help and quit, are never dropped.
-	const kept = 2
-	for len(entries) > kept && lipgloss.Width(list.ShortHelpView(entries)) >= v.width-lipgloss.Width(prompt) {
-		entries = slices.Delete(entries, len(entries)-kept-1, len(entries)-kept)
+	width := ansi.StringWidth(prompt)
+	for _, e := range entries {
+		width += e.width()
 	}
-	return prompt + " " + list.ShortHelpView(entries)
+	// The last two entries, help and quit, are never dropped. The space after the last needs no room.
+	const kept = 2
+	for len(entries) > kept && width-1 > v.width {
+		dropped := len(entries) - kept - 1
+		width -= entries[dropped].width()
+		entries = slices.Delete(entries, dropped, dropped+1)
+	}
+	line := prompt
+	for _, e := range entries {
+		line += e.render()
+	}
+	return line
 }

@@ -184,13 +184,20 @@ func (s *screen) layOut() {
 	default:
 		s.body = s.dashboard.draw(s.view())
 	}
+	s.body = s.clipped(s.body)
+}
+
+// clipped returns the lines, each cut to the terminal's width.
+func (s *screen) clipped(lines []string) []string {
+	cut := make([]string, len(lines))
+	for i, line := range lines {
+		cut[i] = ansi.Truncate(line, s.size.width, "")
+	}
+	return cut
 }
 
 func (s *screen) View() tea.View {
 	lines := s.lines(s.view())
-	for i, line := range lines {
-		lines[i] = ansi.Truncate(line, s.size.width, "")
-	}
 	frame := tea.NewView(strings.Join(lines[:min(len(lines), s.size.height)], "\n"))
 	frame.AltScreen = true
 	return frame
@@ -199,16 +206,17 @@ func (s *screen) View() tea.View {
 func (s *screen) lines(v view) []string {
 	if v.tooSmall() {
 		// The verdict is still worth having.
-		return wrap(v.theme, fmt.Sprintf("%s Widen the window to %dx%d for more.", v.snapshot.Verdict, minWidth, minHeight), v.width)
+		text := fmt.Sprintf("%s Widen the window to %dx%d for more.", v.snapshot.Verdict, minWidth, minHeight)
+		return s.clipped(wrap(v.theme, text, v.width))
 	}
 	prompt := ""
 	if s.modal != nil {
 		prompt = s.modal.prompt(v)
 	}
 	return slices.Concat(
-		[]string{statusLine(v)},
-		verdictLines(v, s.actions.hints(v)),
+		s.clipped([]string{statusLine(v)}),
+		s.clipped(verdictLines(v, s.actions.hints(v))),
 		withHeight(s.body, v.bodyHeight()),
-		[]string{s.footer.draw(v, prompt, s.activeBindings(v), s.pager.hasMore())},
+		s.clipped([]string{s.footer.draw(v, prompt, s.activeBindings(v), s.pager.hasMore())}),
 	)
 }

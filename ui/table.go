@@ -30,6 +30,8 @@ func plainColumn[T any](theme *themes.Theme, title string, width, maxWidth int, 
 type table[T any] struct {
 	theme   *themes.Theme
 	columns []column[T]
+	// scratch holds the line that was drawn last. Pieces are large, so each line reuses its memory.
+	scratch *cell
 }
 
 func newTable[T any](theme *themes.Theme, width int, columns []column[T]) table[T] {
@@ -53,7 +55,7 @@ func newTable[T any](theme *themes.Theme, width int, columns []column[T]) table[
 			c.width = max(min(c.width+spare(), c.maxWidth), 4)
 		}
 	}
-	return table[T]{theme, columns}
+	return table[T]{theme, columns, new(cell)}
 }
 
 // unsorted is the argument to header that marks no column.
@@ -90,7 +92,7 @@ func (t table[T]) section(sortedBy string, items []T) []string {
 }
 
 func (t table[T]) line(cursor string, draw func(column[T]) cell) cell {
-	line := append(make(cell, 0, 3*len(t.columns)+8), piece{cursor + " ", t.theme.Accent})
+	line := append((*t.scratch)[:0], piece{cursor + " ", t.theme.Accent})
 	for _, c := range t.columns {
 		content := draw(c)
 		pad := piece{text: strings.Repeat(" ", max(c.width-content.width(), 0))}
@@ -101,5 +103,6 @@ func (t table[T]) line(cursor string, draw func(column[T]) cell) cell {
 		}
 		line = append(line, piece{text: " "})
 	}
+	*t.scratch = line
 	return line
 }

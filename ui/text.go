@@ -1,6 +1,7 @@
 package ui
 
 import (
+	"image/color"
 	"strings"
 
 	"charm.land/lipgloss/v2"
@@ -16,36 +17,64 @@ type piece struct {
 	style lipgloss.Style
 }
 
+// writeTo renders the piece over a background, which may be lipgloss.NoColor. A table has hundreds of pieces,
+// so this applies only what themes set. Style.Render would also lay each piece out as a block, at several times the cost.
+func (p *piece) writeTo(out *strings.Builder, background color.Color) {
+	var attributes ansi.Style
+	if p.style.GetBold() {
+		attributes = attributes.Bold()
+	}
+	if p.style.GetReverse() {
+		attributes = attributes.Reverse(true)
+	}
+	if foreground := p.style.GetForeground(); foreground != (lipgloss.NoColor{}) {
+		attributes = attributes.ForegroundColor(foreground)
+	}
+	if background != (lipgloss.NoColor{}) {
+		attributes = attributes.BackgroundColor(background)
+	}
+	if len(attributes) == 0 || p.text == "" {
+		out.WriteString(p.text)
+		return
+	}
+	out.WriteString(attributes.String())
+	out.WriteString(p.text)
+	out.WriteString(ansi.ResetStyle)
+}
+
 // cell is styled text on one line. It can be measured before it is rendered.
 type cell []piece
 
 func styled(text string, style lipgloss.Style) cell { return cell{{text, style}} }
 
 func (c cell) width() (width int) {
-	for _, p := range c {
-		width += ansi.StringWidth(p.text)
+	for i := range c {
+		width += ansi.StringWidth(c[i].text)
 	}
 	return width
 }
 
 func (c cell) render() string {
 	var out strings.Builder
-	for _, p := range c {
-		// Styling is slow, and most pieces are padding.
-		if strings.TrimSpace(p.text) == "" {
+	for i := range c {
+		if p := &c[i]; strings.TrimSpace(p.text) == "" {
 			out.WriteString(p.text)
 		} else {
-			out.WriteString(p.style.Render(p.text))
+			p.writeTo(&out, lipgloss.NoColor{})
 		}
 	}
 	return out.String()
 }
 
-// renderOn renders every piece, padding included, over a background style.
-func (c cell) renderOn(background lipgloss.Style) string {
+// renderOn renders every piece, padding included, with the selection's background and weight.
+func (c cell) renderOn(selection lipgloss.Style) string {
 	var out strings.Builder
+	background, bold := selection.GetBackground(), selection.GetBold()
 	for _, p := range c {
-		out.WriteString(p.style.Inherit(background).Render(p.text))
+		if bold {
+			p.style = p.style.Bold(true)
+		}
+		p.writeTo(&out, background)
 	}
 	return out.String()
 }
