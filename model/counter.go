@@ -39,8 +39,9 @@ type openKey struct {
 	// batch is the number of the latest batch that had the key, and inBatch is its weight there.
 	batch, inBatch float64
 	run            int
-	// profile is the key's as of that batch, or nil.
-	profile *profile
+	// profile is the key's as of that version of the tracker, or nil.
+	profile        *profile
+	trackerVersion int
 }
 
 func newCounter() *counter { return &counter{keys: topk.New[openKey](counterCapacity)} }
@@ -59,7 +60,7 @@ func newCounterWithGroups(index *groupIndex) *counter {
 	return c
 }
 
-func (c *counter) addBatch(batch *Batch, seed maphash.Seed, profiles map[uint64]*profile) {
+func (c *counter) addBatch(batch *Batch, seed maphash.Seed, tracker *tracker) {
 	const mostMirroring = 0.75
 	weight := batch.Weight
 	batchWeight, batchTime := weight*float64(batch.Ops), weight*batch.Seconds
@@ -112,7 +113,10 @@ func (c *counter) addBatch(batch *Batch, seed maphash.Seed, profiles map[uint64]
 			key.batches++
 			key.inBatch = 0
 			key.run = -1
-			key.profile = profiles[id]
+			if fresh || key.trackerVersion != tracker.version {
+				key.profile = tracker.profiles[id]
+				key.trackerVersion = tracker.version
+			}
 		}
 		if key.run != access.Run {
 			key.run = access.Run

@@ -60,7 +60,7 @@ func (m *Model) AddPassiveBatch(addr string, batch *Batch) {
 				n.tracker.add(id, snapshot.NewKey(string(access.Key), access.DB, addr), false)
 			}
 		}
-		n.passive.counter.addBatch(batch, m.seed, n.tracker.profiles)
+		n.passive.counter.addBatch(batch, m.seed, &n.tracker)
 	})
 }
 

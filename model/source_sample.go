@@ -21,7 +21,7 @@ const spikeMemory = 3 * time.Second
 
 // AddBatch counts the commands of one burst.
 func (m *Model) AddBatch(addr string, batch *Batch) {
-	m.withNode(addr, func(n *node) { n.sample.counter.addBatch(batch, m.seed, n.tracker.profiles) })
+	m.withNode(addr, func(n *node) { n.sample.counter.addBatch(batch, m.seed, &n.tracker) })
 }
 
 func (s *sampleSource) estimate(q *nodeQuery) *sourceEstimate {

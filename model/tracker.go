@@ -23,6 +23,8 @@ const (
 // tracker chooses the keys of a node that get a profile.
 type tracker struct {
 	profiles map[uint64]*profile
+	// version changes whenever profiles does, so that a counter need not look each key up again for each batch.
+	version int
 	// leaders are the profiles of the live window's keys, the busiest first.
 	leaders     []*profile
 	lowPriority bool
@@ -42,6 +44,7 @@ func (t *tracker) hasRoom() bool { return len(t.profiles) < t.capacity() }
 func (t *tracker) add(id uint64, key snapshot.Key, truncated bool) *profile {
 	p := newProfile(key, truncated)
 	t.profiles[id] = p
+	t.version++
 	return p
 }
 
@@ -150,4 +153,5 @@ func (t *tracker) trim(now time.Time) {
 	for _, id := range ids[t.capacity():] {
 		delete(t.profiles, id)
 	}
+	t.version++
 }

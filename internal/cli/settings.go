@@ -27,7 +27,7 @@ var (
 	targetSettings = strings.Fields(`address host port socket uri db user pass pass-file askpass tls cacert cert key sni insecure
 		map sentinel-master sentinel-user sentinel-pass backends proxy-stats`)
 	tableSettings = map[string][]string{
-		"thresholds": strings.Fields("hot-share hot-min-ops hot-ops hot-mb skew"),
+		"thresholds": strings.Fields("hot-share hot-min-ops hot-ops hot-mb hot-cpu skew"),
 		"alerts":     strings.Fields("alert-ops alert-share alert-mb alert-skew alert-hold webhook bell"),
 	}
 	// Each of these says where a target is.

@@ -195,7 +195,8 @@ func TestSmallerBudgetSamplesLess(t *testing.T) {
 	var sampled []snapshot.Number
 	for _, percent := range []float64{0.3, 3} {
 		snap := testtool.Report(t, s.Addr, "--duration", (3 * time.Second).String(), "--budget", fmt.Sprint(percent))
-		if float64(snap.Cost) > percent/100 || snap.Overrun {
+		// A process starts with a reserve of what its budget allows in five seconds.
+		if spent := float64(snap.Cost) * 3; spent > percent/100*(3+5) || snap.Overrun {
 			t.Errorf("a budget of %v%% was charged %v", percent, snap.Cost)
 		}
 		sampled = append(sampled, snap.Nodes[0].SampledPerSec)

@@ -88,6 +88,10 @@ func (p *pacer) next(want pace) Plan {
 	if length == want.longest {
 		period = max(period, wanted)
 	}
+	if p.last.IsZero() {
+		// The first burst is due at once, and has no earlier time to stand for.
+		period = min(period, 1.0/boostedBurstsPerSecond)
+	}
 	return Plan{Due: p.last.Add(seconds(period * p.jitter)), Length: length, Period: seconds(period)}
 }
 

@@ -4,7 +4,6 @@ package pattern
 import (
 	"hash/maphash"
 	"slices"
-	"strings"
 )
 
 const (
@@ -14,6 +13,14 @@ const (
 	maxPositions              = 4096
 	// maxName is how much of a name is read. The rest becomes a wildcard.
 	maxName = 200
+)
+
+var (
+	// A name that has one of strongMarks is split only at strongSeparators, and any other at weakSeparators.
+	strongMarks, strongSeparators, weakSeparators = newByteSet(":/|{"), newByteSet(":/|{}"), newByteSet("_-. ")
+	// joints end a number within a word.
+	joints             = newByteSet("_-.=@#")
+	digits, hexLetters = newByteSet("0123456789"), newByteSet("abcdefABCDEF")
 )
 
 // Finder learns which parts of names vary. A part with digits always does.
@@ -40,12 +47,12 @@ func (f *Finder) Of(name string) string { return string(f.find(name, false)) }
 
 func (f *Finder) find(name string, learns bool) []byte {
 	f.out = f.out[:0]
-	separators := "_-. "
-	if strings.ContainsAny(name, ":/|{") {
-		separators = ":/|{}"
+	separators := weakSeparators
+	if strongMarks.first(name) >= 0 {
+		separators = strongSeparators
 	}
 	for rest := name[:min(len(name), maxName)]; ; {
-		end := strings.IndexAny(rest, separators)
+		end := separators.first(rest)
 		if end < 0 && len(name) > maxName {
 			return append(f.out, '*')
 		} else if end < 0 {
@@ -88,19 +95,18 @@ func (f *Finder) addWord(word string, learns bool) {
 
 // appendWithoutNumbers writes user_*_feed for user_12_feed, and key* for key12.
 func appendWithoutNumbers(out []byte, word string) []byte {
-	const digits, joints = "0123456789", "_-.=@#"
-	first := strings.IndexAny(word, digits)
-	last := strings.LastIndexAny(word, digits)
+	first := digits.first(word)
 	if first < 0 {
 		return append(out, word...)
 	}
-	from := strings.LastIndexAny(word[:first], joints) + 1
+	last := digits.last(word)
+	from := joints.last(word[:first]) + 1
 	to := len(word)
-	if next := strings.IndexAny(word[last:], joints); next >= 0 {
+	if next := joints.first(word[last:]); next >= 0 {
 		to = last + next
 	}
 	// Letters before a decimal number are kept, as in key12, unless they could be hexadecimal digits.
-	if strings.Trim(word[first:to], digits) == "" && strings.Trim(word[from:first], "abcdefABCDEF") != "" {
+	if digits.hasAll(word[first:to]) && !hexLetters.hasAll(word[from:first]) {
 		from = first
 	}
 	return append(append(append(out, word[:from]...), '*'), word[to:]...)
