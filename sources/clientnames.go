@@ -120,7 +120,7 @@ func (c *clientNames) dropPeers(batch *model.Batch) {
 		if c.link.Peers[string(access.Client)] {
 			return true
 		}
-		if access.Command != "HGET" && access.Command != "HSCAN" {
+		if access.Command != "HGET" && access.Command != "HSCAN" && access.Command != "TYPE" {
 			return false
 		}
 		// Until its connection is listed, a keyheat is known by the keys that it reads.

@@ -50,6 +50,7 @@ func (p *poller) poll(ctx context.Context) (model.Poll, nodesource.Load, error) 
 		return model.Poll{}, nodesource.Load{}, err
 	}
 	server, before := now.server, p.last
+	p.link.Server = server
 	if before.server != nil && before.server.RunID != server.RunID {
 		p.link.Forget()
 	}

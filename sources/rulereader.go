@@ -59,7 +59,8 @@ func (r *ruleReader) countSubscribers(ctx context.Context) {
 	r.nextCount = time.Now().Add(2 * rulesInterval)
 	channel := r.options.Tap.Prefix.Control()
 	cmd := redis.NewMapStringIntCmd(ctx, "PUBSUB", "NUMSUB", channel)
-	if r.link.Try(ctx, subscribersFeature, cmd) {
+	knownToBeNone := r.link.FirstUseEvicts("pubsub|numsub") && r.link.Server.Channels == 0
+	if knownToBeNone || r.link.Try(ctx, subscribersFeature, cmd) {
 		count := cmd.Val()[channel]
 		r.subscribers.set(r.link.Addr, int(count))
 		r.model.SetSubscribers(r.link.Addr, snapshot.Number(count))
@@ -99,6 +100,9 @@ func (r *ruleReader) read(ctx context.Context, server *info.Info) {
 // readHashes reads a page of each hash that has changed, and reports whether there is more to read.
 func (r *ruleReader) readHashes(ctx context.Context, db int, keys ...string) (unfinished bool) {
 	l, feature := r.link, rulesFeature(r.options.Tap.Prefix)
+	if l.FirstUseEvicts("hget") && r.areMissing(ctx, keys) {
+		return false
+	}
 	var (
 		revisions []*redis.StringCmd
 		cmds      []redis.Cmder
@@ -124,6 +128,21 @@ func (r *ruleReader) readHashes(ctx context.Context, db int, keys ...string) (un
 		}
 	}
 	return unfinished
+}
+
+// areMissing reports whether none of the keys exists. It uses TYPE, which probes need anyway.
+func (r *ruleReader) areMissing(ctx context.Context, keys []string) bool {
+	var requests []link.Request
+	missing := 0
+	for _, key := range keys {
+		requests = append(requests, r.link.ExistsRequest(ctx, key, func(exists bool) {
+			if !exists {
+				missing++
+			}
+		}))
+	}
+	r.link.Pipeline(ctx, requests)
+	return missing == len(keys)
 }
 
 func (r *ruleReader) readPage(ctx context.Context, hash ruleHash, revision string) (unfinished bool) {

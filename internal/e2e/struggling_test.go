@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/keyheat/keyheat/internal/protocol/rule"
+	"github.com/keyheat/keyheat/internal/testkit/testrule"
 	"github.com/keyheat/keyheat/internal/testkit/testserver"
 	"github.com/keyheat/keyheat/internal/testkit/testtool"
 	"github.com/keyheat/keyheat/model/snapshot"
@@ -86,6 +88,11 @@ func TestSlowProbeIsNotRepeated(t *testing.T) {
 	s := testserver.Start(t)
 	s.Do("XGROUP CREATE events workers $ MKSTREAM")
 	s.Admin.Eval(t.Context(), "for id = 1, 200000 do redis.call('XGROUP', 'CREATECONSUMER', 'events', 'workers', id) end return 1", nil)
+	s.Do("MEMORY USAGE events")
+	if micros := s.Info().Micros; micros["memory|usage"]+micros["memory"] < 3000 {
+		t.Skipf("this server measures the stream in %d µs", micros["memory|usage"]+micros["memory"])
+	}
+	s.Do("CONFIG RESETSTAT")
 	s.Drive(hotRate, cmd("XLEN", "events")).AwaitStart()
 	keyheat := testtool.Follow(t, s.Addr)
 	snap := keyheat.Until("the key has been probed four times", func(*snapshot.Snapshot) bool { return s.Info().Calls["pttl"] >= 4 })
@@ -127,4 +134,26 @@ func TestTwoKeyheatsDoNotCountEachOther(t *testing.T) {
 
 	replica.Drive(500, cmd("INFO", "cluster"))
 	first.Until("a client's INFO commands count", func(s *snapshot.Snapshot) bool { return s.Node(replica.Addr).Ops > 300 })
+}
+
+func TestFullCacheIsSparedCommandsThatItHasNotRun(t *testing.T) {
+	t.Parallel()
+	s := testserver.Start(t, "maxmemory-policy allkeys-lru")
+	if !s.Info().Version.AtLeast(7, 0) {
+		t.Skip("a command's first use takes memory only from Redis 7 on")
+	}
+	s.Admin.Eval(t.Context(), "for id = 1, 20000 do redis.call('SET', id, string.rep('v', 100)) end return 1", nil)
+	hammer(s, "hot")
+	s.Do("CONFIG SET maxmemory %d", s.Info().Memory+100_000)
+	keyheat := testtool.Follow(t, s.Addr)
+	keyheat.Until("the key is hot", isHot("hot"))
+	calls := s.Info().Calls
+	for _, name := range []string{"subscribe", "pubsub|numsub", "hget", "command|info"} {
+		if calls[name] > 0 {
+			t.Errorf("%s was sent", name)
+		}
+	}
+	s.Do("CONFIG SET maxmemory %d", s.Info().Memory+500_000)
+	testrule.Store(t, s.Admin, testrule.New(rule.Cache, "hot", time.Second))
+	keyheat.Until("a rule is still found", func(s *snapshot.Snapshot) bool { return len(s.Rules) == 1 })
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/keyheat/keyheat/internal/redis/info"
 	"github.com/keyheat/keyheat/internal/redis/keyspec"
 	"github.com/keyheat/keyheat/internal/redis/rediserr"
 	"github.com/keyheat/keyheat/internal/redis/target"
@@ -42,6 +43,8 @@ type Link struct {
 	Session int
 	// CPU is the node's latest load, from 0 to 1. Waking an idle server costs more.
 	CPU float64
+	// Server is the node's latest INFO, or nil before the first poll.
+	Server *info.Info
 	// Peers holds the addresses of other keyheats' links to the node, as its CLIENT LIST gives them.
 	Peers map[string]bool
 	// OnReply, if set, is called when the node answers on any of keyheat's connections.
@@ -143,6 +146,11 @@ func (l *Link) Do(ctx context.Context, cmds ...redis.Cmder) error {
 	return nil
 }
 
+// FirstUseEvicts reports whether a command is better left out, because its first use would take memory that the node lacks.
+func (l *Link) FirstUseEvicts(command string) bool {
+	return l.Server != nil && l.Server.FirstUseEvicts(command)
+}
+
 // NoteReply records that the node has answered.
 func (l *Link) NoteReply() {
 	if l.OnReply != nil {
@@ -185,10 +193,10 @@ func (l *Link) Own() Own {
 var CommandInfo = Feature{"COMMAND", "keys of renamed and module commands are not seen", "+command"}
 
 // LearnCommands asks the node about the unfamiliar commands that bursts have shown since the last call.
-// On a slow node it saves the round trip for as long as the built-in table has them all.
+// It spares a slow or full node that for as long as the built-in table has them all.
 func (l *Link) LearnCommands(ctx context.Context) {
 	names := l.Commands.Pending()
-	if l.Slow() && !slices.ContainsFunc(names, isNotBuiltin) {
+	if (l.Slow() || l.FirstUseEvicts("command|info")) && !slices.ContainsFunc(names, isNotBuiltin) {
 		return
 	}
 	if !l.Allowed(CommandInfo) {

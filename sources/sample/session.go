@@ -115,6 +115,10 @@ func (s *session) findGuards(ctx context.Context, isReplica bool, prefix rule.Pr
 	if s.reset {
 		logIn()
 	}
+	if s.timed && s.link.FirstUseEvicts("subscribe") {
+		// The buffer limit is far more than a full node has room for, so it would guard nothing.
+		return failure
+	}
 	// Any channel will do, and an ACL may grant the default one although the applications use another prefix.
 	for _, channel := range slices.Compact([]string{prefix.Sample(), rule.DefaultPrefix.Sample()}) {
 		if s.resp3 && try(subscribeFeature(prefix), command{"SUBSCRIBE", channel}) {

@@ -49,6 +49,8 @@ type Info struct {
 	ioThreads   ioThreads
 
 	Clients, MaxClients, BlockedClients int64
+	// Channels counts the Pub/Sub channels that have a subscriber.
+	Channels int64
 	// LargestInput is the largest query buffer of the last few seconds.
 	LargestInput      int64
 	Memory, MaxMemory int64
@@ -103,6 +105,14 @@ func (i *Info) Server() string {
 // Headroom returns the memory left before the server evicts keys or refuses writes. A replica ignores maxmemory.
 func (i *Info) Headroom() (bytes int64, limited bool) {
 	return i.MaxMemory - i.Memory, i.MaxMemory > 0 && !i.IsReplica
+}
+
+// FirstUseEvicts reports whether sending a command, named as in Calls, could evict keys or fill the server up because it
+// has not run there before. From version 7 on, a command's first use allocates a latency histogram of 25 kB, for good.
+func (i *Info) FirstUseEvicts(command string) bool {
+	const roomForEveryHistogram = 1 << 20
+	headroom, limited := i.Headroom()
+	return limited && headroom < roomForEveryHistogram && i.Version.AtLeast(7, 0) && i.Calls != nil && i.Calls[command] == 0
 }
 
 // HasLFU reports whether the eviction policy keeps a counter of each key's use.
@@ -171,6 +181,8 @@ func Parse(text string) *Info {
 			i.MaxClients = integer(value)
 		case "blocked_clients":
 			i.BlockedClients = integer(value)
+		case "pubsub_channels":
+			i.Channels = integer(value)
 		case "client_recent_max_input_buffer":
 			i.LargestInput = integer(value)
 		case "used_memory":
