@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// scanShare is the part of a node's budget that a scan takes.
-	scanShare = 0.55
+	// scanShare is the part of a node's allowance that a scan takes.
+	scanShare = 0.7
 	// A page holds the server up for well under a millisecond. keyPrice covers its part in SCAN and its OBJECT FREQ.
 	keysPerPage, keyPrice = 250, 6 * time.Microsecond
 	// A node that has not answered for this long is left out.
@@ -99,9 +99,11 @@ func (w *Walker) Step(ctx context.Context, server *info.Info) {
 	if !server.HasLFU() {
 		w.skip("its policy is " + server.EvictionPolicy)
 	}
+	// The operator is waiting for the scan, so the node gets more than a calm one's allowance.
+	w.link.Budget.NoteNews(now)
 	var found []snapshot.LFUCounter
 	w.throttle.Run(w.link.Budget, now, scanShare, 0, func() {
-		affordable := max(int(scanShare*w.link.Budget.Limit()*float64(clock.Tick/keyPrice)), 1)
+		affordable := max(int(scanShare*w.link.Budget.Allowance(now)*float64(clock.Tick/keyPrice)), 1)
 		for ; affordable > 0 && !w.done && time.Since(w.lastAnswer) < clock.Tick/2; affordable -= keysPerPage {
 			found = append(found, w.page(ctx, server, min(affordable, keysPerPage))...)
 		}
