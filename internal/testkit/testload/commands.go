@@ -48,7 +48,7 @@ func template(s workload.Stream) []string {
 // Store gives the server the values that the workload reads.
 func Store(t testing.TB, server *testserver.Server, w workload.Workload) {
 	t.Helper()
-	const commandsInPipeline = 1000
+	const commandsInPipeline, membersInPush = 1000, 500
 	ctx, pipe := t.Context(), server.Admin.Pipeline()
 	flush := func() {
 		if _, err := pipe.Exec(ctx); err != nil {
@@ -71,7 +71,11 @@ func Store(t testing.TB, server *testserver.Server, w workload.Workload) {
 			case "HGET":
 				pipe.HSet(ctx, name, hashField, value)
 			case "LPOS":
-				pipe.RPush(ctx, name, slices.Repeat([]any{value}, s.Members)...)
+				// One huge RPUSH would leave signs of a large request, and keyheat would rightly hold off sampling.
+				for members := range slices.Chunk(slices.Repeat([]any{value}, s.Members), membersInPush) {
+					pipe.RPush(ctx, name, members...)
+					flush()
+				}
 			default:
 				pipe.Set(ctx, name, value, 0)
 			}
