@@ -58,12 +58,17 @@ func isNearlyIdle(s *snapshot.Snapshot) bool {
 	return ops < snapshot.NoticeableOps
 }
 
-// wantedKeys returns the keys that have a finding, a rule or a listed copy.
+// wantedKeys returns the keys that a finding names, or that have a rule or a listed copy.
 func wantedKeys(s *snapshot.Snapshot) map[snapshot.Key]bool {
 	wanted := map[snapshot.Key]bool{}
 	for i := range s.Findings {
 		if key := s.Findings[i].Key; key != nil {
 			wanted[onAnyNode(*key)] = true
+		}
+	}
+	for i := range s.Nodes {
+		if suspect := s.Nodes[i].Signals.Unexplained.BytesSuspect; suspect != nil && s.Has(snapshot.Unexplained) {
+			wanted[onAnyNode(suspect.Key)] = true
 		}
 	}
 	for i := range s.Rules {

@@ -27,6 +27,10 @@ func TestWhichRowsAreFolded(t *testing.T) {
 		"in the slow log":     {func(_ *snapshot.Snapshot, r *row) { r.Log = []snapshot.LogSummary{{}} }, 0},
 		"a nearly idle node":  {func(s *snapshot.Snapshot, _ *row) { s.Nodes[0].Ops = 30 }, 0},
 		"with a finding":      {func(s *snapshot.Snapshot, r *row) { s.Findings = []snapshot.Finding{{Key: &r.Key}} }, 0},
+		"the likely cause of unexplained bytes": {func(s *snapshot.Snapshot, r *row) {
+			s.Findings = []snapshot.Finding{{Kind: snapshot.Unexplained}}
+			s.Nodes[0].Signals.Unexplained.BytesSuspect = r
+		}, 0},
 		"with a rule": {func(s *snapshot.Snapshot, r *row) {
 			s.Rules = []snapshot.RuleStatus{{ActiveRule: snapshot.ActiveRule{Key: r.Key, KeyCount: 1}}}
 		}, 0},

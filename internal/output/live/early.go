@@ -57,7 +57,7 @@ func (f *Feed) advanceEarlyUntil(ctx context.Context, tick time.Time, limit *ear
 		select {
 		case <-ctx.Done():
 			return
-		case <-f.model.Urgent():
+		case <-f.urgent:
 		}
 		if !clock.SleepUntil(ctx, limit.next()) {
 			return

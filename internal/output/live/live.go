@@ -24,6 +24,7 @@ type Feed struct {
 	OnAlert func(snapshot.Event)
 
 	model    *model.Model
+	urgent   <-chan struct{}
 	views    map[snapshot.Window]*model.View
 	warnings chan string
 
@@ -43,7 +44,10 @@ func New(m *model.Model, alerts timeline.Alerts) *Feed {
 	for _, window := range []snapshot.Window{snapshot.TenSeconds, snapshot.Minute} {
 		views[window] = model.NewView(m, window)
 	}
-	return &Feed{model: m, views: views, timeline: timeline.New(alerts), eventLog: &timeline.EventLog{}, warnings: make(chan string, 16)}
+	return &Feed{
+		model: m, urgent: m.Urgent(), views: views, warnings: make(chan string, 16),
+		timeline: timeline.New(alerts), eventLog: &timeline.EventLog{},
+	}
 }
 
 // Run advances the model until ctx ends, even if nobody asks for a snapshot.

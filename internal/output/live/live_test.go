@@ -19,6 +19,8 @@ const addr = "10.0.0.1:6379"
 // rig is a running feed on a virtual clock. Its model has one idle node, which a test can take down to change the findings.
 type rig struct {
 	*Feed
+	// news stands in for the model's Urgent, so that a test can signal it whether or not anything has changed.
+	news   chan struct{}
 	early  <-chan struct{}
 	frames []recording.Frame
 }
@@ -27,20 +29,21 @@ type rig struct {
 func newRig(t *testing.T) *rig {
 	m := model.New(model.Config{Target: addr, Thresholds: diagnosis.DefaultThresholds(), Budget: 0.01, Start: time.Now()})
 	m.SetMembers("standalone", []model.Member{{Addr: addr, Role: snapshot.Primary}}, nil, time.Now())
-	r := &rig{Feed: New(m, timeline.Alerts{})}
+	r := &rig{Feed: New(m, timeline.Alerts{}), news: make(chan struct{}, 1)}
+	r.urgent = r.news
 	r.early = r.Subscribe()
 	r.OnFrame = append(r.OnFrame, func(frame recording.Frame) { r.frames = append(r.frames, frame) })
 	go r.Run(t.Context())
 	for range 8 {
-		r.poll(false)
+		r.poll()
 		r.passTick()
 	}
 	return r
 }
 
-func (r *rig) poll(early bool) {
+func (r *rig) poll() {
 	r.model.AddPoll(addr, model.Poll{
-		Time: time.Now(), Interval: clock.Tick, Early: early, Sources: []snapshot.Source{snapshot.Sample},
+		Time: time.Now(), Interval: clock.Tick, Sources: []snapshot.Source{snapshot.Sample},
 		Usage: model.Usage{Seconds: clock.Tick.Seconds()},
 	})
 }
@@ -48,13 +51,14 @@ func (r *rig) poll(early bool) {
 // pollEarly waits a little, brings an early poll that leaves the node up or down, and reports whether the readers were woken.
 func (r *rig) pollEarly(down bool) (woken bool) {
 	time.Sleep(earlyRest + time.Millisecond)
-	// The feed must not advance between the poll and the fault.
-	r.mu.Lock()
-	r.poll(true)
+	r.poll()
 	if down {
 		r.model.AddFault(addr, snapshot.Down, "it refused the connection")
 	}
-	r.mu.Unlock()
+	select {
+	case r.news <- struct{}{}:
+	default:
+	}
 	synctest.Wait()
 	select {
 	case <-r.early:

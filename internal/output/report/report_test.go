@@ -29,24 +29,46 @@ func (w *timedWriter) Write(report []byte) (int, error) {
 	return len(report), nil
 }
 
+// addTraffic waits, then feeds the model with 20,000 ops/s for that time, of which one key has the given percentage.
+// A poll that comes before a whole tick has passed is early.
+func addTraffic(m *model.Model, length time.Duration, hotPercent int) {
+	const bursts, commands = 8, 100
+	time.Sleep(length)
+	ops := 20_000 * length.Seconds()
+	batch := model.Batch{Weight: ops / bursts / commands, Ops: commands}
+	for i := range commands {
+		key := fmt.Sprint("key:", i)
+		if i < hotPercent {
+			key = "hot"
+		}
+		batch.Accesses = append(batch.Accesses, model.Access{Key: []byte(key), Command: "GET", Run: i})
+	}
+	for range bursts {
+		m.AddBatch(addr, &batch)
+	}
+	m.AddPoll(addr, model.Poll{
+		Time: time.Now(), Interval: clock.Tick, Early: length < clock.Tick, Sources: []snapshot.Source{snapshot.Sample},
+		Usage: model.Usage{Seconds: length.Seconds(), Ops: ops},
+	})
+}
+
 func TestFollowPrintsAChangedVerdictAtOnce(t *testing.T) {
-	// The ticks' snapshots are taken 35 ms after each quarter of a second. The node is down until an early poll at 1,400 ms.
+	// The ticks' snapshots are taken 35 ms after each quarter of a second. An early poll brings a hot key at 1,400 ms.
 	for format, want := range map[string][]time.Duration{
-		"text": {285, 1285, 1400},
+		"text": {1035, 1400},
 		"json": {285, 535, 785, 1035, 1285, 1400, 1535, 1785, 2035},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			m := model.New(model.Config{Target: addr, Thresholds: diagnosis.DefaultThresholds(), Budget: 0.01, Start: time.Now()})
 			m.SetMembers("standalone", []model.Member{{Addr: addr, Role: snapshot.Primary}}, nil, time.Now())
-			m.AddFault(addr, snapshot.Down, "it refused the connection")
 			feed := live.New(m, timeline.Alerts{})
 			go feed.Run(t.Context())
-			time.AfterFunc(1400*time.Millisecond, func() {
-				m.AddPoll(addr, model.Poll{
-					Time: time.Now(), Interval: clock.Tick, Early: true, Sources: []snapshot.Source{snapshot.Sample},
-					Usage: model.Usage{Seconds: clock.Tick.Seconds()},
-				})
-			})
+			go func() {
+				for range 5 {
+					addTraffic(m, clock.Tick, 0)
+				}
+				addTraffic(m, 150*time.Millisecond, 80)
+			}()
 			out := &timedWriter{start: time.Now()}
 			_, err := Run(t.Context(), feed, out, Options{Follow: true, JSON: format == "json", Duration: 2 * time.Second, Top: 20})
 			for i := range want {
