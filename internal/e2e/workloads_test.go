@@ -1,0 +1,114 @@
+package e2e
+
+import (
+	"encoding/json"
+	"slices"
+	"testing"
+
+	"github.com/keyheat/keyheat/internal/testkit/testload"
+	"github.com/keyheat/keyheat/internal/testkit/testserver"
+	"github.com/keyheat/keyheat/internal/testkit/testtool"
+	"github.com/keyheat/keyheat/internal/testkit/workload"
+	"github.com/keyheat/keyheat/model/snapshot"
+)
+
+// These are the exit statuses of --fail-on-hot.
+const (
+	statusHot    = 3
+	statusUnseen = 4
+)
+
+func TestSerialWorkloadsGetTheRightVerdict(t *testing.T) {
+	for _, w := range workload.Table {
+		t.Run(w.Name, func(t *testing.T) {
+			s := startServerFor(t, w)
+			traffic, _ := testload.Start(t, s.Addr, w)
+			wantRightVerdict(t, s, w, traffic)
+		})
+	}
+}
+
+// startServerFor starts a server that holds the workload's values.
+func startServerFor(t *testing.T, w workload.Workload) *testserver.Server {
+	t.Helper()
+	s := testserver.Start(t)
+	if w.Sources == string(snapshot.Hotkeys) && !hasHotkeys(s) {
+		t.Skip("it needs Redis 8.6")
+	}
+	testload.Store(t, s, w)
+	return s
+}
+
+func wantRightVerdict(t *testing.T, s *testserver.Server, w workload.Workload, traffic *testload.Traffic) {
+	t.Helper()
+	args := []string{s.Addr, "--fail-on-hot"}
+	if w.Sources != "" {
+		args = append(args, "--sources", w.Sources)
+	}
+	traffic.StartClock()
+	switch {
+	case w.Hot == "":
+		wantNoAlarm(t, w, args)
+	case testload.Changes(w):
+		wantKeyNamedAfterChange(t, w, args)
+	default:
+		wantNoAllClear(t, w, args)
+	}
+}
+
+// reportWithStatus runs one report, and returns its exit status too.
+func reportWithStatus(t *testing.T, args ...string) (*snapshot.Snapshot, int) {
+	t.Helper()
+	result := testtool.Run(t, testtool.Command(t, append([]string{"report", "--json"}, args...)...))
+	var snap snapshot.Snapshot
+	if err := json.Unmarshal([]byte(result.Stdout), &snap); err != nil {
+		t.Fatalf("%v, in %+v", err, result)
+	}
+	t.Logf("status %d at %.0f ops/s: %s", result.Status, snap.Nodes[0].Ops, snap.Verdict)
+	return &snap, result.Status
+}
+
+func namesKey(s *snapshot.Snapshot, name string) bool {
+	return slices.ContainsFunc(s.Findings, func(f snapshot.Finding) bool { return f.Key != nil && string(f.Raw) == name })
+}
+
+func wantNoAlarm(t *testing.T, w workload.Workload, args []string) {
+	t.Helper()
+	snap, status := reportWithStatus(t, append(args, "--duration", "3s")...)
+	if !(snap.Nodes[0].Ops > 1000) {
+		t.Errorf("the node had only %v ops/s, so the workload did not run", snap.Nodes[0].Ops)
+	}
+	for _, f := range snap.Findings {
+		if f.Severity != snapshot.Notice {
+			t.Errorf("calm traffic gave a %s: %s %q", f.Severity, f.Text, f.Evidence)
+		}
+	}
+	if status != 0 && !isExcusedAsUnexplained(w, snap, status) {
+		t.Errorf("calm traffic gave status %d, with the findings %+v", status, snap.Findings)
+	}
+}
+
+func isExcusedAsUnexplained(w workload.Workload, snap *snapshot.Snapshot, status int) bool {
+	return w.MayBeUnexplained && status == statusUnseen && snap.Has(snapshot.Unexplained)
+}
+
+func wantNoAllClear(t *testing.T, w workload.Workload, args []string) {
+	t.Helper()
+	snap, status := reportWithStatus(t, args...)
+	isNamed := status == statusHot && namesKey(snap, w.Hot)
+	if !isNamed && !isExcusedAsUnexplained(w, snap, status) {
+		t.Errorf("%s is hot, but the status is %d.\nFindings: %+v\nKey: %+v\nNode: %+v",
+			w.Hot, status, snap.Findings, row(snap, w.Hot), snap.Nodes[0])
+	}
+}
+
+// wantKeyNamedAfterChange follows the live window, since a whole report would average the traffic before and after the change.
+func wantKeyNamedAfterChange(t *testing.T, w workload.Workload, args []string) {
+	t.Helper()
+	keyheat := testtool.Follow(t, args...)
+	keyheat.Until(w.Hot+" is named", func(s *snapshot.Snapshot) bool { return namesKey(s, w.Hot) })
+	keyheat.Stop()
+	if status := keyheat.ProcessState.ExitCode(); status != statusHot {
+		t.Errorf("%s was named, but the status is %d", w.Hot, status)
+	}
+}
