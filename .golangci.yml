@@ -146,6 +146,7 @@ linters:
           allow:
             - github.com/keyheat/keyheat/internal/base/
             - github.com/keyheat/keyheat/model/
+            - github.com/keyheat/keyheat/internal/output/leaderboard
             - github.com/keyheat/keyheat/internal/output/timeline
             - github.com/keyheat/keyheat/actions
             - github.com/keyheat/keyheat/themes

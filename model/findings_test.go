@@ -145,6 +145,17 @@ func TestEachProblemGivesItsFindingAndNoOther(t *testing.T) {
 	}
 }
 
+func TestReportOnANodeThatAnsweredOnlyOnePollIsNoAllClear(t *testing.T) {
+	r := newRig(1)
+	r.AddPoll(testNode, Poll{Time: r.now, Interval: clock.Tick, Role: snapshot.Primary, Sources: []snapshot.Source{snapshot.Sample}})
+	r.now = r.now.Add(clock.Tick)
+	wantInOrder(t, whole(t, r.Snapshot(r.now, snapshot.Whole), snapshot.Unexplained), "All the load", "Watch for longer")
+
+	if s := r.tick(traffic{ops: 10_000}); len(s.Findings) > 0 || len(r.Snapshot(r.now, snapshot.Whole).Findings) > 0 {
+		t.Errorf("after a second poll, there are still findings: %s", r.Snapshot(r.now, snapshot.Whole).Verdict)
+	}
+}
+
 func TestUnevenSlotsExplainASkew(t *testing.T) {
 	r := newCluster(1)
 	r.nodes[testNode].member.Slots = 12_000

@@ -28,6 +28,36 @@ func findUnexplainedLoad(d *diagnosis, n *snapshot.Node) *snapshot.Finding {
 	if !n.Up || n.Blind != "" || n.Role == snapshot.Proxy && len(d.Nodes) > 1 {
 		return nil
 	}
+	found := findUnmeasuredLoad(d, n)
+	if found == nil {
+		found = findGap(d, n)
+	}
+	if found == nil {
+		return nil
+	}
+	if isStrained(n) {
+		found.Severity = snapshot.Warning
+	}
+	found.Advice = append(adviseCapture(d.Snapshot, n), found.Advice...)
+	found.Notes = []string{"A hot key could be in this load, so keyheat cannot say that there is none."}
+	return found
+}
+
+// findUnmeasuredLoad covers a node that has no totals to check its keys against, since a rate takes two polls.
+func findUnmeasuredLoad(d *diagnosis, n *snapshot.Node) *snapshot.Finding {
+	soonMeasured := d.Window != snapshot.Whole && n.State == snapshot.Up
+	if n.Ops.Known() || soonMeasured || slices.ContainsFunc(n.Sources, snapshot.Source.IsExact) {
+		return nil
+	}
+	return &snapshot.Finding{
+		Kind: snapshot.Unexplained, Severity: snapshot.Notice,
+		Text:   fmt.Sprintf("All the load on %s is unexplained: it has not answered two polls in a row in this time.", n.Label),
+		Advice: []snapshot.Advice{{Text: "Watch for longer, with --duration 30s or on the screen.", Cost: "At most 1% of a core."}},
+	}
+}
+
+// findGap describes the first of the node's measures that its keys do not add up to.
+func findGap(d *diagnosis, n *snapshot.Node) *snapshot.Finding {
 	var (
 		u      = &n.Signals.Unexplained
 		hot    = hotLoadOn(d, n)
@@ -55,14 +85,6 @@ func findUnexplainedLoad(d *diagnosis, n *snapshot.Node) *snapshot.Finding {
 			found.Text, found.Advice = g.describe(n)
 		}
 	}
-	if found == nil {
-		return nil
-	}
-	if isStrained(n) {
-		found.Severity = snapshot.Warning
-	}
-	found.Advice = append(adviseCapture(d.Snapshot, n), found.Advice...)
-	found.Notes = []string{"A hot key could be in this load, so keyheat cannot say that there is none."}
 	return found
 }
 

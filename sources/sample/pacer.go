@@ -11,6 +11,8 @@ const (
 	waitOverrun   = time.Millisecond / 2
 	// longestBurst bounds the harm if a flood begins just as a burst does.
 	longestBurst = 15 * time.Millisecond
+	// A slow node's bursts are rare, and one of its commands can fill 15 ms. So they may last a quarter of its latency, up to this.
+	longestSlowBurst = 50 * time.Millisecond
 )
 
 // pacer chooses when to take bursts, and how long, so that they spend an allowance.
@@ -90,7 +92,7 @@ func (p *pacer) next(want pace) Plan {
 	}
 	if p.last.IsZero() {
 		// The first burst is due at once, and has no earlier time to stand for.
-		period = min(period, 1.0/boostedBurstsPerSecond)
+		period = min(period, max(1.0/boostedBurstsPerSecond, p.turnaround.Seconds()))
 	}
 	return Plan{Due: p.last.Add(seconds(period * p.jitter)), Length: length, Period: seconds(period)}
 }

@@ -120,7 +120,8 @@ func (s *Scheduler) Next(now time.Time) (plan Plan, ok bool) {
 	if s.requests.hold != "" || allowance == 0 {
 		return Plan{}, false
 	}
-	want := pace{allowance: s.upkeep.leftForBursts(allowance), perSecond: steadyBurstsPerSecond, longest: longestBurst}
+	want := pace{allowance: s.upkeep.leftForBursts(allowance), perSecond: steadyBurstsPerSecond}
+	want.longest = min(max(s.load.Latency/4, longestBurst), longestSlowBurst).Truncate(time.Millisecond)
 	cautious := s.requests.callForCaution(now)
 	if now.Before(s.boostUntil) && !cautious {
 		kept := seconds(s.budget.Limit() * keptForConfirming.Seconds())

@@ -67,7 +67,7 @@ var Table = []Workload{
 		smallReads,
 		{Command: "HGET", Keys: One("catalog"), Rate: 40, MinBytes: 500_000, MaxBytes: 500_000},
 	}},
-	{Name: "slow-list-search", Hot: "queue", Streams: []Stream{
+	{Name: "slow-list-search", Hot: "queue", MayBeUnexplained: true, Streams: []Stream{
 		{Command: "LPOS", Keys: One("queue"), Rate: 1000, Members: 350_000, MinBytes: 8, MaxBytes: 8},
 	}},
 	{Name: "script-loop", Hot: "limits", Sources: "hotkeys", MayBeUnexplained: true, Streams: []Stream{
