@@ -189,5 +189,6 @@ func (v *visit) saveSessionOrCount() {
 	}
 	key := "web-session:" + strconv.Itoa(v.random.IntN(savedSessions))
 	data := sessionData[:smallestSession+v.random.IntN(largestSession-smallestSession)]
-	v.unpipelined(func() error { return v.rdb.SetEx(v.ctx, key, data, savedSessionTTL).Err() })
+	// Session handlers send SETEX, although go-redis has deprecated its method for that.
+	v.unpipelined(func() error { return v.rdb.Do(v.ctx, "setex", key, int(savedSessionTTL.Seconds()), data).Err() })
 }

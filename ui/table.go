@@ -92,7 +92,8 @@ func (t table[T]) section(sortedBy string, items []T) []string {
 }
 
 func (t table[T]) line(cursor string, draw func(column[T]) cell) cell {
-	line := append((*t.scratch)[:0], piece{cursor + " ", t.theme.Accent})
+	line := (*t.scratch)[:0]
+	line = append(line, piece{cursor + " ", t.theme.Accent})
 	for _, c := range t.columns {
 		content := draw(c)
 		pad := piece{text: strings.Repeat(" ", max(c.width-content.width(), 0))}

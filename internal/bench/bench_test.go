@@ -95,7 +95,3 @@ func margin95(values []float64) float64 {
 	t := 1.96 + 2.37/freedom + 2.82/(freedom*freedom) + 2.56/(freedom*freedom*freedom)
 	return t * math.Sqrt(squares/freedom/count(values))
 }
-
-func fraction(values []float64, counts func(float64) bool) float64 {
-	return float64(len(slices.DeleteFunc(slices.Clone(values), func(v float64) bool { return !counts(v) }))) / float64(len(values))
-}

@@ -145,7 +145,8 @@ func describeUnmetCommands(n *snapshot.Node) (string, []snapshot.Advice) {
 	if u.Source == snapshot.Sample {
 		advice = []snapshot.Advice{raiseBudget, useTap}
 	}
-	return fmt.Sprintf("%s ops/s on %s (%s) are unexplained: %s.", units.Count(u.Ops), n.Label, units.Percent(min(u.Ops/u.NodeOps, 1)), cause), advice
+	share := units.Percent(min(u.Ops/u.NodeOps, 1))
+	return fmt.Sprintf("%s ops/s on %s (%s) are unexplained: %s.", units.Count(u.Ops), n.Label, share, cause), advice
 }
 
 func describeUnexplainedBytes(n *snapshot.Node) (string, []snapshot.Advice) {

@@ -54,7 +54,7 @@ func addTraffic(m *model.Model, length time.Duration, hotPercent int) {
 
 func TestFollowPrintsAChangedVerdictAtOnce(t *testing.T) {
 	// The ticks' snapshots are taken 35 ms after each quarter of a second. An early poll brings a hot key at 1,400 ms.
-	for format, want := range map[string][]time.Duration{
+	for format, wantMillis := range map[string][]int{
 		"text": {1035, 1400},
 		"json": {285, 535, 785, 1035, 1285, 1400, 1535, 1785, 2035},
 	} {
@@ -71,8 +71,9 @@ func TestFollowPrintsAChangedVerdictAtOnce(t *testing.T) {
 			}()
 			out := &timedWriter{start: time.Now()}
 			_, err := Run(t.Context(), feed, out, Options{Follow: true, JSON: format == "json", Duration: 2 * time.Second, Top: 20})
-			for i := range want {
-				want[i] *= time.Millisecond
+			var want []time.Duration
+			for _, ms := range wantMillis {
+				want = append(want, time.Duration(ms)*time.Millisecond)
 			}
 			if err != nil || !slices.Equal(out.times, want) {
 				t.Errorf("%s was printed at %v, want %v; the error is %v", format, out.times, want, err)
