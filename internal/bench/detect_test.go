@@ -38,8 +38,8 @@ func BenchmarkDetection(b *testing.B) {
 			keyheat := k.follow(b, s.Addr, "--top", "200")
 			defer keyheat.Stop()
 			keyheat.Until("the start is over", func(s *snapshot.Snapshot) bool { return s.Settled })
-			// The jump falls anywhere between two polls.
-			time.Sleep(time.Second + rand.N(clock.Tick))
+			// The jump comes after the extra sampling of the first three seconds, and anywhere between two polls.
+			time.Sleep(3*time.Second + rand.N(clock.Tick))
 			jumped.Store(int64(id))
 			began := time.Now()
 			keyheat.Until("it is first and hot", func(s *snapshot.Snapshot) bool {
