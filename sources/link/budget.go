@@ -7,7 +7,7 @@ const (
 	// earnedShare is the rate at which the budget earns. In a minute, that and a full reserve come to 95% of the limit.
 	earnedShare = 0.75
 	// calmShare is what is spent on a calm node, or while the reserve is low. The rest refills the reserve.
-	calmShare = 0.45
+	calmShare = 0.42
 	// Spending stops once the last minute has cost stopShare, which leaves room for the polls.
 	stopShare = 0.97
 )
