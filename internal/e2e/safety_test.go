@@ -32,6 +32,9 @@ func followFrozen(t *testing.T, s *testserver.Server) {
 		mu      sync.Mutex
 		keyheat *testtool.Process
 		bursts  int
+		// The server's count can be ahead of the proxy's. A replica's primary lists it under its own
+		// address, and keyheat may take a burst there before it sees that the two are one node.
+		callsBefore int64
 	)
 	addr := s.Proxy(func(request []byte) ([]byte, bool) {
 		mu.Lock()
@@ -42,13 +45,18 @@ func followFrozen(t *testing.T, s *testserver.Server) {
 		bursts++
 		if bursts == 3 {
 			_ = keyheat.Process.Signal(syscall.SIGSTOP)
+			callsBefore = s.Info().Calls["monitor"]
 		}
 		return request, bursts == 3
 	})
 	mu.Lock()
 	keyheat = testtool.Follow(t, addr)
 	mu.Unlock()
-	testserver.Eventually(t, "the third burst has begun", func() bool { return s.Info().Calls["monitor"] == 3 })
+	testserver.Eventually(t, "the third burst has begun", func() bool {
+		mu.Lock()
+		defer mu.Unlock()
+		return bursts == 3 && s.Info().Calls["monitor"] > callsBefore
+	})
 }
 
 func TestFrozenKeyheatEvictsNothing(t *testing.T) {
