@@ -3,6 +3,7 @@ package e2e
 import (
 	"encoding/json"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/keyheat/keyheat/internal/testkit/testload"
@@ -100,7 +101,8 @@ func wantNoAllClear(t *testing.T, w workload.Workload, args []string) {
 	t.Helper()
 	snap, status := reportWithStatus(t, args...)
 	isNamed := status == statusHot && namesKey(snap, w.Hot)
-	if !isNamed && !isExcusedAsUnexplained(w, snap, status) {
+	isSuspected := w.MayBeUnexplained && status == statusUnseen && strings.HasPrefix(snap.Verdict, w.Hot+" may be hot")
+	if !isNamed && !isSuspected && !isExcusedAsUnexplained(w, snap, status) {
 		t.Errorf("%s is hot, but the status is %d.\nFindings: %+v\nKey: %+v\nNode: %+v",
 			w.Hot, status, snap.Findings, row(snap, w.Hot), snap.Nodes[0])
 	}

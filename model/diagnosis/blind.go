@@ -111,8 +111,16 @@ func findUnprovenKey(d *diagnosis) []snapshot.Finding {
 	if row == nil || len(d.Findings) > 0 || !d.Settled {
 		return nil
 	}
-	text := fmt.Sprintf("%s may be hot: it is %s of a sample of %s that is too thin to be sure of. Watch for longer, or raise --budget.",
-		row.Short(snapshot.NameWidth), units.Percent(row.Share), d.Node(row.Node).Label)
+	load := "it is " + units.Percent(row.Share) + " of"
+	switch {
+	case looksHot(d.thresholds, row):
+	case float64(row.Bandwidth) >= d.thresholds.Bandwidth:
+		load = "it moves " + units.Bandwidth(row.Bandwidth) + " in"
+	case float64(row.CPU) >= d.thresholds.CPU:
+		load = "it takes " + units.Percent(row.CPU) + " of a core in"
+	}
+	text := fmt.Sprintf("%s may be hot: %s a sample of %s that is too thin to be sure of. Watch for longer, or raise --budget.",
+		row.Short(snapshot.NameWidth), load, d.Node(row.Node).Label)
 	return []snapshot.Finding{{Kind: snapshot.Blind, Severity: snapshot.Warning, Node: row.Node, Text: text}}
 }
 

@@ -2,6 +2,7 @@ package diagnosis
 
 import (
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -15,6 +16,28 @@ func TestKeyKeepsItsKindAsItCools(t *testing.T) {
 			if got := classify(DefaultThresholds(), row); got != want {
 				t.Errorf("at %v ops/s of %v bytes it is %s, want %s", ops, bytesEach, got, want)
 			}
+		}
+	}
+}
+
+func TestUnprovenKeyWithMostOfTheBytesOrCPUIsNoAllClear(t *testing.T) {
+	for want, load := range map[string]struct{ bandwidth, cpu snapshot.Number }{
+		"catalog may be hot: it moves 18MB/s in a sample":        {18e6, 0.002},
+		"catalog may be hot: it takes 50% of a core in a sample": {1e4, 0.5},
+		"No hot key": {6e6, 0.002},
+	} {
+		node := snapshot.Node{Addr: "a:1", Up: true, State: snapshot.Up, Sources: []snapshot.Source{snapshot.Sample}, Ops: 10_000, CPU: 0.6}
+		node.MaxClients = 1000
+		node.Signals.ClientBytes = 21e6
+		row := snapshot.Row{
+			Key: snapshot.NewKey("catalog", 0, node.Addr), Ops: 35, OpsLow: 15, OpsHigh: 40, Share: 0.0035,
+			Bandwidth: load.bandwidth, CPU: load.cpu,
+		}
+		row.Signals.ProvenOps = row.OpsLow
+		s := &snapshot.Snapshot{Settled: true, Window: snapshot.Whole, Nodes: []snapshot.Node{node}, Keys: []snapshot.Row{row}}
+		Diagnose(s, time.Unix(0, 0), DefaultThresholds(), Flags{})
+		if !strings.HasPrefix(s.Verdict, want) {
+			t.Errorf("the verdict is %q, want %q", s.Verdict, want)
 		}
 	}
 }

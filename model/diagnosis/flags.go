@@ -51,7 +51,7 @@ func flagKeys(d *diagnosis) {
 		if waits || row.Hot {
 			continue
 		}
-		suspect := looksHot(d.thresholds, row)
+		suspect := looksHot(d.thresholds, row) || looksHeavy(d.thresholds, row, d.Node(row.Node))
 		if suspect || row.OpsLow > 0 && d.thresholds.IsHotAt(row, row.Ops) {
 			d.flags.noteUnsettled(row.Node)
 		}
@@ -65,6 +65,13 @@ func flagKeys(d *diagnosis) {
 			d.unproven = row
 		}
 	}
+}
+
+// looksHeavy reports whether a key is well over the threshold of bytes or CPU, and has most of its node's.
+// Such a key can have too few commands for a sample to prove that.
+func looksHeavy(t Thresholds, row *snapshot.Row, n *snapshot.Node) bool {
+	hasMost := row.Bandwidth >= n.Signals.ClientBytes/2 || credibleCPU(row) >= n.CPU/2
+	return row.OpsLow > 0 && hasMost && t.IsHotAt(row, row.Ops/1.5)
 }
 
 // looksHot reports whether a key is far over the threshold, whatever its sample proves.
