@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/keyheat/keyheat/internal/base/stats"
 	"github.com/keyheat/keyheat/internal/redis/localserver"
 	"github.com/keyheat/keyheat/internal/testkit/testserver"
 	"github.com/keyheat/keyheat/internal/testkit/testtool"
@@ -90,8 +91,6 @@ func margin95(values []float64) float64 {
 	for _, value := range values {
 		squares += (value - center) * (value - center)
 	}
-	// This approximates Student's t, within 2% from three degrees of freedom on.
 	freedom := count(values) - 1
-	t := 1.96 + 2.37/freedom + 2.82/(freedom*freedom) + 2.56/(freedom*freedom*freedom)
-	return t * math.Sqrt(squares/freedom/count(values))
+	return stats.Student95(freedom) * math.Sqrt(squares/freedom/count(values))
 }
