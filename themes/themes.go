@@ -18,20 +18,21 @@ const Auto = "auto"
 var Names = []string{Auto, "dark", "light", "colorblind", "mono", "ascii", customName}
 
 // Theme is a set of styles and glyphs. In every theme, ordinary text keeps the terminal's own colours.
+// A lipgloss.Style takes several hundred bytes, and a frame has thousands of styled pieces, so they are shared by pointer.
 type Theme struct {
-	Text, Strong, Faint, Heading, Accent lipgloss.Style
-	Good, Warning, Critical              lipgloss.Style
+	Text, Strong, Faint, Heading, Accent *lipgloss.Style
+	Good, Warning, Critical              *lipgloss.Style
 	// Selection is the background of the row under the cursor.
-	Selection lipgloss.Style
+	Selection *lipgloss.Style
 	Glyphs    Glyphs
 	// FollowsBackground is set if the colours depend on the terminal's background. See ForBackground.
 	FollowsBackground bool
 
-	heat []lipgloss.Style
+	heat []*lipgloss.Style
 }
 
 // Heat returns the style for a level from 0 (cool) to 1 (hot).
-func (t *Theme) Heat(level float64) lipgloss.Style {
+func (t *Theme) Heat(level float64) *lipgloss.Style {
 	if !(level > 0) { // also true of NaN, which stands for an unknown level
 		return t.heat[0]
 	}
@@ -114,14 +115,15 @@ var palettes = map[string]palette{
 }
 
 func coloured(p palette) *Theme {
-	paint := func(name string) lipgloss.Style { return lipgloss.NewStyle().Foreground(lipgloss.Color(name)) }
+	paint := func(name string) *lipgloss.Style { return new(lipgloss.NewStyle().Foreground(lipgloss.Color(name))) }
+	bold := new(lipgloss.NewStyle().Bold(true))
 	t := &Theme{
-		Strong: lipgloss.NewStyle().Bold(true), Faint: paint(p.faint), Heading: paint(p.faint).Bold(true), Accent: paint(p.accent),
-		Good: paint(p.good), Warning: paint(p.warning), Critical: paint(p.critical).Bold(true),
-		Selection: lipgloss.NewStyle().Bold(true), Glyphs: blocks,
+		Text: new(lipgloss.NewStyle()), Strong: bold, Faint: paint(p.faint), Heading: new(paint(p.faint).Bold(true)), Accent: paint(p.accent),
+		Good: paint(p.good), Warning: paint(p.warning), Critical: new(paint(p.critical).Bold(true)),
+		Selection: bold, Glyphs: blocks,
 	}
 	if p.selection != "" {
-		t.Selection = lipgloss.NewStyle().Background(lipgloss.Color(p.selection))
+		t.Selection = new(lipgloss.NewStyle().Background(lipgloss.Color(p.selection)))
 	}
 	var stops []color.Color
 	for _, hex := range p.heat {
@@ -129,12 +131,15 @@ func coloured(p palette) *Theme {
 	}
 	// Each change of colour costs bytes on the wire, so the steps are few.
 	for _, step := range lipgloss.Blend1D(13, stops...) {
-		t.heat = append(t.heat, lipgloss.NewStyle().Foreground(step))
+		t.heat = append(t.heat, new(lipgloss.NewStyle().Foreground(step)))
 	}
 	return t
 }
 
 func monochrome(glyphs Glyphs) *Theme {
-	bold := lipgloss.NewStyle().Bold(true)
-	return &Theme{Strong: bold, Heading: bold, Warning: bold, Critical: bold, Selection: bold, Glyphs: glyphs, heat: []lipgloss.Style{{}}}
+	plain, bold := new(lipgloss.NewStyle()), new(lipgloss.NewStyle().Bold(true))
+	return &Theme{
+		Text: plain, Faint: plain, Accent: plain, Good: plain, heat: []*lipgloss.Style{plain},
+		Strong: bold, Heading: bold, Warning: bold, Critical: bold, Selection: bold, Glyphs: glyphs,
+	}
 }

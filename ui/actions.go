@@ -174,7 +174,7 @@ func (p *actionPanel) hints(v view) (h hints) {
 		return h
 	}
 	suggest := func(key, text string) {
-		h.cell = append(h.cell, piece{key + " ", v.theme.Accent.Bold(true)}, piece{text + "   ", v.theme.Text})
+		h.cell = append(h.cell, piece{key + " ", new(v.theme.Accent.Bold(true))}, piece{text + "   ", v.theme.Text})
 	}
 	if p.unfinished != nil {
 		h = hints{styled("Change "+escape.Text(p.unfinished.ID)+" was interrupted.  ", v.theme.Critical), true}
@@ -204,7 +204,7 @@ func (p *actionPanel) hints(v view) (h hints) {
 		suggest("esc", "go to "+findings[0].Short(40))
 	}
 	if p.inDemo && len(h.cell) > 0 {
-		h.cell = slices.Insert(h.cell, 0, piece{"Try it:  ", v.theme.Good.Bold(true)})
+		h.cell = slices.Insert(h.cell, 0, piece{"Try it:  ", new(v.theme.Good.Bold(true))})
 	}
 	return h
 }

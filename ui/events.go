@@ -66,7 +66,7 @@ func (p *eventsPage) lines(v view, width int) []string {
 	return lines
 }
 
-func eventStyle(theme *themes.Theme, e snapshot.Event) lipgloss.Style {
+func eventStyle(theme *themes.Theme, e snapshot.Event) *lipgloss.Style {
 	switch {
 	case e.State == snapshot.Firing:
 		return theme.Critical

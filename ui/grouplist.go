@@ -91,7 +91,7 @@ func (l *groupList) draw(v view, width, visible int) []string {
 func (l *groupList) columns(v view) []column[*snapshot.Group] {
 	type groupColumn = column[*snapshot.Group]
 	theme, snap := v.theme, v.snapshot
-	style := func(g *snapshot.Group) lipgloss.Style {
+	style := func(g *snapshot.Group) *lipgloss.Style {
 		if g.Hot {
 			return theme.Strong
 		}

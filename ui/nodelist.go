@@ -162,7 +162,7 @@ func flagCell(theme *themes.Theme, n *snapshot.Node) cell {
 	return nil
 }
 
-func nodeStyle(theme *themes.Theme, n *snapshot.Node) lipgloss.Style {
+func nodeStyle(theme *themes.Theme, n *snapshot.Node) *lipgloss.Style {
 	switch {
 	case n.Skewed || n.Saturated || n.State != snapshot.Up:
 		return theme.Strong

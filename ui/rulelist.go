@@ -72,7 +72,7 @@ func (l *ruleList) columns(v view) []column[*snapshot.RuleStatus] {
 	}
 }
 
-func ruleEffectStyle(theme *themes.Theme, r *snapshot.RuleStatus) lipgloss.Style {
+func ruleEffectStyle(theme *themes.Theme, r *snapshot.RuleStatus) *lipgloss.Style {
 	switch {
 	case r.Problem != "":
 		return theme.Critical

@@ -56,7 +56,7 @@ func isScanning(snap *snapshot.Snapshot) bool {
 func (p *scanPage) lines(v view, width int) []string {
 	theme, snap := v.theme, v.snapshot
 	lines := []string{theme.Heading.Render("LFU COUNTERS")}
-	add := func(style lipgloss.Style, text string) {
+	add := func(style *lipgloss.Style, text string) {
 		lines = append(lines, paragraph(theme, style, text, width)...)
 	}
 	add(theme.Faint, "An LFU policy keeps a counter from 0 to 255 for each key. "+

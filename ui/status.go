@@ -18,7 +18,7 @@ func statusLine(v view) string {
 	}
 
 	const minTargetWidth = 14
-	left := cell{{" key", theme.Strong}, {"heat", theme.Heat(0.8).Bold(true)}}
+	left := cell{{" key", theme.Strong}, {"heat", new(theme.Heat(0.8).Bold(true))}}
 	spare := func() int { return v.width - left.width() - right.width() - 3 }
 	if spare() < 0 {
 		left = nil
@@ -52,7 +52,7 @@ func readOnlyBadge(v view) cell {
 	default:
 		text = " READ-ONLY "
 	}
-	return cell{{text, v.theme.Accent.Reverse(true).Bold(true)}, {text: " "}}
+	return cell{{text, new(v.theme.Accent.Reverse(true).Bold(true))}, {text: " "}}
 }
 
 // sourcesStatus names the sources, and says what the tap, a capture or a log has failed to count.

@@ -1,7 +1,7 @@
 package ui
 
 import (
-	"image/color"
+	"cmp"
 	"strings"
 
 	"charm.land/lipgloss/v2"
@@ -11,27 +11,30 @@ import (
 	"github.com/keyheat/keyheat/themes"
 )
 
-// piece is a run of text in one style.
+// piece is a run of text in one style. Spaces may have none.
 type piece struct {
 	text  string
-	style lipgloss.Style
+	style *lipgloss.Style
 }
 
-// writeTo renders the piece over a background, which may be lipgloss.NoColor. A table has hundreds of pieces,
+var unstyled lipgloss.Style
+
+// writeTo renders the piece, with the selection's background and weight unless that is nil. A table has hundreds of pieces,
 // so this applies only what themes set. Style.Render would also lay each piece out as a block, at several times the cost.
-func (p *piece) writeTo(out *strings.Builder, background color.Color) {
+func (p *piece) writeTo(out *strings.Builder, selection *lipgloss.Style) {
 	var attributes ansi.Style
-	if p.style.GetBold() {
+	style := cmp.Or(p.style, &unstyled)
+	if style.GetBold() || selection != nil && selection.GetBold() {
 		attributes = attributes.Bold()
 	}
-	if p.style.GetReverse() {
+	if style.GetReverse() {
 		attributes = attributes.Reverse(true)
 	}
-	if foreground := p.style.GetForeground(); foreground != (lipgloss.NoColor{}) {
+	if foreground := style.GetForeground(); foreground != (lipgloss.NoColor{}) {
 		attributes = attributes.ForegroundColor(foreground)
 	}
-	if background != (lipgloss.NoColor{}) {
-		attributes = attributes.BackgroundColor(background)
+	if selection != nil && selection.GetBackground() != (lipgloss.NoColor{}) {
+		attributes = attributes.BackgroundColor(selection.GetBackground())
 	}
 	if len(attributes) == 0 || p.text == "" {
 		out.WriteString(p.text)
@@ -45,7 +48,7 @@ func (p *piece) writeTo(out *strings.Builder, background color.Color) {
 // cell is styled text on one line. It can be measured before it is rendered.
 type cell []piece
 
-func styled(text string, style lipgloss.Style) cell { return cell{{text, style}} }
+func styled(text string, style *lipgloss.Style) cell { return cell{{text, style}} }
 
 func (c cell) width() (width int) {
 	for i := range c {
@@ -60,21 +63,17 @@ func (c cell) render() string {
 		if p := &c[i]; strings.TrimSpace(p.text) == "" {
 			out.WriteString(p.text)
 		} else {
-			p.writeTo(&out, lipgloss.NoColor{})
+			p.writeTo(&out, nil)
 		}
 	}
 	return out.String()
 }
 
 // renderOn renders every piece, padding included, with the selection's background and weight.
-func (c cell) renderOn(selection lipgloss.Style) string {
+func (c cell) renderOn(selection *lipgloss.Style) string {
 	var out strings.Builder
-	background, bold := selection.GetBackground(), selection.GetBold()
 	for _, p := range c {
-		if bold {
-			p.style = p.style.Bold(true)
-		}
-		p.writeTo(&out, background)
+		p.writeTo(&out, selection)
 	}
 	return out.String()
 }
@@ -118,7 +117,7 @@ func wrap(theme *themes.Theme, text string, width int) []string {
 }
 
 // paragraph wraps text and renders it in one style.
-func paragraph(theme *themes.Theme, style lipgloss.Style, text string, width int) []string {
+func paragraph(theme *themes.Theme, style *lipgloss.Style, text string, width int) []string {
 	lines := wrap(theme, text, width)
 	for i, line := range lines {
 		lines[i] = style.Render(line)
@@ -127,7 +126,7 @@ func paragraph(theme *themes.Theme, style lipgloss.Style, text string, width int
 }
 
 // withLabel indents lines by the label's width, and puts the label before the first. It changes the lines in place.
-func withLabel(label string, style lipgloss.Style, labelWidth int, lines []string) []string {
+func withLabel(label string, style *lipgloss.Style, labelWidth int, lines []string) []string {
 	for i, line := range lines {
 		lines[i] = style.Render(padded(label, labelWidth)) + line
 		label = ""

@@ -15,14 +15,14 @@ func TestCellsLookAsLipGlossWouldRenderThem(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		for _, style := range []lipgloss.Style{
+		for _, style := range []*lipgloss.Style{
 			theme.Text, theme.Strong, theme.Faint, theme.Heading, theme.Accent, theme.Good, theme.Warning, theme.Critical,
-			theme.Heat(0.5), theme.Accent.Reverse(true).Bold(true),
+			theme.Heat(0.5), new(theme.Accent.Reverse(true).Bold(true)),
 		} {
 			if got, want := styled("a b", style).render(), style.Render("a b"); got != want {
 				t.Errorf("%s: it is %q, want %q", name, got, want)
 			}
-			if got, want := styled("a b", style).renderOn(theme.Selection), style.Inherit(theme.Selection).Render("a b"); got != want {
+			if got, want := styled("a b", style).renderOn(theme.Selection), style.Inherit(*theme.Selection).Render("a b"); got != want {
 				t.Errorf("%s, selected: it is %q, want %q", name, got, want)
 			}
 		}

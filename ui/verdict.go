@@ -67,7 +67,7 @@ func withPointerToFindings(v view, text string, width int) string {
 	return ansi.Truncate(text, width-len(pointer), v.theme.Glyphs.Ellipsis) + pointer
 }
 
-func severityStyle(theme *themes.Theme, severity snapshot.Severity) lipgloss.Style {
+func severityStyle(theme *themes.Theme, severity snapshot.Severity) *lipgloss.Style {
 	if severity == snapshot.Critical {
 		return theme.Critical
 	}

@@ -16,6 +16,9 @@ const MaxKeyBytes = 64 << 10
 // Key escapes a key's name so that no two names look alike. It uses redis-cli's
 // escapes, so between double quotes the result is the same key again.
 func Key(name string) string {
+	if isPrintableASCII(name) && !strings.ContainsAny(name, `\" `) {
+		return name
+	}
 	var out strings.Builder
 	for at := 0; at < len(name); {
 		r, size := utf8.DecodeRuneInString(name[at:])
@@ -60,6 +63,9 @@ func ASCII(text string) string {
 }
 
 func escapeUnless(text string, keep func(rune) bool) string {
+	if isPrintableASCII(text) {
+		return text
+	}
 	var out strings.Builder
 	for len(text) > 0 {
 		r, size := utf8.DecodeRuneInString(text)
@@ -71,6 +77,16 @@ func escapeUnless(text string, keep func(rune) bool) string {
 		text = text[size:]
 	}
 	return out.String()
+}
+
+// isPrintableASCII is true of nearly every name, which can then be shown without a copy.
+func isPrintableASCII(text string) bool {
+	for i := range len(text) {
+		if text[i] < ' ' || text[i] > '~' {
+			return false
+		}
+	}
+	return true
 }
 
 // readable reports whether a character can be shown as it is. Invisible characters cannot, and nor can symbols,
