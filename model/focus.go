@@ -9,8 +9,8 @@ import (
 	"github.com/keyheat/keyheat/model/snapshot"
 )
 
-// Focus is what the sources should look at next on one node. It is the only
-// thing that flows back from the model to them. It follows from the live
+// Focus is what the sources should look at next on one node. It and BusiestSlots
+// are all that flows back from the model to them. They follow from the live
 // traffic alone, whatever window anybody is looking at.
 type Focus struct {
 	// UrgentKeys need a probe now: a finding rests on their type, size or TTL, or is about to.
@@ -19,8 +19,6 @@ type Focus struct {
 	OtherKeys []snapshot.Key
 	// BigKeyCandidates are rare keys whose size might explain the node's bytes, the busiest first.
 	BigKeyCandidates []snapshot.Key
-	// Slots are the busiest in the node's sample, the busiest first.
-	Slots []int
 
 	// HotShare is the share of the node's commands from which a key would be hot. It is 0 if the node is too quiet for that.
 	HotShare float64
@@ -56,18 +54,24 @@ const focusWindow = 3 * time.Second
 
 // Focus returns what is worth a look on the node, as of the latest Advance. It changes nothing.
 func (m *Model) Focus(addr string, now time.Time) (focus Focus) {
-	const slotsListed = 6
 	m.withNode(addr, func(n *node) {
 		focus = n.liveFocus
 		focus.UrgentKeys, focus.OtherKeys = keysDueForProbe(n.tracker.leaders, now)
 		focus.BigKeyCandidates = n.sample.bigKeys.candidates(n, &m.merger, now)
-		slots := n.polled.last(focusWindow).groups(bySlot)
-		for _, slot := range slots[:min(len(slots), slotsListed)] {
-			number, _ := strconv.Atoi(slot.name) // a slot's group is named by its number
-			focus.Slots = append(focus.Slots, number)
-		}
 	})
 	return focus
+}
+
+// BusiestSlots returns up to limit slots of the node's recent sample, the busiest first.
+func (m *Model) BusiestSlots(addr string, limit int) (numbers []int) {
+	m.withNode(addr, func(n *node) {
+		slots := n.polled.last(focusWindow).groups(bySlot)
+		for _, slot := range slots[:min(len(slots), limit)] {
+			number, _ := strconv.Atoi(slot.name) // a slot's group is named by its number
+			numbers = append(numbers, number)
+		}
+	})
+	return numbers
 }
 
 func keysDueForProbe(leaders []*profile, now time.Time) (urgent, others []snapshot.Key) {

@@ -14,6 +14,7 @@ import (
 	"github.com/keyheat/keyheat/model/snapshot"
 	"github.com/keyheat/keyheat/sources/lfu"
 	"github.com/keyheat/keyheat/sources/link"
+	"github.com/keyheat/keyheat/sources/nodesource"
 	"github.com/keyheat/keyheat/sources/tap"
 )
 
@@ -38,8 +39,8 @@ type nodeWatcher struct {
 	lfuWalker   *lfu.Walker
 	inviter     *tap.Inviter // nil unless the tap is over Pub/Sub
 
-	lastPoll     time.Time
-	nextEvidence time.Time
+	lastPoll, lastUsed time.Time
+	nextEvidence       time.Time
 	// slowRounds counts the rounds in a row in which the node was slow, and nextSideJob is whose turn it is then.
 	slowRounds, nextSideJob int
 }
@@ -134,7 +135,7 @@ func (w *nodeWatcher) doSideJobs(ctx context.Context, server *info.Info, focus m
 		func() { w.rules.countSubscribers(ctx) },
 		func() { w.rules.read(ctx, server) },
 		func() { w.prober.probeSizes(ctx, server, focus.BigKeyCandidates) },
-		func() { w.gatherEvidence(ctx, server, focus, working) },
+		func() { w.gatherEvidence(ctx, server, working) },
 	}
 	before := w.link.RoundTrips()
 	for range jobs {
@@ -173,7 +174,7 @@ func (w *nodeWatcher) poll(ctx context.Context, focus model.Focus, early bool) (
 	load.Priority, poll.LowPriority = w.priorities.update(addr, load.OpsPerSec, w.link.CPU)
 	load.Focus = focus
 	poll.Early = early
-	poll.Interval = pollInterval(w.options.Budget, poll.LowPriority)
+	poll.Interval = pollInterval(w.options.Budget, poll.LowPriority || w.isUnusedReplica(load, poll.Time))
 	poll.Degradations = w.link.Degradations()
 	poll.Sources, poll.Blind = w.sources.observe(load, poll.Time)
 	poll.Throttled = w.link.Budget.Pause(time.Now()) > 0
@@ -182,12 +183,21 @@ func (w *nodeWatcher) poll(ctx context.Context, focus model.Focus, early bool) (
 	return poll, nil
 }
 
-// pollInterval is longer than a tick only for a low-priority node, or under a very small budget.
-func pollInterval(budget float64, lowPriority bool) time.Duration {
+// isUnusedReplica takes each poll, and reports whether the node is a replica that no client has read from lately.
+func (w *nodeWatcher) isUnusedReplica(load nodesource.Load, now time.Time) bool {
+	const unusedAfter = 2 * time.Second
+	if w.lastUsed.IsZero() || !load.Server.IsReplica || load.OpsPerSec > 0 {
+		w.lastUsed = now
+	}
+	return now.Sub(w.lastUsed) >= unusedAfter
+}
+
+// pollInterval is longer than a tick only for a node of little interest, or under a very small budget.
+func pollInterval(budget float64, littleInterest bool) time.Duration {
 	// Polls take about a seventh of the default budget, and may take a third of any.
 	const budgetForEveryTick = 0.004
 	interval := clock.Tick * time.Duration(math.Ceil(budgetForEveryTick/budget))
-	if lowPriority {
+	if littleInterest {
 		return max(interval, 2*clock.Tick)
 	}
 	return interval
@@ -207,13 +217,13 @@ func (w *nodeWatcher) reportFault(err error) {
 }
 
 // gatherEvidence takes at most a tenth of the time, so that on a slow link it does not crowd the bursts out.
-func (w *nodeWatcher) gatherEvidence(ctx context.Context, server *info.Info, focus model.Focus, working []snapshot.Source) {
+func (w *nodeWatcher) gatherEvidence(ctx context.Context, server *info.Info, working []snapshot.Source) {
 	began := time.Now()
 	if began.Before(w.nextEvidence) {
 		return
 	}
 	w.serverLog.read(ctx, server)
-	w.slotStats.read(ctx, server, focus.Slots, len(working) == 0)
+	w.slotStats.read(ctx, server, len(working) == 0)
 	if slices.Contains(working, snapshot.Sample) {
 		w.clientNames.read(ctx, server)
 	}

@@ -46,8 +46,8 @@ func hasSlotStats(server *info.Info) bool {
 	return server.Mode == info.Cluster && (server.Valkey && server.Version.AtLeast(8, 0) || server.Version.AtLeast(8, 2))
 }
 
-// read takes the slots that are busiest in the node's sample, and whether no source sees its keys.
-func (r *slotStatsReader) read(ctx context.Context, server *info.Info, sampled []int, blind bool) {
+// read takes whether no source sees the node's keys.
+func (r *slotStatsReader) read(ctx context.Context, server *info.Info, blind bool) {
 	if !hasSlotStats(server) {
 		return
 	}
@@ -58,7 +58,7 @@ func (r *slotStatsReader) read(ctx context.Context, server *info.Info, sampled [
 	budget, now := r.link.Budget, time.Now()
 	following, sweeping := r.follow.Due(budget, now), blind && r.sweep.Due(budget, now)
 	if following {
-		r.follow.Run(budget, now, followShare, time.Second-clock.Tick/2, func() { r.readBusiest(ctx, sampled) })
+		r.follow.Run(budget, now, followShare, time.Second-clock.Tick/2, func() { r.readBusiest(ctx) })
 	}
 	if sweeping {
 		r.sweep.Run(budget, now, sweepShare, 0, func() { r.sweepOneRange(ctx) })
@@ -76,8 +76,8 @@ func (r *slotStatsReader) request(ctx context.Context, first, last int) link.Req
 	}
 }
 
-func (r *slotStatsReader) readBusiest(ctx context.Context, sampled []int) {
-	slots := slices.Clone(sampled[:min(len(sampled), slotsFollowed)])
+func (r *slotStatsReader) readBusiest(ctx context.Context) {
+	slots := r.model.BusiestSlots(r.link.Addr, slotsFollowed)
 	for _, load := range r.busiest(slotsFollowed - len(slots)) {
 		slots = append(slots, load.Slot)
 	}

@@ -43,6 +43,7 @@ type Scheduler struct {
 	baseline loadBaseline
 	suspect  suspect
 
+	polls      int
 	boostUntil time.Time
 	// lastSighting is when a burst last showed a key, and emptyBursts counts those since.
 	lastSighting time.Time
@@ -69,8 +70,13 @@ func NewScheduler(budget *link.Budget, random *rand.Rand) *Scheduler {
 func (s *Scheduler) Observe(load nodesource.Load, now time.Time) {
 	prices := pricesOf(load.Server)
 	rose := s.baseline.observe(load)
+	s.polls++
+	if s.polls == 2 && load.Server.IsReplica {
+		// The first poll's rate included the primary's writes, which are no reason to sample a replica.
+		s.pacer.ops = 0
+	}
 	switch {
-	case s.load.Server == nil:
+	case s.polls == 1:
 		s.boost(now, startBoost)
 	case rose:
 		s.boost(now, loadBoost)
