@@ -35,13 +35,13 @@ type counter struct {
 // openKey is a key in a counter.
 type openKey struct {
 	name []byte
-	keyDetail
 	// batch is the number of the latest batch that had the key, and inBatch is its weight there.
 	batch, inBatch float64
 	run            int
 	// profile is the key's as of that version of the tracker, or nil.
 	profile        *profile
 	trackerVersion int
+	keyDetail
 }
 
 func newCounter() *counter { return &counter{keys: topk.New[openKey](counterCapacity)} }
@@ -213,15 +213,27 @@ func (c *counter) close(poll *Poll, limits compactor) *bucket {
 		}
 	}
 	if c.groups != nil {
-		for _, e := range entries {
-			c.groups.addKey(e, 1)
-		}
+		c.addToGroups(entries)
 		for by, counts := range c.groups.counts(poll) {
 			b.groups[by] = limits.topGroups(grouping(by), counts)
 		}
 	}
 	c.reset()
 	return b
+}
+
+// addToGroups takes the counter's keys, busiest first.
+func (c *counter) addToGroups(entries []*topk.Entry[openKey]) {
+	// If keys were evicted, the lightest that are left are much like those, and a part of them is enough too.
+	const busiest, oneIn = counterCapacity / 4, 8
+	for rank, e := range entries {
+		switch {
+		case rank < busiest || c.keys.Floor() == 0:
+			c.groups.addKey(e, 1)
+		case rank%oneIn == oneIn/2:
+			c.groups.addKey(e, oneIn)
+		}
+	}
 }
 
 // addUpDetail sets the totals over all keys. Those that the counter has evicted are taken to be like the rest.

@@ -28,30 +28,30 @@ type keyCount struct {
 	keyDetail
 }
 
-// keyDetail is what is counted beside a key's ops.
+// keyDetail is what is counted beside a key's ops. The fields that every command changes come first, to share the CPU's cache lines.
 type keyDetail struct {
 	db        int
 	truncated bool
 	// batches and runs count those in which the key was seen.
 	batches, runs int32
 
-	writes, inScript, wholeValues, requestBytes float64
-	misses                                      float64
-	// local and shed are reads that the tap reports and that never reached the server. They are among ops.
-	local, shed float64
-	replies     replyCount
-	// sizeBonus is added to ops where keys are ranked, so that a large key keeps its place however rare it is.
-	sizeBonus float64
-	// cpu is in seconds. Only HOTKEYS gives it.
-	cpu float64
-	// caller is any one of the key's callers.
-	caller string
-
 	// With y the key's weight in a batch, x the batch's weight and t the time that the batch stands
 	// for, these are the sums of y*y, y*x and y*t. The variance between batches follows from them.
 	squares, products, timeProducts float64
+	// sizeBonus is added to ops where keys are ranked, so that a large key keeps its place however rare it is.
+	sizeBonus float64
 
+	requestBytes, wholeValues, writes, inScript float64
+	// caller is any one of the key's callers.
+	caller   string
 	commands commandMix
+
+	misses float64
+	// local and shed are reads that the tap reports and that never reached the server. They are among ops.
+	local, shed float64
+	replies     replyCount
+	// cpu is in seconds. Only HOTKEYS gives it.
+	cpu float64
 }
 
 // replyCount is what a capture or a log knows of a key's replies.
@@ -151,8 +151,8 @@ func (t *sampleTotal) add(other *sampleTotal, scale float64) {
 // commandMix holds the main commands on a key. A fifth takes the place of the
 // lightest, so each weight is a lower bound.
 type commandMix struct {
-	names   [4]string
 	weights [4]float32
+	names   [4]string
 }
 
 func (m *commandMix) add(name string, weight float32) {

@@ -1,6 +1,8 @@
 package model
 
 import (
+	"cmp"
+
 	"github.com/axiomhq/hyperloglog"
 
 	"github.com/keyheat/keyheat/model/snapshot"
@@ -29,19 +31,30 @@ func union(sketches ...*hyperloglog.Sketch) (all *hyperloglog.Sketch) {
 // distinctCounter counts distinct items. A sketch cannot forget, so it keeps two generations, and drops the older.
 type distinctCounter struct {
 	current, previous *hyperloglog.Sketch
+	// latest is in current already. Items often repeat, and the sketch is seldom in the CPU's cache.
+	latest uint64
 }
 
 func (d *distinctCounter) add(hash uint64) {
-	if d.current == nil {
+	switch {
+	case d.current == nil:
 		d.current = newSketch()
+	case hash == d.latest:
+		return
 	}
 	d.current.InsertHash(hash)
+	d.latest = hash
 }
 
 func (d *distinctCounter) startGeneration() { *d = distinctCounter{previous: d.current} }
 
 // estimate is slow, so its callers keep the result for a while.
-func (d *distinctCounter) estimate() snapshot.Number { return estimateOf(union(d.current, d.previous)) }
+func (d *distinctCounter) estimate() snapshot.Number {
+	if d.current == nil || d.previous == nil {
+		return estimateOf(cmp.Or(d.current, d.previous))
+	}
+	return estimateOf(union(d.current, d.previous))
+}
 
 func estimateOf(sketch *hyperloglog.Sketch) snapshot.Number {
 	if sketch == nil {
