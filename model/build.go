@@ -21,6 +21,9 @@ type query struct {
 	// flags are those of the window's previous snapshot.
 	flags diagnosis.Flags
 
+	// fewRareKeys is as in Config, but is set only for the live window.
+	fewRareKeys bool
+
 	quota  quota
 	rules  []snapshot.ActiveRule
 	input  *snapshot.Input
@@ -77,6 +80,7 @@ func build(m *Model, now time.Time, window snapshot.Window, flags diagnosis.Flag
 		runningSince: m.schedule.RunningSince(now),
 		thresholds:   m.config.Thresholds,
 		flags:        flags,
+		fewRareKeys:  m.config.FewRareKeys && window == snapshot.Live,
 		quota:        quotaFor(len(nodes)),
 		rules:        m.rules,
 		input:        m.input,

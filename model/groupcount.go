@@ -42,8 +42,13 @@ func (w windowBuckets) groups(by grouping) (sums []groupCount) {
 	if len(w) == 0 {
 		return nil
 	}
-	positions := map[string]int{}
-	sums = make([]groupCount, 0, len(w[0].groups[by])*min(len(w), 3))
+	// Slots seldom recur from bucket to bucket, and the other groups nearly always do.
+	expected := len(w[0].groups[by])
+	if by == bySlot {
+		expected *= len(w)
+	}
+	positions := make(map[string]int, expected)
+	sums = make([]groupCount, 0, expected)
 	for _, b := range w {
 		scale := b.overlap
 		for _, g := range b.groups[by] {

@@ -27,6 +27,9 @@ type Config struct {
 	// Cumulative counts the callers of the busiest keys over the whole time, as a report on that time needs.
 	// Otherwise a key's callers are those of the last few seconds.
 	Cumulative bool
+	// FewRareKeys lists only some of the keys that the live window's sample has shown once or twice. They take most of the
+	// time that a snapshot does, and the screen folds them into one line.
+	FewRareKeys bool
 	// TLS and LocalHosts are as in a snapshot.
 	TLS        bool
 	LocalHosts []string

@@ -32,7 +32,7 @@ type profile struct {
 	summary          callerSummary
 }
 
-// callerSummary is slow to make, and changes slowly, so it is made once a second. Snapshots share its slices.
+// callerSummary is slow to make, and changes slowly, so it is kept for a while. Snapshots share its slices.
 type callerSummary struct {
 	made                              time.Time
 	callers, scripts, apps, instances []snapshot.NamedShare
@@ -79,9 +79,13 @@ func (p *profile) forgetOldCallers(now time.Time) {
 }
 
 // summaryAt returns the stored summary, or a new one if that is old and there is more to tell. It stores nothing.
-func (p *profile) summaryAt(now time.Time) callerSummary {
-	old := &p.summary
-	if p.callers.current == nil && p.instances.current == nil || now.Sub(old.made) < time.Second {
+func (p *profile) summaryAt(now time.Time, window snapshot.Window) callerSummary {
+	old, lifetime := &p.summary, time.Second
+	// Only a key that has been counted for a while can do without its latest callers.
+	if window == snapshot.Live && !p.urgent && old.made.Sub(p.firstLed) > time.Second {
+		lifetime = 4 * time.Second
+	}
+	if p.callers.current == nil && p.instances.current == nil || now.Sub(old.made) < lifetime {
 		return *old
 	}
 	return callerSummary{
@@ -92,8 +96,8 @@ func (p *profile) summaryAt(now time.Time) callerSummary {
 }
 
 // describe fills in a row's callers, and what its probes found.
-func (p *profile) describe(row *snapshot.Row, now time.Time) {
-	summary := p.summaryAt(now)
+func (p *profile) describe(row *snapshot.Row, now time.Time, window snapshot.Window) {
+	summary := p.summaryAt(now, window)
 	row.Callers = summary.callers
 	row.Scripts = summary.scripts
 	row.Apps = summary.apps

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/keyheat/keyheat/internal/base/clock"
+	"github.com/keyheat/keyheat/model/diagnosis"
 	"github.com/keyheat/keyheat/model/snapshot"
 )
 
@@ -58,6 +59,11 @@ func (s *sampleSource) estimate(q *nodeQuery) *sourceEstimate {
 	}
 
 	counts := q.merger.top(sample.window, q.estimatedKeys())
+	if q.fewRareKeys && view.Ops >= snapshot.NoticeableOps {
+		all := len(counts)
+		counts = withFewRareKeys(counts, &sample.total, view)
+		view.Signals.UnlistedRareKeys = all - len(counts)
+	}
 	r.keys = make([]estimate, len(counts))
 	for i, count := range counts {
 		r.keys[i] = sample.estimateKey(count, q.node.addr)
@@ -70,6 +76,22 @@ func (s *sampleSource) estimate(q *nodeQuery) *sourceEstimate {
 	}
 	polled.trendCells(q.query).setKeyTrends(r.keys)
 	return r
+}
+
+// withFewRareKeys keeps the first of the keys that were seen only once or twice, and any whose requests are large or slow.
+func withFewRareKeys(counts []*keyCount, total *sampleTotal, view *snapshot.Node) []*keyCount {
+	const kept, largeShare = 10, 0.05
+	hasSlowCommand := slices.ContainsFunc(view.Commands, func(c snapshot.Rate) bool {
+		return c.CPU/c.PerSec >= diagnosis.SlowCommandSeconds && c.CPU >= largeShare/2
+	})
+	rare := 0
+	return slices.DeleteFunc(counts, func(count *keyCount) bool {
+		if count.batches >= batchesToProve || count.requestBytes >= largeShare*total.requestBytes || hasSlowCommand {
+			return false
+		}
+		rare++
+		return rare > kept
+	})
 }
 
 // liveSample returns the sample that the live window's keys should come from. That is the usual one, unless a key

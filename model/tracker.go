@@ -2,7 +2,6 @@ package model
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"time"
 
@@ -59,7 +58,7 @@ func (t *tracker) info(id uint64) KeyInfo {
 // distinctClients is unknown for a key that has no profile.
 func (t *tracker) distinctClients(id uint64, now time.Time) snapshot.Number {
 	if p := t.profiles[id]; p != nil {
-		return p.summaryAt(now).distinctClients
+		return p.summaryAt(now, snapshot.Live).distinctClients
 	}
 	return snapshot.Unknown()
 }
@@ -79,10 +78,10 @@ func (t *tracker) awaitsFirstProbe(e *estimate, rank int, now time.Time) bool {
 	return now.Sub(p.firstLed) < clock.Tick+clock.Tick/2
 }
 
-// refreshSummaries stores the leaders' summaries, so that the snapshots of the next second need not make them.
+// refreshSummaries stores the leaders' summaries, so that the next snapshots need not make them.
 func (t *tracker) refreshSummaries(now time.Time) {
 	for _, p := range t.leaders {
-		p.summary = p.summaryAt(now)
+		p.summary = p.summaryAt(now, snapshot.Live)
 	}
 }
 
@@ -140,18 +139,22 @@ func (t *tracker) trim(now time.Time) {
 	if len(t.profiles) <= t.capacity() {
 		return
 	}
-	priority := func(p *profile) time.Time {
-		if now.Sub(p.lastWanted) < clock.Tick {
-			return p.keepUntil.Add(time.Hour)
-		}
-		return p.keepUntil
+	type claim struct {
+		id     uint64
+		name   snapshot.RawName
+		length time.Duration
 	}
-	ids := slices.SortedFunc(maps.Keys(t.profiles), func(a, b uint64) int {
-		first, second := t.profiles[a], t.profiles[b]
-		return cmp.Or(priority(second).Compare(priority(first)), cmp.Compare(first.key.Raw, second.key.Raw))
-	})
-	for _, id := range ids[t.capacity():] {
-		delete(t.profiles, id)
+	claims := make([]claim, 0, len(t.profiles))
+	for id, p := range t.profiles {
+		length := p.keepUntil.Sub(now)
+		if now.Sub(p.lastWanted) < clock.Tick {
+			length += time.Hour
+		}
+		claims = append(claims, claim{id, p.key.Raw, length})
+	}
+	slices.SortFunc(claims, func(a, b claim) int { return cmp.Or(cmp.Compare(b.length, a.length), cmp.Compare(a.name, b.name)) })
+	for _, c := range claims[t.capacity():] {
+		delete(t.profiles, c.id)
 	}
 	t.version++
 }

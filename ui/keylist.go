@@ -49,7 +49,7 @@ type keyList struct {
 	node   string
 	group  *chosenGroup
 
-	// folded counts the rare keys that one line stands for. With listRare, each has a row instead.
+	// folded counts the rare keys that one line stands for. With listRare, those in the snapshot have rows instead.
 	folded   int
 	listRare bool
 }
@@ -76,6 +76,19 @@ func (l *keyList) fold(snap *snapshot.Snapshot, rows []*snapshot.Row) []*snapsho
 	return slices.DeleteFunc(rows, func(r *snapshot.Row) bool { return foldable(r) && (l.pinned == nil || !l.sameID(r.Key, *l.pinned)) })
 }
 
+// unlisted counts the rare keys that the snapshot has no rows for. Their names are not known, so they match no filter or group.
+func (l *keyList) unlisted(snap *snapshot.Snapshot) (keys int) {
+	if l.filter.text() != "" || l.group != nil {
+		return 0
+	}
+	for i := range snap.Nodes {
+		if n := &snap.Nodes[i]; l.node == "" || n.Addr == l.node {
+			keys += n.Signals.UnlistedRareKeys
+		}
+	}
+	return keys
+}
+
 // visibleRows returns how many of so many lines are left for rows, beside the line for the folded keys.
 func (l *keyList) visibleRows(lines int) int {
 	if l.folded > 0 && lines > 1 {
@@ -97,7 +110,7 @@ func (l *keyList) arrange(snap *snapshot.Snapshot, visible int) {
 	})
 	matching := len(rows)
 	rows = l.fold(snap, rows)
-	l.folded = matching - len(rows)
+	l.folded = matching - len(rows) + l.unlisted(snap)
 	slices.SortStableFunc(rows, sortOrders[l.order].compare)
 	rows = snapshot.GroupCopies(rows, matches)
 
@@ -131,8 +144,11 @@ func (l *keyList) draw(v view, width, visible int) []string {
 	lines = append(lines, l.drawRows(t, l.visibleRows(visible), v.focus == onKeys)...)
 	switch {
 	case l.folded > 0:
-		text := leaderboard.FoldedText(l.folded, len(l.rows)) + " Press " + rareKeysKey + " to list such keys."
-		return append(lines, v.theme.Faint.Render("  "+text))
+		hint := " Press " + rareKeysKey + " to list such keys."
+		if l.listRare {
+			hint = " A longer window lists more."
+		}
+		return append(lines, v.theme.Faint.Render("  "+leaderboard.FoldedText(l.folded, len(l.rows))+hint))
 	case len(l.rows) == 0:
 		return append(lines, v.theme.Faint.Render("  "+l.whyEmpty(v.snapshot)))
 	}
@@ -247,7 +263,7 @@ func hotCell(theme *themes.Theme, hot bool) cell {
 }
 
 // keyStyle emphasises a hot key, and fades one whose figures are old or might be zero.
-func keyStyle(theme *themes.Theme, r *snapshot.Row) lipgloss.Style {
+func keyStyle(theme *themes.Theme, r *snapshot.Row) *lipgloss.Style {
 	switch {
 	case r.Hot:
 		return theme.Strong

@@ -121,6 +121,7 @@ func (f *screenFlags) show(ctx context.Context, options ui.Options) error {
 	// Waiting this long for a first answer reports most mistakes without flashing the screen.
 	const firstAnswerWait = 100 * time.Millisecond
 	f.options.WaitForSilent = true
+	f.fewRareKeys = true
 	f.alerts.ring = &recording.RingBuffer{}
 	return f.watch(ctx, t, firstAnswerWait, func(ctx context.Context, feed *live.Feed) error {
 		// A change that is under way is finished, even after a hang-up.

@@ -40,7 +40,7 @@ type watchFlags struct {
 	pcap, logPattern string
 	logFields        []string
 	// These are as in model.Config.
-	cumulative, usesTLS bool
+	cumulative, fewRareKeys, usesTLS bool
 }
 
 func (f *watchFlags) register(flags *pflag.FlagSet) {
@@ -149,7 +149,7 @@ func (f *watchFlags) checkLog() (err error) {
 func (f *watchFlags) newFeed(name string, start time.Time) (*model.Model, *live.Feed) {
 	m := model.New(model.Config{
 		Target: name, Thresholds: f.thresholds, Budget: f.options.Budget, Start: start, Cumulative: f.cumulative,
-		TLS: f.usesTLS, LocalHosts: localHosts(),
+		FewRareKeys: f.fewRareKeys, TLS: f.usesTLS, LocalHosts: localHosts(),
 	})
 	f.alerts.MinOps = f.thresholds.MinOps
 	return m, live.New(m, f.alerts.Alerts)

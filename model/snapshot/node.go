@@ -116,6 +116,8 @@ type NodeSignals struct {
 	SampleSeesTraffic, SampleMissesTraffic bool
 	// SampleAge is how long ago a burst last showed a command.
 	SampleAge time.Duration
+	// UnlistedRareKeys counts the keys that the sample has shown only once or twice, and that were left without a row.
+	UnlistedRareKeys int
 	// UnlistedScripts is the rate of scripts whose keys HOTKEYS seems to miss.
 	UnlistedScripts Number
 	// InputLost is the share of its commands that a capture has dropped.
