@@ -104,6 +104,8 @@ func (s *rankingSource) estimate(q *nodeQuery) *sourceEstimate {
 		} else {
 			rates.deriveRate(e, count, info, commands)
 		}
+		// Any of the commands that the rankings cannot hold may be on this key.
+		e.OpsHigh += r.unexplainedOps.Or(0)
 		rates.boundByNode(e, commands)
 		e.notable = e.OpsLow > 0 && (float64(e.Bandwidth) >= q.thresholds.Bandwidth/2 || e.CPU >= notableCPU)
 		e.Trend = trendFromWeights(&cells, count, e.Ops, rates.ranked.Seconds)
