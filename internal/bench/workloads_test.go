@@ -81,7 +81,7 @@ func (w workloadOnServer) measureReport(b *testing.B, k *build) {
 		k.recordWhether("all-clear", status == 0)
 		k.recordWhether("named", w.isNamedIn(snap))
 	}
-	w.recordIntervals(k, snap, truth, windowStart(snap))
+	w.recordIntervals(b, k, snap, truth, windowStart(snap))
 }
 
 // measureChange times how long the key takes to be named, and judges the live window of a few seconds after the change.
@@ -115,20 +115,27 @@ func (w workloadOnServer) measureChange(b *testing.B, k *build) {
 	if from.Before(change) {
 		from = change
 	}
-	w.recordIntervals(k, judged, truth, from)
+	w.recordIntervals(b, k, judged, truth, from)
 }
+
+// windowEnd is the time of the node's last poll.
+func windowEnd(s *snapshot.Snapshot) time.Time { return s.Time.Add(-s.Nodes[0].AgeMs.Duration()) }
 
 func windowStart(s *snapshot.Snapshot) time.Time {
-	return s.Time.Add(-time.Duration(float64(s.Seconds) * float64(time.Second)))
+	return windowEnd(s).Add(-time.Duration(float64(s.Seconds) * float64(time.Second)))
 }
 
-func (w workloadOnServer) recordIntervals(k *build, snap *snapshot.Snapshot, truth *testload.Truth, from time.Time) {
+func (w workloadOnServer) recordIntervals(b *testing.B, k *build, snap *snapshot.Snapshot, truth *testload.Truth, from time.Time) {
 	for _, key := range truth.Keys() {
 		row := testtool.Row(snap, key)
 		if row == nil || !row.OpsLow.Known() {
 			continue
 		}
-		holds := intervalHolds(row, truth.Rate(key, from, snap.Time))
+		least, most := truth.Rate(key, from, windowEnd(snap), snap.Nodes[0].LatencyMs.Duration())
+		holds := float64(row.OpsLow) <= most && least <= float64(row.OpsHigh)
+		if !holds && testing.Verbose() {
+			b.Logf("%s: %s has %.0f to %.0f ops/s, but keyheat gives %.0f [%.0f, %.0f]", k, key, least, most, row.Ops, row.OpsLow, row.OpsHigh)
+		}
 		k.recordWhether("interval", holds)
 		if key == w.Hot {
 			k.recordWhether("hot-interval", holds)

@@ -74,7 +74,11 @@ func (t *Truth) Commands(key string, from, until time.Time) (sum int) {
 	return sum
 }
 
-// Rate returns a key's commands a second between two times.
-func (t *Truth) Rate(key string, from, until time.Time) float64 {
-	return float64(t.Commands(key, from, until)) / until.Sub(from).Seconds()
+// Rate returns the least and the most commands a second that the server can have run on a key between two times.
+// A command is recorded when it is sent, and runs up to latency later.
+func (t *Truth) Rate(key string, from, until time.Time, latency time.Duration) (least, most float64) {
+	seconds := until.Sub(from).Seconds()
+	least = float64(t.Commands(key, from.Add(bucket), until.Add(-latency))) / seconds
+	most = float64(t.Commands(key, from.Add(-latency), until.Add(bucket))) / seconds
+	return least, most
 }
