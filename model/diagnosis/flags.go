@@ -52,8 +52,12 @@ func flagKeys(d *diagnosis) {
 			continue
 		}
 		suspect := looksHot(d.thresholds, row) || looksHeavy(d.thresholds, row, d.Node(row.Node))
-		if suspect || row.OpsLow > 0 && d.thresholds.IsHotAt(row, row.Ops) {
+		doubtful := isTooThinToClear(d.thresholds, row)
+		if suspect || doubtful || row.OpsLow > 0 && d.thresholds.IsHotAt(row, row.Ops) {
 			d.flags.noteUnsettled(row.Node)
+		}
+		if doubtful && d.Window == snapshot.Live && d.flags.metFor(keyFlag("in doubt", row.Key)) < 2*timeToProve {
+			d.Pending = true
 		}
 		switch {
 		case !suspect:
@@ -65,6 +69,12 @@ func flagKeys(d *diagnosis) {
 			d.unproven = row
 		}
 	}
+}
+
+// isTooThinToClear reports whether a key has a large share of a sample that is too small to show that it is under the threshold.
+func isTooThinToClear(t Thresholds, row *snapshot.Row) bool {
+	const largeShare = 0.15
+	return row.OpsLow > 0 && row.Share >= largeShare && row.OpsHigh >= 2*row.Ops && t.IsHotAt(row, 2*row.Ops)
 }
 
 // looksHeavy reports whether a key is well over the threshold of bytes or CPU, and has most of its node's.

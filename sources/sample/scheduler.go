@@ -19,6 +19,9 @@ const (
 
 	// A boost spends the reserve at a rate that would empty it in reserveLasts, and so ever more slowly.
 	reserveLasts = 2 * time.Second
+	// Where the shortest burst holds fewer than thinBurst commands, a verdict takes much of the reserve, so news gets it faster.
+	thinBurst        = 20
+	thinReserveLasts = 300 * time.Millisecond
 	// A boost leaves what the limit allows in this time, for confirming a new hot key.
 	keptForConfirming = time.Second
 	// These are how long a boost lasts after the start, and after a rise in the load.
@@ -43,8 +46,9 @@ type Scheduler struct {
 	baseline loadBaseline
 	suspect  suspect
 
-	polls      int
-	boostUntil time.Time
+	polls int
+	// The boost at the start is spread out, since a report is best served by bursts of equal weight.
+	startBoostUntil, newsBoostUntil time.Time
 	// lastSighting is when a burst last showed a key, and emptyBursts counts those since.
 	lastSighting time.Time
 	emptyBursts  int
@@ -71,17 +75,17 @@ func (s *Scheduler) Observe(load nodesource.Load, now time.Time) {
 	prices := pricesOf(load.Server)
 	rose := s.baseline.observe(load)
 	s.polls++
-	if s.polls == 2 && load.Server.IsReplica {
-		// The first poll's rate included the primary's writes, which are no reason to sample a replica.
+	// The first poll has only the server's own rate, which is of the past, and on a replica includes the primary's writes.
+	if s.polls == 2 && load.OpsPerSec == 0 {
 		s.pacer.ops = 0
 	}
 	switch {
 	case s.polls == 1:
-		s.boost(now, startBoost)
+		s.startBoostUntil = now.Add(startBoost)
 	case rose:
-		s.boost(now, loadBoost)
+		s.boostForNews(now, loadBoost)
 	case load.Focus.Unsettled:
-		s.boost(now, clock.Tick)
+		s.boostForNews(now, clock.Tick)
 	}
 	if rose || load.Focus.HasHeat {
 		s.budget.NoteNews(now)
@@ -93,10 +97,19 @@ func (s *Scheduler) Observe(load nodesource.Load, now time.Time) {
 	s.requests.observe(load, prices, s.budget.Limit(), now)
 }
 
-func (s *Scheduler) boost(now time.Time, length time.Duration) {
-	if until := now.Add(length); until.After(s.boostUntil) {
-		s.boostUntil = until
+func (s *Scheduler) boostForNews(now time.Time, length time.Duration) {
+	if until := now.Add(length); until.After(s.newsBoostUntil) {
+		s.newsBoostUntil = until
 	}
+}
+
+// boost returns the time in which the reserve is to be spent. boosted is false if it is to be kept.
+func (s *Scheduler) boost(now time.Time) (spendIn time.Duration, boosted bool) {
+	starting, news := now.Before(s.startBoostUntil), now.Before(s.newsBoostUntil)
+	if news && !starting && s.load.OpsPerSec*(shortestBurst+waitOverrun).Seconds() < thinBurst {
+		return thinReserveLasts, true
+	}
+	return reserveLasts, starting || news
 }
 
 // Problem says why the node goes without bursts, or returns "" if it does not.
@@ -129,9 +142,9 @@ func (s *Scheduler) Next(now time.Time) (plan Plan, ok bool) {
 	want := pace{allowance: s.upkeep.leftForBursts(allowance), perSecond: steadyBurstsPerSecond}
 	want.longest = min(max(s.load.Latency/4, longestBurst), longestSlowBurst).Truncate(time.Millisecond)
 	cautious := s.requests.callForCaution(now)
-	if now.Before(s.boostUntil) && !cautious {
+	if spendIn, boosted := s.boost(now); boosted && !cautious {
 		kept := seconds(s.budget.Limit() * keptForConfirming.Seconds())
-		want.allowance += float64(max(s.budget.Reserve(now)-kept, 0)) / float64(reserveLasts)
+		want.allowance += float64(max(s.budget.Reserve(now)-kept, 0)) / float64(spendIn)
 		want.perSecond = boostedBurstsPerSecond
 	}
 
@@ -150,9 +163,9 @@ func (s *Scheduler) Next(now time.Time) (plan Plan, ok bool) {
 
 	plan = s.pacer.next(want)
 	if s.suspect.confirming {
-		plan.Due = s.pacer.last.Add(seconds(confirmInterval.Seconds() * s.pacer.jitter))
-		plan.Period = confirmInterval
-		plan.Length = min(plan.Length, confirmInterval/4)
+		plan.Length = min(plan.Length, longestConfirmingBurst)
+		plan.Period = max(confirmInterval, 4*plan.Length, 2*s.load.Latency)
+		plan.Due = s.pacer.last.Add(seconds(plan.Period.Seconds() * s.pacer.jitter))
 	}
 	return plan, true
 }
@@ -175,7 +188,7 @@ func (s *Scheduler) Record(plan Plan, outcome Outcome) {
 	}
 
 	// Quick bursts need a quick link, and must not multiply the chance of meeting a large request.
-	if s.load.Latency > confirmInterval/2 || s.requests.callForCaution(now) {
+	if s.load.Latency > confirmInterval || s.requests.callForCaution(now) {
 		s.suspect.confirming = false
 		return
 	}

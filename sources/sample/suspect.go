@@ -11,9 +11,10 @@ import (
 )
 
 const (
-	// A suspect gets a burst to refute it, and then confirmBursts more, at confirmInterval.
-	confirmBursts   = 5
-	confirmInterval = 20 * time.Millisecond
+	// A suspect gets a burst to refute it, and then confirmBursts more, at least confirmInterval apart on average.
+	confirmBursts          = 5
+	confirmInterval        = 10 * time.Millisecond
+	longestConfirmingBurst = 5 * time.Millisecond
 	// After a suspect, the next must wait for a while, and for longer if the reserve cannot pay for it.
 	suspectInterval, unaffordableInterval = 300 * time.Millisecond, 5 * time.Second
 )
