@@ -51,6 +51,10 @@ type sourceEstimate struct {
 	unlistedOps snapshot.Number
 	// unexplainedOps is the rate of the node's commands that the source has not met. It is unknown if the source cannot tell.
 	unexplainedOps snapshot.Number
+	// clumpedKey is as in snapshot.UnexplainedLoad.
+	clumpedKey *snapshot.Row
+	// metBytes is the rate of the node's bytes that a ranking has looked at a fair part of.
+	metBytes snapshot.Number
 	// everyKey is nil if the source sees only the busiest keys. Otherwise it gives the node's groups.
 	everyKey *scaledSample
 }

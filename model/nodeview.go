@@ -60,6 +60,7 @@ func viewNode(n *node, q *query) (snapshot.Node, Usage) {
 func copyFromPoll(view *snapshot.Node, poll *Poll) {
 	view.Sources = append(view.Sources, poll.Sources...)
 	view.Blind = poll.Blind
+	view.Signals.SamplingHeld = poll.SamplingHeld
 	if poll.Latency > 0 {
 		view.LatencyMs = snapshot.Millis(poll.Latency)
 	}

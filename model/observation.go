@@ -43,6 +43,8 @@ type Poll struct {
 	Blind string
 	// Throttled is set while sampling pauses to make up for overspending.
 	Throttled bool
+	// SamplingHeld is set while there are no bursts because of large requests.
+	SamplingHeld bool
 	// Probes is set if a new key will be probed within a tick.
 	Probes bool
 	// LowPriority is set for a node of a large cluster that is no busier than its peers.

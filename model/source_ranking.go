@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/keyheat/keyheat/internal/base/escape"
+	"github.com/keyheat/keyheat/model/diagnosis"
 	"github.com/keyheat/keyheat/model/snapshot"
 )
 
@@ -17,7 +18,7 @@ type Ranking struct {
 	Keys   []RankedKey
 	// HasOps is set if the keys have Ops. Otherwise they have Bytes and CPU.
 	HasOps bool
-	// Bytes and CPU are those of all commands with a key.
+	// Bytes and CPU are those of all commands with a key. Bytes leaves out any that the server's sampling plainly passed over.
 	Bytes, CPU float64
 	// InspectedBytes is the total size of the commands that the server's own sampling looked at.
 	InspectedBytes float64
@@ -89,6 +90,7 @@ func (s *rankingSource) estimate(q *nodeQuery) *sourceEstimate {
 	if !s.hasOps {
 		q.view.Signals.UnlistedScripts = rates.unlistedScripts()
 		r.unexplainedOps = rates.unexplainedOps()
+		r.metBytes = rates.ranked.perSecond(rates.ranked.NetOut)
 	}
 
 	counts, cells := q.merger.top(rankings, q.estimatedKeys()), s.history.trendCells(q.query)
@@ -106,6 +108,9 @@ func (s *rankingSource) estimate(q *nodeQuery) *sourceEstimate {
 		}
 		// Any of the commands that the rankings cannot hold may be on this key.
 		e.OpsHigh += r.unexplainedOps.Or(0)
+		if commandBytes := e.Bandwidth / e.Ops; commandBytes >= diagnosis.SmallestBigKey {
+			e.OpsHigh += max(q.view.Signals.ClientBytes-r.metBytes, 0).Or(0) / commandBytes
+		}
 		rates.boundByNode(e, commands)
 		e.notable = e.OpsLow > 0 && (float64(e.Bandwidth) >= q.thresholds.Bandwidth/2 || e.CPU >= notableCPU)
 		e.Trend = trendFromWeights(&cells, count, e.Ops, rates.ranked.Seconds)

@@ -43,11 +43,14 @@ func (s *sampleSource) estimate(q *nodeQuery) *sourceEstimate {
 	if r.running {
 		r.reliable = showsTraffic(whole, q)
 		r.unexplainedOps = unmetOps(whole, q)
+		recent := whole
 		if q.window == snapshot.Live {
 			// Floods that come every second or two must not leave an all-clear between them.
-			recent := polled.last(spikeMemory)
-			r.unexplainedOps = max(r.unexplainedOps, unmetOps(newScaledSample(recent, recent.usage(), q.now), q))
+			longer := polled.last(spikeMemory)
+			recent = newScaledSample(longer, longer.usage(), q.now)
+			r.unexplainedOps = max(r.unexplainedOps, unmetOps(recent, q))
 		}
+		r.clumpedKey = recent.clumpedKey(q.node.addr)
 		view.Signals.SampleSeesTraffic = r.reliable
 		view.Signals.SampleMissesTraffic = !r.reliable
 		view.Signals.SampleAge = whole.ageMs.Duration()

@@ -11,6 +11,9 @@ import (
 // Bursts cover a few percent of the time, so they can miss a flood altogether. The functions here
 // compare the rate that the bursts saw with INFO's exact one, and keep such a flood off the keys that were seen.
 
+// timingError is how many times too high or too low the bursts' own rate can be, since a burst's start and end depend on the traffic.
+const timingError = 1.15
+
 // metOps returns how many of the node's commands a sample speaks for, and the lower end of that number's interval.
 // Both are all of them, unless the sample falls further short of INFO's count than chance and the cost of mirroring can explain.
 func metOps(sample *sampleTotal, usage *Usage) (met, low float64) {
@@ -19,8 +22,6 @@ func metOps(sample *sampleTotal, usage *Usage) (met, low float64) {
 		unknownLengthStretch = 4
 		// A sample stands for up to this many times the time that it was planned for.
 		timeStretch = 2
-		// tolerance covers the errors in timing a burst.
-		tolerance = 1.15
 		// INFO shows spikes if this share of the commands is in them.
 		spikyShare = 0.12
 	)
@@ -34,11 +35,11 @@ func metOps(sample *sampleTotal, usage *Usage) (met, low float64) {
 		chance   = chanceFactor(sample, 3)
 	)
 	switch {
-	case usage.Ops > seen*slowdown*chance*tolerance:
-		return seen * math.Sqrt(slowdown), seen / chanceFactor(sample, 2)
+	case usage.Ops > seen*slowdown*chance*timingError:
+		return seen * math.Sqrt(slowdown), seen / chanceFactor(sample, 2) / timingError
 	case usage.Ops > seen*chance && usage.Spike > spikyShare*usage.Ops:
 		// A slowdown could explain the gap, but the spikes are a likelier cause.
-		return max(seen, usage.Ops-usage.Spike), seen / chanceFactor(sample, 2)
+		return max(seen, usage.Ops-usage.Spike), seen / chanceFactor(sample, 2) / timingError
 	}
 	return usage.Ops, usage.Ops
 }
@@ -98,7 +99,30 @@ func (s *scaledSample) steadyRate(key *keyCount) (rate interval, ok bool) {
 		// Mirroring may have held the key's callers up, and what the sample did not meet may be the key's too.
 		high = (ops+margin)*t.unslowedOps/t.ops + s.nodeOps - metRate
 	)
-	return interval{snapshot.Number(ops), snapshot.Number(max(ops-margin, 0)), snapshot.Number(min(high, s.nodeOps))}, true
+	return interval{snapshot.Number(ops), snapshot.Number(max(ops-margin, 0) / timingError), snapshot.Number(min(high, s.nodeOps))}, true
+}
+
+// clumpedKey returns the busiest key that filled a few bursts and was absent from the others, or nil.
+// Bursts that happen to meet such a key's floods make the sample add up, but prove no rate.
+func (s *scaledSample) clumpedKey(addr string) *snapshot.Row {
+	const keysChecked, leastShare, leastCommands = 2, 0.03, 8
+	var busiest keyCount
+	for _, b := range s.window {
+		for i := range b.keys[:min(len(b.keys), keysChecked)] {
+			key := &b.keys[i]
+			commandsInBurst := key.ops / b.sample.ops * b.sample.commands / float64(key.batches)
+			if commandsInBurst < leastCommands || b.overlap*key.ops < leastShare*s.total.ops {
+				continue
+			}
+			if count := s.window.count(key.id); float64(count.batches) <= s.total.batches/2 && count.ops > busiest.ops {
+				busiest = count
+			}
+		}
+	}
+	if busiest.ops == 0 {
+		return nil
+	}
+	return new(s.estimateKey(&busiest, addr).Row)
 }
 
 // recentRates holds a node's rates at its last few polls.

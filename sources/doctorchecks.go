@@ -55,7 +55,7 @@ func checkNode(ctx context.Context, t *targetWatcher, report *NodeReport) {
 	c.add("statistics", nodesource.Works, "")
 
 	load.Priority = 1
-	w.sources.observe(load, poll.Time)
+	w.sources.observe(load, &poll)
 	for _, entry := range nodeSources {
 		i := slices.IndexFunc(w.sources.sources, func(s namedSource) bool { return s.name == entry.name })
 		if i < 0 {

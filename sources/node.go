@@ -173,10 +173,13 @@ func (w *nodeWatcher) poll(ctx context.Context, focus model.Focus, early bool) (
 
 	load.Priority, poll.LowPriority = w.priorities.update(addr, load.OpsPerSec, w.link.CPU)
 	load.Focus = focus
+	if focus.HasHeat {
+		w.link.Budget.NoteNews(poll.Time)
+	}
 	poll.Early = early
 	poll.Interval = pollInterval(w.options.Budget, poll.LowPriority || w.isUnusedReplica(load, poll.Time))
 	poll.Degradations = w.link.Degradations()
-	poll.Sources, poll.Blind = w.sources.observe(load, poll.Time)
+	w.sources.observe(load, &poll)
 	poll.Throttled = w.link.Budget.Pause(time.Now()) > 0
 	poll.Probes = !poll.Throttled && poll.Interval == clock.Tick && w.link.Allowed(link.Type)
 	w.model.AddPoll(addr, poll)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/keyheat/keyheat/internal/base/clock"
+	"github.com/keyheat/keyheat/model"
 	"github.com/keyheat/keyheat/model/snapshot"
 	"github.com/keyheat/keyheat/sources/nodesource"
 )
@@ -37,14 +38,15 @@ func newSourceSet(w *nodeWatcher) sourceSet {
 	return set
 }
 
-// observe passes a poll on. It returns the sources that show keys, and unless one of them works fully, why not.
-func (s sourceSet) observe(load nodesource.Load, now time.Time) (working []snapshot.Source, blind string) {
+// observe passes the load on. It sets in the poll the sources that show keys, and unless one of them works fully, why not.
+func (s sourceSet) observe(load nodesource.Load, poll *model.Poll) {
 	var problems []string
 	for _, source := range s.sources {
-		source.Observe(load, now)
-		status := source.Status(now)
+		source.Observe(load, poll.Time)
+		status := source.Status(poll.Time)
+		poll.SamplingHeld = poll.SamplingHeld || status.Held
 		if status.Health == nodesource.Works || status.Partial {
-			working = append(working, source.name)
+			poll.Sources = append(poll.Sources, source.name)
 		}
 		switch {
 		case status.Health == nodesource.Works:
@@ -53,10 +55,9 @@ func (s sourceSet) observe(load nodesource.Load, now time.Time) (working []snaps
 			problems = append(problems, status.Problem)
 		}
 	}
-	if load.Covered {
-		return working, ""
+	if !load.Covered {
+		poll.Blind = strings.Join(problems, "; and ")
 	}
-	return working, strings.Join(problems, "; and ")
 }
 
 // upToFirstWorking leaves out the sources that come after the first one that works.

@@ -1,7 +1,6 @@
 package bench
 
 import (
-	"encoding/json"
 	"flag"
 	"os/exec"
 	"slices"
@@ -41,12 +40,7 @@ func (k *build) command(b *testing.B, args ...string) *exec.Cmd {
 
 // report runs keyheat report --json, and returns its exit status too.
 func (k *build) report(b *testing.B, args ...string) (*snapshot.Snapshot, int) {
-	result := testtool.Run(b, k.command(b, append([]string{"report", "--json"}, args...)...))
-	var snap snapshot.Snapshot
-	if err := json.Unmarshal([]byte(result.Stdout), &snap); err != nil {
-		b.Fatalf("%s: %v, in %+v", k, err, result)
-	}
-	return &snap, result.Status
+	return testtool.ReportOf(b, k.command(b, append([]string{"report", "--json"}, args...)...))
 }
 
 // follow starts keyheat report --follow --json.

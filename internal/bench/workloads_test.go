@@ -40,9 +40,7 @@ func (w workloadOnServer) args() []string {
 	return args
 }
 
-func (w workloadOnServer) isNamedIn(s *snapshot.Snapshot) bool {
-	return slices.ContainsFunc(s.Findings, func(f snapshot.Finding) bool { return f.Key != nil && string(f.Raw) == w.Hot })
-}
+func (w workloadOnServer) isNamedIn(s *snapshot.Snapshot) bool { return testtool.NamesKey(s, w.Hot) }
 
 // BenchmarkWorkloads runs each workload of the table. The builds take turns, because
 // each would pay for the other's bursts, and a server runs only one HOTKEYS collection.

@@ -54,6 +54,7 @@ func TestWrongUsage(t *testing.T) {
 		"too short":                  {"report", addr, "--duration", "1ms"},
 		"--top must":                 {"report", addr, "--top", "0"},
 		"choose from flash-sale":     {"demo", "--scenario", "x"},
+		"0.01 to 100":                {"demo", "--rate", "0"},
 		"takes no address":           {"demo", addr},
 	} {
 		wantMistake(t, 2, text, args...)

@@ -129,3 +129,18 @@ func TestDemoWithoutAServerSaysWhatToInstall(t *testing.T) {
 	}
 	wantContains(t, result.Stderr, "apt install redis-server")
 }
+
+func TestDemosRateMultipliesItsLoad(t *testing.T) {
+	t.Parallel()
+	skipIfShort(t)
+	// At its usual rate, the scenario sends tens of thousands of commands a second.
+	addr := testtool.Start(t, testtool.Command(t, "demo", "--headless", "--scenario", "calm", "--rate", "0.02")).Line()
+	snap, _ := reportWithStatus(t, addr, "--duration", "2s")
+	var ops snapshot.Number
+	for _, n := range snap.Nodes {
+		ops += n.Ops
+	}
+	if !(ops > 100 && ops < 2000) {
+		t.Errorf("the cluster has %v ops/s", ops)
+	}
+}

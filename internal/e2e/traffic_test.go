@@ -106,9 +106,12 @@ func TestLargeValueIsCountedAndCharged(t *testing.T) {
 func TestSamplingHoldsOffWhileRequestsAreHuge(t *testing.T) {
 	t.Parallel()
 	s := testserver.Start(t)
-	huge := s.Drive(10, cmd("SET", "huge", strings.Repeat("v", 3_000_000)))
+	huge := s.Drive(10, cmd("SET", "huge", strings.Repeat("v", 1_000_000)))
 	keyheat := testtool.Follow(t, s.Addr, "--sources", "sample")
-	keyheat.Until("it holds off", func(s *snapshot.Snapshot) bool { return strings.Contains(s.Nodes[0].Blind, "could stall") })
+	snap := keyheat.Until("it holds off", func(s *snapshot.Snapshot) bool { return strings.Contains(s.Verdict, "could stall") })
+	if advice := fmt.Sprint(snap.Findings[0].Advice); !strings.Contains(advice, "--budget") || strings.Contains(advice, "doctor") {
+		t.Errorf("the advice is %s", advice)
+	}
 	bursts := s.Info().Calls["monitor"]
 	for range 8 {
 		keyheat.Next()
@@ -117,7 +120,7 @@ func TestSamplingHoldsOffWhileRequestsAreHuge(t *testing.T) {
 		t.Errorf("%d more bursts were taken", more)
 	}
 	huge.Stop()
-	keyheat.Until("it no longer holds off", func(s *snapshot.Snapshot) bool { return !strings.Contains(s.Nodes[0].Blind, "could stall") })
+	keyheat.Until("it no longer holds off", func(s *snapshot.Snapshot) bool { return slices.Contains(s.Sources, snapshot.Sample) })
 }
 
 func TestClientsOfEveryKindAreCounted(t *testing.T) {

@@ -1,7 +1,7 @@
 package e2e
 
 import (
-	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -60,17 +60,9 @@ func wantRightVerdict(t *testing.T, s *testserver.Server, w workload.Workload, t
 // reportWithStatus runs one report, and returns its exit status too.
 func reportWithStatus(t *testing.T, args ...string) (*snapshot.Snapshot, int) {
 	t.Helper()
-	result := testtool.Run(t, testtool.Command(t, append([]string{"report", "--json"}, args...)...))
-	var snap snapshot.Snapshot
-	if err := json.Unmarshal([]byte(result.Stdout), &snap); err != nil {
-		t.Fatalf("%v, in %+v", err, result)
-	}
-	t.Logf("status %d at %.0f ops/s: %s", result.Status, snap.Nodes[0].Ops, snap.Verdict)
-	return &snap, result.Status
-}
-
-func namesKey(s *snapshot.Snapshot, name string) bool {
-	return slices.ContainsFunc(s.Findings, func(f snapshot.Finding) bool { return f.Key != nil && string(f.Raw) == name })
+	snap, status := testtool.ReportOf(t, testtool.Command(t, append([]string{"report", "--json"}, args...)...))
+	t.Logf("status %d at %.0f ops/s: %s", status, snap.Nodes[0].Ops, snap.Verdict)
+	return snap, status
 }
 
 func wantNoAlarm(t *testing.T, w workload.Workload, args []string) {
@@ -100,11 +92,14 @@ func isExcusedAsUnexplained(w workload.Workload, snap *snapshot.Snapshot, status
 func wantNoAllClear(t *testing.T, w workload.Workload, args []string) {
 	t.Helper()
 	snap, status := reportWithStatus(t, args...)
-	isNamed := status == statusHot && namesKey(snap, w.Hot)
+	isNamed := status == statusHot && testtool.NamesKey(snap, w.Hot)
 	isSuspected := w.MayBeUnexplained && status == statusUnseen && strings.HasPrefix(snap.Verdict, w.Hot+" may be hot")
 	if !isNamed && !isSuspected && !isExcusedAsUnexplained(w, snap, status) {
 		t.Errorf("%s is hot, but the status is %d.\nFindings: %+v\nKey: %+v\nNode: %+v",
 			w.Hot, status, snap.Findings, row(snap, w.Hot), snap.Nodes[0])
+	}
+	if status == statusUnseen && !strings.Contains(fmt.Sprint(snap.Findings[0].Advice), "keyheat --sources capture "+args[0]) {
+		t.Errorf("a capture would settle it, but the advice is %+v", snap.Findings[0].Advice)
 	}
 }
 
@@ -112,7 +107,7 @@ func wantNoAllClear(t *testing.T, w workload.Workload, args []string) {
 func wantKeyNamedAfterChange(t *testing.T, w workload.Workload, args []string) {
 	t.Helper()
 	keyheat := testtool.Follow(t, args...)
-	keyheat.Until(w.Hot+" is named", func(s *snapshot.Snapshot) bool { return namesKey(s, w.Hot) })
+	keyheat.Until(w.Hot+" is named", func(s *snapshot.Snapshot) bool { return testtool.NamesKey(s, w.Hot) })
 	keyheat.Stop()
 	if status := keyheat.ProcessState.ExitCode(); status != statusHot {
 		t.Errorf("%s was named, but the status is %d", w.Hot, status)

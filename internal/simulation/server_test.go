@@ -30,8 +30,8 @@ type server struct {
 	// sent is the truth: how many commands each stream has sent, up to counted.
 	sent    []float64
 	counted time.Duration
-	// sizes holds the size of each key that a burst has shown.
-	sizes map[string]int
+	// stored holds what a probe finds of each key that a burst has shown.
+	stored map[string]model.KeyInfo
 }
 
 type stream struct {
@@ -42,7 +42,8 @@ type stream struct {
 }
 
 func newServer(w workload.Workload, length time.Duration, random *rand.Rand) *server {
-	s := &server{random: random, closedLoop: random.IntN(2) == 0, sent: make([]float64, len(w.Streams)), sizes: map[string]int{}}
+	s := &server{random: random, closedLoop: random.IntN(2) == 0, sent: make([]float64, len(w.Streams))}
+	s.stored = map[string]model.KeyInfo{}
 	for _, spec := range w.Streams {
 		st := &stream{Stream: spec, draw: spec.Keys.Drawer(random)}
 		for at := scale(spec.Every, random.Float64()); spec.Every > 0 && at < length; at += scale(spec.Every, 0.8+0.4*random.Float64()) {
@@ -167,7 +168,7 @@ func (s *server) send(batch *model.Batch, st *stream, count, run int) time.Durat
 	for i := range count {
 		key := st.draw()
 		name := st.Keys.NameOf(key)
-		s.sizes[name] = st.ValueBytes(key)
+		s.stored[name] = st.keyInfo(key)
 		cost += st.costOf(key)
 		batch.Ops++
 		batch.Accesses = append(batch.Accesses, model.Access{
@@ -179,8 +180,21 @@ func (s *server) send(batch *model.Batch, st *stream, count, run int) time.Durat
 }
 
 func (s *server) probe(key snapshot.Key, now time.Time) model.KeyInfo {
-	size := snapshot.Number(s.sizes[key.Text])
-	return model.KeyInfo{Time: now, Type: "string", Memory: size + 60, Length: size, TTL: snapshot.NoExpiry, LFU: snapshot.Unknown()}
+	found := s.stored[key.Text]
+	found.Time = now
+	return found
+}
+
+func (st *stream) keyInfo(key int) model.KeyInfo {
+	const overhead = 60
+	size := snapshot.Number(st.ValueBytes(key))
+	info := model.KeyInfo{Type: "string", Memory: size + overhead, Length: size, TTL: snapshot.NoExpiry, LFU: snapshot.Unknown()}
+	if st.Command == "HGET" {
+		info.Type = "hash"
+		info.Length = snapshot.Number(max(st.Members, 1))
+		info.Memory *= info.Length
+	}
+	return info
 }
 
 // trueOps is the mean rate of a key that has a stream to itself, up to the latest poll.

@@ -114,6 +114,9 @@ func (w *watcher) poll(focus model.Focus, early bool) {
 		}
 	}
 	load.CommandsPerSec = load.OpsPerSec
+	if focus.HasHeat {
+		w.budget.NoteNews(w.now)
+	}
 	w.scheduler.Observe(load, w.now)
 	poll.Blind = w.scheduler.Problem(w.now)
 	if poll.Blind == "" {

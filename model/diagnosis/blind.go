@@ -121,7 +121,8 @@ func findUnprovenKey(d *diagnosis) []snapshot.Finding {
 	}
 	text := fmt.Sprintf("%s may be hot: %s a sample of %s that is too thin to be sure of. Watch for longer, or raise --budget.",
 		row.Short(snapshot.NameWidth), load, d.Node(row.Node).Label)
-	return []snapshot.Finding{{Kind: snapshot.Blind, Severity: snapshot.Warning, Node: row.Node, Text: text}}
+	advice := append(adviseCapture(d.Snapshot, d.Node(row.Node)), raiseBudget, useTap)
+	return []snapshot.Finding{{Kind: snapshot.Blind, Severity: snapshot.Warning, Node: row.Node, Text: text, Advice: advice}}
 }
 
 func findBlindNode(d *diagnosis, n *snapshot.Node) *snapshot.Finding {
@@ -157,8 +158,12 @@ func adviseOnSources(s *snapshot.Snapshot, n *snapshot.Node) []snapshot.Advice {
 	advice := []snapshot.Advice{
 		{Text: "Run keyheat doctor, which lists the ACL rule or setting that each source needs here.", Cost: "A few harmless commands."},
 		{Text: "Let keyheat sample with MONITOR bursts.", Cost: "At most 1% of a core. Its user can then see the values in requests."},
-		{Text: "Have the applications report to the tap: --tap pubsub.", Cost: "One line in each, with keyheat's library."},
+		useTap,
 		{Text: "Use HOTKEYS, which Redis has from 8.6 and Valkey from 9.2.", Cost: "The +hotkeys permission, or an upgrade."},
+	}
+	if n.Signals.SamplingHeld {
+		// Nothing is denied, so the first two steps would not help.
+		advice = append(advice[2:], allowCostlyBursts)
 	}
 	// On the node's own host, a capture needs no change to the server or the applications.
 	if isOnThisHost(s, n) {

@@ -74,14 +74,15 @@ func flagKeys(d *diagnosis) {
 // isTooThinToClear reports whether a key has a large share of a sample that is too small to show that it is under the threshold.
 func isTooThinToClear(t Thresholds, row *snapshot.Row) bool {
 	const largeShare = 0.15
-	return row.OpsLow > 0 && row.Share >= largeShare && row.OpsHigh >= 2*row.Ops && t.IsHotAt(row, 2*row.Ops)
+	mayBeFarHigher := row.Share >= largeShare && row.OpsHigh >= 2*row.Ops && t.IsHotAt(row, 2*row.Ops)
+	return row.OpsLow > 0 && (mayBeFarHigher || row.OpsLow < row.Ops/2 && t.IsHotAt(row, row.Ops))
 }
 
-// looksHeavy reports whether a key is well over the threshold of bytes or CPU, and has most of its node's.
+// looksHeavy reports whether a key is over the threshold of bytes or CPU, and has most of its node's.
 // Such a key can have too few commands for a sample to prove that.
 func looksHeavy(t Thresholds, row *snapshot.Row, n *snapshot.Node) bool {
 	hasMost := row.Bandwidth >= n.Signals.ClientBytes/2 || credibleCPU(row) >= n.CPU/2
-	return row.OpsLow > 0 && hasMost && t.IsHotAt(row, row.Ops/1.5)
+	return row.OpsLow > 0 && hasMost && t.IsHotAt(row, row.Ops)
 }
 
 // looksHot reports whether a key is far over the threshold, whatever its sample proves.

@@ -61,7 +61,7 @@ func findGap(d *diagnosis, n *snapshot.Node) *snapshot.Finding {
 	var (
 		u      = &n.Signals.Unexplained
 		hot    = hotLoadOn(d, n)
-		opsGap = gap{"unexplained ops", u.Ops / max(d.thresholds.HotOps(u.NodeOps), hot.ops), 2 * clock.Tick, describeUnmetCommands}
+		opsGap = gapInOps(d, n, hot)
 		// Keys' sizes give only a rough total, so it takes half of the bytes to be sure of a gap.
 		leastBytes = max(snapshot.Number(d.thresholds.Bandwidth), n.Signals.ClientBytes/2, 2*hot.bytes)
 		bytesGap   = gap{"unexplained bytes", u.Bytes / leastBytes, 6 * clock.Tick, describeUnexplainedBytes}
@@ -88,6 +88,26 @@ func findGap(d *diagnosis, n *snapshot.Node) *snapshot.Finding {
 	return found
 }
 
+// gapInOps covers the commands that no source has met, and those of a key that came in a few clumps.
+func gapInOps(d *diagnosis, n *snapshot.Node, hot hotLoad) gap {
+	// The sample's own total is uncertain, and so is what it leaves over.
+	const margin = 1.25
+	var (
+		u        = &n.Signals.Unexplained
+		leastOps = max(d.thresholds.HotOps(u.NodeOps)/margin, hot.ops)
+		g        = gap{"unexplained ops", u.Ops / leastOps, 2 * clock.Tick, describeUnmetCommands}
+	)
+	key := u.ClumpedKey
+	if key == nil || slices.ContainsFunc(d.Keys, func(row snapshot.Row) bool { return row.Hot && row.Key == key.Key }) {
+		return g
+	}
+	if size := min(key.OpsHigh, 2*key.Ops+u.Ops) / leastOps; size > g.size && key.Ops > u.Ops/4 {
+		g.size = size
+		g.describe = describeClumpedKey
+	}
+	return g
+}
+
 // hotLoad is what a node's hot keys add up to. A gap that is small beside it is no news.
 type hotLoad struct{ ops, bytes, cpu snapshot.Number }
 
@@ -111,11 +131,22 @@ var (
 		Text: "Sample more of the time, with --budget 5, or watch for longer.",
 		Cost: "Up to 5% of a core on each node.",
 	}
+	allowCostlyBursts = snapshot.Advice{
+		Text: "Let keyheat sample in spite of the large requests, with a higher --budget, such as --budget 10.",
+		Cost: "A burst that meets one stalls every client. Each 1 of --budget allows a stall of 0.1 s.",
+	}
 	allowSample = snapshot.Advice{
 		Text: "Let keyheat sample with MONITOR bursts: --sources auto. keyheat doctor lists what that needs here.",
 		Cost: "At most 1% of a core. Its user can then see the values in requests.",
 	}
 )
+
+func describeClumpedKey(n *snapshot.Node) (string, []snapshot.Advice) {
+	key := n.Signals.Unexplained.ClumpedKey
+	text := fmt.Sprintf("%s may be hot on %s, at up to %s ops/s: it comes in floods, and the bursts have met too few of them to be sure.",
+		key.Short(snapshot.NameWidth), n.Label, units.Count(key.OpsHigh))
+	return text, []snapshot.Advice{raiseBudget, useTap}
+}
 
 func describeUnmetCommands(n *snapshot.Node) (string, []snapshot.Advice) {
 	u := &n.Signals.Unexplained
@@ -144,6 +175,8 @@ func describeUnmetCommands(n *snapshot.Node) (string, []snapshot.Advice) {
 	}
 	if u.Source == snapshot.Sample {
 		advice = []snapshot.Advice{raiseBudget, useTap}
+	} else if n.Signals.SamplingHeld {
+		advice = []snapshot.Advice{useTap, allowCostlyBursts}
 	}
 	share := units.Percent(min(u.Ops/u.NodeOps, 1))
 	return fmt.Sprintf("%s ops/s on %s (%s) are unexplained: %s.", units.Count(u.Ops), n.Label, share, cause), advice
@@ -152,18 +185,23 @@ func describeUnmetCommands(n *snapshot.Node) (string, []snapshot.Advice) {
 func describeUnexplainedBytes(n *snapshot.Node) (string, []snapshot.Advice) {
 	u := &n.Signals.Unexplained
 	publishes := slices.ContainsFunc(n.Commands, func(c snapshot.Rate) bool { return strings.HasSuffix(c.Name, "PUBLISH") && c.PerSec >= 1 })
-	cause := "a sample shows no replies, so they are probably large replies from a key that is seldom read"
+	cause := "they are probably large replies, from a key that is read too seldom to be seen"
 	switch key := u.BytesSuspect; {
+	case key != nil && !key.Reads.Known():
+		cause = fmt.Sprintf("the likely cause is %s, which moves most of the bytes that were seen", key.Short(snapshot.NameWidth))
 	case key != nil:
 		cause = fmt.Sprintf("the likely cause is %s, which holds %s and is read %s times a second",
 			key.Short(snapshot.NameWidth), key.SizeText(), units.Count(key.Reads))
 	case n.NetIn > n.NetOut:
-		cause = "they are probably large requests, which fell between the bursts"
+		cause = "they are probably large requests, which were too rare to be seen"
 	case publishes:
 		cause = "they are probably Pub/Sub messages, each of which goes to every subscriber"
 	}
 	text := fmt.Sprintf("%s on %s (%s) is unexplained: %s.",
 		units.Bandwidth(u.Bytes), n.Label, units.Percent(min(u.Bytes/n.Signals.ClientBytes, 1)), cause)
+	if slices.Contains(n.Sources, snapshot.Hotkeys) {
+		return text, []snapshot.Advice{raiseBudget}
+	}
 	return text, []snapshot.Advice{
 		{Text: "Use HOTKEYS, which measures each key's bytes. Redis has it from 8.6.", Cost: "The +hotkeys permission, or an upgrade."},
 		raiseBudget,
@@ -180,7 +218,11 @@ func describeUnexplainedCPU(n *snapshot.Node) (string, []snapshot.Advice) {
 			Commands: []string{redisCLI(n, "INFO stats")},
 		}}
 	}
-	return text + "it goes on " + u.CPUCommand + ", which is slow, and no key that was seen accounts for it.", []snapshot.Advice{{
+	cause := "no key that was seen accounts for it"
+	if key := u.CPUSuspect; key != nil {
+		cause = fmt.Sprintf("the likely cause is %s, which holds %s", key.Short(snapshot.NameWidth), key.SizeText())
+	}
+	return text + "it goes on " + u.CPUCommand + ", which is slow, and " + cause + ".", []snapshot.Advice{{
 		Text:     "Read the slow log, which has the arguments of each call that took over slowlog-log-slower-than.",
 		Cost:     "One quick command. Its output can hold values.",
 		Commands: []string{redisCLI(n, "SLOWLOG GET 10")},

@@ -114,6 +114,8 @@ type NodeSignals struct {
 
 	// SampleSeesTraffic and SampleMissesTraffic are both false where no bursts are being taken.
 	SampleSeesTraffic, SampleMissesTraffic bool
+	// SamplingHeld is set while keyheat itself takes no bursts, since they would cost more than the budget allows.
+	SamplingHeld bool
 	// SampleAge is how long ago a burst last showed a command.
 	SampleAge time.Duration
 	// UnlistedRareKeys counts the keys that the sample has shown only once or twice, and that were left without a row.
@@ -141,15 +143,19 @@ type UnexplainedLoad struct {
 	Ops, NodeOps Number
 	// InSpikes is set if most of them come in short spikes.
 	InSpikes bool
+	// ClumpedKey is a key that has a large share of the sample, but in too few bursts for its rate to be known, or nil.
+	ClumpedKey *Row
 	// Bytes is the rate of bytes that the keys' requests and sizes cannot account for.
 	Bytes Number
 	// UncertainBytes also includes those that reads of parts of small keys could account for.
 	UncertainBytes Number
-	// BytesSuspect is a key that is read in parts, and is large enough to be the cause, or nil.
+	// BytesSuspect is a key that is large enough to be the cause, or nil.
 	BytesSuspect *Row
 	// CPU is a share of a core. It goes on the slow command CPUCommand, or if that is empty on no command at all.
 	CPU        Number
 	CPUCommand string
+	// CPUSuspect is a key that gets that command, and is large enough to be the cause, or nil.
+	CPUSuspect *Row
 }
 
 // SlotMigration is how a server moves a slot to another node.

@@ -67,7 +67,10 @@ func (r *report) since(before *report) *report {
 func (r *report) ranking() model.Ranking {
 	seconds, ratio := r.length.Seconds(), float64(r.sampleRatio)
 	bytes, inspected := float64(r.bytes), float64(r.inspectedBytes)
-	ranking := model.Ranking{Bytes: bytes / seconds, CPU: float64(r.micros) / 1e6 / seconds, InspectedBytes: min(inspected, bytes/ratio)}
+	// The server's sampling can pass over a huge reply, whose bytes must not be shared out among the keys that it did look at.
+	const chance = 2
+	metBytes := min(bytes, chance*ratio*inspected)
+	ranking := model.Ranking{Bytes: metBytes / seconds, CPU: float64(r.micros) / 1e6 / seconds, InspectedBytes: min(inspected, bytes/ratio)}
 	if scaledAlready := inspected > bytes*(1+1/ratio)/2; scaledAlready {
 		ratio = 1
 	}

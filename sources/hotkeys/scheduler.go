@@ -40,9 +40,6 @@ func (s *scheduler) observe(load nodesource.Load, now time.Time) {
 	if s.load.Covered && !load.Covered && s.next.Sub(now) < 2*coveredInterval {
 		s.next = time.Time{}
 	}
-	if load.Focus.HasHeat {
-		s.budget.NoteNews(now)
-	}
 	s.load = load
 }
 

@@ -6,8 +6,8 @@ import "time"
 const (
 	// earnedShare is the rate at which the budget earns. In a minute, that and a full reserve come to 95% of the limit.
 	earnedShare = 0.75
-	// calmShare is what is spent on a calm node, or while the reserve is low. The rest refills the reserve.
-	calmShare = 0.42
+	// calmShare is what is spent on a calm node, and refillingShare on another while the reserve is low. The rest refills the reserve.
+	calmShare, refillingShare = 0.42, 0.58
 	// Spending stops once the last minute has cost stopShare, which leaves room for the polls.
 	stopShare = 0.97
 )
@@ -79,8 +79,10 @@ func (b *Budget) Allowance(now time.Time) float64 {
 		return 0
 	case b.balance < 0:
 		return calmShare * b.limit / (1 - float64(b.balance)/float64(b.allowedIn(halvingDebt)))
-	case b.balance < b.allowedIn(lowReserve) || now.Sub(b.lastNews) >= calmAfter:
+	case now.Sub(b.lastNews) >= calmAfter:
 		return calmShare * b.limit
+	case b.balance < b.allowedIn(lowReserve):
+		return refillingShare * b.limit
 	}
 	return earnedShare * b.limit
 }

@@ -76,6 +76,8 @@ type Status struct {
 	Problem string
 	// Partial is set if the source shows some keys in spite of the problem.
 	Partial bool
+	// Held is set if the source could work, but would cost the node more than the budget allows.
+	Held bool
 	// ACL is a permission that the source has had no chance to try, and that it may also lack.
 	ACL string
 }

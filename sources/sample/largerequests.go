@@ -58,8 +58,8 @@ func (r *largeRequests) observe(load nodesource.Load, prices prices, limit float
 		r.hold = fmt.Sprintf("mirroring %s of requests could stall it for %s, which --budget does not allow",
 			units.Bytes(size), units.Duration(stall))
 	case now.Sub(r.lastHuge) < r.hugeHold:
-		r.hold = fmt.Sprintf("mirroring one of its recent requests could have stalled it for %s, so sampling waits until they stop",
-			units.Duration(r.hugeStall))
+		r.hold = fmt.Sprintf("mirroring one of its recent requests could have stalled it for %s, so sampling waits for %s without one",
+			units.Duration(r.hugeStall), units.Duration(r.hugeHold))
 	default:
 		r.hold = ""
 	}

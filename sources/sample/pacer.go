@@ -31,6 +31,8 @@ type pacer struct {
 	// last is when the latest burst began, and jitter multiplies the period after it.
 	last   time.Time
 	jitter float64
+	// firstMiss is set if the latest burst was empty on a busy node, and the one before it was not.
+	firstMiss bool
 	random *rand.Rand
 }
 
@@ -89,6 +91,10 @@ func (p *pacer) next(want pace) Plan {
 	)
 	if length == want.longest {
 		period = max(period, wanted)
+	}
+	if p.firstMiss {
+		// That burst fell between two pipelines. It cost next to nothing, and waiting a whole period more would delay any news.
+		period = max(period/3, min(period, wanted/2), p.turnaround.Seconds())
 	}
 	if p.last.IsZero() {
 		// The first burst is due at once, and has no earlier time to stand for.

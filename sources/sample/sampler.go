@@ -94,7 +94,7 @@ func (s *Sampler) Status(now time.Time) nodesource.Status {
 	}
 	if problem := cmp.Or(s.whyUnsafe(), s.scheduler.Problem(now), s.failure); problem != "" {
 		// Without a guard, MONITOR has not been tried, so it may be denied too.
-		return nodesource.Status{Health: nodesource.Failed, Problem: problem, ACL: monitorFeature.ACL}
+		return nodesource.Status{Health: nodesource.Failed, Problem: problem, ACL: monitorFeature.ACL, Held: s.scheduler.Held()}
 	}
 	return nodesource.Working
 }

@@ -19,7 +19,7 @@ const (
 
 	// A boost spends the reserve at a rate that would empty it in reserveLasts, and so ever more slowly.
 	reserveLasts = 2 * time.Second
-	// Where the shortest burst holds fewer than thinBurst commands, a verdict takes much of the reserve, so news gets it faster.
+	// Where the shortest burst holds fewer than thinBurst commands, a verdict takes much of the reserve, so a new load gets it faster.
 	thinBurst        = 20
 	thinReserveLasts = 300 * time.Millisecond
 	// A boost leaves what the limit allows in this time, for confirming a new hot key.
@@ -73,7 +73,7 @@ func NewScheduler(budget *link.Budget, random *rand.Rand) *Scheduler {
 // Observe takes each poll of the node.
 func (s *Scheduler) Observe(load nodesource.Load, now time.Time) {
 	prices := pricesOf(load.Server)
-	rose := s.baseline.observe(load)
+	rose := s.baseline.observe(load, now)
 	s.polls++
 	// The first poll has only the server's own rate, which is of the past, and on a replica includes the primary's writes.
 	if s.polls == 2 && load.OpsPerSec == 0 {
@@ -87,7 +87,7 @@ func (s *Scheduler) Observe(load nodesource.Load, now time.Time) {
 	case load.Focus.Unsettled:
 		s.boostForNews(now, clock.Tick)
 	}
-	if rose || load.Focus.HasHeat {
+	if rose {
 		s.budget.NoteNews(now)
 	}
 	s.load = load
@@ -106,11 +106,13 @@ func (s *Scheduler) boostForNews(now time.Time, length time.Duration) {
 // boost returns the time in which the reserve is to be spent. boosted is false if it is to be kept.
 func (s *Scheduler) boost(now time.Time) (spendIn time.Duration, boosted bool) {
 	starting, news := now.Before(s.startBoostUntil), now.Before(s.newsBoostUntil)
-	if news && !starting && s.load.OpsPerSec*(shortestBurst+waitOverrun).Seconds() < thinBurst {
+	if news && !starting && s.burstsAreThin() && now.Sub(s.baseline.lastRise) < 2*loadBoost {
 		return thinReserveLasts, true
 	}
 	return reserveLasts, starting || news
 }
+
+func (s *Scheduler) burstsAreThin() bool { return s.load.OpsPerSec*(shortestBurst+waitOverrun).Seconds() < thinBurst }
 
 // Problem says why the node goes without bursts, or returns "" if it does not.
 func (s *Scheduler) Problem(now time.Time) string {
@@ -123,6 +125,9 @@ func (s *Scheduler) Problem(now time.Time) string {
 	}
 	return ""
 }
+
+// Held reports whether large requests are why the node goes without bursts.
+func (s *Scheduler) Held() bool { return s.requests.hold != "" }
 
 // Idle reports whether the node has nothing to sample.
 func (s *Scheduler) Idle() bool { return s.pacer.idle() }
@@ -186,6 +191,7 @@ func (s *Scheduler) Record(plan Plan, outcome Outcome) {
 		s.lastSighting = now
 		s.emptyBursts = 0
 	}
+	s.pacer.firstMiss = s.emptyBursts == 1 && !s.burstsAreThin()
 
 	// Quick bursts need a quick link, and must not multiply the chance of meeting a large request.
 	if s.load.Latency > confirmInterval || s.requests.callForCaution(now) {
@@ -197,12 +203,24 @@ func (s *Scheduler) Record(plan Plan, outcome Outcome) {
 }
 
 // loadBaseline is a node's usual load, against which a rise shows.
-type loadBaseline struct{ ops, input float64 }
+type loadBaseline struct {
+	ops, input         float64
+	lastPoll, lastRise time.Time
+}
 
 // observe reports whether the load has risen enough to hold a new hot key.
-func (b *loadBaseline) observe(load nodesource.Load) (rose bool) {
+func (b *loadBaseline) observe(load nodesource.Load, now time.Time) (rose bool) {
 	const memory, factor, leastOps, leastInput = 0.75, 1.5, 500, 1e6
+	// An early poll can come a millisecond from another, and its rate is then mostly chance.
+	tooShort := now.Sub(b.lastPoll) < clock.Tick/5
+	b.lastPoll = now
+	if tooShort {
+		return false
+	}
 	rose = load.OpsPerSec > factor*b.ops+leastOps || load.InputPerSec > factor*b.input+leastInput
+	if rose {
+		b.lastRise = now
+	}
 	b.ops = memory*b.ops + (1-memory)*load.OpsPerSec
 	b.input = memory*b.input + (1-memory)*load.InputPerSec
 	return rose

@@ -79,6 +79,7 @@ func (s *suspect) confirm(batch *model.Batch, hotShare float64, now time.Time) {
 }
 
 // newLeader returns a key that has a hot share of the batch, and several times the share that the model knows of.
+// A key that has a hot share already is no news.
 func (s *suspect) newLeader(batch *model.Batch, focus model.Focus) (key snapshot.Key, found bool) {
 	const leastSightings, growth = 3, 2.5
 	if s.counts == nil {
@@ -101,7 +102,7 @@ func (s *suspect) newLeader(batch *model.Batch, focus model.Focus) (key snapshot
 			continue
 		}
 		known := slices.IndexFunc(focus.BusyKeys, func(k model.KeyShare) bool { return k.DB == a.DB && string(k.Raw) == string(a.Key) })
-		if known < 0 || share > growth*focus.BusyKeys[known].Share {
+		if known < 0 || focus.BusyKeys[known].Share < focus.HotShare && share > growth*focus.BusyKeys[known].Share {
 			return snapshot.NewKey(string(a.Key), a.DB, ""), true
 		}
 	}

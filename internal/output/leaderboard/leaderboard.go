@@ -67,8 +67,11 @@ func wantedKeys(s *snapshot.Snapshot) map[snapshot.Key]bool {
 		}
 	}
 	for i := range s.Nodes {
-		if suspect := s.Nodes[i].Signals.Unexplained.BytesSuspect; suspect != nil && s.Has(snapshot.Unexplained) {
-			wanted[onAnyNode(suspect.Key)] = true
+		u := &s.Nodes[i].Signals.Unexplained
+		for _, suspect := range []*snapshot.Row{u.ClumpedKey, u.BytesSuspect, u.CPUSuspect} {
+			if suspect != nil && s.Has(snapshot.Unexplained) {
+				wanted[onAnyNode(suspect.Key)] = true
+			}
 		}
 	}
 	for i := range s.Rules {

@@ -48,7 +48,7 @@ func template(s workload.Stream) []string {
 // Store gives the server the values that the workload reads.
 func Store(t testing.TB, server *testserver.Server, w workload.Workload) {
 	t.Helper()
-	const commandsInPipeline, membersInPush = 1000, 500
+	const commandsInPipeline, membersInPush, bytesInPiece = 1000, 500, 50_000
 	ctx, pipe := t.Context(), server.Admin.Pipeline()
 	flush := func() {
 		if _, err := pipe.Exec(ctx); err != nil {
@@ -70,6 +70,9 @@ func Store(t testing.TB, server *testserver.Server, w workload.Workload) {
 			switch s.Command {
 			case "HGET":
 				pipe.HSet(ctx, name, hashField, value)
+				for field := 1; field < s.Members; field++ {
+					pipe.HSet(ctx, name, field, value)
+				}
 			case "LPOS":
 				// One huge RPUSH would leave signs of a large request, and keyheat would rightly hold off sampling.
 				for members := range slices.Chunk(slices.Repeat([]any{value}, s.Members), membersInPush) {
@@ -77,7 +80,12 @@ func Store(t testing.TB, server *testserver.Server, w workload.Workload) {
 					flush()
 				}
 			default:
-				pipe.Set(ctx, name, value, 0)
+				// A large value is stored in pieces, for the same reason.
+				pipe.Set(ctx, name, value[:min(len(value), bytesInPiece)], 0)
+				for at := bytesInPiece; at < len(value); at += bytesInPiece {
+					pipe.Append(ctx, name, value[at:min(at+bytesInPiece, len(value))])
+					flush()
+				}
 			}
 			if pipe.Len() >= commandsInPipeline {
 				flush()

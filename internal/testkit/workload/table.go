@@ -15,6 +15,8 @@ var (
 	smallReads    = Stream{Command: "GET", Keys: products, Rate: 10_000, MinBytes: 50, MaxBytes: 200}
 	sessionWrites = Stream{Command: "SETEX", Keys: sessions, Rate: 3000, MinBytes: 2000, MaxBytes: 6000}
 	batchJob      = Stream{Command: "GET", Keys: Keys{Name: "export:*", Count: 50_000}, Pipeline: 50_000, Every: 3 * time.Second}
+
+	rareLargeReads = Stream{Command: "GET", Keys: One("report"), Rate: 10, MinBytes: 2_000_000, MaxBytes: 2_000_000}
 )
 
 func hotReads(rate float64) Stream {
@@ -63,12 +65,27 @@ var Table = []Workload{
 		smallReads,
 		{Command: "GET", Keys: One("sale"), Pipeline: 20_000, Every: time.Second, MinBytes: 100, MaxBytes: 100},
 	}},
+	{Name: "key-in-small-floods", Hot: "sale", MayBeUnexplained: true, Streams: []Stream{
+		smallReads.at(1000, 0),
+		{Command: "GET", Keys: One("sale"), Pipeline: 1500, Every: time.Second, MinBytes: 100, MaxBytes: 100},
+	}},
+	{Name: "rare-large-value", Hot: "report", MayBeUnexplained: true, Streams: []Stream{
+		{Command: "HGET", Keys: Keys{Name: "user:*", Count: 200}, Rate: 2500, Members: 150, MinBytes: 200, MaxBytes: 200},
+		rareLargeReads,
+	}},
 	{Name: "large-field", Hot: "catalog", MayBeUnexplained: true, Streams: []Stream{
 		smallReads,
 		{Command: "HGET", Keys: One("catalog"), Rate: 40, MinBytes: 500_000, MaxBytes: 500_000},
 	}},
 	{Name: "slow-list-search", Hot: "queue", MayBeUnexplained: true, Streams: []Stream{
 		{Command: "LPOS", Keys: One("queue"), Rate: 1000, Members: 350_000, MinBytes: 8, MaxBytes: 8},
+	}},
+	{Name: "slow-search-among-fast", Hot: "queue", MayBeUnexplained: true, Streams: []Stream{
+		{Command: "LPOS", Keys: One("queue"), Rate: 60, Members: 350_000, MinBytes: 8, MaxBytes: 8},
+		{Command: "LPOS", Keys: Keys{Name: "cart:*", Count: 20}, Rate: 300, Members: 2, MinBytes: 8, MaxBytes: 8},
+	}},
+	{Name: "rare-large-value-ranked", Hot: "report", Sources: "hotkeys", MayBeUnexplained: true, Streams: []Stream{
+		smallReads.at(1000, 0), rareLargeReads,
 	}},
 	{Name: "script-loop", Hot: "limits", Sources: "hotkeys", MayBeUnexplained: true, Streams: []Stream{
 		{Command: "EVAL", Keys: One("limits"), Rate: 20, Members: 1000, MinBytes: 100, MaxBytes: 100},

@@ -38,7 +38,7 @@ type Stream struct {
 	Every time.Duration
 	// MinBytes and MaxBytes bound the size of the value that is written, or that is stored for the reads to find.
 	MinBytes, MaxBytes int
-	// Members is the length of LPOS's list, the keys in an MGET, or how often an EVAL's script reads its key.
+	// Members is the length of LPOS's list or HGET's hash, the keys in an MGET, or how often an EVAL's script reads its key.
 	Members int
 	// AlsoKey is in every MGET, beside the keys that are drawn.
 	AlsoKey string
