@@ -12,6 +12,7 @@ import (
 
 	"github.com/keyheat/keyheat/internal/testkit/testserver"
 	"github.com/keyheat/keyheat/internal/testkit/testtool"
+	"github.com/keyheat/keyheat/model/snapshot"
 )
 
 func TestScreenNamesTheKeyAndRestoresTheTerminal(t *testing.T) {
