@@ -33,7 +33,7 @@ type pacer struct {
 	jitter float64
 	// firstMiss is set if the latest burst was empty on a busy node, and the one before it was not.
 	firstMiss bool
-	random *rand.Rand
+	random    *rand.Rand
 }
 
 // pace is what the pacer is asked to fit bursts to.

@@ -112,7 +112,9 @@ func (s *Scheduler) boost(now time.Time) (spendIn time.Duration, boosted bool) {
 	return reserveLasts, starting || news
 }
 
-func (s *Scheduler) burstsAreThin() bool { return s.load.OpsPerSec*(shortestBurst+waitOverrun).Seconds() < thinBurst }
+func (s *Scheduler) burstsAreThin() bool {
+	return s.load.OpsPerSec*(shortestBurst+waitOverrun).Seconds() < thinBurst
+}
 
 // Problem says why the node goes without bursts, or returns "" if it does not.
 func (s *Scheduler) Problem(now time.Time) string {
