@@ -106,8 +106,8 @@ func (s *rankingSource) estimate(q *nodeQuery) *sourceEstimate {
 		} else {
 			rates.deriveRate(e, count, info, commands)
 		}
-		// Any of the commands that the rankings cannot hold may be on this key.
-		e.OpsHigh += r.unexplainedOps.Or(0)
+		// Any of the commands that the rankings cannot hold may be on this key, and their number is only an estimate.
+		e.OpsHigh += timingError * r.unexplainedOps.Or(0)
 		if commandBytes := e.Bandwidth / e.Ops; commandBytes >= diagnosis.SmallestBigKey {
 			e.OpsHigh += max(q.view.Signals.ClientBytes-r.metBytes, 0).Or(0) / commandBytes
 		}

@@ -69,7 +69,10 @@ func (r *report) ranking() model.Ranking {
 	bytes, inspected := float64(r.bytes), float64(r.inspectedBytes)
 	// The server's sampling can pass over a huge reply, whose bytes must not be shared out among the keys that it did look at.
 	const chance = 2
-	metBytes := min(bytes, chance*ratio*inspected)
+	metBytes := bytes
+	if bytes > chance*ratio*inspected {
+		metBytes = ratio * inspected
+	}
 	ranking := model.Ranking{Bytes: metBytes / seconds, CPU: float64(r.micros) / 1e6 / seconds, InspectedBytes: min(inspected, bytes/ratio)}
 	if scaledAlready := inspected > bytes*(1+1/ratio)/2; scaledAlready {
 		ratio = 1
