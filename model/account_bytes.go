@@ -88,23 +88,35 @@ func accountForSampledBytes(u *snapshot.UnexplainedLoad, q *nodeQuery, sample *s
 		return
 	}
 	u.Bytes = max(left-partial.bytesWith(allPartialOps, usualSize), 0)
+	if key := heaviestOf(keys); key != nil && float64(key.Bandwidth) >= q.thresholds.Bandwidth/2 {
+		leaveOverBytesOf(key, u, q)
+	}
 }
 
-// accountForRankedBytes leaves over what the rankings did not meet. A few large replies prove no rate, so
-// the bytes of the key that moves most are left over too, and the diagnosis discounts them if it is hot.
+// accountForRankedBytes leaves over what the rankings did not meet.
 func accountForRankedBytes(u *snapshot.UnexplainedLoad, q *nodeQuery, metBytes snapshot.Number, keys []estimate) {
 	if metBytes == 0 {
 		return
 	}
 	u.Bytes = max(q.view.Signals.ClientBytes-metBytes, 0)
-	var heaviest *estimate
+	if key := heaviestOf(keys); key != nil && key.Bandwidth >= u.Bytes/16 && key.OpsHigh >= 1.5*key.Ops {
+		leaveOverBytesOf(key, u, q)
+	}
+}
+
+// heaviestOf returns nil if no key's bytes are known.
+func heaviestOf(keys []estimate) (heaviest *estimate) {
 	for i := range keys {
 		if e := &keys[i]; e.Bandwidth > 0 && (heaviest == nil || e.Bandwidth > heaviest.Bandwidth) {
 			heaviest = e
 		}
 	}
-	if heaviest != nil && heaviest.Bandwidth >= u.Bytes/16 && heaviest.OpsHigh >= 1.5*heaviest.Ops {
-		u.Bytes = min(u.Bytes+heaviest.Bandwidth, q.view.Signals.ClientBytes)
-		u.BytesSuspect = new(heaviest.Row)
-	}
+	return heaviest
+}
+
+// leaveOverBytesOf is for a key of which only a few large replies were seen. They prove no rate, so
+// the rest of the bytes may be its own too. The diagnosis discounts the key's bytes if it is hot.
+func leaveOverBytesOf(key *estimate, u *snapshot.UnexplainedLoad, q *nodeQuery) {
+	u.Bytes = min(u.Bytes+key.Bandwidth, q.view.Signals.ClientBytes)
+	u.BytesSuspect = new(key.Row)
 }

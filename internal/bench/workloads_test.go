@@ -45,6 +45,7 @@ func (w workloadOnServer) isNamedIn(s *snapshot.Snapshot) bool { return testtool
 // BenchmarkWorkloads runs each workload of the table. The builds take turns, because
 // each would pay for the other's bursts, and a server runs only one HOTKEYS collection.
 //
+// A report gives up if a saturated server is too slow with its first answer.
 // A false all-clear is a report on a hot key for which --fail-on-hot gives 0. The intervals are those of the
 // hot key and of the three most popular keys of a Zipf stream, in the reports that list them.
 func BenchmarkWorkloads(b *testing.B) {
@@ -59,6 +60,7 @@ func BenchmarkWorkloads(b *testing.B) {
 				builds := compareBuilds(*runs, func(k *build) { measure(b, k) })
 				builds.reportEach(b, "all-clear", sum, "false-all-clears")
 				builds.reportEach(b, "named", sum, "named")
+				builds.reportEach(b, "gave-up", sum, "gave-up")
 				builds.reportEach(b, "hot-interval", percent, "%hot-intervals-holding")
 				builds.reportEach(b, "interval", percent, "%intervals-holding")
 				builds.reportEach(b, "interval", count, "intervals")
@@ -74,8 +76,17 @@ func (w workloadOnServer) measureReport(b *testing.B, k *build) {
 	traffic, truth := testload.Start(b, w.server.Addr, w.Workload)
 	defer traffic.Stop()
 	traffic.StartClock()
-	snap, status := k.report(b, append(w.args(), "--fail-on-hot")...)
+	result := testtool.Run(b, k.command(b, append([]string{"report", "--json", "--fail-on-hot"}, w.args()...)...))
+	k.recordWhether("gave-up", result.Stdout == "")
+	if result.Stdout == "" {
+		b.Logf("%s: %s", k, result.Stderr)
+		return
+	}
+	snap, status := testtool.ParseReport(b, result), result.Status
 	if w.Hot != "" {
+		if status == 0 && k.path == "" && testing.Verbose() {
+			b.Logf("a false all-clear: %s", result.Stdout)
+		}
 		k.recordWhether("all-clear", status == 0)
 		k.recordWhether("named", w.isNamedIn(snap))
 	}

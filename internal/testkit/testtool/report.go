@@ -13,11 +13,17 @@ import (
 func ReportOf(t testing.TB, cmd *exec.Cmd) (*snapshot.Snapshot, int) {
 	t.Helper()
 	result := Run(t, cmd)
+	return ParseReport(t, result), result.Status
+}
+
+// ParseReport returns the JSON report that a command has printed.
+func ParseReport(t testing.TB, result Result) *snapshot.Snapshot {
+	t.Helper()
 	var snap snapshot.Snapshot
 	if err := json.Unmarshal([]byte(result.Stdout), &snap); err != nil {
 		t.Fatalf("%v, in %+v", err, result)
 	}
-	return &snap, result.Status
+	return &snap
 }
 
 // NamesKey reports whether one of the findings is about the key.
