@@ -51,8 +51,9 @@ func (s *sampleSource) estimate(q *nodeQuery) *sourceEstimate {
 			r.unexplainedOps = max(r.unexplainedOps, unmetOps(recent, q))
 		}
 		r.clumpedKey = recent.clumpedKey(q.node.addr)
-		view.Signals.SampleSeesTraffic = r.reliable
-		view.Signals.SampleMissesTraffic = !r.reliable
+		// A flood can fill the whole live window. It is then unexplained, and the sample is not blind.
+		view.Signals.SampleSeesTraffic = r.reliable || recent.represented > leastRepresented
+		view.Signals.SampleMissesTraffic = !view.Signals.SampleSeesTraffic
 		view.Signals.SampleAge = whole.ageMs.Duration()
 		view.SampledPerSec = snapshot.Ratio(whole.total.commands, whole.usage.Seconds)
 		view.DistinctKeys = estimateOf(polled.last(length).distinct())
@@ -143,6 +144,9 @@ func sampleLifetime(state snapshot.State, window snapshot.Window) time.Duration 
 	return max(window.Length(), 30*time.Second)
 }
 
+// leastRepresented is the share of a node's commands that a sample must have met to speak for it.
+const leastRepresented = 1.0 / 16
+
 // showsTraffic reports whether the sample can speak for the node.
 func showsTraffic(sample *scaledSample, q *nodeQuery) bool {
 	// Load that has only just begun may fall between two bursts, and a low-priority node gets few.
@@ -161,7 +165,7 @@ func showsTraffic(sample *scaledSample, q *nodeQuery) bool {
 	}
 	// A sample that misses only the spikes, or a part of the rest, still shows the node. What it misses is unexplained.
 	steadyShare := 1 - sample.usage.Spike/sample.usage.Ops
-	return sample.nodeOps < snapshot.NoticeableOps || sample.represented > steadyShare/16 || busy < grace
+	return sample.nodeOps < snapshot.NoticeableOps || sample.represented > steadyShare*leastRepresented || busy < grace
 }
 
 // windowWithEnoughSample returns the window of the given length. If that holds too small a sample
