@@ -52,7 +52,7 @@ func TestTruthIsWhatTheServerRan(t *testing.T) {
 
 			ran := calls(s)[stream.Command]
 			if stream.Command == "EVAL" {
-				ran += calls(s)["GET"]
+				ran = calls(s)["GET"]
 			}
 			if sent := sentInAll(truth, "hot"); sent != ran {
 				t.Errorf("%d commands were recorded, and the server ran %d", sent, ran)

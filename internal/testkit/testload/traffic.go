@@ -108,10 +108,10 @@ func senderOf(s workload.Stream, truth *Truth) Sender {
 	for key := range names {
 		names[key] = s.Keys.NameOf(key)
 	}
-	// The server counts the commands that a script runs, beside the EVAL itself.
+	// As on keyheat's screen, a script counts as the commands that it runs.
 	commandsEach := 1
 	if s.Command == "EVAL" {
-		commandsEach += s.Members
+		commandsEach = s.Members
 	}
 	var (
 		pipeline = max(s.Pipeline, 1)

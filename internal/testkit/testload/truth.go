@@ -63,7 +63,7 @@ func (t *Truth) Keys() []string {
 	return slices.Sorted(maps.Keys(t.counts))
 }
 
-// Commands returns how many commands were sent for a key between two times. A script's own commands count too.
+// Commands returns how many commands were sent for a key between two times. A script counts as the commands that it runs.
 func (t *Truth) Commands(key string, from, until time.Time) (sum int) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -75,10 +75,10 @@ func (t *Truth) Commands(key string, from, until time.Time) (sum int) {
 }
 
 // Rate returns the least and the most commands a second that the server can have run on a key between two times.
-// A command is recorded when it is sent, and runs up to latency later.
+// A command is recorded when it is sent, and runs up to latency later. The times are known to within a bucket.
 func (t *Truth) Rate(key string, from, until time.Time, latency time.Duration) (least, most float64) {
-	seconds := until.Sub(from).Seconds()
-	least = float64(t.Commands(key, from.Add(bucket), until.Add(-latency))) / seconds
-	most = float64(t.Commands(key, from.Add(-latency), until.Add(bucket))) / seconds
+	length := until.Sub(from)
+	least = float64(t.Commands(key, from.Add(bucket), until.Add(-latency))) / (length + bucket).Seconds()
+	most = float64(t.Commands(key, from.Add(-latency), until.Add(bucket))) / (length - bucket).Seconds()
 	return least, most
 }
