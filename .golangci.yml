@@ -53,11 +53,12 @@ linters:
             - github.com/keyheat/keyheat/internal/protocol/
         # Applications get none of the tool.
         client:
-          files: ["${base-path}/client/*.go", "!$test"]
+          files: ["${base-path}/client/*.go", "${base-path}/internal/engine/**", "!$test"]
           list-mode: lax
           deny:
             - {pkg: github.com/keyheat/keyheat, desc: "that package is in a higher layer; see docs/internals/architecture.md"}
           allow:
+            - github.com/keyheat/keyheat/internal/engine
             - github.com/keyheat/keyheat/internal/base/
             - github.com/keyheat/keyheat/internal/redis/
             - github.com/keyheat/keyheat/internal/protocol/

@@ -172,6 +172,10 @@ func (a ruleApplier) verify(ctx context.Context, revision *journal.Revision) {
 			continue
 		}
 		a.result.Text += fmt.Sprintf(" Following it: %d of %s.", following, units.Of(max(subscribers, len(answers)), "instance"))
+		if text, instances := statuspoll.Problem(answers, revision.Rule.Rev); instances > 0 {
+			a.addNote("In %s, %s.", units.Of(instances, "instance"), text)
+			return
+		}
 		for _, line := range answers {
 			if !slices.Contains(line.Rules, revision.Rule.Rev) && len(line.Problems) > 0 {
 				a.addNote("%.40s/%.40s says: %.300s.", line.App, line.Instance, line.Problems[0])

@@ -91,6 +91,8 @@ func (c *clusterConn) selectDB(db int) {
 }
 
 func (c *clusterConn) close() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	for _, n := range c.nodes {
 		_ = n.client.Close()
 	}

@@ -4,11 +4,13 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/keyheat/keyheat/internal/protocol/rule"
 	"github.com/keyheat/keyheat/internal/testkit/testrule"
 	"github.com/keyheat/keyheat/internal/testkit/testserver"
 	"github.com/keyheat/keyheat/model/snapshot"
@@ -121,6 +123,60 @@ func TestRefresherKeepsNamedCopiesInStep(t *testing.T) {
 	if count > 0 || r.rdb.Get(ctx, names[0]).Val() != "the application's" || r.ttl(names[0]) != -1 {
 		t.Errorf("the keys are %v", r.contents())
 	}
+}
+
+func TestRefresherDumpsNoKeyThatHasGrownTooLarge(t *testing.T) {
+	r := onCluster(t, 3, 0)
+	ctx, home := t.Context(), r.servers[testrule.Primary("b", 3)]
+	r.set("b", 0)
+	request := ask(Copies, "b", "name=%s:%d", "stale=400ms")
+	wantText(t, lineOf(r.plan(request), ""), "stops if the key grows past 1.0MB")
+	r.force(request)
+	r.awaitValue("value of b", "b:1", "b:2")
+
+	r.check(r.rdb.Set(ctx, "b", strings.Repeat("v", 3<<20), 0).Err())
+	testserver.Eventually(t, "the copy refresher says so", func() bool {
+		return strings.Contains(string(r.rules()[0].Refresher), "has grown past 1.0MB")
+	})
+	before := home.Info().Calls
+	testserver.Eventually(t, "it has checked the size a few more times", func() bool {
+		now := home.Info().Calls
+		// Redis 6.2 counts a subcommand under its command.
+		return now["memory|usage"]+now["memory"] > before["memory|usage"]+before["memory"]+3
+	})
+	if dumps := home.Info().Calls["dump"] - before["dump"]; dumps > 0 {
+		t.Errorf("it dumped the key %d times", dumps)
+	}
+	r.awaitValue("", "b:1", "b:2")
+	r.set("b", 0)
+	r.awaitValue("value of b", "b:1", "b:2")
+}
+
+func TestNodeThatHangsHoldsUpOnlyItsOwnNamedCopy(t *testing.T) {
+	r := onCluster(t, 3, 0)
+	// The key and its first copy are on the first node, and the second copy is on the second.
+	const key, healthy, hung = "b", "{b}:1", "{c}:2"
+	ctx, home, other := t.Context(), r.servers[testrule.Primary(healthy, 3)], r.servers[testrule.Primary(hung, 3)]
+	r.set(key, 0)
+	named := testrule.New(rule.Kept, key, time.Minute)
+	named.Copies = [][]byte{[]byte(healthy), []byte(hung)}
+	conn, err := connectVia(ctx, r.Target, 0, []string{home.Addr})
+	r.check(err)
+	defer conn.close()
+	writer, store := newNamedCopyWriter(&named), copyStore{conn, r.Prefix}
+	defer writer.writing.Wait()
+	writer.round(ctx, store, time.Minute)
+	r.awaitValue("value of b", healthy, hung)
+
+	r.check(other.Process.Signal(syscall.SIGSTOP))
+	defer func() { _ = other.Process.Signal(syscall.SIGCONT) }()
+	home.Do("SET b new")
+	testserver.Eventually(t, "the other copy is written while that node's round is still waiting", func() bool {
+		writer.round(ctx, store, 20*time.Millisecond)
+		writer.mu.Lock()
+		defer writer.mu.Unlock()
+		return writer.copies[1].busy && home.Do("GET %s", healthy) == "new"
+	})
 }
 
 func TestNamedCopiesFollowADeletionAndEndWithTheRule(t *testing.T) {

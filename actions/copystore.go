@@ -7,27 +7,19 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/keyheat/keyheat/actions/journal"
+	"github.com/keyheat/keyheat/internal/protocol/copies"
 	"github.com/keyheat/keyheat/internal/protocol/rule"
-	"github.com/keyheat/keyheat/internal/redis/rediserr"
 )
 
 // copyStore writes and deletes the copies of a rule's key.
 type copyStore struct {
 	conn   *clusterConn
 	prefix rule.Prefix
-}
-
-// keyCopy is what to store in one copy.
-type keyCopy struct {
-	name string
-	node *node
-	// payload is the original's DUMP. It is empty if the original is missing.
-	payload  string
-	expiryMs int64
 }
 
 // copiesOf lists the copies that should exist under a rule, which may be nil.
@@ -45,57 +37,58 @@ func obsoleteCopies(revision *journal.Revision) []string {
 	return slices.DeleteFunc(copiesOf(revision.Replaces), func(name string) bool { return slices.Contains(copiesOf(&revision.Rule), name) })
 }
 
-// prepare reads the original once for all its copies. Each copy's expiry counts from its own node's clock before that read,
-// so no delay can stretch the staleness bound. If a copy's node fails, prepare returns the other copies with the error.
-func (s copyStore) prepare(ctx context.Context, r *rule.Rule) (copies []keyCopy, err error) {
-	var unreachable error
-	for _, name := range copiesOf(r) {
-		n := s.conn.primaryOf(ctx, name)
-		now := redis.NewTimeCmd(ctx, "TIME")
-		err = n.err
-		if err == nil {
-			err = n.doAll(ctx, now)
-		}
-		unreachable = cmp.Or(unreachable, err)
-		if err == nil {
-			copies = append(copies, keyCopy{name: name, node: n, expiryMs: now.Val().UnixMilli()})
-		}
+// usualMaxBytes is the size past which a key is no longer copied, unless its plan was forced at a larger size.
+const usualMaxBytes = 1 << 20
+
+// maxBytesFor returns a rule's MaxBytes, which leaves a big key room to grow.
+func maxBytesFor(k *targetKey) int64 {
+	if limit := 2 * int64(k.bytes.Or(0)); limit > usualMaxBytes {
+		return limit
 	}
+	return 0
+}
+
+// readOriginal reads the rule's key, unless it has grown too large.
+func (s copyStore) readOriginal(ctx context.Context, r *rule.Rule) (copies.Original, error) {
 	source := s.conn.primaryOf(ctx, string(r.Key))
 	if source.err != nil {
-		return nil, source.err
+		return copies.Original{}, source.err
 	}
-	tx := source.client.TxPipeline()
-	dump, ttl := tx.Dump(ctx, string(r.Key)), redis.NewIntCmd(ctx, "PTTL", r.Key)
-	_ = tx.Process(ctx, ttl) // only queues
-	if _, err := tx.Exec(ctx); err != nil && !errors.Is(err, redis.Nil) {
-		return nil, s.conn.target.ExplainLoss(source.addr, err)
+	original, err := copies.ReadOriginal(ctx, source.client, r, cmp.Or(r.MaxBytes, usualMaxBytes))
+	if _, tooLarge := errors.AsType[*copies.TooLargeError](err); err != nil && !tooLarge {
+		err = s.conn.target.ExplainLoss(source.addr, err)
 	}
-	life := r.StaleMs
-	if ttl.Val() >= 0 {
-		life = min(life, ttl.Val())
+	return original, err
+}
+
+// readClock returns the node of a copy, and its time. That must be read before the original, so that no delay can stretch the bound.
+func (s copyStore) readClock(ctx context.Context, name string) (*node, time.Time, error) {
+	n, now := s.conn.primaryOf(ctx, name), redis.NewTimeCmd(ctx, "TIME")
+	if n.err != nil {
+		return n, time.Time{}, n.err
 	}
-	for i := range copies {
-		copies[i].payload = dump.Val()
-		// A key lasts through the millisecond of its expiry.
-		copies[i].expiryMs = min(copies[i].expiryMs+life-1, r.ExpiresMs)
-	}
-	return copies, unreachable
+	err := n.doAll(ctx, now)
+	return n, now.Val(), err
 }
 
 // fill writes a new rule's copies, so that readers find them at once. From then on the readers refill them.
 func (s copyStore) fill(ctx context.Context, r *rule.Rule) error {
-	copies, err := s.prepare(ctx, r)
+	names := copiesOf(r)
+	nodes, clocks := make([]*node, len(names)), make([]time.Time, len(names))
+	for i, name := range names {
+		var err error
+		nodes[i], clocks[i], err = s.readClock(ctx, name)
+		if err != nil {
+			return err
+		}
+	}
+	original, err := s.readOriginal(ctx, r)
 	if err != nil {
 		return err
 	}
-	for _, c := range copies {
-		if c.payload == "" {
-			continue
-		}
-		restore := redis.NewCmd(ctx, "RESTORE", c.name, c.expiryMs, c.payload, "ABSTTL")
-		if err := c.node.doAll(ctx, restore); err != nil && rediserr.Code(restore.Err()) != "BUSYKEY" {
-			return err
+	for i, n := range nodes {
+		if err := original.Restore(ctx, n.client, names[i], clocks[i]); err != nil {
+			return n.explain("restore", err)
 		}
 	}
 	return nil
@@ -110,7 +103,7 @@ func (s copyStore) drop(ctx context.Context, r *rule.Rule, names []string) (take
 		case n.err != nil:
 			err = cmp.Or(err, n.err)
 		case r.Kind == rule.Kept:
-			ours, failure := s.writeNamed(ctx, r, keyCopy{name: name, node: n})
+			ours, failure := s.writeNamed(ctx, r, n, name, "", 0)
 			err = cmp.Or(err, failure)
 			if failure == nil && !ours {
 				taken = append(taken, keyText(name))
@@ -144,8 +137,8 @@ end
 return 1`
 
 // writeNamed runs namedCopyScript. It reports false if the key is the application's, and so was left alone.
-func (s copyStore) writeNamed(ctx context.Context, r *rule.Rule, c keyCopy) (ours bool, err error) {
-	cmd := redis.NewBoolCmd(ctx, "EVAL", namedCopyScript, 2, c.name, s.prefix.Marker(c.name), ownerOf(r), c.expiryMs, c.payload)
-	err = c.node.doAll(ctx, cmd)
+func (s copyStore) writeNamed(ctx context.Context, r *rule.Rule, n *node, name, payload string, expiryMs int64) (ours bool, err error) {
+	cmd := redis.NewBoolCmd(ctx, "EVAL", namedCopyScript, 2, name, s.prefix.Marker(name), ownerOf(r), expiryMs, payload)
+	err = n.doAll(ctx, cmd)
 	return cmd.Val(), err
 }

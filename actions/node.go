@@ -116,6 +116,14 @@ func (n *node) doAll(ctx context.Context, cmds ...redis.Cmder) error {
 	return nil
 }
 
+// explain turns the error of a command that did not go through do into what doAll would have returned.
+func (n *node) explain(command string, err error) error {
+	if rediserr.IsReply(err) {
+		return replyError{n.addr, command, err}
+	}
+	return noReplyError{n.target.ExplainLoss(n.addr, err)}
+}
+
 func (n *node) errorReplyOf(cmd redis.Cmder) error {
 	if rediserr.IsReply(cmd.Err()) {
 		return replyError{n.addr, cmd.Name(), cmd.Err()}

@@ -15,7 +15,7 @@ const Cache Action = "cache"
 var cacheRemedy = Remedy{
 	Action:           Cache,
 	Help:             "Have applications serve a key's reads from their own memory",
-	Settings:         []*Setting{staleSetting, forSetting},
+	Settings:         []*Setting{staleSetting, forSetting, splitMGetSetting},
 	defaults:         Settings{Stale: 2 * time.Second, For: defaultLifetime},
 	worksWithoutNode: true,
 	plan:             planCache,
@@ -32,11 +32,31 @@ func planCache(ctx context.Context, p *planner, k *targetKey) error {
 	if k.expires() {
 		cacheTTL = max(min(cacheTTL, k.ttl()/3), time.Millisecond)
 	}
-	// Each instance fetches the value and its TTL again when its entry expires, and after each write.
-	const commandsPerFill = 2
-	fills := instances * commandsPerFill * snapshot.Number(1/cacheTTL.Seconds()+k.live.writes)
-	addReliefLine(p, k, k.reads()*share-fills, "")
-	p.plan.addLine("staleness", "reads may be %s old; a write through the library is seen sooner", units.Exact(p.request.Stale))
+	// Each instance fetches the value and its TTL again when its entry expires.
+	// After a write it also asks to hear of the next, but it does so only ten times a second.
+	const commandsPerFill, commandsPerWrite, mostWrites = 2, 3, 10
+	fills := instances * snapshot.Number(commandsPerFill/cacheTTL.Seconds()+commandsPerWrite*min(k.live.writes, mostWrites))
+	addReliefLine(p, k, (k.reads()-snapshot.Number(k.live.mgets))*share-fills, "")
+	addMGetLine(p, k)
+	p.plan.addLine("staleness", "reads may be %s old; a write is usually seen within 0.1 s", units.Exact(p.request.Stale))
 	p.plan.addLine("memory", "%s in each instance", units.Bytes(k.bytes))
-	return addRule(ctx, p, newRule(ctx, p, rule.Cache, k))
+	r := newRule(ctx, p, rule.Cache, k)
+	r.SplitMGet = p.request.SplitMGet
+	return addRule(ctx, p, r)
+}
+
+// addMGetLine offers to split MGETs where they are much of the key's traffic, and says what that does and does not save.
+func addMGetLine(p *planner, k *targetKey) {
+	const much = 0.25
+	mgets, risk := k.live.mgets, "can then show half of an MSET"
+	switch {
+	case p.request.SplitMGet && mgets > 0:
+		p.plan.addLine("MGET", "%s a second leave the key out, which saves its bytes but no commands; each %s", units.Count(mgets), risk)
+	case p.request.SplitMGet:
+		p.plan.addLine("MGET", "leaves the key out, and %s", risk)
+	case mgets > 0 && mgets >= much*k.live.onPrimary:
+		p.plan.addGuard(Warning, "mget", "Set split-mget to have them leave it out. Each "+risk+".",
+			"%s of the traffic of %s is MGETs, and those of several keys still go to the server whole.",
+			units.Percent(mgets/k.live.onPrimary), keyText(k.name))
+	}
 }

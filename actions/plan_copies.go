@@ -106,10 +106,12 @@ func addCopiesLines(p *planner, k *targetKey, names []string) {
 	}
 	p.plan.addLine("staleness", "reads may be %s old; no copy outlives that, or the original", units.Exact(p.request.Stale))
 	p.plan.addLine("memory", "%s for each copy, %s in all", units.Bytes(k.bytes), units.Bytes(k.bytes*snapshot.Number(len(names))))
+	p.plan.addLine("", "the copying stops if the key grows past %s", units.Bytes(float64(cmp.Or(maxBytesFor(k), usualMaxBytes))))
 }
 
 func newCopiesRule(ctx context.Context, p *planner, kind rule.Kind, k *targetKey, names []string) *rule.Rule {
 	r := newRule(ctx, p, kind, k)
+	r.MaxBytes = maxBytesFor(k)
 	for _, name := range names {
 		r.Copies = append(r.Copies, []byte(name))
 	}

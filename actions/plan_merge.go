@@ -14,7 +14,7 @@ const Merge Action = "merge"
 
 var mergeRemedy = Remedy{
 	Action:   Merge,
-	Help:     "Have applications send a key's concurrent increments as one",
+	Help:     "Have applications send a key's concurrent increments, or takes of a Stock, as one",
 	Settings: []*Setting{windowSetting, forSetting},
 	defaults: Settings{Window: 2 * time.Millisecond, For: defaultLifetime},
 	plan:     planMerge,

@@ -146,11 +146,11 @@ func undoRevisions(ctx context.Context, p *planner, change *journal.Change) (ski
 	now := p.conn.now(ctx).UnixMilli()
 	for _, revision := range change.Revisions {
 		made, before := &revision.Rule, revision.Replaces
-		current := book[made.Place()]
+		current := book.Get(made.Place())
 		if current == nil || current.Rev < made.Rev && current.Rev <= revision.After {
 			// The rule hash may have been evicted, or never written, although applications received the announcement.
 			current = made
-			book[made.Place()] = made
+			book.Add(made)
 		}
 		switch {
 		case current.InForce(now) && current.Change != change.ID && (before == nil || current.Change != before.Change):

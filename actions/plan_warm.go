@@ -149,7 +149,7 @@ func addWarmingRules(ctx context.Context, p *planner, keys []*targetKey) error {
 	var renewed, bridged []string
 	for _, r := range rules {
 		// A key that is cached now must not be left uncovered until the start.
-		if old := book[r.Place()]; old.InForce(now.UnixMilli()) {
+		if old := book.Get(r.Place()); old.InForce(now.UnixMilli()) {
 			name := keyText(string(r.Key))
 			renewed = append(renewed, name)
 			if old.ExpiresMs < r.StartsMs || r.ExpiresMs < old.StartsMs {

@@ -55,7 +55,7 @@ func planWithdrawal(ctx context.Context, p *planner) error {
 }
 
 // rulesToWithdraw returns all the rules of the change that the request names by ID, or else the one rule on its key.
-func rulesToWithdraw(request *Request, book rule.Book, now time.Time) []*rule.Rule {
+func rulesToWithdraw(request *Request, book *rule.Book, now time.Time) []*rule.Rule {
 	for _, rules := range book.InForce(now.UnixMilli()) {
 		if request.ID != "" && rules[0].ID() == request.ID {
 			return rules

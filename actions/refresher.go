@@ -7,11 +7,12 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/keyheat/keyheat/actions/journal"
+	"github.com/keyheat/keyheat/internal/base/clock"
 	"github.com/keyheat/keyheat/internal/protocol/rule"
 )
 
@@ -27,17 +28,17 @@ type Order struct {
 	Server journal.Server
 }
 
-// refresher keeps the named copies of one rule up to date.
+// refresher keeps the named copies of one rule up to date. One goroutine writes them. Another sends the heartbeats
+// and reconnects, since either can wait for seconds on a node that has nothing to do with most of the copies.
 type refresher struct {
 	operator *Operator
-	rule     rule.Rule
-	server   journal.Server
-	// conn is nil after an error, so that the next round discovers the topology again.
-	conn *clusterConn
+	// rule has the refresher's status. writer has the rule as it was ordered.
+	rule   rule.Rule
+	writer *namedCopyWriter
+	server journal.Server
+	conn   atomic.Pointer[clusterConn]
 	// seeds are the addresses to reconnect through, in case the node that the user named has failed.
 	seeds []string
-	// lastWrite is when a copy was last written.
-	lastWrite time.Time
 }
 
 var errRuleOver = errors.New("the rule is over")
@@ -59,117 +60,131 @@ func (o *Operator) RefreshCopies(ctx context.Context, order Order, ready func())
 	defer release()
 
 	host, _ := os.Hostname() // the process id alone is enough
-	status := &rule.Refresher{Process: fmt.Sprintf("process %d on %s", os.Getpid(), host)}
-	r := &refresher{operator: o, rule: order.Rule, server: order.Server, seeds: []string{o.Target.Addr}}
-	r.rule.Refresher = status
-	defer r.disconnect()
-	if err := r.refresh(ctx); err != nil {
+	r := &refresher{operator: o, rule: order.Rule, writer: newNamedCopyWriter(&order.Rule), server: order.Server}
+	r.seeds = []string{o.Target.Addr}
+	r.rule.Refresher = &rule.Refresher{Process: fmt.Sprintf("process %d on %s", os.Getpid(), host)}
+	if err := r.connect(ctx); err != nil {
+		return err
+	}
+	defer func() { r.conn.Load().close() }()
+	if err := r.start(ctx); err != nil {
 		return err
 	}
 	ready()
+	r.run(ctx)
+	return nil
+}
 
-	expires := time.Now().Add(time.UnixMilli(r.rule.ExpiresMs).Sub(r.conn.now(ctx)))
-	wait := refreshInterval(r.rule.Stale())
-	for time.Now().Before(expires) && time.Since(r.lastWrite) < refresherGivesUp {
-		select {
-		case <-time.After(wait):
-		case <-ctx.Done():
+func (r *refresher) store() copyStore { return copyStore{r.conn.Load(), r.operator.Prefix} }
+
+// start sends the first heartbeat, and writes each copy once.
+func (r *refresher) start(ctx context.Context) error {
+	newer, err := r.heartbeat(ctx)
+	if errors.Is(err, errRuleOver) {
+		r.dropObsoleteCopies(ctx, newer)
+		return err
+	}
+	r.writer.round(ctx, r.store(), 2*replyTimeout)
+	r.writer.writing.Wait()
+	_, _, problem := r.writer.status()
+	return cmp.Or(problem, err)
+}
+
+// run returns when the rule is over, or ctx ends.
+func (r *refresher) run(ctx context.Context) {
+	interval := refreshInterval(r.rule.Stale())
+	untilExpiry := time.UnixMilli(r.rule.ExpiresMs).Sub(r.conn.Load().now(ctx))
+	running, stop := context.WithTimeout(ctx, untilExpiry)
+	var rounds sync.WaitGroup
+	rounds.Go(func() {
+		for clock.SleepUntil(running, time.Now().Add(interval)) {
+			r.writer.round(running, r.store(), interval/2)
+		}
+	})
+	newer := r.supervise(running, interval)
+	stop()
+	rounds.Wait()
+	r.writer.writing.Wait()
+	r.dropObsoleteCopies(ctx, newer)
+}
+
+// supervise sends heartbeats, and reconnects after a failure. It returns the revision that has ended the rule, if there is one.
+func (r *refresher) supervise(ctx context.Context, interval time.Duration) (newer *rule.Rule) {
+	var heartbeatErr error
+	for wait := interval; clock.SleepUntil(ctx, time.Now().Add(wait)); {
+		lastWrite, reconnect, problem := r.writer.status()
+		if time.Since(lastWrite) >= refresherGivesUp {
 			return nil
 		}
-		err := r.refresh(ctx)
-		switch {
-		case errors.Is(err, errRuleOver):
-			return nil
-		case err != nil:
-			status.Problem = err.Error()
-			wait = refreshInterval(rule.MaxStale)
+		wait = interval
+		if reconnect || heartbeatErr != nil {
 			// The nodes may have changed roles or slots.
-			r.disconnect()
-		default:
-			status.Problem = ""
-			wait = refreshInterval(r.rule.Stale())
+			wait = refreshInterval(rule.MaxStale)
+			err := r.connect(ctx)
+			if errors.Is(err, errRuleOver) {
+				return nil
+			}
+			problem = cmp.Or(err, problem)
+		}
+		r.rule.Refresher.Problem = ""
+		if problem := cmp.Or(problem, heartbeatErr); problem != nil {
+			r.rule.Refresher.Problem = problem.Error()
+		}
+		newer, heartbeatErr = r.heartbeat(ctx)
+		if errors.Is(heartbeatErr, errRuleOver) {
+			return newer
 		}
 	}
 	return nil
 }
 
-func (r *refresher) connect(ctx context.Context) (err error) {
-	r.conn, err = connectVia(ctx, r.operator.Target, r.rule.DB, r.seeds)
+// connect replaces the connection. If that fails, the copies go on being written over the old one.
+func (r *refresher) connect(ctx context.Context) error {
+	conn, err := connectVia(ctx, r.operator.Target, r.rule.DB, r.seeds)
 	if err != nil {
 		return err
 	}
-	here, err := r.conn.identity(ctx)
-	if err != nil {
-		return err
-	}
-	if !here.descendsFrom(r.server) {
+	here, err := conn.identity(ctx)
+	if err == nil && !here.descendsFrom(r.server) {
 		// A tunnel may lead to another server by now.
-		return errRuleOver
+		err = errRuleOver
+	}
+	if err != nil {
+		conn.close()
+		return err
 	}
 	r.server = here.Server
-	r.seeds = slices.Concat([]string{r.conn.seed}, r.conn.topology.Primaries())
+	r.seeds = slices.Concat([]string{conn.seed}, conn.topology.Primaries())
+	if old := r.conn.Swap(conn); old != nil {
+		// A round may still be using it.
+		time.AfterFunc(replyTimeout, old.close)
+	}
 	return nil
 }
 
-func (r *refresher) disconnect() {
-	if r.conn != nil {
-		r.conn.close()
-		r.conn = nil
-	}
-}
-
-func (r *refresher) copies() copyStore { return copyStore{r.conn, r.operator.Prefix} }
-
-// refresh writes each copy once. It goes on after a copy fails, and returns the first error.
-func (r *refresher) refresh(ctx context.Context) error {
-	if r.conn == nil {
-		if err := r.connect(ctx); err != nil {
-			return err
-		}
-	}
-	problem := r.heartbeat(ctx)
-	if errors.Is(problem, errRuleOver) {
-		return problem
-	}
-	copies, err := r.copies().prepare(ctx, &r.rule)
-	problem = cmp.Or(err, problem)
-	for _, c := range copies {
-		ours, err := r.copies().writeNamed(ctx, &r.rule, c)
-		if err == nil && !ours {
-			err = fmt.Errorf("%s is now an application's key, and is left alone", keyText(c.name))
-		} else if err == nil {
-			r.lastWrite = time.Now()
-		}
-		problem = cmp.Or(problem, err)
-	}
-	return problem
-}
-
-// heartbeat stores the rule with the refresher's status. It returns errRuleOver if the rule has been withdrawn or renewed.
-func (r *refresher) heartbeat(ctx context.Context) (problem error) {
-	hashes := ruleHashes{r.conn, r.operator.Prefix}.available(ctx, rule.Kept)
+// heartbeat stores the rule with the refresher's status. If the rule has been
+// withdrawn or renewed, it returns errRuleOver, and the newer revision if that can be read.
+func (r *refresher) heartbeat(ctx context.Context) (newer *rule.Rule, problem error) {
+	hashes := ruleHashes{r.conn.Load(), r.operator.Prefix}.available(ctx, rule.Kept)
 	if len(hashes) == 0 {
-		return errNoRuleHash
+		return nil, errNoRuleHash
 	}
 	for _, h := range hashes {
 		r.rule.Refresher.AliveMs = h.node.now().UnixMilli()
 		superseded, err := h.store(ctx, []journal.Revision{{Rule: r.rule, After: r.rule.Rev}})
 		if len(superseded) > 0 {
-			r.dropObsoleteCopies(ctx, h)
-			return errRuleOver
+			var book rule.Book
+			_ = h.readInto(ctx, &book, []*rule.Rule{&r.rule}) // without it, the copies are left to expire
+			return book.Get(r.rule.Place()), errRuleOver
 		}
 		problem = cmp.Or(problem, err)
 	}
-	return problem
+	return nil, problem
 }
 
-// dropObsoleteCopies deletes the copies that the newer revision in the hash does not have. If that fails, they soon expire.
-func (r *refresher) dropObsoleteCopies(ctx context.Context, h ruleHash) {
-	text := redis.NewStringCmd(ctx, "HGET", h.key, r.rule.Field())
-	if err := h.node.doAll(ctx, text); err != nil {
-		return
-	}
-	if newer, err := rule.Parse([]byte(text.Val())); err == nil {
-		_, _ = r.copies().drop(ctx, &r.rule, obsoleteCopies(&journal.Revision{Rule: newer, Replaces: &r.rule}))
+// dropObsoleteCopies deletes the copies that a newer revision, which may be nil, does not have. If that fails, they soon expire.
+func (r *refresher) dropObsoleteCopies(ctx context.Context, newer *rule.Rule) {
+	if newer != nil {
+		_, _ = r.store().drop(ctx, &r.rule, obsoleteCopies(&journal.Revision{Rule: *newer, Replaces: &r.rule}))
 	}
 }

@@ -32,12 +32,12 @@ func newWithdrawal(p *planner, r *rule.Rule) *rule.Rule {
 }
 
 // readStoredRules returns the newest stored revision of each of the rules, which are all of one kind.
-func readStoredRules(ctx context.Context, p *planner, rules ...*rule.Rule) (rule.Book, error) {
+func readStoredRules(ctx context.Context, p *planner, rules ...*rule.Rule) (*rule.Book, error) {
 	hashes := p.ruleHashes().available(ctx, rules[0].Kind)
 	if len(hashes) == 0 {
 		return nil, errNoRuleHash
 	}
-	book := rule.Book{}
+	book := &rule.Book{}
 	for _, h := range hashes {
 		err := h.readInto(ctx, book, rules)
 		if refused, ok := errors.AsType[replyError](err); ok && rediserr.Code(refused.reply) == "WRONGTYPE" {
@@ -53,14 +53,14 @@ func readStoredRules(ctx context.Context, p *planner, rules ...*rule.Rule) (rule
 }
 
 // addRevisions adds the rules to the change. They all get one revision number, which is greater than any that they replace in the book.
-func addRevisions(ctx context.Context, p *planner, book rule.Book, rules ...*rule.Rule) {
+func addRevisions(ctx context.Context, p *planner, book *rule.Book, rules ...*rule.Rule) {
 	now := p.conn.now(ctx)
 	rev := now.UnixMicro()
 	var newest, expires int64
 	for _, r := range rules {
 		rev = max(rev, r.Rev+1)
 		expires = max(expires, r.ExpiresMs)
-		if old := book[r.Place()]; old != nil {
+		if old := book.Get(r.Place()); old != nil {
 			rev = max(rev, old.Rev+1)
 			newest = max(newest, old.Rev)
 		}
@@ -68,7 +68,7 @@ func addRevisions(ctx context.Context, p *planner, book rule.Book, rules ...*rul
 	for _, r := range rules {
 		r.Rev = rev
 		revision := journal.Revision{Rule: *r}
-		old := book[r.Place()]
+		old := book.Get(r.Place())
 		if old != nil {
 			revision.After = old.Rev
 		}
@@ -91,7 +91,7 @@ func addRule(ctx context.Context, p *planner, r *rule.Rule) error {
 	if err != nil {
 		return err
 	}
-	if old := book[r.Place()]; old.InForce(p.conn.now(ctx).UnixMilli()) {
+	if old := book.Get(r.Place()); old.InForce(p.conn.now(ctx).UnixMilli()) {
 		left := time.UnixMilli(old.ExpiresMs).Sub(p.conn.now(ctx))
 		endsSooner := r.ExpiresMs < old.ExpiresMs
 		label := "renews"

@@ -45,7 +45,7 @@ func (r ruleHashes) available(ctx context.Context, kind rule.Kind) (hashes []rul
 
 // readAll reads every rule in one database or, for target.AllDatabases, in each database that holds a key.
 // It leaves the last of them selected.
-func (r ruleHashes) readAll(ctx context.Context, db int) (rule.Book, error) {
+func (r ruleHashes) readAll(ctx context.Context, db int) (*rule.Book, error) {
 	if err := r.conn.anyLiveNode(ctx).err; err != nil {
 		return nil, err
 	}
@@ -60,7 +60,7 @@ func (r ruleHashes) readAll(ctx context.Context, db int) (rule.Book, error) {
 			databases = append(databases, h.node.info.Databases...)
 		}
 	}
-	book := rule.Book{}
+	book := &rule.Book{}
 	for _, db := range slices.Compact(slices.Sorted(slices.Values(databases))) {
 		r.conn.selectDB(db)
 		for _, h := range slices.Concat(r.available(ctx, rule.Cache), r.available(ctx, rule.Kept)) {
@@ -99,7 +99,7 @@ func (r ruleHashes) countSubscribers(ctx context.Context, live *snapshot.Snapsho
 }
 
 // readInto adds the hash's stored revision of each of the rules to the book.
-func (h ruleHash) readInto(ctx context.Context, book rule.Book, rules []*rule.Rule) error {
+func (h ruleHash) readInto(ctx context.Context, book *rule.Book, rules []*rule.Rule) error {
 	for batch := range slices.Chunk(rules, batchSize) {
 		var cmds []redis.Cmder
 		for _, r := range batch {

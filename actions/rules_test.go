@@ -53,6 +53,38 @@ func TestRenewalAndWithdrawalAreUndoneInTurn(t *testing.T) {
 	}
 }
 
+func TestCachePlanOffersToSplitMGetsWhereTheyAreTheTraffic(t *testing.T) {
+	r := onServer(t)
+	s, app := r.servers[0], r.app(client.Options{})
+	s.Do("MSET config 1 page 2 item 3")
+	testserver.Drive(t, app, 1000, cmd("MGET", "config", "item"), cmd("GET", "page"))
+	r.watch(sees("config", "page"))
+	r.wantGuard(ask(Cache, "config"), Warning, "mget", "half of an MSET")
+	if plan := r.plan(ask(Cache, "page")); len(plan.Guards) > 0 {
+		t.Errorf("a key in no MGET has the guards %+v", plan.Guards)
+	}
+
+	request := ask(Cache, "config", "split-mget=yes")
+	wantText(t, lineOf(r.plan(request), "MGET"), "saves its bytes but no commands")
+	r.force(request)
+	wantText(t, r.rules()[0].Terms, "in MGET too")
+	r.watch(func(s *snapshot.Snapshot) bool { return sees("item")(s) && !sees("config")(s) })
+}
+
+func TestMergePlanCountsTheTakesOfAStock(t *testing.T) {
+	r := onServer(t)
+	_, heat := r.attach(client.Options{})
+	r.check(heat.Stock("boots").PutBack(t.Context(), 1<<40))
+	for range 20 {
+		r.repeat(func(ctx context.Context) { _ = heat.Stock("boots").Take(ctx, 1) })
+	}
+	r.watch(seesTyped("boots"))
+	plan := r.plan(ask(Merge, "boots", "window=100ms"))
+	if slices.ContainsFunc(plan.Guards, func(g Guard) bool { return g.Name == "no-increments" }) {
+		t.Errorf("the guards are %+v", plan.Guards)
+	}
+}
+
 func TestTwoOperatorsDoNotClobberEachOther(t *testing.T) {
 	r := onCluster(t, 3, 0)
 	other := rigOn(t, r.servers[1], r.servers[0], r.servers[2])

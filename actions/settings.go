@@ -35,6 +35,8 @@ type Settings struct {
 	JitterShare float64
 
 	Rate float64
+	// SplitMGet has a cached key left out of an MGET of several keys.
+	SplitMGet bool
 }
 
 // Setting reads and writes one parameter as text, for a flag or for a field of the dialog.
@@ -43,6 +45,9 @@ type Setting struct {
 	Get        func(*Settings) string
 	Set        func(*Settings, string) error
 }
+
+// IsSwitch reports whether the setting is yes or no, so that its flag needs no value.
+func (s *Setting) IsSwitch() bool { return s == splitMGetSetting }
 
 var (
 	staleSetting = timeSetting("stale", "how old a read may be, as a `TIME`", 100*time.Millisecond, rule.MaxStale,
@@ -106,6 +111,26 @@ var (
 				return errors.New("use a percentage from 0% to 100%, or a time")
 			}
 			s.JitterShare = percent / 100
+			return nil
+		},
+	}
+	splitMGetSetting = &Setting{
+		"split-mget", "leave the key out of an MGET of several keys, though that MGET can then show half of an MSET",
+		func(s *Settings) string {
+			if s.SplitMGet {
+				return "yes"
+			}
+			return "no"
+		},
+		func(s *Settings, text string) error {
+			switch strings.ToLower(text) {
+			case "yes", "y", "true":
+				s.SplitMGet = true
+			case "no", "n", "false":
+				s.SplitMGet = false
+			default:
+				return errors.New("write yes or no")
+			}
 			return nil
 		},
 	}

@@ -58,6 +58,8 @@ type keyTraffic struct {
 	writes, scripted         float64
 	// increments is the part of onPrimary that a merge rule applies to.
 	increments float64
+	// mgets is the part of onPrimary that is MGETs.
+	mgets float64
 	// bandwidth is in bytes a second, on the key's primary.
 	bandwidth float64
 	// connections counts the clients of the key. It is 0 if that is unknown, or if they send pipelines.
@@ -127,11 +129,14 @@ func (t *keyTraffic) addPrimaryRow(row *snapshot.Row) {
 	var increments snapshot.Number
 	for _, command := range row.Commands {
 		t.commands = append(t.commands, command.Name)
+		if strings.EqualFold(command.Name, "MGET") {
+			t.mgets += float64(row.Ops * command.Share)
+		}
 		if slices.Contains(diagnosis.Increments, strings.ToUpper(command.Name)) {
 			increments += command.Share
 		}
 	}
-	if !row.IsCounter() {
+	if !row.HasMergeableScripts() {
 		increments = max(increments-row.ScriptFraction.Or(0), 0)
 	}
 	t.increments += float64(row.Ops * increments)

@@ -22,9 +22,10 @@ func countingHooks(t testing.TB) (newCaller func() (call func())) {
 	s := testserver.Start(t)
 	tap := testserver.Listen(t, func(conn net.Conn) { _, _ = io.Copy(io.Discard, conn) })
 	h := attach(t, plain(s), Options{Tap: "tcp://" + tap}).heat
-	eventually(t, "it counts", h.counting.Load)
-	hooks := h.router.ProcessHook(h.newMeter(s.Admin, s.Admin.Options()).ProcessHook(func(context.Context, redis.Cmder) error { return nil }))
-	_ = hooks(t.Context(), &probe{StatusCmd: redis.NewStatusCmd(t.Context(), "ping"), from: &h.router})
+	eventually(t, "it counts", h.engine.Counter.IsOn)
+	server := func(context.Context, redis.Cmder) error { return nil }
+	hooks := h.router.ProcessHook(newMeter(h.engine, s.Admin, s.Admin.Options()).ProcessHook(server))
+	_ = hooks(t.Context(), &probe{StatusCmd: redis.NewStatusCmd(t.Context(), "ping"), from: h.router})
 
 	// One key has half the traffic, and the others are too many to track.
 	var keys []any

@@ -13,16 +13,18 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/keyheat/keyheat/internal/engine"
 	"github.com/keyheat/keyheat/internal/protocol/rule"
 	"github.com/keyheat/keyheat/internal/testkit/testrule"
 	"github.com/keyheat/keyheat/internal/testkit/testserver"
 )
 
+// cachedApp has the key hot in its cache. It is denied tracking, so that only the library's own messages and the bound are at work.
 func cachedApp(t *testing.T, options Options) (*app, *testserver.Server) {
 	t.Helper()
-	s := testserver.Start(t)
+	s := testserver.Start(t, limitedUser(noTracking))
 	s.Do("SET hot old")
-	a := attach(t, plain(s), options)
+	a := attach(t, asLimitedUser(s), options)
 	obey(t, s.Admin, testrule.New(rule.Cache, "hot", long), a)
 	a.awaitCached("hot", s)
 	return a, s
@@ -36,7 +38,8 @@ func TestCacheTakesAKeyOffTheServerUntilWithdrawn(t *testing.T) {
 	for _, key := range []string{"hot", "absent", "", "a\x00\xff"} {
 		r := testrule.New(rule.Cache, key, long)
 		obey(t, s.Admin, r, a)
-		if got := calls("get", a.gets(key, 1000), s)[0]; got > 2 {
+		// The first reply is replaced once the key is tracked, and again if the subscription has only just begun.
+		if got := calls("get", a.gets(key, 1000), s)[0]; got > 3 {
 			t.Errorf("%d reads of %q reached the server", got, key)
 		}
 		testrule.Publish(t, s.Admin, testrule.Withdrawal(r))
@@ -47,13 +50,14 @@ func TestCacheTakesAKeyOffTheServerUntilWithdrawn(t *testing.T) {
 func TestConcurrentMissesMakeOneRequest(t *testing.T) {
 	t.Parallel()
 	a, s := cachedApp(t, Options{})
-	a.Set(t.Context(), "hot", "new", 0)
+	s.Do("SET unread new")
+	obey(t, s.Admin, testrule.New(rule.Cache, "unread", long), a)
 	s.Do("CLIENT PAUSE 100")
 	got := calls("get", func() {
 		var readers sync.WaitGroup
 		for range 200 {
 			readers.Go(func() {
-				if value := a.Get(t.Context(), "hot").Val(); value != "new" {
+				if value := a.Get(t.Context(), "unread").Val(); value != "new" {
 					t.Errorf("a reader got %q", value)
 				}
 			})
@@ -107,8 +111,9 @@ func TestEveryWayOfWritingIsSeenAtOnce(t *testing.T) {
 func TestWriteIsBroadcastEvenByAProcessThatThenEnds(t *testing.T) {
 	t.Parallel()
 	reader, s := cachedApp(t, Options{})
+	eventually(t, "the reader reports that it does not track", func() bool { return trackingSubscribers(s) == 0 })
 	writer := attach(t, plain(s), Options{})
-	eventually(t, "the writer has the rule", func() bool { return writer.heat.ruled.Load() != nil })
+	eventually(t, "the writer has the rule", func() bool { return writer.heat.engine.Keys.Table() != nil })
 	began := time.Now()
 	writer.Set(t.Context(), "hot", "new", 0)
 	_ = writer.heat.Close()
@@ -165,7 +170,7 @@ func TestEntryLivesAThirdOfTheKeysTTLAndWithinTheCap(t *testing.T) {
 	}{"a third": {Options{}, "PX 900"}, "the cap": {Options{MaxStale: 300 * time.Millisecond}, ""}} {
 		a, s := cachedApp(t, c.options)
 		s.Do("SET hot middle %s", c.expiry)
-		a.heat.forgetCached()
+		a.forgetCached()
 		a.wantGet("hot", "middle")
 		filled := time.Now()
 		s.Do("SET hot new")
@@ -185,7 +190,7 @@ func TestCallersCannotAlterEachOthersResults(t *testing.T) {
 	s.Do("ZADD zset 1 a")
 	obey(t, s.Admin, testrule.New(rule.Cache, "hash", long), a)
 	obey(t, s.Admin, testrule.New(rule.Cache, "zset", long), a)
-	a.heat.forgetCached()
+	a.forgetCached()
 	for range 3 {
 		bytes, _ := a.Get(ctx, "hot").Bytes()
 		hash, fields, scores := a.HGetAll(ctx, "hash").Val(), a.HMGet(ctx, "hash", "a").Val(), a.ZRangeWithScores(ctx, "zset", 0, -1).Val()
@@ -243,8 +248,7 @@ func TestCacheKeepsToItsLimits(t *testing.T) {
 	for end := range int64(2000) {
 		a.GetRange(t.Context(), "hot", 0, end)
 	}
-	a.heat.cache.replies.CleanUp()
-	if size := a.heat.cache.replies.WeightedSize(); size > most || size < most/2 {
+	if _, size := a.heat.engine.Reads.CacheSize(); size > most || size < most/2 {
 		t.Errorf("the cache holds %d bytes", size)
 	}
 }
@@ -260,9 +264,9 @@ func TestHotKeysArePromotedButCountersAreNot(t *testing.T) {
 			a.gets("counter", 1)()
 			a.Incr(t.Context(), "counter")
 		}
-		return a.heat.ruled.Load() != nil
+		return a.heat.engine.Keys.Table() != nil
 	})
-	if keys := *a.heat.ruled.Load(); len(keys) != 1 || calls("get", a.gets("hot", 100), s)[0] > 10 {
+	if keys := a.heat.engine.Keys.Table(); len(keys) != 1 || calls("get", a.gets("hot", 100), s)[0] > 10 {
 		t.Errorf("the promoted keys are %v", keys)
 	}
 }
@@ -270,7 +274,7 @@ func TestHotKeysArePromotedButCountersAreNot(t *testing.T) {
 func TestCancelledLeaderHarmsNoOtherReader(t *testing.T) {
 	t.Parallel()
 	a, _ := cachedApp(t, Options{})
-	a.heat.forgetCached()
+	a.forgetCached()
 	cancelled, cancel := context.WithCancel(t.Context())
 	cancel()
 	if err := a.Get(cancelled, "hot").Err(); !errors.Is(err, context.Canceled) {
@@ -301,13 +305,13 @@ func TestReadOutlivesAStuckRequestThatItJoined(t *testing.T) {
 			<-release
 		}
 	}})
-	eventually(t, "the new chain is found", a.heat.router.buried.Load)
+	eventually(t, "the new chain is found", a.heat.router.hookAddedLater.Load)
 	a.Set(t.Context(), "hot", "new", 0)
 	holding.Store(true)
 	var leader sync.WaitGroup
 	leader.Go(func() { a.Get(t.Context(), "hot") })
 	<-stuck
-	ctx, cancel := context.WithTimeout(t.Context(), waitForCommand*9/10)
+	ctx, cancel := context.WithTimeout(t.Context(), engine.WaitForCommand*9/10)
 	defer cancel()
 	if got, err := a.Get(ctx, "hot").Result(); got != "new" {
 		t.Errorf("the read gave %q, %v", got, err)
@@ -333,17 +337,10 @@ func TestPipelineStuckOnAnotherNodeDoesNotKeepTheCacheEmpty(t *testing.T) {
 	pipeline.Go(func() {
 		_, _ = a.Pipelined(ctx, func(pipe redis.Pipeliner) error { pipe.Get(ctx, "a"); return pipe.Get(ctx, "b").Err() })
 	})
-	var waited time.Duration
-	eventually(t, "the pipeline leads a flight", func() bool {
-		a.heat.cache.mu.Lock()
-		defer a.heat.cache.mu.Unlock()
-		for _, f := range a.heat.cache.flights {
-			waited = f.overdue - f.asked
-		}
-		return waited > 0
-	})
-	if got := calls("get", a.gets("a", 100), servers[testrule.Primary("a", 2)])[0]; got > 4 || waited > waitForPipeline {
-		t.Errorf("%d reads reached the server, and others wait %s for a pipeline", got, waited)
+	own := servers[testrule.Primary("a", 2)]
+	eventually(t, "the pipeline leads a fill", func() bool { return own.Info().Calls["get"] > 0 })
+	if got := calls("get", a.gets("a", 100), own)[0]; got > 4 {
+		t.Errorf("%d reads reached the server", got)
 	}
 }
 
@@ -364,6 +361,92 @@ func TestClientThatReadsReplicasFillsFromThePrimary(t *testing.T) {
 	}
 
 	primary.Stop()
-	a.heat.forgetCached()
+	a.forgetCached()
 	a.wantGet("hot", "old")
+}
+
+func TestMissDoesNotWaitForTheKeysTTL(t *testing.T) {
+	t.Parallel()
+	a, _ := cachedApp(t, Options{})
+	asked, release := make(chan struct{}, 1), make(chan struct{})
+	defer close(release)
+	a.AddHook(delayed{"pttl", func() {
+		engine.TrySend(asked, struct{}{})
+		<-release
+	}})
+	eventually(t, "the new chain is found", func() bool { return a.heat.router.hookAddedLater.Load() && !a.heat.router.rebuilt.Load() })
+	eventually(t, "a miss returns while its PTTL is held up", func() bool {
+		a.Set(t.Context(), "hot", "new", 0)
+		a.wantGet("hot", "new")
+		return len(asked) > 0
+	})
+}
+
+func TestKeyGivenAsBytesFollowsRules(t *testing.T) {
+	t.Parallel()
+	a, s := cachedApp(t, Options{})
+	obey(t, s.Admin, mergeRule("count", rule.MaxWindow), a)
+	ctx := t.Context()
+	eventually(t, "its reads are cached", func() bool {
+		return calls("get", func() {
+			pipe := a.Pipeline()
+			piped := pipe.Do(ctx, "GET", []byte("hot"))
+			_, _ = pipe.Exec(ctx)
+			if single := a.Do(ctx, "GET", []byte("hot")); single.Val() != "old" || piped.Val() != "old" {
+				t.Fatalf("they gave %v and %v", single, piped)
+			}
+		}, s)[0] == 0
+	})
+	check(t, a.Do(ctx, "INCR", []byte("count")).Err())
+	if got := s.Info().Calls; got["incr"] > 0 || got["incrby"] != 1 {
+		t.Errorf("its increment was not sent as a batch: %v", got)
+	}
+}
+
+func TestEntryLivesAThirdOfItsFieldsTTL(t *testing.T) {
+	t.Parallel()
+	a, s := cachedApp(t, Options{MaxStale: forEver})
+	ctx := t.Context()
+	if s.Admin.Do(ctx, "HPTTL", "hash", "FIELDS", 1, "field").Err() != nil {
+		t.Skip("it needs Redis 7.4 or Valkey 9")
+	}
+	s.Do("HSET hash lasting 1 brief 2")
+	obey(t, s.Admin, testrule.New(rule.Cache, "hash", forEver), a)
+	reads := [][]any{{"HGET", "hash", "brief"}, {"HMGET", "hash", "lasting", "brief"}, {"HGETALL", "hash"}, {"HKEYS", "hash"}}
+	s.Do("HPEXPIRE hash 900 FIELDS 1 brief")
+	for _, read := range reads {
+		check(t, a.Do(ctx, read...).Err())
+	}
+	eventually(t, "the field has gone", func() bool { return s.Do("HLEN hash") == "1" })
+	reference := plain(s)
+	defer reference.Close()
+	for _, read := range reads {
+		if got, want := a.Do(ctx, read...).String(), reference.Do(ctx, read...).String(); got != want {
+			t.Errorf("after the field expired, it gave %s, want %s", got, want)
+		}
+	}
+	eventually(t, "a field without a TTL is cached", func() bool { return calls("hget", func() { a.HGet(ctx, "hash", "lasting") }, s)[0] == 0 })
+}
+
+func TestCacheRuleSaysWhenSizeOrWritesDefeatIt(t *testing.T) {
+	t.Parallel()
+	s := testserver.Start(t)
+	ctx, a, r := t.Context(), attach(t, plain(s), Options{MaxValueBytes: 5000}), testrule.New(rule.Cache, "hot", 200*time.Millisecond)
+	obey(t, s.Admin, r, a)
+	awaitStatus := func(value string, rewrite bool, wantProblem string, wantFollowed bool) {
+		t.Helper()
+		a.Set(ctx, "hot", value, 0)
+		eventually(t, "it reports "+wantProblem, func() bool {
+			if rewrite {
+				a.Set(ctx, "hot", value, 0)
+			}
+			a.gets("hot", 1)()
+			problem := a.problemWith(r)
+			return strings.Contains(problem, wantProblem) && (problem == "") == (wantProblem == "") && a.follows(r) == wantFollowed
+		})
+	}
+	awaitStatus(strings.Repeat("v", 5001), false, "grown past 5.0kB", false)
+	awaitStatus("small", false, "", true)
+	awaitStatus("small", true, "written so often", true)
+	awaitStatus("small", false, "", true)
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/keyheat/keyheat/internal/engine"
 	"github.com/keyheat/keyheat/internal/protocol/rule"
 	"github.com/keyheat/keyheat/internal/testkit/testrule"
 	"github.com/keyheat/keyheat/internal/testkit/testserver"
@@ -76,7 +77,7 @@ func TestPromisesHoldWhileEverythingElseIsKilled(t *testing.T) {
 		for _, writer := range []redis.Cmdable{apps[0], plainCluster(t, servers)} {
 			random := rand.New(rand.NewPCG(uint64(seed), 1))
 			running.Go(func() {
-				for sleep(ctx, time.Duration(random.IntN(200))*time.Millisecond) {
+				for engine.Sleep(ctx, time.Duration(random.IntN(200))*time.Millisecond) {
 					value, err := writer.Incr(t.Context(), key).Result()
 					l.record(value)
 					if own, _ := writer.Get(t.Context(), key).Int64(); err != nil || own < value {
@@ -87,7 +88,7 @@ func TestPromisesHoldWhileEverythingElseIsKilled(t *testing.T) {
 		}
 		for i, a := range apps {
 			running.Go(func() {
-				for sleep(ctx, time.Millisecond) {
+				for engine.Sleep(ctx, time.Millisecond) {
 					began, pipe := time.Now(), a.Pipeline()
 					var cmd *redis.StringCmd
 					if i%2 == 0 {
@@ -109,7 +110,7 @@ func TestPromisesHoldWhileEverythingElseIsKilled(t *testing.T) {
 		}
 	}
 
-	random := rand.New(rand.NewPCG(7, 0))
+	random, killedTrackers := rand.New(rand.NewPCG(7, 0)), 0
 	for round := range 24 {
 		victim := others[random.IntN(len(others))]
 		switch round % 6 {
@@ -117,6 +118,8 @@ func TestPromisesHoldWhileEverythingElseIsKilled(t *testing.T) {
 			for _, s := range servers {
 				s.Admin.Do(ctx, "CLIENT", "KILL", "TYPE", "pubsub")
 			}
+		case 5:
+			killedTrackers += killTrackingConnections(home)
 		case 1:
 			if conn := tapConn.Load(); conn != nil {
 				_ = (*conn).Close()
@@ -125,16 +128,16 @@ func TestPromisesHoldWhileEverythingElseIsKilled(t *testing.T) {
 			others[1].Admin.FlushAll(ctx)
 		case 2:
 			_ = victim.Process.Signal(syscall.SIGSTOP)
-			sleep(ctx, 2*stale)
+			engine.Sleep(ctx, 2*stale)
 			_ = victim.Process.Signal(syscall.SIGCONT)
 		case 3:
 			others[2].Admin.Do(ctx, "CLIENT", "PAUSE", strconv.FormatInt(2*stale.Milliseconds(), 10), "WRITE")
 		case 4:
 			victim.Stop()
-			sleep(ctx, stale)
+			engine.Sleep(ctx, stale)
 			victim.Restart()
 		}
-		sleep(ctx, stale)
+		engine.Sleep(ctx, stale)
 	}
 	stop()
 	running.Wait()
@@ -143,7 +146,8 @@ func TestPromisesHoldWhileEverythingElseIsKilled(t *testing.T) {
 			t.Errorf("%s is %s after %d acknowledged increments", r.Key, got, want)
 		}
 	}
-	if t.Logf("%d reads, of which %d were old but within the bound", reads.Load(), olds.Load()); olds.Load() == 0 {
-		t.Error("no rule did anything")
+	t.Logf("%d reads, of which %d were old but within the bound", reads.Load(), olds.Load())
+	if olds.Load() == 0 || killedTrackers == 0 {
+		t.Errorf("no rule did anything, or none of the %d tracking connections was killed", killedTrackers)
 	}
 }

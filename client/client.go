@@ -12,56 +12,32 @@
 package client
 
 import (
-	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"sync"
-	"sync/atomic"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/keyheat/keyheat/internal/protocol/rule"
+	"github.com/keyheat/keyheat/internal/engine"
 )
 
 // Heat is the package's attachment to one go-redis client.
 type Heat struct {
-	options Options
-	prefix  rule.Prefix
-	// id tells this attachment's broadcasts from others'.
-	id string
-	// readsReplicas is set for a cluster client that sends reads to replicas.
-	readsReplicas bool
+	rdb    redis.UniversalClient
+	config engine.Config
+	engine *engine.Engine
+	router *router
 
-	commands commandTable
-	servers  servers
-	sides    sides
-	clock    serverClock
-	problems problems
-
-	router   router
-	book     rulebook
-	cache    localCache
-	written  writtenKeys
-	tally    *tally
-	requests chan request
-
+	// These serve the package's types.
+	scripts scriptRunner
 	layouts layouts
-	buffer  buffer
+	buffer  *buffer
 	loaders loaders
-	hitKeys chan *localHits
 
-	// ruled holds the keys that have a rule. It is nil if none has.
-	ruled    atomic.Pointer[ruledKeys]
-	counting atomic.Bool
-
-	ctx      context.Context
-	stop     context.CancelFunc
-	spawning sync.RWMutex
-	running  sync.WaitGroup
-	closing  sync.Once
+	closing sync.Once
 }
+
+var errAttached = errors.New("keyheat: this Redis client is attached already")
 
 // Attach adds keyheat to rdb. It does not wait for the network, so its error is
 // only ever for a wrong option, or a client that is attached already.
@@ -71,37 +47,34 @@ func Attach(rdb redis.UniversalClient, options Options) (*Heat, error) {
 	if rdb == nil {
 		return nil, errors.New("keyheat: the Redis client is nil")
 	}
-	if err := options.complete(); err != nil {
+	config, err := options.config()
+	if err != nil {
 		return nil, fmt.Errorf("keyheat: %w", err)
 	}
-	h := &Heat{
-		options: options, prefix: rule.Prefix(options.Prefix), id: rand.Text(),
-		tally: newTally(), requests: make(chan request), hitKeys: make(chan *localHits, trackedKeys),
+	// A hook cannot be removed, and one more would turn off some of the first attachment's remedies. So this comes first.
+	if !attachedClients.add(rdb) {
+		return nil, errAttached
 	}
-	h.ctx, h.stop = context.WithCancel(context.Background())
-	h.commands.init()
-	h.problems.init()
-	h.book.init()
-	h.written.init()
-	h.cache.init(options.CacheBytes)
-	h.clock.set(time.Now(), now())
+	h := &Heat{rdb: rdb, config: config, scripts: scriptRunner{rdb}}
+	adapter := &adapter{rdb: rdb, loaders: &h.loaders}
+	h.engine = engine.New(config, adapter)
+	h.buffer = &buffer{heat: h}
+	h.router = newRouter(h.engine, rdb, options.Fallback)
+	adapter.engine = h.engine
+	adapter.router = h.router
 
-	h.router.heat, h.router.client = h, rdb
-	rdb.AddHook(&h.router)
+	rdb.AddHook(h.router)
 	if !h.router.findOwnChains() {
-		h.stop()
-		return nil, errors.New("keyheat: this Redis client is attached already")
+		// It is a clone of a client that is attached.
+		h.engine.Close()
+		attachedClients.remove(rdb)
+		return nil, errAttached
 	}
-	h.servers = h.meterServers(rdb)
+	servers := meterServers(h.engine, rdb, options.Sentinel)
 	// Adding a meter has built the chains anew.
 	h.router.findOwnChains()
 	h.router.attached.Store(true)
-
-	h.spawn(h.tellProblems)
-	h.spawn(h.report)
-	h.spawn(h.learnCommands)
-	h.spawn(h.keepRules)
-	h.spawn(h.announceWrites)
+	h.engine.Start(servers)
 	return h, nil
 }
 
@@ -110,30 +83,41 @@ func Attach(rdb redis.UniversalClient, options Options) (*Heat, error) {
 // close this first. The error is for buffered counts that may have been lost.
 func (h *Heat) Close() (err error) {
 	h.closing.Do(func() {
-		err = h.closeBuffer()
-		defer h.loaders.forgetAll()
-		h.announce()
-		h.spawning.Lock()
-		h.stop()
-		h.spawning.Unlock()
-		h.sides.close()
-
-		// A call on the application's own client ends only by that client's timeouts.
-		ended := make(chan struct{})
-		go func() { h.running.Wait(); close(ended) }()
-		select {
-		case <-ended:
-		case <-time.After(2 * time.Second):
-		}
+		err = h.buffer.close()
+		h.engine.Close()
+		h.loaders.forgetAll()
+		attachedClients.remove(h.rdb)
 	})
 	return err
 }
 
-// spawn runs a task that Close waits for. After Close it runs none.
-func (h *Heat) spawn(task func()) {
-	h.spawning.RLock()
-	defer h.spawning.RUnlock()
-	if h.ctx.Err() == nil {
-		h.running.Go(task)
+// attachedClients holds the clients that have an attachment which is not closed.
+var attachedClients clientSet
+
+// clientSet knows a client by its options, which are its own, and the same through any type that embeds it.
+type clientSet struct{ byOptions sync.Map }
+
+// identityOf returns nil for a client that does not show its options.
+func identityOf(rdb redis.UniversalClient) any {
+	switch client := rdb.(type) {
+	case clusterClient:
+		return client.Options()
+	case ringClient:
+		return client.Options()
+	case singleClient:
+		return client.Options()
 	}
+	return nil
 }
+
+// add reports whether the client was not in the set.
+func (s *clientSet) add(rdb redis.UniversalClient) bool {
+	identity := identityOf(rdb)
+	if identity == nil {
+		return true
+	}
+	_, present := s.byOptions.LoadOrStore(identity, true)
+	return !present
+}
+
+func (s *clientSet) remove(rdb redis.UniversalClient) { s.byOptions.Delete(identityOf(rdb)) }

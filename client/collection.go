@@ -16,11 +16,11 @@ type shards struct {
 	names []string
 }
 
-func (h *Heat) shards(key string, count int) (shards, error) {
+func newShards(rdb redis.UniversalClient, key string, count int) (shards, error) {
 	if count < 2 || count > split.MaxShards {
 		return shards{}, fmt.Errorf("keyheat: a collection has 2 to %d parts, not %d", split.MaxShards, count)
 	}
-	return shards{h.router.client, split.Shards(key, count)}, nil
+	return shards{rdb, split.Shards(key, count)}, nil
 }
 
 func (s shards) of(member string) string { return s.names[split.ShardOf(member, len(s.names))] }
@@ -59,7 +59,7 @@ type Set struct{ shards shards }
 
 // Set returns the set of that name. Every caller must give the same number of parts, for good. Keep it for reuse.
 func (h *Heat) Set(key string, parts int) (Set, error) {
-	s, err := h.shards(key, parts)
+	s, err := newShards(h.rdb, key, parts)
 	return Set{s}, err
 }
 
@@ -106,7 +106,7 @@ type Hash struct{ shards shards }
 
 // Hash returns the hash of that name. Every caller must give the same number of parts, for good. Keep it for reuse.
 func (h *Heat) Hash(key string, parts int) (Hash, error) {
-	s, err := h.shards(key, parts)
+	s, err := newShards(h.rdb, key, parts)
 	return Hash{s}, err
 }
 

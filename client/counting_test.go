@@ -13,6 +13,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/keyheat/keyheat/internal/engine"
 	"github.com/keyheat/keyheat/internal/protocol/rule"
 	"github.com/keyheat/keyheat/internal/protocol/tapline"
 	"github.com/keyheat/keyheat/internal/testkit/testrule"
@@ -24,6 +25,8 @@ type sums struct {
 	url  string
 	mu   sync.Mutex
 	keys map[string][2]int64
+	// local adds up the reads of all keys that reached no server.
+	local int64
 	// connections counts those that have ended.
 	connections int
 }
@@ -40,6 +43,7 @@ func newSums(t *testing.T) *sums {
 				if k.Key != nil {
 					name += *k.Key
 				}
+				s.local += k.Local
 				s.keys[name] = [2]int64{s.keys[name][0] + k.Reads, s.keys[name][1] + k.Writes}
 			}
 			if err != nil {
@@ -74,7 +78,7 @@ func TestEveryClientAndWayOfSendingIsCountedOnce(t *testing.T) {
 	} {
 		ctx, tap := t.Context(), newSums(t)
 		a := attach(t, rdb, Options{Tap: tap.url})
-		eventually(t, "it counts", a.heat.counting.Load)
+		eventually(t, "it counts", a.heat.engine.Counter.IsOn)
 		both := func(pipe redis.Pipeliner) error {
 			pipe.Get(ctx, "{k}a")
 			pipe.Incr(ctx, "{k}a")
@@ -111,7 +115,7 @@ func TestAutoPipelinesDatabasesAndRenamedCommandsAreCounted(t *testing.T) {
 	rdb := redis.NewClient(&redis.Options{Addr: s.Addr, DB: 2})
 	a := attach(t, rdb, Options{Tap: tap.url})
 	eventually(t, "it has learnt the command", func() bool {
-		return a.heat.counting.Load() && a.heat.commands.lookup([]any{"SIZE"}) != unknownCommand
+		return a.heat.engine.Counter.IsOn() && a.heat.engine.Commands.Lookup("SIZE") != engine.UnknownCommand
 	})
 	a.Do(ctx, "size", "renamed")
 	for _, duplex := range []bool{false, true} {
@@ -138,7 +142,7 @@ func TestHotKeyIsExactAmongTooManyToTrack(t *testing.T) {
 	t.Parallel()
 	ctx, tap := t.Context(), newSums(t)
 	a := attach(t, plain(testserver.Start(t)), Options{Tap: tap.url})
-	eventually(t, "it counts", a.heat.counting.Load)
+	eventually(t, "it counts", a.heat.engine.Counter.IsOn)
 	pipe := a.Pipeline()
 	for id := range 50_000 {
 		if pipe.Get(ctx, fmt.Sprint("cold:", id)); id%50 == 0 {
@@ -163,21 +167,21 @@ func TestTapThatStopsReadingCostsOnlyCounts(t *testing.T) {
 		for lines.Buffer(nil, tapline.MaxBytes); lines.Scan(); {
 			var line tapline.Line
 			if json.Unmarshal(lines.Bytes(), &line) == nil && line.Dropped > 0 {
-				offer(dropped, line.Dropped)
+				engine.TrySend(dropped, line.Dropped)
 			}
 		}
 	})
 	a := attach(t, plain(testserver.Start(t)), Options{Tap: "tcp://" + tap})
-	eventually(t, "it counts", a.heat.counting.Load)
+	eventually(t, "it counts", a.heat.engine.Counter.IsOn)
 	eventually(t, "it has given the tap up", func() bool {
 		pipe := a.Pipeline()
-		for id := range keysPerLine {
+		for id := range 500 {
 			pipe.Exists(ctx, fmt.Sprint(strings.Repeat("k", 2000), id))
 		}
 		if _, err := pipe.Exec(ctx); err != nil {
 			t.Fatal(err)
 		}
-		return !a.heat.counting.Load()
+		return !a.heat.engine.Counter.IsOn()
 	})
 	close(reading)
 	eventually(t, "the loss is reported", func() bool { return len(dropped) > 0 })
@@ -199,8 +203,33 @@ func TestRollCallIsAnsweredWithoutATap(t *testing.T) {
 		answer, _ = received.(*redis.Message)
 		return answer != nil
 	})
-	want := fmt.Sprintf(`{"v":1,"app":"shop","instance":"web-1","accepts":["cache","copies","replica-reads","merge"],"rules":[%d]}`+"\n", r.Rev)
+	want := `{"v":1,"app":"shop","instance":"web-1","accepts":["cache","copies","replica-reads","merge"],` +
+		fmt.Sprintf(`"tracking":true,"rules":[%d],"rule_count":1}`+"\n", r.Rev)
 	if answer.Payload != want {
 		t.Errorf("the answer is %s", answer.Payload)
+	}
+}
+
+func TestHitsInGoRedissOwnCacheAreNoServerTraffic(t *testing.T) {
+	t.Parallel()
+	const reads = 500
+	servers := testserver.StartCluster(t, 1, 0)
+	s, ownCache := servers[0], &redis.ClientSideCacheConfig{}
+	for name, rdb := range map[string]redis.UniversalClient{
+		"standalone": redis.NewClient(&redis.Options{Addr: s.Addr, ClientSideCacheConfig: ownCache}),
+		"cluster":    redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{s.Addr}, ClientSideCacheConfig: ownCache}),
+	} {
+		s.Do("SET %s value", name)
+		tap := newSums(t)
+		a := attach(t, rdb, Options{Tap: tap.url})
+		eventually(t, "it counts", a.heat.engine.Counter.IsOn)
+		sent := calls("get", func() {
+			a.gets(name, reads/2)()
+			a.Set(t.Context(), name, "new", 0)
+			a.gets(name, reads/2)()
+		}, s)[0]
+		if got := tap.final(a)["0:"+name]; sent > reads/2 || got != [2]int64{sent, 1} || tap.local != reads-sent {
+			t.Errorf("%s: the server had %d reads, but the tap has %v reads and writes, and %d local reads", name, sent, got, tap.local)
+		}
 	}
 }

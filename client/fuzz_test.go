@@ -3,6 +3,8 @@ package client
 import (
 	"testing"
 
+	"github.com/keyheat/keyheat/internal/protocol/rule"
+	"github.com/keyheat/keyheat/internal/testkit/testrule"
 	"github.com/keyheat/keyheat/internal/testkit/testserver"
 )
 
@@ -17,9 +19,15 @@ func FuzzControlMessage(f *testing.F) {
 	s := testserver.Start(f)
 	s.Do("SET a value")
 	a := attach(f, plain(s), Options{})
-	listener := &follower{Heat: a.heat, ctx: f.Context(), lines: newOutlet()}
+	obey(f, s.Admin, testrule.New(rule.Cache, "subscribed", long), a)
 	f.Fuzz(func(t *testing.T, text string) {
-		listener.hear([]byte(text), 0)
+		s.Admin.Publish(t.Context(), rule.DefaultPrefix.Control(), text)
+		// Messages are handled in order.
+		next := testrule.New(rule.Cache, "next", long)
+		eventually(t, "the next message is handled", func() bool {
+			testrule.Announce(t, s.Admin, next)
+			return a.follows(next)
+		})
 		if value, err := a.Get(t.Context(), "a").Result(); value != "value" {
 			t.Errorf("after %q a read gives %q, %v", text, value, err)
 		}

@@ -7,36 +7,27 @@ import (
 	"strconv"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/keyheat/keyheat/internal/engine"
 )
 
 // increment is a command that a merge rule applies to.
 type increment struct {
+	engine.Write
 	cmd    redis.Cmder
-	key    *ruledKey
-	lease  *lease
-	field  string
-	inHash bool
-	// typed is set for a Counter's, which is sent in another way.
-	typed bool
-	delta int64
-
-	batch *batch
-	value int64
+	key    *engine.Key
+	merger *engine.Merger
+	// queue has the command that a batch is sent as, for its Operation.
+	queue engine.Queue
 }
 
-// ruledIncrement returns nil for any other command, and for one that the server would refuse.
-func (h *Heat) ruledIncrement(ruled *ruledKeys, cmd redis.Cmder) *increment {
-	args := cmd.Args()
-	if len(args) < 2 {
-		return nil
-	}
-	name, isText := args[1].(string)
-	key := (*ruled)[name]
-	if key == nil || !isText {
-		return nil
-	}
-	l := key.rules.Load().merge
-	if l == nil || !h.inForce(l, now()) {
+// incrementMerger has the engine merge go-redis's increments.
+type incrementMerger struct{ engine *engine.Engine }
+
+// newIncrement returns nil for any other command, and for one that the server would refuse.
+func (m incrementMerger) newIncrement(key *engine.Key, command *engine.Command, cmd redis.Cmder) *increment {
+	merger := m.engine.Rules.MergerOf(key)
+	if merger == nil {
 		return nil
 	}
 	switch cmd.(type) {
@@ -44,89 +35,118 @@ func (h *Heat) ruledIncrement(ruled *ruledKeys, cmd redis.Cmder) *increment {
 	default:
 		return nil
 	}
-	in, valid := &increment{cmd: cmd, key: key, lease: l, delta: 1}, false
-	command := h.commands.lookup(args).Name
+	var (
+		args, name = cmd.Args(), command.Name
+		queue      = engine.Queue{Operation: "incrby"}
+		delta      int64
+	)
 	switch {
-	case (command == "INCR" || command == "DECR") && len(args) == 2:
-		valid = true
-	case (command == "INCRBY" || command == "DECRBY") && len(args) == 3:
-		in.delta, valid = wholeNumber(args[2])
-	case command == "HINCRBY" && len(args) == 4:
-		in.field, in.inHash = args[2].(string)
-		in.delta, valid = wholeNumber(args[3])
-		valid = valid && in.inHash
+	case (name == "INCR" || name == "DECR") && len(args) == 2:
+		delta = 1
+	case (name == "INCRBY" || name == "DECRBY") && len(args) == 3:
+		delta = wholeNumber(args[2])
+	case name == "HINCRBY" && len(args) == 4 && isText(args[2]):
+		queue = engine.Queue{Operation: "hincrby", Field: text(args[2])}
+		delta = wholeNumber(args[3])
 	}
-	if command == "DECR" || command == "DECRBY" {
-		in.delta = -in.delta
-	}
-	if !valid || in.delta == 0 || in.delta == math.MinInt64 {
+	if delta == 0 || delta == math.MinInt64 {
 		return nil
 	}
-	return in
+	if name == "DECR" || name == "DECRBY" {
+		delta = -delta
+	}
+	queue.Negative = delta < 0
+	return &increment{Write: engine.Write{Amount: delta}, cmd: cmd, key: key, merger: merger, queue: queue}
 }
 
-// wholeNumber takes only what the server would.
-func wholeNumber(arg any) (n int64, valid bool) {
+// wholeNumber returns 0 for what the server would not take as one.
+func wholeNumber(arg any) int64 {
 	switch arg := arg.(type) {
 	case int64:
-		return arg, true
+		return arg
 	case int:
-		return int64(arg), true
+		return int64(arg)
 	case string:
-		n, err := strconv.ParseInt(arg, 10, 64)
-		return n, err == nil && strconv.FormatInt(n, 10) == arg
+		if n, err := strconv.ParseInt(arg, 10, 64); err == nil && strconv.FormatInt(n, 10) == arg {
+			return n
+		}
 	}
-	return 0, false
+	return 0
 }
 
-func (in *increment) answer() {
-	in.cmd.SetErr(nil)
+// incrementOnce is a command that go-redis does not send again after a lost reply.
+type incrementOnce struct{ *redis.IntCmd }
+
+func (incrementOnce) NoRetry() bool { return true }
+
+// join adds one caller's increments of one queue to a batch, or else adds none.
+func join(ctx context.Context, send redis.ProcessHook, increments ...*increment) {
+	first := increments[0]
+	writes := make([]*engine.Write, len(increments))
+	for i, in := range increments {
+		writes[i] = &in.Write
+	}
+	sendSum := func(ctx context.Context, sum int64) (int64, error) {
+		args := []any{first.queue.Operation, first.key.Name}
+		if first.queue.Operation == "hincrby" {
+			args = append(args, first.queue.Field)
+		}
+		merged := incrementOnce{redis.NewIntCmd(ctx, append(args, sum)...)}
+		err := send(ctx, merged)
+		return merged.Val(), err
+	}
+	first.merger.Join(ctx, first.key, first.queue, engine.SumIncrements(sendSum), writes...)
+}
+
+// await answers the increment's command, unless the caller must send it by itself.
+func (in *increment) await(ctx context.Context) (answered bool) {
+	answered, err := in.Await(ctx)
+	if !answered {
+		return false
+	}
+	in.cmd.SetErr(err)
+	if err != nil {
+		return true
+	}
 	switch cmd := in.cmd.(type) {
 	case *redis.IntCmd:
-		cmd.SetVal(in.value)
+		cmd.SetVal(in.Result)
 	case *redis.Cmd:
-		cmd.SetVal(in.value)
+		cmd.SetVal(in.Result)
 	}
+	return true
 }
 
-// mergeOne reports whether the command has its answer.
-func (h *Heat) mergeOne(ctx context.Context, ruled *ruledKeys, cmd redis.Cmder, next redis.ProcessHook) bool {
-	in := h.ruledIncrement(ruled, cmd)
-	return in != nil && ctx.Err() == nil && h.join(ctx, next, in) && in.await(ctx)
-}
-
-// addMerged is mergeOne for a Counter.
-func (n number) addMerged(ctx context.Context, delta int64) (answered bool, err error) {
-	h, key := n.heat, n.heat.ruled.Load().find(n.Key)
-	if key == nil || delta == 0 || delta == math.MinInt64 || ctx.Err() != nil {
-		return false, nil
+// process reports whether the command has its answer.
+func (m incrementMerger) process(ctx context.Context, key *engine.Key, command *engine.Command, cmd redis.Cmder, next redis.ProcessHook) bool {
+	in := m.newIncrement(key, command, cmd)
+	if in == nil {
+		return false
 	}
-	in := &increment{cmd: redis.NewIntCmd(ctx), key: key, lease: key.rules.Load().merge, typed: true, delta: delta}
-	send := func(ctx context.Context, merged redis.Cmder) error { return n.add(ctx, merged.Args()[2].(int64)) }
-	answered = h.inForce(in.lease, now()) && h.join(ctx, send, in) && in.await(ctx)
-	return answered, in.cmd.Err()
+	join(ctx, next, in)
+	return in.await(ctx)
 }
 
-// mergePipeline answers a pipeline's increments first, so that its other commands
-// still follow them. It returns those that are left to send.
-func (h *Heat) mergePipeline(ctx context.Context, ruled *ruledKeys, cmds []redis.Cmder, next redis.ProcessPipelineHook) []redis.Cmder {
-	increments := h.independentIncrements(ruled, cmds)
-	if increments == nil || ctx.Err() != nil {
+// processPipeline answers a pipeline's increments, and returns the commands that are left to send.
+func (m incrementMerger) processPipeline(
+	ctx context.Context, keys engine.KeyTable, cmds []redis.Cmder, next redis.ProcessPipelineHook,
+) (left []redis.Cmder) {
+	increments := m.independentIncrements(keys, cmds)
+	if increments == nil {
 		return cmds
 	}
 	send := func(ctx context.Context, cmd redis.Cmder) error { return next(ctx, []redis.Cmder{cmd}) }
-	byKey := map[*ruledKey][]*increment{}
+	byKey := map[*engine.Key][]*increment{}
 	for _, in := range increments {
 		if in != nil {
 			byKey[in.key] = append(byKey[in.key], in)
 		}
 	}
-	for _, ofOneKey := range byKey {
-		h.join(ctx, send, ofOneKey...)
+	for _, ofKey := range byKey {
+		join(ctx, send, ofKey...)
 	}
-	var left []redis.Cmder
 	for i, in := range increments {
-		if in == nil || in.batch == nil || !in.await(ctx) {
+		if in == nil || !in.await(ctx) {
 			left = append(left, cmds[i])
 		}
 	}
@@ -135,10 +155,14 @@ func (h *Heat) mergePipeline(ctx context.Context, ruled *ruledKeys, cmds []redis
 
 // independentIncrements is parallel to cmds, or nil if there are none. A key's increments
 // are left in their places if the pipeline could tell that they had been moved.
-func (h *Heat) independentIncrements(ruled *ruledKeys, cmds []redis.Cmder) []*increment {
+func (m incrementMerger) independentIncrements(keys engine.KeyTable, cmds []redis.Cmder) []*increment {
 	var increments []*increment
 	for i, cmd := range cmds {
-		if in := h.ruledIncrement(ruled, cmd); in != nil {
+		args := cmd.Args()
+		if len(args) < 2 || keyOf(keys, args[1]) == nil {
+			continue
+		}
+		if in := m.newIncrement(keyOf(keys, args[1]), commandOf(m.engine, args), cmd); in != nil {
 			if increments == nil {
 				increments = make([]*increment, len(cmds))
 			}
@@ -146,34 +170,32 @@ func (h *Heat) independentIncrements(ruled *ruledKeys, cmds []redis.Cmder) []*in
 		}
 	}
 	var (
-		lanes   = map[*ruledKey]laneID{}
-		tangled []*ruledKey
+		queues        = map[*engine.Key]engine.Queue{}
+		usedOtherwise []*engine.Key
 	)
 	for i, in := range increments {
 		if in != nil {
-			if id, seen := lanes[in.key]; seen && id != in.lane() {
-				tangled = append(tangled, in.key)
+			if queue, seen := queues[in.key]; seen && queue != in.queue {
+				usedOtherwise = append(usedOtherwise, in.key)
 			}
-			lanes[in.key] = in.lane()
+			queues[in.key] = in.queue
 			continue
 		}
 		args := cmds[i].Args()
-		c := h.commands.lookup(args)
-		if c.holds || c.script || c.wipes || c == unknownCommand {
+		command := commandOf(m.engine, args)
+		if command.Blocks || command.IsScript || command.Flushes || command == engine.UnknownCommand {
 			return nil
 		}
-		c.eachKey(args, func(name string, _ bool) {
-			if key := (*ruled)[name]; key != nil {
-				tangled = append(tangled, key)
+		eachKey(command, args, func(name string, _ bool) {
+			if key := keys[name]; key != nil {
+				usedOtherwise = append(usedOtherwise, key)
 			}
 		})
 	}
 	for i, in := range increments {
-		if in != nil && slices.Contains(tangled, in.key) {
+		if in != nil && slices.Contains(usedOtherwise, in.key) {
 			increments[i] = nil
 		}
 	}
 	return increments
 }
-
-func (in *increment) lane() laneID { return laneID{in.field, in.inHash, in.typed, in.delta < 0} }

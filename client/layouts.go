@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/keyheat/keyheat/internal/engine"
 	"github.com/keyheat/keyheat/internal/protocol/split"
 )
 
@@ -16,7 +17,7 @@ type layouts struct {
 
 type layout struct {
 	parts []split.Part
-	until instant
+	until engine.Instant
 }
 
 // get returns no parts if they are due to be asked for again.
@@ -24,7 +25,7 @@ func (l *layouts) get(key string) (parts []split.Part, wasSplit bool) {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
 	known, wasSplit := l.byKey[key]
-	if now() >= known.until {
+	if engine.Now() >= known.until {
 		return nil, wasSplit
 	}
 	return known.parts, true
@@ -38,13 +39,14 @@ func (l *layouts) set(key string, parts []split.Part) {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if delete(l.byKey, key); len(l.byKey) >= most {
-		maps.DeleteFunc(l.byKey, func(_ string, known layout) bool { return known.until <= now() })
+	delete(l.byKey, key)
+	if len(l.byKey) >= most {
+		maps.DeleteFunc(l.byKey, func(_ string, known layout) bool { return known.until <= engine.Now() })
 	}
 	if l.byKey == nil {
 		l.byKey = map[string]layout{}
 	}
 	if len(parts) > 0 && len(l.byKey) < most {
-		l.byKey[key] = layout{parts, now() + trusted}
+		l.byKey[key] = layout{parts, engine.Now() + trusted}
 	}
 }

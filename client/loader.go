@@ -8,11 +8,14 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"strings"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/maypok86/otter/v2"
 	"github.com/redis/go-redis/v9"
+
+	"github.com/keyheat/keyheat/internal/base/flight"
+	"github.com/keyheat/keyheat/internal/engine"
 )
 
 // ErrAbsent is what a Loader's Load returns for a value that does not exist, and what Get then returns.
@@ -34,18 +37,24 @@ type LoaderOptions[T any] struct {
 	DeleteAgainAfter time.Duration
 	// LoadTimeout is 10 s by default.
 	LoadTimeout time.Duration
+
+	// Stream, if set, names a Redis Stream that also carries the invalidations. A process that was cut off then replays
+	// those that it missed, and any program can invalidate a key with one XADD. Each such loader holds one connection.
+	Stream string
+	// StreamLength is about how many entries the stream keeps. The default is 10,000.
+	StreamLength int64
 }
 
 // Loader is a two-level cache: this process's memory, then Redis, then the application's
 // Load. Redis holds JSON. Make one for each kind of value, and keep it.
 type Loader[T any] struct {
-	heat    *Heat
-	options LoaderOptions[T]
-	local   *otter.Cache[string, *loaded[T]]
-	again   *secondDeletes
-
-	mu      sync.Mutex
-	flights map[string]*fetch[T]
+	engine      *engine.Engine
+	options     LoaderOptions[T]
+	maxBytes    int64
+	local       *otter.Cache[string, *loaded[T]]
+	fetches     flight.Group[string, *fetch[T]]
+	store       loaderStore
+	invalidator *loaderInvalidator
 }
 
 type loaded[T any] struct {
@@ -53,36 +62,44 @@ type loaded[T any] struct {
 	// err is nil or ErrAbsent, in one that is kept.
 	err   error
 	bytes int
-	until instant
-	hits  localHits
+	until engine.Instant
+	hits  engine.LocalHits
 }
 
 // fetch is one trip to Redis, and perhaps to Load, for all who wait.
 type fetch[T any] struct {
-	done   chan struct{}
-	result *loaded[T]
+	// after is the overtaken fetch that this one waits for, or nil. Until then it has read nothing, and cannot be overtaken.
+	after *flight.Flight[*fetch[T]]
 	// overtaken is set by an invalidation: the result is good only for those who asked before it.
-	// One that waits for the fetch before it has read nothing yet, and is not overtaken.
-	overtaken, waiting bool
+	overtaken atomic.Bool
+	result    *loaded[T]
 }
 
 // NewLoader returns an error only for a wrong option. Its local cache takes up to the Heat's CacheBytes.
 func NewLoader[T any](h *Heat, options LoaderOptions[T]) (*Loader[T], error) {
 	o := &options
-	if o.Prefix == "" || o.Load == nil || min(o.TTL, o.AbsentTTL, o.LocalTTL, o.DeleteAgainAfter, o.LoadTimeout) < 0 {
-		return nil, errors.New("keyheat: a loader needs a Prefix and a Load, and no negative time")
+	if o.Prefix == "" || o.Load == nil || min(o.TTL, o.AbsentTTL, o.LocalTTL, o.DeleteAgainAfter, o.LoadTimeout) < 0 || o.StreamLength < 0 {
+		return nil, errors.New("keyheat: a loader needs a Prefix and a Load, and no negative time or length")
 	}
-	o.TTL, o.LocalTTL, o.LoadTimeout = cmp.Or(o.TTL, 10*time.Minute), cmp.Or(o.LocalTTL, 2*time.Second), cmp.Or(o.LoadTimeout, 10*time.Second)
-	o.AbsentTTL, o.DeleteAgainAfter = cmp.Or(o.AbsentTTL, min(o.TTL, 30*time.Second)), cmp.Or(o.DeleteAgainAfter, time.Second)
-	l := &Loader[T]{heat: h, options: options, flights: map[string]*fetch[T]{}}
+	o.TTL = cmp.Or(o.TTL, 10*time.Minute)
+	o.AbsentTTL = cmp.Or(o.AbsentTTL, min(o.TTL, 30*time.Second))
+	o.LocalTTL = cmp.Or(o.LocalTTL, 2*time.Second)
+	o.LoadTimeout = cmp.Or(o.LoadTimeout, 10*time.Second)
+	l := &Loader[T]{engine: h.engine, options: options, maxBytes: h.config.MaxValueBytes, store: loaderStore{h.rdb, h.engine.Problems}}
 	l.local = otter.Must(&otter.Options[string, *loaded[T]]{
-		MaximumWeight: uint64(h.options.CacheBytes),
+		MaximumWeight: uint64(h.config.CacheBytes),
 		Weigher:       func(key string, v *loaded[T]) uint32 { return uint32(len(key) + v.bytes + 200) },
 	})
 	if err := h.loaders.add(l); err != nil {
 		return nil, err
 	}
-	l.again = h.newSecondDeletes(o.DeleteAgainAfter)
+	l.invalidator = newLoaderInvalidator(h, cmp.Or(o.DeleteAgainAfter, time.Second))
+	if o.Stream != "" {
+		l.invalidator.stream = &invalidationStream{
+			heat: h, invalidator: l.invalidator, loader: l, name: o.Stream, prefix: o.Prefix, length: cmp.Or(o.StreamLength, 10_000),
+		}
+		h.engine.Tasks.Go(l.invalidator.stream.follow)
+	}
 	return l, nil
 }
 
@@ -90,62 +107,61 @@ func NewLoader[T any](h *Heat, options LoaderOptions[T]) (*Loader[T], error) {
 // If Redis does not answer in half a second, it goes on to Load.
 func (l *Loader[T]) Get(ctx context.Context, id string) (value T, err error) {
 	key := l.options.Prefix + id
-	if v, found := l.local.GetIfPresent(key); found && now() < v.until {
-		l.heat.countHit(&v.hits)
+	if v := l.fresh(key); v != nil {
+		l.engine.Counter.CountHit(&v.hits)
 		return v.value, v.err
 	}
 	f := l.join(ctx, key)
 	select {
-	case <-f.done:
-		return f.result.value, f.result.err
+	case <-f.Done():
+		return f.Value.result.value, f.Value.result.err
 	case <-ctx.Done():
 		return value, ctx.Err()
 	}
 }
 
-func (l *Loader[T]) join(ctx context.Context, key string) *fetch[T] {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	before := l.flights[key]
-	if before != nil && !before.overtaken {
-		return before
+// join returns the key's fetch, which it begins unless one is under way that no invalidation has overtaken.
+func (l *Loader[T]) join(ctx context.Context, key string) *flight.Flight[*fetch[T]] {
+	canJoin := func(f *fetch[T]) bool { return !f.overtaken.Load() }
+	f, leads := l.fetches.Join(key, canJoin, func(overtaken *flight.Flight[*fetch[T]]) *fetch[T] { return &fetch[T]{after: overtaken} })
+	if leads {
+		go l.lead(context.WithoutCancel(ctx), key, f)
 	}
-	f := &fetch[T]{done: make(chan struct{})}
-	// Another fetch may have ended since the caller looked.
-	if v, found := l.local.GetIfPresent(key); found && now() < v.until {
-		f.result = v
-		close(f.done)
-		return f
-	}
-	l.flights[key], f.waiting = f, before != nil
-	go func() {
-		defer close(f.done)
-		if before != nil {
-			<-before.done
-			l.mu.Lock()
-			f.waiting = false
-			l.mu.Unlock()
-		}
-		l.land(key, f, l.fetch(context.WithoutCancel(ctx), key, f))
-	}()
 	return f
 }
 
-func (l *Loader[T]) land(key string, f *fetch[T], v *loaded[T]) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if f.result, v.hits.key = v, key; l.flights[key] == f {
-		delete(l.flights, key)
+// fresh returns nil unless this process's memory has a value that is young enough.
+func (l *Loader[T]) fresh(key string) *loaded[T] {
+	if v, found := l.local.GetIfPresent(key); found && engine.Now() < v.until {
+		return v
 	}
-	// After Close, no invalidation would be heard.
-	if !f.overtaken && v.until > now() && int64(v.bytes) <= l.heat.options.MaxValueBytes && l.heat.ctx.Err() == nil {
-		l.local.Set(key, v)
+	return nil
+}
+
+func (l *Loader[T]) lead(ctx context.Context, key string, f *flight.Flight[*fetch[T]]) {
+	own := f.Value
+	if own.after != nil {
+		<-own.after.Done()
+		l.fetches.Visit(key, func(*fetch[T]) { own.after = nil })
 	}
+	// Another fetch may have ended since the caller looked.
+	own.result = l.fresh(key)
+	if own.result == nil {
+		own.result = l.fetch(ctx, key, own)
+		own.result.hits.Key = key
+	}
+	l.fetches.Complete(key, f, func() {
+		// After Close, no invalidation would be heard.
+		v, open := own.result, l.engine.Tasks.Context().Err() == nil
+		if open && !own.overtaken.Load() && v.until > engine.Now() && int64(v.bytes) <= l.maxBytes {
+			l.local.Set(key, v)
+		}
+	})
 }
 
 func (l *Loader[T]) fetch(ctx context.Context, key string, f *fetch[T]) *loaded[T] {
-	asked := now()
-	stored := l.heat.readStored(ctx, key)
+	asked := engine.Now()
+	stored := l.store.read(ctx, key)
 	switch {
 	case stored.err == nil:
 		return l.decode(key, stored.text, asked, stored.left)
@@ -162,19 +178,16 @@ func (l *Loader[T]) fetch(ctx context.Context, key string, f *fetch[T]) *loaded[
 		ttl = l.options.AbsentTTL
 	}
 	ttl = max(ttl-rand.N(ttl/10+1), time.Millisecond)
-	l.mu.Lock()
-	overtaken := f.overtaken
-	l.mu.Unlock()
-	if errors.Is(stored.err, redis.Nil) && !overtaken {
-		// What another process has stored meanwhile is no older. If this fails, the next reader loads again.
-		l.heat.problems.addRefusal("a loader cannot fill Redis", l.heat.router.client.SetNX(ctx, key, text, ttl).Err())
+	if errors.Is(stored.err, redis.Nil) && !f.overtaken.Load() {
+		l.store.fill(ctx, key, text, ttl)
 	}
-	v.bytes, v.until = len(text), now()+min(l.options.LocalTTL, ttl/3)
+	v.bytes = len(text)
+	v.until = engine.Now() + min(l.options.LocalTTL, ttl/3)
 	return v
 }
 
 // decode takes the empty string for an absence, since no JSON is empty.
-func (l *Loader[T]) decode(key, text string, asked instant, left time.Duration) *loaded[T] {
+func (l *Loader[T]) decode(key, text string, asked engine.Instant, left time.Duration) *loaded[T] {
 	v := &loaded[T]{bytes: len(text), until: asked + l.options.LocalTTL}
 	if left != -1 { // go-redis's value for no expiry
 		v.until = min(v.until, asked+left/3)
@@ -198,7 +211,8 @@ func (l *Loader[T]) load(ctx context.Context, key string) (v *loaded[T], text []
 		}
 	}()
 	value, err := l.options.Load(ctx, strings.TrimPrefix(key, l.options.Prefix))
-	if v.err = err; err == nil {
+	v.err = err
+	if err == nil {
 		v.value = value
 		text, v.err = json.Marshal(value)
 	}
@@ -209,27 +223,23 @@ func (l *Loader[T]) load(ctx context.Context, key string) (v *loaded[T], text []
 // this process, and tells the others. After DeleteAgainAfter, or on Close, it does so once more, for
 // a reader that had loaded the old value and was slow to store it.
 func (l *Loader[T]) Invalidate(ctx context.Context, id string) error {
-	key := l.options.Prefix + id
-	l.again.add(key)
-	return l.heat.invalidate(ctx, key)
+	return l.invalidator.invalidate(ctx, l.options.Prefix+id)
 }
 
 func (l *Loader[T]) owns(key string) bool { return strings.HasPrefix(key, l.options.Prefix) }
 
+func (l *Loader[T]) replaysMissed() bool { return l.options.Stream != "" }
+
 func (l *Loader[T]) forget(key string) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if f := l.flights[key]; f != nil && !f.waiting {
-		f.overtaken = true
-	}
+	l.fetches.Visit(key, func(f *fetch[T]) {
+		if f.after == nil {
+			f.overtaken.Store(true)
+		}
+	})
 	l.local.Invalidate(key)
 }
 
-func (l *Loader[T]) forgetAll() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.local.InvalidateAll()
-}
+func (l *Loader[T]) forgetAll() { l.local.InvalidateAll() }
 
 func (l *Loader[T]) warm(ctx context.Context, key string) error {
 	if _, err := l.Get(ctx, strings.TrimPrefix(key, l.options.Prefix)); !errors.Is(err, ErrAbsent) {

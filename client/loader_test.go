@@ -15,6 +15,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/keyheat/keyheat/internal/engine"
 	"github.com/keyheat/keyheat/internal/protocol/rule"
 	"github.com/keyheat/keyheat/internal/protocol/tapline"
 	"github.com/keyheat/keyheat/internal/testkit/testserver"
@@ -54,7 +55,7 @@ func (d *database) loader(a *app, options LoaderOptions[int64]) *Loader[int64] {
 	a.t.Helper()
 	eventually(a.t, "it is subscribed", func() bool {
 		a.Publish(a.t.Context(), rule.DefaultPrefix.Control(), "no JSON")
-		return len(a.heat.problems.list()) > 0
+		return len(a.heat.engine.Problems.List()) > 0
 	})
 	options.Prefix, options.Load = "row:", d.load
 	l, err := NewLoader(a.heat, options)
@@ -135,7 +136,7 @@ func TestTTLsAreJitteredAndTheLocalOneIsAThirdAtMost(t *testing.T) {
 		get(t, l, id)
 		kept, _ := l.local.GetIfPresent("row:" + id)
 		remote := s.Admin.PTTL(t.Context(), "row:"+id).Val()
-		if local := kept.until - now(); local > remote/3+time.Minute || local < remote/4 || id != "brief" && (remote < 89*time.Hour || remote > 100*time.Hour) {
+		if local := kept.until - engine.Now(); local > remote/3+time.Minute || local < remote/4 || id != "brief" && (remote < 89*time.Hour || remote > 100*time.Hour) {
 			t.Errorf("%s has %s here and %s in Redis", id, local, remote)
 		}
 		hours[int(remote.Hours())] = true
@@ -185,8 +186,8 @@ func TestSecondDeleteOnCloseReachesTheSameDatabase(t *testing.T) {
 	t.Parallel()
 	s, d, options := testserver.Start(t), &database{}, LoaderOptions[int64]{LocalTTL: time.Hour, TTL: time.Hour, DeleteAgainAfter: time.Hour}
 	connect := func() *app { return attach(t, redis.NewClient(&redis.Options{Addr: s.Addr, DB: 3}), Options{}) }
-	writer := d.loader(connect(), options)
-	check(t, writer.Invalidate(t.Context(), "1"))
+	writer := connect()
+	check(t, d.loader(writer, options).Invalidate(t.Context(), "1"))
 	reader := d.loader(connect(), options)
 	get(t, reader, "1")
 	d.version.Store(1)
@@ -208,8 +209,8 @@ func TestLoadThatIsOvertakenIsNeitherKeptNorJoined(t *testing.T) {
 		t.Error("a third load is queued")
 	}
 	release()
-	if <-late.done; <-early != "0" || late.result.value != 1 || get(t, l, "1") != "1" || s.Do("GET row:1") != "1" {
-		t.Errorf("a reader after the invalidation got %+v", late.result)
+	if <-late.Done(); <-early != "0" || late.Value.result.value != 1 || get(t, l, "1") != "1" || s.Do("GET row:1") != "1" {
+		t.Errorf("a reader after the invalidation got %+v", late.Value.result)
 	}
 }
 
@@ -251,9 +252,24 @@ func TestLocalHitsReachTheTap(t *testing.T) {
 		}
 	})
 	l := new(database).loader(attach(t, plain(testserver.Start(t)), Options{Tap: "tcp://" + tap}), LoaderOptions[int64]{LocalTTL: long})
-	eventually(t, "it counts", l.heat.counting.Load)
+	eventually(t, "it counts", l.engine.Counter.IsOn)
 	for range 501 {
 		get(t, l, "1")
 	}
 	eventually(t, "the hits are reported", func() bool { return hits.Load() == 500 })
+}
+
+func TestGetDoesNotWaitForRedisToStoreWhatWasLoaded(t *testing.T) {
+	t.Parallel()
+	s := testserver.Start(t)
+	a := attach(t, redis.NewClient(&redis.Options{Addr: s.Addr, ReadTimeout: time.Hour}), Options{})
+	l := new(database).loader(a, LoaderOptions[int64]{})
+	s.Do("CLIENT PAUSE 600000 WRITE")
+	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
+	defer cancel()
+	if _, err := l.Get(ctx, "1"); err != nil {
+		t.Errorf("with writes paused, it gave %v", err)
+	}
+	s.Do("CLIENT UNPAUSE")
+	eventually(t, "the value is stored after all", func() bool { return s.Do("EXISTS row:1") == "1" })
 }

@@ -255,7 +255,7 @@ func TestCancelledCallerHarmsNoOther(t *testing.T) {
 	a := attach(t, plain(s), Options{})
 	a.AddHook(g)
 	obey(t, a, mergeRule("count", rule.MaxWindow), a)
-	eventually(t, "the new chain follows rules", func() bool { return a.heat.router.buried.Load() && !a.heat.router.rebuilt.Load() })
+	eventually(t, "the new chain follows rules", func() bool { return a.heat.router.hookAddedLater.Load() && !a.heat.router.rebuilt.Load() })
 	start := func(delta int64) (result chan *redis.IntCmd, cancel func()) {
 		ctx, cancel := context.WithCancel(t.Context())
 		result = make(chan *redis.IntCmd, 1)
@@ -268,12 +268,8 @@ func TestCancelledCallerHarmsNoOther(t *testing.T) {
 	cancelSent()
 	// The second begins a batch, and is cancelled in its window or soon after.
 	leader, cancelLeader := start(10)
-	m := a.heat.ruled.Load().find("count").rules.Load().merge.merger
-	eventually(t, "it has begun", func() bool {
-		m.mu.Lock()
-		defer m.mu.Unlock()
-		return m.lanes[laneID{}].open != nil || len(g.arrived) > 0
-	})
+	merger := a.heat.engine.Rules.MergerOf(a.heat.engine.Keys.Table()["count"])
+	eventually(t, "it has begun", func() bool { return merger.Waiting() > 0 || len(g.arrived) > 0 })
 	other, cancelOther := start(100)
 	defer cancelOther()
 	cancelLeader()

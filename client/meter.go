@@ -2,45 +2,34 @@ package client
 
 import (
 	"context"
-	"math/rand/v2"
+	"errors"
 	"net"
 	"strconv"
 	"sync/atomic"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/keyheat/keyheat/internal/redis/info"
+	"github.com/keyheat/keyheat/internal/engine"
 )
 
 // meter is the hook that counts commands and notices writes. It sits on the
 // client of one server: a cluster client's own hooks never see a Watch, and do
 // not know where a command went.
 type meter struct {
-	heat   *Heat
-	client redis.Cmdable
-	addr   string
-	db     int
-	// salt keeps one key's counts on two servers apart.
-	salt uint64
-
-	runID atomic.Pointer[string]
-	// dialled is set by each new connection, which may lead to another server.
-	dialled atomic.Bool
-	// askAgain belongs to the reporter.
-	askAgain instant
+	engine *engine.Engine
+	node   *engine.Node
+	// hasOwnCache is set if go-redis's client-side cache may answer a command, below the hooks.
+	hasOwnCache bool
 }
 
-func (h *Heat) newMeter(client redis.Cmdable, options *redis.Options) *meter {
-	m := &meter{heat: h, client: client, addr: options.Addr, db: options.DB, salt: rand.Uint64()}
-	m.runID.Store(new(""))
-	m.dialled.Store(true)
-	return m
+func newMeter(e *engine.Engine, client redis.Cmdable, options *redis.Options) *meter {
+	hasOwnCache := options.ClientSideCacheConfig != nil || options.ClientSideCache != nil
+	return &meter{engine: e, node: engine.NewNode(client, options), hasOwnCache: hasOwnCache}
 }
 
 func (m *meter) DialHook(next redis.DialHook) redis.DialHook {
 	return func(ctx context.Context, network, addr string) (net.Conn, error) {
-		m.dialled.Store(true)
+		m.node.NoteDial()
 		return next(ctx, network, addr)
 	}
 }
@@ -48,8 +37,11 @@ func (m *meter) DialHook(next redis.DialHook) redis.DialHook {
 func (m *meter) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 	c := m.newChain()
 	return func(ctx context.Context, cmd redis.Cmder) error {
+		if m.hasOwnCache && m.engine.Counter.IsOn() {
+			return c.processWithOwnCache(ctx, cmd, next)
+		}
 		err := next(ctx, cmd)
-		c.saw(cmd, err)
+		c.record(cmd, err)
 		return err
 	}
 }
@@ -59,71 +51,105 @@ func (m *meter) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.Proces
 	return func(ctx context.Context, cmds []redis.Cmder) error {
 		err := next(ctx, cmds)
 		for _, cmd := range cmds {
-			c.saw(cmd, cmd.Err())
+			c.record(cmd, cmd.Err())
 		}
 		return err
 	}
 }
 
-// meterChain is the meter in one chain of hooks. A Conn has chains of its own,
-// and may choose another database.
+// meterChain is the meter in one chain of hooks. A Conn has chains of its own, and may choose another database.
 type meterChain struct {
 	*meter
-	selected atomic.Int64
+	db atomic.Int64
 }
 
 func (m *meter) newChain() *meterChain {
 	c := &meterChain{meter: m}
-	c.selected.Store(int64(m.db))
+	c.db.Store(int64(m.node.DB))
 	return c
 }
 
-func (c *meterChain) saw(cmd redis.Cmder, err error) {
-	h, args := c.heat, cmd.Args()
+// waitDetector notices whether a command has waited for anything. go-redis does not say when its cache has answered
+// a command. But it asks for the context's Done before it takes a connection, and for a hit it has no reason to.
+type waitDetector struct {
+	context.Context
+	waited atomic.Bool
+}
+
+func (d *waitDetector) Done() <-chan struct{} {
+	d.waited.Store(true)
+	return d.Context.Done()
+}
+
+func (c *meterChain) processWithOwnCache(ctx context.Context, cmd redis.Cmder, next redis.ProcessHook) error {
+	detector := &waitDetector{Context: ctx}
+	err := next(detector, cmd)
+	command := commandOf(c.engine, cmd.Args())
+	if detector.waited.Load() || command.Write || !isValueOrNil(err) || !command.MayHaveKeys() || command.IsScript {
+		c.record(cmd, err)
+		return err
+	}
+	eachKey(command, cmd.Args(), func(key string, _ bool) { c.engine.Counter.CountLocal(c.node, int(c.db.Load()), key) })
+	return err
+}
+
+// record takes a command that has gone to the server.
+func (c *meterChain) record(cmd redis.Cmder, err error) {
+	args := cmd.Args()
 	if err == nil && len(args) == 2 && stateChangeOf(args) == selects {
 		db, _ := strconv.Atoi(text(args[1]))
-		c.selected.Store(int64(db))
+		c.db.Store(int64(db))
 	}
-	counting, ruled := h.counting.Load(), h.ruled.Load()
-	if !counting && ruled == nil {
+	counting, keys := c.engine.Counter.IsOn(), c.engine.Keys.Table()
+	if !counting && keys == nil {
 		return
 	}
-	command := h.commands.lookup(args)
-	if ruled != nil {
-		// Even a write that failed may have been applied.
-		ruled.eachWritten(command, args, h.wrote)
+	command := commandOf(c.engine, args)
+	if keys != nil && (command.MayWrite || command.Flushes) {
+		eachWrittenKey(keys, command, args, c.engine.Writes.Note)
 	}
-	if counting && !isRedirect(err) {
-		h.tally.count(c.meter, int(c.selected.Load()), command, cmd, err)
+	if counting && (err == nil || !isRedirect(err)) {
+		c.count(command, cmd, args, err)
 	}
 }
 
+func (c *meterChain) count(command *engine.Command, cmd redis.Cmder, args []any, err error) {
+	outcome := engine.Outcome{Missed: err != nil && errors.Is(err, redis.Nil)}
+	if reply, isString := cmd.(*redis.StringCmd); isString {
+		outcome.Bytes = len(reply.Val())
+	}
+	if command.KeyIndex > 0 && command.Write {
+		outcome.Bytes += requestBytes(args)
+	}
+	shard, db := c.engine.Counter.Begin(c.node), int(c.db.Load())
+	if shard == nil {
+		return
+	}
+	if at := command.KeyIndex; at > 0 && at < len(args) {
+		shard.CountKey(db, text(args[at]), command, command.Write, outcome)
+	} else {
+		eachKey(command, args, func(key string, write bool) { shard.CountKey(db, key, command, write, outcome) })
+	}
+	c.engine.Counter.End(shard)
+}
+
+func requestBytes(args []any) (bytes int) {
+	for _, arg := range args {
+		switch arg := arg.(type) {
+		case string:
+			bytes += len(arg)
+		case []byte:
+			bytes += len(arg)
+		}
+	}
+	return bytes
+}
+
 func isRedirect(err error) bool {
-	if err == nil || err == redis.Nil { //nolint:errorlint // only a short cut
+	if err == redis.Nil { //nolint:errorlint // only a short cut
 		return false
 	}
 	_, moved := redis.IsMovedError(err)
 	_, asked := redis.IsAskError(err)
 	return moved || asked
-}
-
-// identify learns which server the meter counts for, since keyheat may know it
-// by another address, or be watching another Redis altogether. It returns a
-// channel that closes when the first answer is in, and otherwise nil.
-func (m *meter) identify() (first chan struct{}) {
-	const atMostEvery = 3 * time.Second
-	if now() < m.askAgain || !m.dialled.Swap(false) {
-		return nil
-	}
-	answered := make(chan struct{})
-	if m.askAgain == 0 {
-		first = answered
-	}
-	m.askAgain = now() + atMostEvery
-	m.heat.spawn(func() {
-		defer close(answered)
-		// Without an answer, keyheat goes by the address.
-		m.runID.Store(&info.Parse(m.client.Info(m.heat.ctx, "server").Val()).RunID)
-	})
-	return first
 }

@@ -18,6 +18,7 @@ import (
 
 	"github.com/keyheat/keyheat/internal/protocol/rule"
 	"github.com/keyheat/keyheat/internal/protocol/split"
+	"github.com/keyheat/keyheat/internal/redis/rediserr"
 	"github.com/keyheat/keyheat/internal/redis/slot"
 	"github.com/keyheat/keyheat/internal/testkit/testserver"
 )
@@ -42,7 +43,7 @@ func (a *app) split(key string) (names []string) {
 	for _, tag := range []string{"b", "c", "a"} {
 		names = append(names, rule.PartName(key, tag, rand.Text()))
 	}
-	n := a.heat.number(key)
+	n := newNumber(a.heat, key)
 	check(a.t, n.Split(a.t.Context(), rand.Text(), names))
 	eventually(a.t, "the parts are found", func() bool {
 		for range 50 {
@@ -104,7 +105,7 @@ func TestStockIsSoldExactlyOnceAndToTheLast(t *testing.T) {
 	check(t, a.heat.Stock("hats").PutBack(ctx, 30))
 	a.split("hats")
 	check(t, a.heat.Stock("hats").Take(ctx, 15))
-	if parts, _ := a.heat.number("hats").Parts(ctx); len(parts) != 1 {
+	if parts, _ := newNumber(a.heat, "hats").Parts(ctx); len(parts) != 1 {
 		t.Errorf("an order for a part and a half left the parts %v", parts)
 	}
 	if err := a.heat.Stock("hats").Take(ctx, 16); !errors.Is(err, ErrSoldOut) {
@@ -181,7 +182,7 @@ func TestDeniedCommandNeitherLosesNorDoublesAPart(t *testing.T) {
 		s.Do("ACL SETUSER %s on nopass ~* &* +@all -%[1]s", command)
 		a := attach(t, redis.NewClient(&redis.Options{Addr: s.Addr, Username: command, Password: "any"}), Options{})
 		s.Do("SET %s 30", command)
-		if a.heat.number(command).Split(ctx, "e", []string{rule.PartName(command, "a", "1"), rule.PartName(command, "b", "1")}) != nil {
+		if newNumber(a.heat, command).Split(ctx, "e", []string{rule.PartName(command, "a", "1"), rule.PartName(command, "b", "1")}) != nil {
 			admin.wantValue(command, 30)
 			admin.split(command)
 		}
@@ -310,7 +311,7 @@ func TestOnlyAServersOwnRefusalProvesThatAWriteDidNotRun(t *testing.T) {
 		errorReply("ERR increment or decrement would overflow"): {true, false}, errorReply("OOM command not allowed"): {true, true},
 		ring.Get(t.Context(), "key").Err(): {true, true},
 	} {
-		if got := [2]bool{neverApplied(err), isOutage(err)}; got != want {
+		if got := [2]bool{rediserr.WasNotApplied(err), rediserr.IsOutage(err)}; got != want {
 			t.Errorf("%v is %v, want %v", err, got, want)
 		}
 	}

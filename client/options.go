@@ -16,6 +16,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/keyheat/keyheat/internal/engine"
 	"github.com/keyheat/keyheat/internal/protocol/rule"
 	"github.com/keyheat/keyheat/internal/protocol/tapline"
 )
@@ -33,7 +34,7 @@ const (
 	ReplicaReads Kind = "replica-reads"
 	// Limit sheds those above a rate.
 	Limit Kind = "limit"
-	// Merge sends a key's concurrent increments as one.
+	// Merge sends a key's concurrent increments, or takes of a Stock, as one command.
 	Merge Kind = "merge"
 )
 
@@ -70,6 +71,10 @@ type Options struct {
 	// reads it more often a second than that, and seldom writes it. It needs no rule.
 	PromoteAbove float64
 
+	// Sentinel is for a failover client, which hides the options that it was made with. Given them,
+	// replica reads use the addresses that its Sentinels give, and its Dialer.
+	Sentinel *redis.FailoverOptions
+
 	// Fallback answers a read that a limit sheds, if no earlier value is known. It
 	// sets the command's value and returns nil, or returns the command's error.
 	// Without one, that is a *LimitError.
@@ -78,51 +83,68 @@ type Options struct {
 	// OnError is told, once each, of what keeps a rule or the tap from working: a
 	// missing permission, or a rule that cannot be read. It runs on a goroutine of its own.
 	OnError func(error)
-
-	tap   tapline.Address
-	never *regexp.Regexp
 }
 
 // attachments keeps the default names of one process's attachments apart.
 var attachments atomic.Int64
 
-// complete checks the options, and fills in the defaults.
-func (o *Options) complete() (err error) {
-	if max(len(o.App), len(o.Instance)) > tapline.MaxNameBytes {
-		return fmt.Errorf("the names in App and Instance may have %d bytes", tapline.MaxNameBytes)
+// config checks the options, and fills in the defaults.
+func (o *Options) config() (c engine.Config, err error) {
+	switch {
+	case max(len(o.App), len(o.Instance)) > tapline.MaxNameBytes:
+		return c, fmt.Errorf("the names in App and Instance may have %d bytes", tapline.MaxNameBytes)
+	case o.MaxStale < 0 || o.CacheBytes < 0 || o.MaxValueBytes < 0 || !(o.PromoteAbove >= 0):
+		return c, errors.New("none of MaxStale, CacheBytes, MaxValueBytes and PromoteAbove may be negative")
 	}
+	c = engine.Config{
+		App:           cmp.Or(o.App, fmt.Sprintf("%.32s", filepath.Base(os.Args[0]))),
+		Instance:      cmp.Or(o.Instance, defaultInstance()),
+		TapToken:      o.TapToken,
+		TapTLS:        o.TapTLS,
+		Prefix:        cmp.Or(rule.Prefix(o.Prefix), rule.DefaultPrefix),
+		MaxStale:      cmp.Or(o.MaxStale, 30*time.Second),
+		CacheBytes:    cmp.Or(o.CacheBytes, 32<<20),
+		MaxValueBytes: min(cmp.Or(o.MaxValueBytes, 1<<20), 1<<30),
+		PromoteAbove:  o.PromoteAbove,
+		OnError:       o.OnError,
+	}
+	if o.Tap != "" && o.Tap != "pubsub" {
+		c.Tap, err = tapline.ParseAddress(o.Tap)
+		if err != nil {
+			return c, fmt.Errorf("the Tap %q: %w", o.Tap, err)
+		}
+	}
+	if err := c.Prefix.Check(); err != nil {
+		return c, err
+	}
+	c.Accept, err = acceptedKinds(o.Accept)
+	if err != nil {
+		return c, err
+	}
+	c.Never, err = compilePatterns(o.Never)
+	return c, err
+}
+
+func defaultInstance() string {
 	host, _ := os.Hostname() // the process id will do alone
 	instance := fmt.Sprintf("%.24s-%d", host, os.Getpid())
 	if number := attachments.Add(1); number > 1 {
 		instance += fmt.Sprint(".", number)
 	}
-	o.App, o.Instance = cmp.Or(o.App, fmt.Sprintf("%.32s", filepath.Base(os.Args[0]))), cmp.Or(o.Instance, instance)
+	return instance
+}
 
-	if o.Tap != "" && o.Tap != "pubsub" {
-		if o.tap, err = tapline.ParseAddress(o.Tap); err != nil {
-			return fmt.Errorf("the Tap %q: %w", o.Tap, err)
-		}
+func acceptedKinds(accept []Kind) (kinds []rule.Kind, err error) {
+	if accept == nil {
+		accept = []Kind{Cache, Copies, ReplicaReads, Merge}
 	}
-	o.Prefix = cmp.Or(o.Prefix, string(rule.DefaultPrefix))
-	if err := rule.Prefix(o.Prefix).Check(); err != nil {
-		return err
-	}
-	if o.MaxStale < 0 || o.CacheBytes < 0 || o.MaxValueBytes < 0 || !(o.PromoteAbove >= 0) {
-		return errors.New("none of MaxStale, CacheBytes, MaxValueBytes and PromoteAbove may be negative")
-	}
-	o.MaxStale, o.CacheBytes = cmp.Or(o.MaxStale, 30*time.Second), cmp.Or(o.CacheBytes, 32<<20)
-	o.MaxValueBytes = min(cmp.Or(o.MaxValueBytes, 1<<20), 1<<30)
-
-	if o.Accept = slices.Clone(o.Accept); o.Accept == nil {
-		o.Accept = []Kind{Cache, Copies, ReplicaReads, Merge}
-	}
-	for _, kind := range o.Accept {
+	for _, kind := range accept {
 		if !slices.Contains([]Kind{Cache, Copies, ReplicaReads, Limit, Merge}, kind) {
-			return fmt.Errorf("there is no kind of rule %q to Accept", kind)
+			return nil, fmt.Errorf("there is no kind of rule %q to Accept", kind)
 		}
+		kinds = append(kinds, rule.Kind(kind))
 	}
-	o.never, err = compilePatterns(o.Never)
-	return err
+	return kinds, nil
 }
 
 func compilePatterns(patterns []string) (*regexp.Regexp, error) {
@@ -144,7 +166,3 @@ func compilePatterns(patterns []string) (*regexp.Regexp, error) {
 	}
 	return never, nil
 }
-
-func (o *Options) accepts(kind rule.Kind) bool { return slices.Contains(o.Accept, Kind(kind)) }
-
-func (o *Options) protects(key string) bool { return o.never != nil && o.never.MatchString(key) }

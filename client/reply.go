@@ -1,18 +1,46 @@
 package client
 
 import (
+	"errors"
 	"maps"
 	"slices"
 	"strings"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/keyheat/keyheat/internal/engine"
 )
 
-// reply is a command's result, apart from the command.
+// reply is a command's result, apart from the command. It is the library's engine.Reply.
 type reply struct {
 	// value has the type of the command's Val.
 	value any
 	err   error
+	// measured sets these.
+	size      int64
+	provesKey bool
+}
+
+func (r *reply) Size() int64     { return r.size }
+func (r *reply) ProvesKey() bool { return r.provesKey }
+
+// measured readies the reply for the engine.
+func (r *reply) measured() *reply {
+	r.size, r.provesKey = measure(r.value)
+	return r
+}
+
+// isValueOrNil reports whether a command with that error has a value, or is known to have none.
+func isValueOrNil(err error) bool { return err == nil || errors.Is(err, redis.Nil) }
+
+// resultOf returns a reply that shares nothing with the command's caller, or else the command's error.
+func resultOf(cmd redis.Cmder, err error) (engine.Reply, error) {
+	if !isValueOrNil(err) {
+		return nil, err
+	}
+	private := cmd.Clone()
+	_ = sharedReplyOf(cmd).copyTo(private)
+	return sharedReplyOf(private).measured(), nil
 }
 
 func hasKnownReply(cmd redis.Cmder) bool {
@@ -25,9 +53,9 @@ func hasKnownReply(cmd redis.Cmder) bool {
 	return false
 }
 
-// replyOf shares the command's memory.
-func replyOf(cmd redis.Cmder) reply {
-	r := reply{err: cmd.Err()}
+// sharedReplyOf returns a reply that shares the command's memory.
+func sharedReplyOf(cmd redis.Cmder) *reply {
+	r := &reply{err: cmd.Err()}
 	switch cmd := cmd.(type) {
 	case *redis.StringCmd:
 		r.value = cmd.Val()
@@ -61,8 +89,8 @@ func replyOf(cmd redis.Cmder) reply {
 	return r
 }
 
-// answer gives a copy of the reply to a command of the type that it came from.
-func (r reply) answer(cmd redis.Cmder) {
+// copyTo gives a copy of the reply to a command of the type that it came from, and returns that command's error.
+func (r *reply) copyTo(cmd redis.Cmder) error {
 	cmd.SetErr(r.err)
 	switch cmd := cmd.(type) {
 	case *redis.StringCmd:
@@ -95,6 +123,7 @@ func (r reply) answer(cmd redis.Cmder) {
 	case *redis.Cmd:
 		cmd.SetVal(cloneValue(r.value))
 	}
+	return r.err
 }
 
 // cloneValue copies what go-redis makes of a reply of unknown type.
@@ -112,17 +141,10 @@ func cloneValue(value any) any {
 	return value
 }
 
-// detached returns a reply that shares nothing with the command's caller.
-func detached(cmd redis.Cmder) reply {
-	private := cmd.Clone()
-	replyOf(cmd).answer(private)
-	return replyOf(private)
-}
-
-// weigh returns about how much memory a value takes, and whether it could not
+// measure returns about how much memory a value takes, and whether it could not
 // have come from a key that is missing. Some replies have a zero element for each
 // that was asked for, whether it is there or not.
-func weigh(value any) (bytes int64, provesKey bool) {
+func measure(value any) (bytes int64, provesKey bool) {
 	const perElement, perMapEntry = 16, 48
 	switch value := value.(type) {
 	case string:
@@ -135,12 +157,13 @@ func weigh(value any) (bytes int64, provesKey bool) {
 		return 0, value
 	case []string:
 		for _, element := range value {
-			bytes, provesKey = bytes+perElement+int64(len(element)), provesKey || element != ""
+			bytes += perElement + int64(len(element))
+			provesKey = provesKey || element != ""
 		}
 		return bytes, provesKey
 	case []redis.Z:
 		for _, element := range value {
-			member, _ := weigh(element.Member)
+			member, _ := measure(element.Member)
 			bytes += 3*perElement + member
 		}
 	case map[string]string:
@@ -153,7 +176,7 @@ func weigh(value any) (bytes int64, provesKey bool) {
 		}
 	case map[any]any:
 		for field, element := range value {
-			both, _ := weigh([]any{field, element})
+			both, _ := measure([]any{field, element})
 			bytes += both
 		}
 	case []int64:
@@ -164,8 +187,9 @@ func weigh(value any) (bytes int64, provesKey bool) {
 		return 8 * int64(len(value)), slices.ContainsFunc(value, func(score float64) bool { return score != 0 })
 	case []any:
 		for _, element := range value {
-			size, proof := weigh(element)
-			bytes, provesKey = bytes+2*perElement+size, provesKey || proof
+			size, proof := measure(element)
+			bytes += 2*perElement + size
+			provesKey = provesKey || proof
 		}
 		return bytes, provesKey
 	}

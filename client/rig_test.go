@@ -12,6 +12,8 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/keyheat/keyheat/internal/protocol/rule"
+	"github.com/keyheat/keyheat/internal/protocol/statuspoll"
+	"github.com/keyheat/keyheat/internal/protocol/tapline"
 	"github.com/keyheat/keyheat/internal/testkit/testrule"
 	"github.com/keyheat/keyheat/internal/testkit/testserver"
 )
@@ -57,16 +59,63 @@ func plainCluster(t testing.TB, servers []*testserver.Server) *redis.ClusterClie
 	return rdb
 }
 
-func (a *app) follows(r rule.Rule) bool { return slices.Contains(a.heat.book.followed(), r.Rev) }
+// limitedUser has the server's configuration for a user that may do all but what the ACL rules take away.
+func limitedUser(rules string) string { return "user app on >pw ~* &* +@all " + rules }
 
-// obey publishes a rule, and waits until the apps follow it and will hear of writes.
+// noTracking denies CLIENT TRACKING. Redis 6.2 cannot deny one subcommand.
+const noTracking = "-client"
+
+func asLimitedUser(s *testserver.Server) *redis.Client {
+	return redis.NewClient(&redis.Options{Addr: s.Addr, Username: "app", Password: "pw"})
+}
+
+func (a *app) followed() []int64 {
+	revs, _ := a.heat.engine.Rules.Status()
+	return revs
+}
+
+func (a *app) follows(r rule.Rule) bool { return slices.Contains(a.followed(), r.Rev) }
+
+// problemWith returns what the app reports to be wrong with a rule.
+func (a *app) problemWith(r rule.Rule) string {
+	_, problems := a.heat.engine.Rules.Status()
+	for _, p := range problems {
+		if p.Rev == r.Rev {
+			return p.Text
+		}
+	}
+	return ""
+}
+
+// forgetCached empties the cache, as a write of each key would.
+func (a *app) forgetCached() {
+	for _, key := range a.heat.engine.Keys.Table() {
+		a.heat.engine.Writes.Note(key)
+	}
+}
+
+// status asks the app for its tap line, as keyheat does.
+func (a *app) status(s *testserver.Server) (line *tapline.Line) {
+	a.t.Helper()
+	eventually(a.t, "it answers a status poll", func() bool {
+		answers, err := statuspoll.Run(a.t.Context(), s.Admin, rule.DefaultPrefix, 1)
+		if err != nil || len(answers) != 1 {
+			return false
+		}
+		line = answers[0]
+		return true
+	})
+	return line
+}
+
+// obey publishes a rule, and waits until the apps follow it, or say why they cannot.
 func obey(t testing.TB, through redis.Cmdable, r rule.Rule, apps ...*app) {
 	t.Helper()
 	testrule.Store(t, through, r)
 	for _, a := range apps {
 		eventually(t, "the rule is followed", func() bool {
 			testrule.Announce(t, through, r)
-			return a.follows(r)
+			return a.follows(r) || a.problemWith(r) != ""
 		})
 	}
 }
@@ -102,7 +151,7 @@ func calls(command string, work func(), servers ...*testserver.Server) (counts [
 func (a *app) gets(key string, times int) func() {
 	return func() {
 		for range times {
-			if err := a.Get(a.t.Context(), key).Err(); !isReply(err) {
+			if err := a.Get(a.t.Context(), key).Err(); !isValueOrNil(err) {
 				a.t.Fatal(err)
 			}
 		}

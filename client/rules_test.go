@@ -4,13 +4,17 @@ import (
 	"errors"
 	"fmt"
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/keyheat/keyheat/internal/engine"
 	"github.com/keyheat/keyheat/internal/protocol/rule"
+	"github.com/keyheat/keyheat/internal/protocol/statuspoll"
+	"github.com/keyheat/keyheat/internal/protocol/tapline"
 	"github.com/keyheat/keyheat/internal/redis/localserver"
 	"github.com/keyheat/keyheat/internal/testkit/testrule"
 	"github.com/keyheat/keyheat/internal/testkit/testserver"
@@ -64,7 +68,7 @@ func TestRuleExpiresByTheServersClock(t *testing.T) {
 	// A server's clock cannot be set here, so the process's is: an hour ahead.
 	s.Do("CLIENT PAUSE 200")
 	a := attach(t, plain(s), Options{})
-	a.heat.clock.set(time.Now().Add(time.Hour), now())
+	a.heat.engine.Clock.Set(time.Now().Add(time.Hour), engine.Now())
 	eventually(t, "it is followed", func() bool { return a.follows(r) })
 	eventually(t, "it has expired", func() bool { return calls("get", a.gets("hot", 10), s)[0] == 10 })
 	if early := r.ExpiresMs - time.Now().UnixMilli(); early > 1000 {
@@ -108,7 +112,7 @@ func TestApplicationHasTheLastWord(t *testing.T) {
 	a.awaitProblem(`lock:a/b\n is not followed`)
 	a.awaitProblem("only 1s old")
 	eventually(t, "the last is followed", func() bool { return a.follows(wanted) })
-	if followed := a.heat.book.followed(); len(followed) != 1 {
+	if followed := a.followed(); len(followed) != 1 {
 		t.Errorf("it follows %v", followed)
 	}
 }
@@ -143,21 +147,23 @@ func TestMissingPermissionCostsOnlyItsRemedy(t *testing.T) {
 		problem string
 		kind    rule.Kind
 	}{
-		"resetkeys ~hot*": {"stored rules cannot be read", rule.Cache},
-		"resetchannels":   {"only by polling", rule.Cache},
-		"-time":           {"this machine's clock", rule.Cache},
-		"-pttl":           {"nothing is cached", rule.Cache},
-		"-publish":        {"only by the bound", rule.Cache},
-		"-restore":        {"cannot be refilled", rule.Copies},
-		"-info":           {"lag is unknown", rule.ReplicaReads},
+		"resetkeys ~hot*":  {"stored rules cannot be read", rule.Cache},
+		"resetchannels":    {"only by polling", rule.Cache},
+		"-time":            {"this machine's clock", rule.Cache},
+		"-pttl":            {"nothing is cached", rule.Cache},
+		"-publish -pubsub": {"or by the bound", rule.Cache},
+		noTracking:         {"only after the staleness bound", rule.Cache},
+		"-memory -strlen":  {"cannot be refilled", rule.Copies},
+		"-restore":         {"cannot be refilled", rule.Copies},
+		"-info":            {"lag is unknown", rule.ReplicaReads},
 	} {
 		t.Run(acl, func(t *testing.T) {
 			t.Parallel()
-			s := testserver.Start(t, "user app on >pw ~* &* +@all "+acl)
+			s := testserver.Start(t, limitedUser(acl))
 			s.Do("SET hot old")
 			r := testrule.Copies("hot", 100*time.Millisecond, 2)
 			r.Kind = c.kind
-			a := attach(t, redis.NewClient(&redis.Options{Addr: s.Addr, Username: "app", Password: "pw"}), Options{})
+			a := attach(t, asLimitedUser(s), Options{})
 			obey(t, s.Admin, r, a)
 			for range 50 {
 				a.wantGet("hot", "old")
@@ -228,5 +234,25 @@ func TestNoTerminalPackageIsImported(t *testing.T) {
 		if err != nil || strings.Contains(string(imports), unwanted) {
 			t.Errorf("%s is imported, or %v", unwanted, err)
 		}
+	}
+}
+
+func TestStatusPollListsMoreRulesThanALineOfCounts(t *testing.T) {
+	t.Parallel()
+	s := testserver.Start(t)
+	var rules []rule.Rule
+	for i := range 2 * tapline.UsualRules {
+		rules = append(rules, testrule.New(rule.Cache, fmt.Sprint(i), long))
+		testrule.Store(t, s.Admin, rules[i])
+	}
+	a := attach(t, plain(s), Options{})
+	eventually(t, "all are followed", func() bool { return len(a.followed()) == len(rules) })
+	if line := a.status(s); !slices.Contains(line.Rules, rules[0].Rev) || line.ListsRulesFrom() != 0 {
+		t.Errorf("the answer to a status poll lists %d of %d rules", len(line.Rules), line.RuleCount)
+	}
+	lines, err := statuspoll.Count(t.Context(), s.Admin, rule.DefaultPrefix, 1)
+	check(t, err)
+	if len(lines) != 1 || statuspoll.AllList(lines, rules[0].Rev) || !statuspoll.AllList(lines, rules[tapline.UsualRules].Rev) {
+		t.Errorf("a line of counts does not say how far back its list goes: %+v", lines)
 	}
 }

@@ -102,7 +102,7 @@ func stepsByType() [][2][]step {
 }
 
 func outcome(cmd redis.Cmder) string {
-	value := replyOf(cmd).value
+	value := sharedReplyOf(cmd).value
 	if members, unordered := value.([]string); unordered && cmd.Name() == "smembers" {
 		slices.Sort(members)
 	}
@@ -158,6 +158,7 @@ func TestRepliesAreThoseOfPlainGoRedis(t *testing.T) {
 			for round := range 15 {
 				own, wrong := types[round%len(types)], types[random.IntN(len(types))]
 				compare(false, append([]step{remove}, pick(own[1], 3)...)...)
+				killTrackingConnections(servers[testrule.Primary(key, 2)])
 				compare(random.IntN(2) == 0, pick(slices.Concat(own[0], own[0], own[1][:3], own[0][:1]), 12)...)
 				// A writer reads the original for one bound.
 				for began := time.Now(); time.Since(began) < 2*stale; reads += 6 {
@@ -170,7 +171,7 @@ func TestRepliesAreThoseOfPlainGoRedis(t *testing.T) {
 					elsewhere += s.Info().Hits
 				}
 			}
-			local := a.heat.cache.replies.EstimatedSize()
+			local, _ := a.heat.engine.Reads.CacheSize()
 			if t.Logf("of %d reads, %d were on other nodes", reads, elsewhere); elsewhere < 100 && local == 0 {
 				t.Error("the rule did nothing")
 			}

@@ -8,10 +8,12 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/keyheat/keyheat/internal/engine"
 	"github.com/keyheat/keyheat/internal/protocol/split"
+	"github.com/keyheat/keyheat/internal/redis/rediserr"
 )
 
-// scriptOnce is as sendOnce.
+// scriptOnce is a script that go-redis does not send again after a lost reply.
 type scriptOnce struct{ *redis.StringSliceCmd }
 
 func (scriptOnce) NoRetry() bool { return true }
@@ -29,32 +31,34 @@ func newScriptCmd(ctx context.Context, call []any, keys []string, args []any) *r
 	return cmd
 }
 
-// runScript tries again only what surely did not run.
-func (h *Heat) runScript(ctx context.Context, script *split.Script, keys []string, args ...any) ([]string, error) {
+// scriptRunner runs scripts through the application's own client.
+type scriptRunner struct{ rdb redis.UniversalClient }
+
+// run tries again only what surely did not run.
+func (s scriptRunner) run(ctx context.Context, script *split.Script, keys []string, args ...any) ([]string, error) {
 	for try := 1; ; try++ {
-		reply, err := h.sendScript(ctx, script, keys, args)
-		code, _ := refusalOf(err)
-		if code == "TRYAGAIN" && script.Once {
+		reply, err := s.send(ctx, script, keys, args)
+		code := rediserr.Code(err)
+		if code == "TRYAGAIN" && script.WorksWithoutLayout() {
 			// A write seldom needs the layout.
-			if reply, err := h.sendScript(ctx, script, keys[:1], args); split.IsDone(reply) || err != nil && !isOutage(err) {
+			if reply, err := s.send(ctx, script, keys[:1], args); split.IsDone(reply) || err != nil && !rediserr.IsOutage(err) {
 				return reply, err
 			}
 		}
-		if try >= triesAfter[code] || !sleep(ctx, 5*time.Millisecond<<try) {
+		if try >= triesAfter[code] || !engine.Sleep(ctx, 5*time.Millisecond<<try) {
 			return reply, err
 		}
 	}
 }
 
-// sendScript goes through the application's own client.
-func (h *Heat) sendScript(ctx context.Context, script *split.Script, keys []string, args []any) ([]string, error) {
+func (s scriptRunner) send(ctx context.Context, script *split.Script, keys []string, args []any) ([]string, error) {
 	for call := []any{"evalsha", script.SHA}; ; call = []any{"eval", script.Source} {
 		cmd := newScriptCmd(ctx, call, keys, args)
 		var sent redis.Cmder = cmd
 		if script.Once {
 			sent = scriptOnce{cmd}
 		}
-		if err := h.router.client.Process(ctx, sent); err == nil {
+		if err := s.rdb.Process(ctx, sent); err == nil {
 			return cmd.Val(), nil
 		} else if !redis.HasErrorPrefix(err, "NOSCRIPT") || call[0] == "eval" {
 			return nil, fmt.Errorf("keyheat: %.80q: %w", keys[0], err)

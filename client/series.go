@@ -8,6 +8,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/keyheat/keyheat/internal/engine"
 	"github.com/keyheat/keyheat/internal/protocol/split"
 )
 
@@ -30,14 +31,15 @@ type Series struct {
 // Series returns the series at a key. It keeps at most 10,000 slices, each of a millisecond or more.
 func (h *Heat) Series(key string, slice, keep time.Duration) (Series, error) {
 	if slice < time.Millisecond || slice%time.Millisecond != 0 || keep < slice || keep/slice > maxSlices {
-		return Series{}, fmt.Errorf("keyheat: a series keeps 1 to %d slices of whole milliseconds, not %s in slices of %s", maxSlices, keep, slice)
+		return Series{}, fmt.Errorf("keyheat: a series keeps 1 to %d slices of whole milliseconds, not %s in slices of %s",
+			maxSlices, keep, slice)
 	}
 	return Series{h, key, slice, keep}, nil
 }
 
 // current is the start of the slice that is being counted.
 func (s Series) current() (startMs int64) {
-	nowMs := s.heat.clock.unixMs(now())
+	nowMs := s.heat.engine.Clock.UnixMs(engine.Now())
 	return nowMs - nowMs%s.slice.Milliseconds()
 }
 
@@ -45,7 +47,7 @@ func (s Series) name(startMs int64) string { return fmt.Sprint(s.key, ":", start
 
 // Add counts in the current slice. It is never sent twice.
 func (s Series) Add(ctx context.Context, delta int64) error {
-	_, err := s.heat.runScript(ctx, addToSlice, []string{s.name(s.current())}, delta, (s.slice + s.keep).Milliseconds())
+	_, err := s.heat.scripts.run(ctx, addToSlice, []string{s.name(s.current())}, delta, (s.slice + s.keep).Milliseconds())
 	return err
 }
 
@@ -54,7 +56,7 @@ func (s Series) Last(ctx context.Context, slices int) ([]int64, error) {
 	if kept := int(s.keep / s.slice); slices < 1 || slices > kept {
 		return nil, fmt.Errorf("keyheat: the series keeps %d slices, so %d cannot be read", kept, slices)
 	}
-	start, pipe, cmds := s.current(), s.heat.router.client.Pipeline(), make([]*redis.StringCmd, slices)
+	start, pipe, cmds := s.current(), s.heat.rdb.Pipeline(), make([]*redis.StringCmd, slices)
 	for i := range cmds {
 		cmds[i] = pipe.Get(ctx, s.name(start-int64(slices-1-i)*s.slice.Milliseconds()))
 	}

@@ -3,8 +3,11 @@ package client
 import (
 	"context"
 	"errors"
+	"fmt"
+	"net"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -13,7 +16,9 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/keyheat/keyheat/internal/engine"
 	"github.com/keyheat/keyheat/internal/protocol/rule"
+	"github.com/keyheat/keyheat/internal/redis/localserver"
 	"github.com/keyheat/keyheat/internal/testkit/testrule"
 	"github.com/keyheat/keyheat/internal/testkit/testserver"
 )
@@ -104,8 +109,9 @@ func TestHookAddedAfterAttachIsNeverSkipped(t *testing.T) {
 	var seen atomic.Int64
 	a.AddHook(delayed{"get", func() { seen.Add(1) }})
 	a.awaitProblem("added after Attach")
-	if a.gets("hot", 100)(); seen.Load() != 100 || slices.Contains(a.heat.statusLine().Accepts, rule.Copies) {
-		t.Errorf("the hook saw %d reads, and the application accepts %v", seen.Load(), a.heat.statusLine().Accepts)
+	a.gets("hot", 100)()
+	if accepts := a.status(s).Accepts; seen.Load() != 100 || slices.Contains(accepts, rule.Copies) {
+		t.Errorf("the hook saw %d reads, and the application accepts %v", seen.Load(), accepts)
 	}
 }
 
@@ -214,7 +220,7 @@ func TestLimitIsForTheWholeFleetHoweverUnevenItsDemand(t *testing.T) {
 		a := attach(t, plain(s), Options{Accept: everyKind})
 		obey(t, s.Admin, r, a)
 		readers.Go(func() {
-			for sleep(ctx, 5*time.Millisecond) {
+			for engine.Sleep(ctx, 5*time.Millisecond) {
 				for range perPause {
 					a.Get(ctx, "hot")
 					wanted.Add(1)
@@ -224,9 +230,119 @@ func TestLimitIsForTheWholeFleetHoweverUnevenItsDemand(t *testing.T) {
 	}
 	eventually(t, "the fleet holds the rate for two seconds", func() bool {
 		began, before := time.Now(), wanted.Load()
-		got := calls("get", func() { sleep(ctx, 2*time.Second) }, s)[0]
+		got := calls("get", func() { engine.Sleep(ctx, 2*time.Second) }, s)[0]
 		rate := float64(got) / time.Since(began).Seconds()
 		t.Logf("%.0f reads a second passed", rate)
 		return rate > 0.85*limit && rate < 1.15*limit && wanted.Load()-before > 4*got
 	})
+}
+
+func TestKeyThatHasGrownIsNeverDumped(t *testing.T) {
+	t.Parallel()
+	const limit = 100_000
+	for name, c := range map[string]struct {
+		acl          string
+		create, grow []any
+	}{
+		"a string":         {"", []any{"SET", "hot", "v"}, []any{"SETRANGE", "hot", 30 * limit, "v"}},
+		"without MEMORY":   {"-memory", []any{"SET", "hot", "v"}, []any{"SETRANGE", "hot", 30 * limit, "v"}},
+		"one field of 600": {"", []any{"EVAL", "for i = 1, 600 do redis.call('HSET', KEYS[1], i, i) end", 1, "hot"}, nil},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := testserver.Start(t, limitedUser(c.acl))
+			ctx, a, r := t.Context(), attach(t, asLimitedUser(s), Options{MaxValueBytes: limit}), testrule.Copies("hot", long, 4)
+			s.Admin.Do(ctx, c.create...)
+			obey(t, s.Admin, r, a)
+			a.awaitCopies(r, s.Admin)
+			if c.grow == nil {
+				c.grow = []any{"HSET", "hot", 300, strings.Repeat("v", 30*limit)}
+			}
+			check(t, s.Admin.Do(ctx, c.grow...).Err())
+			dumps := calls("dump", func() {
+				for _, name := range r.Copies {
+					s.Admin.Del(ctx, string(name))
+				}
+				eventually(t, "it says that the key is too large", func() bool {
+					check(t, a.Exists(ctx, "hot").Err())
+					return strings.Contains(a.problemWith(r), "grown past 100kB")
+				})
+			}, s)[0]
+			if dumps > 0 || a.follows(r) {
+				t.Errorf("there were %d DUMPs, and the rule is followed: %v", dumps, a.follows(r))
+			}
+		})
+	}
+}
+
+func TestRejectedAttachLeavesTheFirstAsItWas(t *testing.T) {
+	t.Parallel()
+	s := testserver.Start(t)
+	s.Do("SET hot value")
+	rdb := plain(s)
+	a, r := attach(t, rdb, Options{}), testrule.Copies("hot", long, 4)
+	obey(t, s.Admin, r, a)
+	for _, again := range []redis.UniversalClient{rdb, struct{ *redis.Client }{rdb}, rdb.WithTimeout(time.Second)} {
+		_, err := Attach(again, Options{})
+		wantError(t, err, "attached already")
+	}
+	a.heat.router.findNewChains()
+	a.awaitCopies(r, s.Admin)
+	if accepts := a.status(s).Accepts; !slices.Contains(accepts, rule.Copies) || !slices.Contains(accepts, rule.ReplicaReads) {
+		t.Errorf("it accepts only %v", accepts)
+	}
+}
+
+// announceElsewhere has the primary's INFO give a closed port for the replica, as it would a private address.
+func announceElsewhere(t *testing.T, primary, replica *testserver.Server) (addr string) {
+	addr = testserver.ClosedPort(t)
+	_, port, _ := strings.Cut(addr, ":")
+	replica.Do("CONFIG SET replica-announce-port %s", port)
+	primary.Do("CLIENT KILL TYPE replica")
+	eventually(t, "the replica is back", func() bool { return slices.Contains(primary.Info().Replicas, addr) && replica.Info().LinkUp })
+	return addr
+}
+
+func TestUnreachableReplicaIsReportedAndTheRuleIsNotFollowed(t *testing.T) {
+	t.Parallel()
+	primary := testserver.Start(t)
+	primary.Do("SET hot value")
+	a, r := attach(t, plain(primary), Options{}), testrule.New(rule.ReplicaReads, "hot", time.Second)
+	awaitProblem := func(text string) {
+		t.Helper()
+		eventually(t, "it reports "+text, func() bool { return strings.Contains(a.problemWith(r), text) && !a.follows(r) })
+		a.wantGet("hot", "value")
+	}
+	obey(t, primary.Admin, r, a)
+	awaitProblem("has no replica")
+	replica := primary.StartReplica()
+	eventually(t, "it is followed", func() bool { return a.follows(r) })
+	awaitProblem("cannot reach the replica at " + announceElsewhere(t, primary, replica))
+}
+
+func TestReplicaIsReadAtTheAddressThatTheApplicationKnows(t *testing.T) {
+	t.Parallel()
+	primary := testserver.Start(t)
+	primary.Do("SET hot value")
+	replica := primary.StartReplica()
+	private := announceElsewhere(t, primary, replica)
+	sentinel := testserver.StartWith(t, localserver.Options{
+		Sentinel: true, Config: []string{fmt.Sprintf("sentinel monitor shop 127.0.0.1 %d 1", primary.Port)},
+	})
+	slots := func(context.Context) ([]redis.ClusterSlot, error) {
+		return []redis.ClusterSlot{{End: 16383, Nodes: []redis.ClusterNode{{Addr: primary.Addr}, {Addr: replica.Addr}}}}, nil
+	}
+	failover := &redis.FailoverOptions{
+		MasterName: "shop", SentinelAddrs: []string{sentinel.Addr},
+		Dialer: func(ctx context.Context, network, addr string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, network, strings.Replace(addr, private, replica.Addr, 1))
+		},
+	}
+	for _, a := range []*app{
+		attach(t, redis.NewClusterClient(&redis.ClusterOptions{ClusterSlots: slots}), Options{}),
+		attach(t, redis.NewFailoverClient(failover), Options{Sentinel: failover}),
+	} {
+		obey(t, primary.Admin, testrule.New(rule.ReplicaReads, "hot", time.Second), a)
+		eventually(t, "the replica is read", func() bool { return calls("get", a.gets("hot", 10), replica)[0] == 10 })
+	}
 }

@@ -15,8 +15,7 @@ func ruleStatuses(rules []snapshot.ActiveRule, tap *snapshot.Tap, now time.Time)
 		if !now.Before(r.Expires) {
 			continue
 		}
-		// The tap is fresher than a status poll, so it is preferred if it hears from as many instances.
-		if tap != nil && r.Kind != rule.Kept && snapshot.Number(tap.Reporting()) >= max(r.Instances.Or(0), 1) {
+		if r.Kind != rule.Kept && tapKnowsFollowers(tap, &r) {
 			r.Instances = snapshot.Number(tap.Reporting())
 			r.Following = 0
 			for i := range tap.Instances {
@@ -28,4 +27,15 @@ func ruleStatuses(rules []snapshot.ActiveRule, tap *snapshot.Tap, now time.Time)
 		statuses = append(statuses, snapshot.RuleStatus{ActiveRule: r, KeyOps: snapshot.Unknown(), NodeOps: snapshot.Unknown()})
 	}
 	return statuses
+}
+
+// tapKnowsFollowers reports whether the tap can stand in for the last status poll, which is older.
+// It must hear from as many instances, and their lines list only their newest rules.
+func tapKnowsFollowers(tap *snapshot.Tap, r *snapshot.ActiveRule) bool {
+	if tap == nil || snapshot.Number(tap.Reporting()) < max(r.Instances.Or(0), 1) {
+		return false
+	}
+	return !slices.ContainsFunc(tap.Instances, func(instance snapshot.Instance) bool {
+		return !instance.Silent && r.Rev < instance.ListsRulesFrom
+	})
 }

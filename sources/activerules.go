@@ -50,9 +50,6 @@ func (r *activeRules) setClockOffset(offset time.Duration) {
 func (r *activeRules) add(fieldsAndValues []string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.book == nil {
-		r.book = rule.Book{}
-	}
 	for i := 1; i < len(fieldsAndValues); i += 2 {
 		r.book.Read(fieldsAndValues[i])
 	}
@@ -79,8 +76,11 @@ func (r *activeRules) publish(m *model.Model, nodes *topology.Topology, now time
 	for _, rules := range r.book.InForce(now.Add(r.clockOffset).UnixMilli()) {
 		active := snapshot.NewActiveRule(rules, nodes.PrimaryOf, now, r.clockOffset)
 		if poll := &r.lastPoll; slices.Contains(poll.revisions, active.Rev) {
-			active.Following = snapshot.Number(statuspoll.Following(poll.answers, active.Rev))
 			active.Instances = snapshot.Number(max(poll.subscribers, len(poll.answers)))
+			active.Reported.Text, active.Reported.Instances = statuspoll.Problem(poll.answers, active.Rev)
+			if statuspoll.AllList(poll.answers, active.Rev) {
+				active.Following = snapshot.Number(statuspoll.Following(poll.answers, active.Rev))
+			}
 		}
 		r.inForce = append(r.inForce, active)
 	}

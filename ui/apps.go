@@ -69,6 +69,12 @@ func instanceColumns(theme *themes.Theme) []column[*snapshot.Instance] {
 		text("DROPPED", 7, 0, 3, func(i *snapshot.Instance) string { return units.Count(float64(i.Dropped)) }),
 		text("AGE", 5, 0, 2, func(i *snapshot.Instance) string { return units.Millis(i.AgeMs) }),
 		text("RULES", 5, 0, 1, func(i *snapshot.Instance) string { return strconv.Itoa(len(i.Rules)) }),
+		text("SEES WRITES", 12, 12, 5, func(i *snapshot.Instance) string {
+			if i.Tracking {
+				return "of anyone"
+			}
+			return "if announced"
+		}),
 		text("ACCEPTS", 32, 50, 4, func(i *snapshot.Instance) string { return cmp.Or(strings.Join(i.Accepts, " "), "no rules") }),
 	}
 }

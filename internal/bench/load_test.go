@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/keyheat/keyheat/internal/redis/resp"
 	"github.com/keyheat/keyheat/internal/testkit/testload"
 )
 
@@ -66,7 +67,7 @@ func (l *load) take() (sent int, latencies []float64) {
 	return sent, latencies
 }
 
-var appendCommand = testload.AppendCommand
+var appendCommand = resp.AppendCommand
 
 func keyName(id int) string { return "key:" + strconv.Itoa(id) }
 

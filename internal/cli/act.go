@@ -88,8 +88,11 @@ func oneThenTarget(what string) cobra.PositionalArgs {
 
 func registerSettings(flags *pflag.FlagSet, remedy actions.Remedy, settings *actions.Settings) {
 	for _, setting := range remedy.Settings {
-		flags.Var(settingFlag{setting, settings}, setting.Name, setting.Help)
-		if flag := flags.Lookup(setting.Name); flag.DefValue == "0s" {
+		flag := flags.VarPF(settingFlag{setting, settings}, setting.Name, "", setting.Help)
+		if setting.IsSwitch() {
+			flag.NoOptDefVal = "true"
+			flag.DefValue = "false"
+		} else if flag.DefValue == "0s" {
 			flag.DefValue = ""
 		}
 	}
@@ -101,6 +104,12 @@ type settingFlag struct {
 	settings *actions.Settings
 }
 
-func (f settingFlag) Type() string          { return "value" }
+func (f settingFlag) Type() string {
+	if f.setting.IsSwitch() {
+		return "bool"
+	}
+	return "value"
+}
+
 func (f settingFlag) String() string        { return f.setting.Get(f.settings) }
 func (f settingFlag) Set(text string) error { return f.setting.Set(f.settings, text) }

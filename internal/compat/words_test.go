@@ -84,7 +84,7 @@ func TestWordsKeepTheirSpelling(t *testing.T) {
 func TestNamesInRedisStay(t *testing.T) {
 	p, key := rule.DefaultPrefix, "cart:{7}:total"
 	names := []string{
-		p.Control(), p.Tap(), p.Marker(key), p.Demand(&rule.Rule{Key: []byte(key), Hash: 1}, 1767366245), rule.RevField,
+		p.Control(), p.Tracking(), p.Tap(), p.Marker(key), p.Demand(&rule.Rule{Key: []byte(key), Hash: 1}, 1767366245), rule.RevField,
 		rule.CopyName(key, 3, "0a1b2c3d"), rule.PartName(key, "3", "0a1b2c3d"), split.LayoutKey(key),
 	}
 	for home := range rule.HashCount {

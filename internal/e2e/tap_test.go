@@ -159,6 +159,40 @@ func TestLibraryReportsLocalReadsAndItsRules(t *testing.T) {
 	}
 }
 
+func TestRuleThatHasStoppedWorkingSaysWhy(t *testing.T) {
+	skipIfShort(t)
+	t.Parallel()
+	servers := testserver.StartCluster(t, 3, 0)
+	rdb := redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{servers[0].Addr}})
+	servers[0].Do("SET b small")
+	testserver.Drive(t, attached(t, rdb, client.Options{MaxValueBytes: 4000}), 500, cmd("GET", "b"))
+	testrule.Publish(t, rdb, testrule.Copies("b", 500*time.Millisecond, 3))
+	keyheat := testtool.Follow(t, servers[0].Addr)
+	keyheat.Until("it is followed", func(s *snapshot.Snapshot) bool { return len(s.Rules) == 1 && s.Rules[0].Following == 1 })
+
+	servers[0].Do("SET b %s", strings.Repeat("v", 9000))
+	keyheat.Until("it is not working", func(s *snapshot.Snapshot) bool {
+		return s.Rules[0].Effect == snapshot.NotWorking && strings.Contains(s.Rules[0].Problem, "grown past 4.0kB")
+	})
+	testtool.StartTerminal(t, 140, 40, testtool.Command(t, servers[0].Addr)).Await("NOT WORKING")
+}
+
+func TestOldestOfManyRulesIsShownAsFollowed(t *testing.T) {
+	skipIfShort(t)
+	t.Parallel()
+	const rules = 70
+	s := testserver.Start(t)
+	_, socket := tapSocket(t)
+	for id := range rules {
+		testrule.Store(t, s.Admin, testrule.New(rule.Cache, fmt.Sprint("page:", id), time.Second))
+	}
+	testserver.Drive(t, attached(t, s.Client(), client.Options{Tap: socket}), 100, cmd("GET", "other"))
+	testtool.Follow(t, s.Addr, "--tap", socket).Until("all are followed", func(s *snapshot.Snapshot) bool {
+		isNotFollowed := func(r snapshot.RuleStatus) bool { return r.Following != 1 }
+		return s.Tap.Reporting() == 1 && len(s.Rules) == rules && !slices.ContainsFunc(s.Rules, isNotFollowed)
+	})
+}
+
 func TestPubSubTapIsBoundedAndEndsWithKeyheat(t *testing.T) {
 	t.Parallel()
 	const instances = 40

@@ -54,7 +54,7 @@ func adviseOnKey(k hotKey, kind snapshot.Kind) (advice []snapshot.Advice, notes 
 
 // whyNoRule says why no rule could apply to the key, or returns "" if one could.
 func whyNoRule(k hotKey) string {
-	scripted := k.ScriptFraction >= 0.5 && !k.IsCounter()
+	scripted := k.ScriptFraction >= 0.5 && !k.HasMergeableScripts()
 	switch {
 	case k.Truncated:
 		return "its name is too long for one"

@@ -142,7 +142,7 @@ func (k hotKey) isIncremented() bool {
 	const longestInteger = 20
 	switch {
 	case k.usesLibraryType():
-		return k.IsCounter()
+		return k.HasMergeableScripts()
 	case len(k.Commands) == 0:
 		return k.Signals.MostlyWrites && (k.Type == "hash" || k.Type == "string" && k.Size <= longestInteger)
 	}

@@ -1,6 +1,7 @@
 package diagnosis
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -30,6 +31,11 @@ func judgeRule(d *diagnosis, r *snapshot.RuleStatus) {
 	if r.Starts.Sub(d.now) > timeToFollow {
 		r.Effect = snapshot.Waiting
 		r.Problem = ""
+	}
+	// A few instances' problem matters only if the key is still hot.
+	if count := r.Reported.Instances; count > 0 && (r.Effect == snapshot.NoRelief || snapshot.Number(2*count) >= r.Instances) {
+		r.Effect = snapshot.NotWorking
+		r.Problem = fmt.Sprintf("in %d of %s, %s", count, units.Of(int(r.Instances), "instance"), r.Reported.Text)
 	}
 	if r.RefresherFailed {
 		r.Problem = string(r.Refresher)
@@ -64,7 +70,7 @@ func whyNoRelief(r *snapshot.RuleStatus, row *snapshot.Row) string {
 		return "the applications still read the original"
 	case r.Following == 0:
 		return "no instance follows it"
-	case r.Kind == rule.Merge && (row.IsCounter() || !(row.ScriptFraction >= 0.5)):
+	case r.Kind == rule.Merge && (row.HasMergeableScripts() || !(row.ScriptFraction >= 0.5)):
 		return "too few increments meet in one process, or its writes are of another kind"
 	case row.WriteFraction >= 0.5 && r.Kind != rule.Merge:
 		return units.Percent(row.WriteFraction) + " of the key's traffic is writes"

@@ -174,10 +174,14 @@ func (r *Row) Margin() Number { return (r.OpsHigh - r.OpsLow) / 2 / r.Ops }
 // Missing reports whether a probe found that the key does not exist.
 func (r *Row) Missing() bool { return r.Type == "none" }
 
-// IsCounter reports whether the key is mostly incremented through the library's
-// Counter. That is a script, but one that follows a merge rule.
-func (r *Row) IsCounter() bool {
-	return r.TypedFraction >= 0.5 && len(r.Commands) > 0 && r.Commands[0].Name == "INCRBY"
+// HasMergeableScripts reports whether the key mostly gets the library's Counter.Add or Stock.Take.
+// Those are scripts, but ones that follow a merge rule.
+func (r *Row) HasMergeableScripts() bool {
+	// A take reads the key before it writes it.
+	isWrite := func(c NamedShare) bool {
+		return c.Name == "INCRBY" && c.Share >= 0.5 || c.Name == "DECRBY" && c.Share >= 0.25
+	}
+	return r.TypedFraction >= 0.5 && slices.ContainsFunc(r.Commands, isWrite)
 }
 
 // UntypedCallerNames lists the callers that were seen not to use the library's Counter or Stock.

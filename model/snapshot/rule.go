@@ -34,6 +34,14 @@ type ActiveRule struct {
 	NodeOpsBefore Number `json:"node_ops_per_sec_before"`
 
 	Rev int64 `json:"rev"`
+	// Reported is what the instances said was wrong with the rule, at the last status poll.
+	Reported ReportedProblem `json:"-"`
+}
+
+// ReportedProblem is the commonest problem that instances have with a rule, and how many of them have any.
+type ReportedProblem struct {
+	Text      string
+	Instances int
 }
 
 // NewActiveRule describes the rules of one change. ahead is how far the servers' clock is ahead of this machine's.
@@ -85,6 +93,8 @@ const (
 	Measuring Effect = "measuring"
 	Relieved  Effect = "relieved"
 	NoRelief  Effect = "no-relief"
+	// NotWorking means that the applications themselves report a problem with the rule.
+	NotWorking Effect = "not-working"
 )
 
 // RuleStatus is an active rule, beside the load that it was meant to relieve.
@@ -111,6 +121,8 @@ func (r *RuleStatus) EffectText() string {
 	switch {
 	case r.RefresherFailed:
 		return "NOT REFRESHED"
+	case r.Effect == NotWorking:
+		return "NOT WORKING"
 	case r.Effect == NoRelief:
 		return "NO RELIEF"
 	case r.Effect == "":
@@ -125,6 +137,8 @@ func (r *RuleStatus) ProblemText() string {
 	switch {
 	case r.RefresherFailed:
 		return name + " has a problem: " + r.Problem + "."
+	case r.Effect == NotWorking:
+		return name + " is not working: " + r.Problem + "."
 	case r.Problem != "":
 		return name + " has not helped: " + r.Problem + "."
 	}

@@ -57,9 +57,12 @@ type Instance struct {
 	// Dropped counts the commands that it has failed to report so far.
 	Dropped int64    `json:"dropped"`
 	Accepts []string `json:"accepts"`
-	// Rules holds the revisions of the rules that it follows.
-	Rules    []int64  `json:"rules"`
-	Problems []string `json:"problems"`
+	// Tracking is set if the servers tell it of every write to the keys that it caches.
+	Tracking bool `json:"tracking"`
+	// Rules holds the revisions of the rules that it follows. If that is only the newest, ListsRulesFrom is the oldest of them.
+	Rules          []int64  `json:"rules"`
+	ListsRulesFrom int64    `json:"-"`
+	Problems       []string `json:"problems"`
 }
 
 // Input is the state of a passive source: a capture or a log, which sees commands and sends none.

@@ -125,8 +125,15 @@ func (s *instance) update(line *tapline.Line, now time.Time) {
 	const mostRules, mostTexts = 100, 8
 	s.lastSeen = now
 	s.Dropped += line.Dropped
-	s.Rules = append([]int64{}, line.Rules[:min(len(line.Rules), mostRules)]...)
-	s.Accepts, s.Problems = []string{}, []string{}
+	s.Tracking = line.Tracking
+	newestFirst := slices.SortedFunc(slices.Values(line.Rules), func(a, b int64) int { return cmp.Compare(b, a) })
+	s.Rules = append([]int64{}, newestFirst[:min(len(newestFirst), mostRules)]...)
+	s.ListsRulesFrom = line.ListsRulesFrom()
+	if len(line.Rules) > mostRules {
+		s.ListsRulesFrom = s.Rules[mostRules-1]
+	}
+	s.Accepts = []string{}
+	s.Problems = []string{}
 	for _, kind := range line.Accepts[:min(len(line.Accepts), mostTexts)] {
 		s.Accepts = append(s.Accepts, escape.Text(fmt.Sprintf("%.32s", kind)))
 	}

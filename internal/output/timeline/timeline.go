@@ -191,8 +191,10 @@ func (t *Timeline) observeRules(s *snapshot.Snapshot) (events []snapshot.Event) 
 			emit(&r, snapshot.Began, fmt.Sprintf("is in force (%s), by %s", r.Terms, r.By))
 		}
 		switch {
-		case r.Effect == old.Effect || r.Effect != snapshot.Relieved && r.Effect != snapshot.NoRelief:
+		case r.Effect == old.Effect || !slices.Contains([]snapshot.Effect{snapshot.Relieved, snapshot.NoRelief, snapshot.NotWorking}, r.Effect):
 			r.Effect = old.Effect
+		case r.Effect == snapshot.NotWorking:
+			emit(&r, snapshot.Noted, "is not working: "+r.Problem)
 		case r.Effect == snapshot.Relieved:
 			emit(&r, snapshot.Noted, "has helped: "+r.ChangeText())
 		default:

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 	"time"
@@ -18,9 +19,15 @@ const (
 	refresherTimeoutMs = 6000
 )
 
-// Book holds the newest revision of each rule that has been read. Like an application, it keeps a rule that has gone from the
-// server, since that may only have been evicted.
-type Book map[Place]*Rule
+// Book holds the newest revision of each rule that has been read. It keeps a rule that has gone from the
+// server, since that may only have been evicted. The zero value is ready.
+type Book struct{ entries map[Place]bookEntry }
+
+type bookEntry struct {
+	newest *Rule
+	// forgetAtMs is when every revision that has been read has expired. Until then, an earlier one could be taken for the rule.
+	forgetAtMs int64
+}
 
 // Place identifies a rule across its revisions, by its database and its field in the rule hashes.
 type Place struct {
@@ -31,16 +38,51 @@ type Place struct {
 // Place returns what identifies the rule across its revisions.
 func (r *Rule) Place() Place { return Place{r.DB, r.Field()} }
 
-// Read adds one value of a rule hash to the book, unless the book has a newer revision. It ignores a value that is not a rule.
-func (b Book) Read(text string) {
-	r, err := Parse([]byte(text))
-	if err != nil {
-		return
+// Add takes a revision, and reports whether it is now the rule's newest. The caller must not change it afterwards.
+func (b *Book) Add(r *Rule) (isNewest bool) {
+	entry, known := b.entries[r.Place()]
+	if !known && len(b.entries) >= maxBookRules {
+		return false
 	}
-	known := b[r.Place()]
-	if known == nil && len(b) < maxBookRules || known != nil && r.isNewerThan(known) {
-		b[r.Place()] = &r
+	isNewest = !known || r.isNewerThan(entry.newest)
+	if isNewest {
+		entry.newest = r
 	}
+	entry.forgetAtMs = max(entry.forgetAtMs, r.ExpiresMs)
+	if b.entries == nil {
+		b.entries = map[Place]bookEntry{}
+	}
+	b.entries[r.Place()] = entry
+	return isNewest
+}
+
+// Read adds one value of a rule hash. It ignores a value that is not a rule.
+func (b *Book) Read(text string) {
+	if r, err := Parse([]byte(text)); err == nil {
+		b.Add(&r)
+	}
+}
+
+// Get returns a rule's newest revision, or nil.
+func (b *Book) Get(place Place) *Rule { return b.entries[place].newest }
+
+// Len counts the rules, including those that are withdrawn.
+func (b *Book) Len() int { return len(b.entries) }
+
+// All yields the newest revision of each rule, in no order.
+func (b *Book) All() iter.Seq2[Place, *Rule] {
+	return func(yield func(Place, *Rule) bool) {
+		for place, entry := range b.entries {
+			if !yield(place, entry.newest) {
+				return
+			}
+		}
+	}
+}
+
+// ForgetExpired removes the rules of which no revision can be in force any more.
+func (b *Book) ForgetExpired(nowMs int64) {
+	maps.DeleteFunc(b.entries, func(_ Place, entry bookEntry) bool { return nowMs >= entry.forgetAtMs })
 }
 
 // isNewerThan compares revisions and then, within one revision, the copy refresher's heartbeats.
@@ -56,13 +98,12 @@ func (r *Rule) aliveMs() int64 {
 	return r.Refresher.AliveMs
 }
 
-// InForce removes the expired rules from the book. It returns those that are not withdrawn, grouped by the
-// change that made them, newest first.
-func (b Book) InForce(nowMs int64) [][]*Rule {
-	maps.DeleteFunc(b, func(_ Place, r *Rule) bool { return nowMs >= r.ExpiresMs })
+// InForce forgets the expired rules. It returns those that are in force, grouped by the change that made them, newest first.
+func (b *Book) InForce(nowMs int64) [][]*Rule {
+	b.ForgetExpired(nowMs)
 	changes := map[string][]*Rule{}
-	for _, r := range b {
-		if !r.Withdrawn {
+	for _, r := range b.All() {
+		if r.InForce(nowMs) {
 			changes[r.ID()] = append(changes[r.ID()], r)
 		}
 	}
@@ -96,6 +137,9 @@ func (r *Rule) Terms() string {
 		return units.Exact(r.Window()) + " window"
 	}
 	terms := units.Exact(r.Stale()) + " stale"
+	if r.SplitMGet {
+		terms += ", in MGET too"
+	}
 	if len(r.Copies) > 0 {
 		terms = units.Of(len(r.Copies), "copy") + ", " + terms
 	}

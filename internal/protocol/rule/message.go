@@ -18,6 +18,8 @@ type Changed struct {
 	Key []byte `json:"key_base64"`
 	// By names the writer, so that it can ignore its own message.
 	By string `json:"by,omitempty"`
+	// Paced is set if the writer takes turns with the others. Each such message puts their next turn off.
+	Paced bool `json:"paced,omitempty"`
 }
 
 // Invite asks for tap lines on the tap channel, for a short while.

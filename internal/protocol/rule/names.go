@@ -63,6 +63,9 @@ func (p Prefix) Owns(key string) bool {
 // Control returns the channel that applications subscribe to.
 func (p Prefix) Control() string { return string(p) + "control" }
 
+// Tracking returns the channel that an application also subscribes to while it needs no Changed messages. Nothing is published there.
+func (p Prefix) Tracking() string { return string(p) + "tracking" }
+
 // Tap returns the channel on which applications answer.
 func (p Prefix) Tap() string { return string(p) + "tap" }
 

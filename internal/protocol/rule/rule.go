@@ -52,6 +52,8 @@ type Rule struct {
 
 	StaleMs int64    `json:"stale_ms,omitempty"`
 	Copies  [][]byte `json:"copies_base64,omitempty"`
+	// SplitMGet lets a cached key be left out of an MGET of several keys.
+	SplitMGet bool `json:"split_mget,omitempty"`
 
 	// Rate is the reads a second that all instances together may make. They add up their demand in the slot of the rule hash
 	// numbered Hash. Until they have, each takes an equal share, as one of Instances.
@@ -68,6 +70,8 @@ type Rule struct {
 	By        string     `json:"by,omitempty"`
 	Before    *Before    `json:"before,omitempty"`
 	Refresher *Refresher `json:"keeper,omitempty"`
+	// MaxBytes is the size past which keyheat itself stops copying the key, if that is not the usual one.
+	MaxBytes int64 `json:"max_bytes,omitempty"`
 }
 
 // Load asks for a key's whole value to be in the cache by some time.

@@ -112,6 +112,41 @@ func (n Number) Take(ctx context.Context, amount int64) (taken bool, parts []Par
 	return outcome == done, parts, err
 }
 
+// TakeInOrder is Take for several callers, in one step. It passes over an amount that
+// there is too little left for, and goes on to the next. Together they must not exceed MaxAmount.
+func (n Number) TakeInOrder(ctx context.Context, amounts []int64) (taken []bool, parts []Part, err error) {
+	outcome, parts, err := n.onOriginal(ctx, takeInOrder, withAmounts(nil, amounts)...)
+	if outcome == "" {
+		return nil, nil, err
+	}
+	// The error can only be that of an unreadable layout, which does not undo what was taken.
+	return parseServed(outcome), parts, err
+}
+
+// TakeInOrderFromPart is TakeInOrder on one part. A part that is closed serves none.
+func (n Number) TakeInOrderFromPart(ctx context.Context, p Part, amounts []int64) (taken []bool, err error) {
+	reply, err := n.onPart(ctx, takeInOrderFromPart, p, withAmounts([]any{p.Share}, amounts)...)
+	if err != nil {
+		return nil, err
+	}
+	return parseServed(reply[0]), nil
+}
+
+func withAmounts(args []any, amounts []int64) []any {
+	for _, amount := range amounts {
+		args = append(args, amount)
+	}
+	return args
+}
+
+func parseServed(outcome string) []bool {
+	served := make([]bool, len(outcome))
+	for i := range served {
+		served[i] = outcome[i] == '1'
+	}
+	return served
+}
+
 // AddToPart adds to one part. It reports false, and adds nothing, if the part is sealed, gone or full.
 func (n Number) AddToPart(ctx context.Context, p Part, delta int64) (added bool, err error) {
 	reply, err := n.onPart(ctx, addToPart, p, delta)

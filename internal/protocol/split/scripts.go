@@ -18,8 +18,21 @@ func NewScript(once bool, source string) *Script {
 	return &Script{source, fmt.Sprintf("%x", sha1.Sum([]byte(source))), once}
 }
 
+// WorksWithoutLayout reports whether the script may be given the original alone. It then does what was asked, or else nothing.
+func (s *Script) WorksWithoutLayout() bool { return s == AddToOriginal || s == takeFromOriginal }
+
 // Lua's numbers are exact up to 2^53, so no amount in a split may pass MaxAmount.
 const bounded = "local most = 2 ^ 52\n"
+
+// serveInOrder goes through the amounts from ARGV[first] on, given how much is left.
+const serveInOrder = `
+local taken, served = 0, {}
+for at = first, #ARGV do
+  local fits = taken + ARGV[at] <= tonumber(left)
+  if fits then taken = taken + ARGV[at] end
+  served[#served + 1] = fits and '1' or '0'
+end
+local outcome = table.concat(served)`
 
 // These scripts run on the original and its layout. Those that applications call return the layout after their outcome.
 //
@@ -40,6 +53,15 @@ if not left:match('^-?%d+$') then return redis.error_reply('ERR value is not an 
 if tonumber(left) < tonumber(ARGV[1]) then return KEYS[2] and {'short', unpack(redis.call('HGETALL', KEYS[2]))} or {'ask'} end
 redis.call('DECRBY', KEYS[1], ARGV[1])
 return {'ok'}`)
+
+	// takeInOrder takes amounts, and serves each that there is enough left for. Its outcome has a 1 or a 0 for each.
+	takeInOrder = NewScript(true, `
+local left = redis.call('GET', KEYS[1]) or '0'
+if not left:match('^-?%d+$') then return redis.error_reply('ERR value is not an integer or out of range') end
+local first = 1`+serveInOrder+`
+local layout = outcome:find('0') and redis.call('HGETALL', KEYS[2]) or {}
+if taken > 0 then redis.call('DECRBY', KEYS[1], string.format('%.0f', taken)) end
+return {outcome, unpack(layout)}`)
 
 	readOriginal = NewScript(false, `
 return {redis.call('GET', KEYS[1]) or '0', unpack(redis.call('HGETALL', KEYS[2]))}`)
@@ -83,6 +105,13 @@ if ARGV[3] and ARGV[3] + delta + ARGV[2] < 0 then return {'short'} end
 redis.call('HINCRBY', KEYS[1], 'delta', ARGV[2])
 return {'ok'}`)
 
+	// takeInOrderFromPart takes the part's share, and then amounts. A closed part serves none.
+	takeInOrderFromPart = NewScript(true, bounded+readPart+`
+local first, left = 3, 0
+if epoch == ARGV[1] and not sealed then left = math.min(ARGV[2] + delta, most + delta) end`+serveInOrder+`
+if taken > 0 then redis.call('HINCRBY', KEYS[1], 'delta', string.format('%.0f', -taken)) end
+return {outcome}`)
+
 	// readDelta also seals the part if given a second argument. A part of another epoch has had no write in this one.
 	readDelta = NewScript(false, readPart+`
 if not epoch then return {'missing'} end
@@ -108,6 +137,9 @@ return {'ok'}`)
 // IsScript reports whether a SHA1 is that of one of the protocol's steps. Applications
 // outlive a release, so a script that is changed must leave its old SHA1 here.
 func IsScript(sha string) bool {
-	scripts := []*Script{AddToOriginal, takeFromOriginal, readOriginal, commit, credit, addToPart, readDelta, removeSealed, resetPart}
+	scripts := []*Script{
+		AddToOriginal, takeFromOriginal, takeInOrder, readOriginal, commit, credit,
+		addToPart, takeInOrderFromPart, readDelta, removeSealed, resetPart,
+	}
 	return slices.ContainsFunc(scripts, func(s *Script) bool { return s.SHA == sha })
 }

@@ -4,12 +4,14 @@ package statuspoll
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/keyheat/keyheat/internal/base/escape"
 	"github.com/keyheat/keyheat/internal/protocol/rule"
 	"github.com/keyheat/keyheat/internal/protocol/tapline"
 	"github.com/keyheat/keyheat/internal/redis/pubsub"
@@ -62,6 +64,27 @@ func ask(
 		return nil, err
 	}
 	return slices.Collect(maps.Values(answers)), nil
+}
+
+// Problem returns the commonest thing that the instances say is wrong with a revision of a rule, and how many have any problem with it.
+func Problem(answers []*tapline.Line, rev int64) (text string, instances int) {
+	counts := map[string]int{}
+	for _, line := range answers {
+		if i := slices.IndexFunc(line.RuleProblems, func(p tapline.RuleProblem) bool { return p.Rev == rev }); i >= 0 {
+			own := line.RuleProblems[i].Text
+			instances++
+			counts[own]++
+			if counts[own] > counts[text] {
+				text = own
+			}
+		}
+	}
+	return escape.Text(fmt.Sprintf("%.300s", text)), instances
+}
+
+// AllList reports whether every answer's list of rules reaches back to the revision. If not, Following counts too few.
+func AllList(answers []*tapline.Line, rev int64) bool {
+	return !slices.ContainsFunc(answers, func(line *tapline.Line) bool { return rev < line.ListsRulesFrom() })
 }
 
 // Following returns how many of the instances that answered follow the given revision of a rule.

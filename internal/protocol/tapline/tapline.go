@@ -5,6 +5,7 @@ package tapline
 import (
 	"errors"
 	"net"
+	"slices"
 	"strings"
 
 	"github.com/keyheat/keyheat/internal/protocol/rule"
@@ -40,9 +41,30 @@ type Line struct {
 	// Ring is set if its client spreads keys over servers that know nothing of each other.
 	Ring    bool        `json:"ring,omitempty"`
 	Accepts []rule.Kind `json:"accepts,omitempty"`
-	// Rules holds the revisions of the rules that the instance follows.
-	Rules    []int64  `json:"rules,omitempty"`
-	Problems []string `json:"problems,omitempty"`
+	// Tracking is set while the servers tell it of every write to the keys that it caches.
+	Tracking bool `json:"tracking,omitempty"`
+	// Rules holds the revisions of the rules that the instance follows. If RuleCount is greater, they are only the newest.
+	Rules        []int64       `json:"rules,omitempty"`
+	RuleCount    int           `json:"rule_count,omitempty"`
+	RuleProblems []RuleProblem `json:"rule_problems,omitempty"`
+	Problems     []string      `json:"problems,omitempty"`
+}
+
+// UsualRules is how many rules a line lists at most, if it gives no RuleCount.
+const UsualRules = 50
+
+// ListsRulesFrom returns the oldest revision on which the line's Rules can be trusted. That is 0 if the list is whole.
+func (l *Line) ListsRulesFrom() int64 {
+	if len(l.Rules) > 0 && (l.RuleCount > len(l.Rules) || l.RuleCount == 0 && len(l.Rules) == UsualRules) {
+		return slices.Min(l.Rules)
+	}
+	return 0
+}
+
+// RuleProblem says why one revision of a rule is not doing its job in the instance.
+type RuleProblem struct {
+	Rev  int64  `json:"rev"`
+	Text string `json:"text"`
 }
 
 // Node is a server that the counts are for.

@@ -6,32 +6,46 @@ import (
 	"context"
 	"errors"
 	"os"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 )
 
-// pingEvery is how long a connection may be idle before it is checked, and how long the server then has to answer.
-const pingEvery = 1500 * time.Millisecond
-
 // Subscription is a connection that is subscribed to one channel.
 type Subscription struct {
+	// PingEvery is how long the connection may be idle before it is checked, and how long the server then has to answer.
+	PingEvery time.Duration
+
 	conn    *redis.PubSub
 	channel string
 	// stopWatching detaches the subscription from its context.
-	stopWatching func() bool
+	stopWatching     func() bool
+	hasSecondChannel atomic.Bool
 }
 
 // Subscribe returns once the server has confirmed the subscription, so no message published after that is missed.
 // The connection is closed when ctx ends, which interrupts Receive.
 func Subscribe(ctx context.Context, client *redis.Client, channel string) (*Subscription, error) {
 	conn := client.Subscribe(ctx, channel)
-	s := &Subscription{conn: conn, channel: channel, stopWatching: context.AfterFunc(ctx, func() { _ = conn.Close() })}
+	s := &Subscription{PingEvery: 1500 * time.Millisecond, conn: conn, channel: channel}
+	s.stopWatching = context.AfterFunc(ctx, func() { _ = conn.Close() })
 	if _, err := conn.ReceiveTimeout(ctx, client.Options().ReadTimeout); err != nil {
 		s.Close()
 		return nil, err
 	}
 	return s, nil
+}
+
+// SetSubscribed adds or removes a second channel, whose messages Receive drops. It may be called
+// during Receive, which meets any failure of the connection, and carries on if the channel is denied.
+func (s *Subscription) SetSubscribed(ctx context.Context, channel string, subscribed bool) {
+	s.hasSecondChannel.Store(true)
+	if subscribed {
+		_ = s.conn.Subscribe(ctx, channel)
+	} else {
+		_ = s.conn.Unsubscribe(ctx, channel)
+	}
 }
 
 // Close closes the connection.
@@ -45,7 +59,7 @@ func (s *Subscription) Close() {
 func (s *Subscription) Receive(ctx context.Context, deadline time.Time, handle func(payload string) (more bool)) error {
 	awaitingPong := false
 	for {
-		wait := pingEvery
+		wait := s.PingEvery
 		if !deadline.IsZero() {
 			wait = min(wait, time.Until(deadline))
 		}
@@ -55,17 +69,17 @@ func (s *Subscription) Receive(ctx context.Context, deadline time.Time, handle f
 		received, err := s.conn.ReceiveTimeout(ctx, wait)
 		timedOut := errors.Is(err, os.ErrDeadlineExceeded)
 		switch {
-		case timedOut && wait < pingEvery:
+		case timedOut && wait < s.PingEvery:
 			return nil
 		case timedOut && !awaitingPong:
 			// Subscribing again is answered as PING is, and needs no permission of its own.
 			err = s.conn.Subscribe(ctx, s.channel)
 		}
-		if err != nil {
+		if secondIsDenied := s.hasSecondChannel.Load() && redis.IsPermissionError(err); err != nil && !secondIsDenied {
 			return err
 		}
 		awaitingPong = timedOut
-		if message, ok := received.(*redis.Message); ok && !handle(message.Payload) {
+		if message, ok := received.(*redis.Message); ok && message.Channel == s.channel && !handle(message.Payload) {
 			return nil
 		}
 	}

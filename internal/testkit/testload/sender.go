@@ -119,13 +119,3 @@ func skipReplies(replies *bufio.Reader, count int) error {
 	}
 	return nil
 }
-
-// AppendCommand appends a command in the form in which clients send it.
-func AppendCommand(out []byte, args ...string) []byte {
-	out = append(strconv.AppendInt(append(out, '*'), int64(len(args)), 10), "\r\n"...)
-	for _, arg := range args {
-		out = append(strconv.AppendInt(append(out, '$'), int64(len(arg)), 10), "\r\n"...)
-		out = append(append(out, arg...), "\r\n"...)
-	}
-	return out
-}

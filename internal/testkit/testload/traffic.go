@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/keyheat/keyheat/internal/redis/resp"
 	"github.com/keyheat/keyheat/internal/testkit/workload"
 )
 
@@ -140,7 +141,7 @@ func senderOf(s workload.Stream, truth *Truth) Sender {
 					args[i] = longest[:s.ValueBytes(key)]
 				}
 			}
-			out = AppendCommand(out, args...)
+			out = resp.AppendCommand(out, args...)
 		}
 		for key, count := range leading {
 			if count > 0 {
