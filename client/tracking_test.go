@@ -300,3 +300,14 @@ func TestWarmedKeyIsReadOnceAndALoaderStoresWhatIsMissing(t *testing.T) {
 	warm("row:1", "none")
 	eventually(t, "the loader has stored it", func() bool { return s.Admin.Get(t.Context(), "row:1").Val() == "7" })
 }
+
+func TestProcessThatMayNotUnsubscribeStillStopsReportingTracking(t *testing.T) {
+	t.Parallel()
+	s := testserver.Start(t, limitedUser(noTracking+" -unsubscribe"))
+	a := trackingApp(t, asLimitedUser(s), s.Admin, "hot")
+	eventually(t, "it reports tracking, which it has yet to try", func() bool { return trackingSubscribers(s) == 1 })
+	a.gets("hot", 1)()
+	eventually(t, "it listens for announcements only", func() bool {
+		return trackingSubscribers(s) == 0 && subscribers(s, rule.DefaultPrefix.Control()) == 1
+	})
+}

@@ -23,8 +23,11 @@ func warm(s *shared, v *invalidator, rules []*activeRule) {
 		)
 		for _, r := range batch {
 			if key := s.keys.Table()[string(r.Key)]; key != nil && key.rules.Load().cache == r {
-				keys = append(keys, key)
 				toRead = append(toRead, WarmKey{key.Name, r.Load.Type})
+				// A missing key is read only by a loader that owns it, so it may be none of this application's.
+				if r.Load.Type != "none" {
+					keys = append(keys, key)
+				}
 			}
 		}
 		v.trackAhead(s.tasks.ctx, keys)

@@ -20,8 +20,9 @@ type Subscription struct {
 	conn    *redis.PubSub
 	channel string
 	// stopWatching detaches the subscription from its context.
-	stopWatching     func() bool
-	hasSecondChannel atomic.Bool
+	stopWatching func() bool
+	// joining and leaving say which change of the second channel was asked for last.
+	joining, leaving atomic.Bool
 }
 
 // Subscribe returns once the server has confirmed the subscription, so no message published after that is missed.
@@ -37,10 +38,13 @@ func Subscribe(ctx context.Context, client *redis.Client, channel string) (*Subs
 	return s, nil
 }
 
-// SetSubscribed adds or removes a second channel, whose messages Receive drops. It may be called
-// during Receive, which meets any failure of the connection, and carries on if the channel is denied.
+var errCannotLeave = errors.New("only closing the connection can end the second subscription")
+
+// SetSubscribed adds or removes a second channel, whose messages Receive drops. It may be called during Receive, which
+// meets any failure of the connection. Receive carries on if the channel is denied, and ends if UNSUBSCRIBE is.
 func (s *Subscription) SetSubscribed(ctx context.Context, channel string, subscribed bool) {
-	s.hasSecondChannel.Store(true)
+	s.joining.Store(subscribed)
+	s.leaving.Store(!subscribed)
 	if subscribed {
 		_ = s.conn.Subscribe(ctx, channel)
 	} else {
@@ -75,7 +79,11 @@ func (s *Subscription) Receive(ctx context.Context, deadline time.Time, handle f
 			// Subscribing again is answered as PING is, and needs no permission of its own.
 			err = s.conn.Subscribe(ctx, s.channel)
 		}
-		if secondIsDenied := s.hasSecondChannel.Load() && redis.IsPermissionError(err); err != nil && !secondIsDenied {
+		switch denied := redis.IsPermissionError(err); {
+		case denied && s.leaving.Load():
+			return errCannotLeave
+		case denied && s.joining.Load():
+		case err != nil:
 			return err
 		}
 		awaitingPong = timedOut
