@@ -98,8 +98,12 @@ func wantNoAllClear(t *testing.T, w workload.Workload, args []string) {
 		t.Errorf("%s is hot, but the status is %d.\nFindings: %+v\nKey: %+v\nNode: %+v",
 			w.Hot, status, snap.Findings, row(snap, w.Hot), snap.Nodes[0])
 	}
-	if status == statusUnseen && !strings.Contains(fmt.Sprint(snap.Findings[0].Advice), "keyheat --sources capture "+args[0]) {
-		t.Errorf("a capture would settle it, but the advice is %+v", snap.Findings[0].Advice)
+	// A saturated node's own finding comes first, and has other advice.
+	for _, f := range snap.Findings {
+		isAboutUnseenLoad := f.Kind == snapshot.Blind || f.Kind == snapshot.Unexplained
+		if isAboutUnseenLoad && !strings.Contains(fmt.Sprint(f.Advice), "keyheat --sources capture "+args[0]) {
+			t.Errorf("a capture would settle %q, but the advice is %+v", f.Text, f.Advice)
+		}
 	}
 }
 
