@@ -169,12 +169,15 @@ func TestEntryLivesAThirdOfTheKeysTTLAndWithinTheCap(t *testing.T) {
 		expiry  string
 	}{"a third": {Options{}, "PX 900"}, "the cap": {Options{MaxStale: 300 * time.Millisecond}, ""}} {
 		a, s := cachedApp(t, c.options)
-		s.Do("SET hot middle %s", c.expiry)
-		a.forgetCached()
-		a.wantGet("hot", "middle")
+		obey(t, s.Admin, testrule.New(rule.Cache, "unread", long), a)
+		asked := s.Info().Calls["pttl"]
+		s.Do("SET unread old %s", c.expiry)
+		a.wantGet("unread", "old")
 		filled := time.Now()
-		s.Do("SET hot new")
-		for began := time.Now(); a.Get(t.Context(), "hot").Val() != "new"; began = time.Now() {
+		// The next write removes the TTL, which the library asks for beside the read.
+		eventually(t, "the TTL has been read", func() bool { return s.Info().Calls["pttl"] > asked })
+		s.Do("SET unread new")
+		for began := time.Now(); a.Get(t.Context(), "unread").Val() != "new"; began = time.Now() {
 			if age := began.Sub(filled); age > 300*time.Millisecond {
 				t.Fatalf("%s: an entry was served at %s", name, age)
 			}
