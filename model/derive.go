@@ -2,7 +2,6 @@ package model
 
 import (
 	"math"
-	"strings"
 
 	"github.com/keyheat/keyheat/model/snapshot"
 )
@@ -33,7 +32,7 @@ func (d *rateDeriver) commandsOn(keyType snapshot.OptionalString) commandRates {
 	anyType := keyType == "" || keyType == "none"
 	var calls, writes, cpu, scripts float64
 	for _, c := range d.commands {
-		if strings.HasPrefix(c.name, "EVAL") || strings.HasPrefix(c.name, "FCALL") {
+		if isScript(c.name) {
 			scripts += c.ops
 		}
 		if c.tag != "" && (anyType || c.tag == AnyType || c.tag == string(keyType)) {
